@@ -1,0 +1,69 @@
+//! Sdists that are compressed tar archives.
+
+use std::cell::Cell;
+use std::io::{self, BufReader, Read};
+
+use super::{ArchiveError, ArchiveLimits, NO_SOURCE, broken, is_build_file, read_metadata, top_level_depth};
+use crate::packaging::filename::SdistFormat;
+
+const XZ_MEMORY_KIB: u32 = 128 * 1024;
+/// The tar reader holds long names and extended headers in memory.
+const HEADER_BYTES: u64 = 1 << 20;
+
+pub(super) fn sdist_metadata(
+    file: impl Read,
+    format: SdistFormat,
+    limits: ArchiveLimits,
+) -> Result<Option<Vec<u8>>, ArchiveError> {
+    let file = BufReader::with_capacity(1 << 16, file);
+    let unpacked: Box<dyn Read> = match format {
+        SdistFormat::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
+        SdistFormat::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, XZ_MEMORY_KIB)),
+        _ => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+    };
+    let allowance = Cell::new(HEADER_BYTES);
+    let mut archive = tar::Archive::new(Metered { inner: unpacked.take(limits.unpacked_bytes), allowance: &allowance });
+    let found = scan(&mut archive, &allowance, limits);
+    // The compressor's checksum is at the very end, past the last member.
+    let mut rest = archive.into_inner().inner;
+    let found = found.and_then(|found| io::copy(&mut rest, &mut io::sink()).map(|_| found).map_err(broken));
+    if rest.limit() == 0 { Err(ArchiveError::UnpacksTooLarge(limits.unpacked_bytes)) } else { found }
+}
+
+fn scan(
+    archive: &mut tar::Archive<impl Read>,
+    allowance: &Cell<u64>,
+    limits: ArchiveLimits,
+) -> Result<Option<Vec<u8>>, ArchiveError> {
+    let mut best: Option<(usize, Vec<u8>)> = None;
+    let mut buildable = false;
+    for (number, member) in archive.entries().map_err(broken)?.enumerate() {
+        if number as u64 >= limits.members {
+            return Err(ArchiveError::TooManyMembers(limits.members));
+        }
+        let member = member.map_err(broken)?;
+        allowance.set(member.size().saturating_add(HEADER_BYTES));
+        let path = member.path_bytes().into_owned();
+        buildable |= is_build_file(&path);
+        let depth = top_level_depth(&path, "PKG-INFO").filter(|_| member.header().entry_type().is_file());
+        if let Some(depth) = depth.filter(|depth| best.as_ref().is_none_or(|(least, _)| depth < least)) {
+            best = Some((depth, read_metadata(member, limits)?));
+        }
+    }
+    if best.is_none() && !buildable { Err(NO_SOURCE) } else { Ok(best.map(|(_, bytes)| bytes)) }
+}
+
+/// Fails once more is read than the current member and one header account for.
+struct Metered<'a, R> {
+    inner: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("a tar header is over 1 MiB"))?);
+        Ok(length)
+    }
+}
