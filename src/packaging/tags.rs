@@ -33,6 +33,11 @@ impl Tags {
         self.is_pure() || self.platform.split('.').any(|tag| wanted.accepts(&Platform::read(tag)))
     }
 
+    /// The newest C library or system version among its platforms.
+    pub fn platform_version(&self) -> Option<(u32, u32)> {
+        self.platform.split('.').filter_map(|tag| Platform::read(tag).version).max()
+    }
+
     /// The platform without its C library or system version, such as `linux_x86_64`.
     pub fn platform_family(&self) -> String {
         Platform::read(self.platform.split('.').next().unwrap_or_default()).family()
@@ -165,7 +170,7 @@ impl Platform {
         self.system == wheel.system && (self.architecture == wheel.architecture || universal) && old_enough
     }
 
-    fn family(&self) -> String {
+    pub fn family(&self) -> String {
         if self.system.is_empty() { self.tag.clone() } else { format!("{}_{}", self.system, self.architecture) }
     }
 }

@@ -1,0 +1,205 @@
+//! Channels, credentials and the journal.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::model::access::Grant;
+use crate::model::channel::{Channel, ChannelName, ChannelSettings, OnConflict};
+use crate::model::glob::Glob;
+use crate::model::time::Moment;
+use crate::model::upstream::Upstream;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ChannelInfo {
+    pub name: ChannelName,
+    #[serde(flatten)]
+    pub settings: ChannelSettings,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+impl ChannelInfo {
+    pub fn new(channel: &Channel, usage: Usage) -> Self {
+        Self { name: channel.name.clone(), settings: channel.settings.redacted(), usage }
+    }
+}
+
+/// What a channel lists.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    pub projects: u64,
+    pub files: u64,
+    pub bytes: u64,
+}
+
+/// Settings to change. What is left out stays, `null` clears a number, and a list replaces the old list.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChannelChange {
+    pub public: Option<bool>,
+    pub on_conflict: Option<OnConflict>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub keep_last: Option<Option<u32>>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub keep_days: Option<Option<u32>>,
+    pub include: Option<Vec<ChannelName>>,
+    pub upstreams: Option<Vec<Upstream>>,
+    pub reserve: Option<Vec<Glob>>,
+    pub merge: Option<Vec<Glob>>,
+}
+
+/// Tells `null` from a field that is left out.
+fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<u32>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+impl ChannelChange {
+    pub fn apply(self, old: ChannelSettings) -> ChannelSettings {
+        ChannelSettings {
+            public: self.public.unwrap_or(old.public),
+            on_conflict: self.on_conflict.unwrap_or(old.on_conflict),
+            keep_last: self.keep_last.unwrap_or(old.keep_last),
+            keep_days: self.keep_days.unwrap_or(old.keep_days),
+            include: self.include.unwrap_or(old.include),
+            upstreams: self.upstreams.unwrap_or(old.upstreams),
+            reserve: self.reserve.unwrap_or(old.reserve),
+            merge: self.merge.unwrap_or(old.merge),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub grant: Grant,
+    /// How long it lasts, such as `90d`.
+    pub expires: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TokenInfo {
+    pub name: String,
+    pub grant: Grant,
+    pub created_at: Moment,
+    pub created_by: String,
+    pub expires_at: Option<Moment>,
+    pub last_used_at: Option<Moment>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct CreatedToken {
+    /// The secret, which is shown this once.
+    pub token: String,
+    #[serde(flatten)]
+    pub info: TokenInfo,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewUser {
+    pub name: String,
+    pub grant: Grant,
+    pub password: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewPassword {
+    pub password: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UserInfo {
+    pub name: String,
+    pub grant: Grant,
+    /// `argon2id`, or the kind of an imported hash until its first use.
+    pub password_kind: String,
+    pub created_at: Moment,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UserImport {
+    /// The text of an htpasswd file.
+    pub htpasswd: String,
+    pub grant: Grant,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct ImportReport {
+    pub imported: Vec<String>,
+    /// Users who were there already, and were left as they are.
+    pub existing: Vec<String>,
+    pub problems: Vec<LineProblem>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LineProblem {
+    pub line: usize,
+    pub problem: String,
+}
+
+/// A CI system whose identity tokens are exchanged for short-lived tokens of ours.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Publisher {
+    pub name: String,
+    /// `github`, `gitlab` or an issuer's URL.
+    pub issuer: String,
+    /// Every one must hold. `*` in a value stands for any text.
+    pub claims: BTreeMap<String, String>,
+    pub grant: Grant,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    pub serial: i64,
+    pub at: Moment,
+    pub actor: String,
+    pub action: String,
+    pub channel: Option<String>,
+    pub project: Option<String>,
+    pub detail: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LogQuery {
+    pub channel: Option<String>,
+    pub project: Option<String>,
+    /// Only events with a lower serial.
+    pub before: Option<i64>,
+    /// 50 unless given, and at most 10,000.
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DropState {
+    Waiting,
+    Refused,
+    Published,
+}
+
+impl DropState {
+    pub const ALL: [Self; 3] = [Self::Waiting, Self::Refused, Self::Published];
+
+    pub fn as_str(self) -> &'static str {
+        ["waiting", "refused", "published"][self as usize]
+    }
+}
+
+/// A file in the drop folder or a watched folder.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DropInfo {
+    /// None for a file outside any channel's folder.
+    pub channel: Option<String>,
+    pub path: String,
+    pub state: DropState,
+    pub reason: String,
+    pub at: Moment,
+}

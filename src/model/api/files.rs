@@ -1,0 +1,251 @@
+//! Files, and the commands that look at them or change them.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::model::channel::ChannelName;
+use crate::model::choice::Machine;
+use crate::model::conflict::Outcome;
+use crate::model::entry::{Entry, State};
+use crate::model::expect::Expectation;
+use crate::model::refusal::Result;
+use crate::model::retention::Verdict;
+use crate::model::selector::Selector;
+use crate::model::time::Moment;
+use crate::model::view::Scope;
+use crate::packaging::filename::Kind;
+use crate::packaging::variant::Variant;
+use crate::packaging::version::local_label;
+
+pub const PIP_DISCARDS: &str =
+    "its METADATA lacks the filename's local version: uv installs it from an index, pip does not";
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FileInfo {
+    pub channel: ChannelName,
+    pub project: String,
+    /// The project's name as its author spells it.
+    pub name: String,
+    pub version: String,
+    pub filename: String,
+    /// The path below the server's address.
+    pub path: String,
+    pub sha256: String,
+    pub size: u64,
+    pub python_tag: Option<String>,
+    pub abi_tag: Option<String>,
+    pub platform_tag: Option<String>,
+    pub build_tag: Option<String>,
+    pub local_version: Option<String>,
+    pub variant: Option<String>,
+    pub placement: Option<String>,
+    pub requires_python: Option<String>,
+    pub state: State,
+    pub yanked: bool,
+    pub yank_reason: Option<String>,
+    pub pinned: bool,
+    pub warning: Option<String>,
+    pub uploaded_at: Moment,
+    pub uploaded_by: String,
+}
+
+impl FileInfo {
+    pub fn new(entry: &Entry, channel: &ChannelName) -> Self {
+        let name = &entry.filename;
+        let filled = |text: String| Some(text).filter(|text| !text.is_empty());
+        let words = |variant: &Variant| filled(variant.to_string());
+        Self {
+            channel: channel.clone(),
+            project: name.project.to_string(),
+            name: entry.display_name.clone(),
+            version: name.version.to_string(),
+            filename: name.as_str().to_owned(),
+            path: format!("{channel}/{}", entry.path()),
+            sha256: entry.sha256.clone(),
+            size: entry.size,
+            python_tag: name.tags().map(|tags| tags.python.clone()),
+            abi_tag: name.tags().map(|tags| tags.abi.clone()),
+            platform_tag: name.tags().map(|tags| tags.platform.clone()),
+            build_tag: if let Kind::Wheel { build, .. } = &name.kind { build.clone() } else { None },
+            local_version: filled(local_label(&name.version)),
+            variant: words(&entry.variant),
+            placement: words(&entry.placement),
+            requires_python: entry.requires_python.clone(),
+            state: entry.state,
+            yanked: entry.yanked.is_some(),
+            yank_reason: entry.yanked.clone().and_then(filled),
+            pinned: entry.pinned,
+            warning: entry.lacks_local_version.then(|| PIP_DISCARDS.to_owned()),
+            uploaded_at: entry.uploaded_at,
+            uploaded_by: entry.added_by.clone(),
+        }
+    }
+
+    /// The filename, after its placement if it has one.
+    pub fn label(&self) -> String {
+        self.placement.iter().chain([&self.filename]).cloned().collect::<Vec<_>>().join("/")
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct FileQuery {
+    /// `CHANNEL[/VIEW]`
+    pub channel: Scope,
+    /// `PROJECT[==VERSION]`
+    pub project: Option<Selector>,
+    pub python: Option<String>,
+    pub platform: Option<String>,
+}
+
+impl FileQuery {
+    pub fn machine(&self) -> Result<Machine> {
+        Ok(Machine {
+            python: self.python.as_deref().map(str::parse).transpose()?,
+            platform: self.platform.as_deref().map(str::parse).transpose()?,
+        })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PublishQuery {
+    /// `CHANNEL[/VIEW]`
+    pub channel: Scope,
+    pub filename: String,
+    pub sha256: String,
+    #[serde(default)]
+    pub skip_existing: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Published {
+    pub outcome: Outcome,
+    /// The file that the channel now lists under the name.
+    pub file: FileInfo,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MatrixRequest {
+    pub channel: Scope,
+    pub project: Selector,
+    #[serde(default)]
+    pub expect: Vec<Expectation>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PromoteRequest {
+    pub select: Vec<Selector>,
+    pub from: Scope,
+    pub to: ChannelName,
+    #[serde(default)]
+    pub expect: Vec<Expectation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Yank,
+    Unyank,
+    Delete,
+    Undelete,
+    /// Delete for good, which frees the filename.
+    Purge,
+    Pin,
+    Unpin,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        ["yank", "unyank", "delete", "undelete", "purge", "pin", "unpin"][self as usize]
+    }
+
+    pub fn past_tense(self) -> &'static str {
+        ["Yanked", "Unyanked", "Deleted", "Undeleted", "Purged", "Pinned", "Unpinned"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChangeRequest {
+    pub action: Action,
+    pub channel: Scope,
+    pub select: Vec<Selector>,
+    pub reason: Option<String>,
+    /// Only say what would change.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct ChangeReport {
+    pub changed: Vec<FileInfo>,
+    /// Files that were already as asked.
+    pub unchanged: Vec<FileInfo>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PruneRequest {
+    pub channel: ChannelName,
+    /// Only say what would go.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct PruneReport {
+    pub pruned: Vec<FileInfo>,
+    /// Files that are old enough to go, but stay.
+    pub spared: Vec<Spared>,
+    pub kept: usize,
+    /// What storage gets back after the grace period. Bytes that other entries share do not count.
+    pub bytes_freed: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Spared {
+    pub file: FileInfo,
+    #[serde(flatten)]
+    pub why: Verdict,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Explanation {
+    pub project: String,
+    pub channel: Scope,
+    /// The filename that an installer would take.
+    pub chosen: Option<String>,
+    /// Where the project comes from, and what was not asked.
+    pub notes: Vec<String>,
+    pub files: Vec<Explained>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Explained {
+    pub filename: String,
+    /// A channel with any placement, or an upstream's URL.
+    pub source: String,
+    pub status: Standing,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Chosen,
+    Outranked,
+    Yanked,
+    Unusable,
+    Hidden,
+}
+
+impl Standing {
+    pub fn as_str(self) -> &'static str {
+        ["chosen", "outranked", "yanked", "unusable", "hidden"][self as usize]
+    }
+}

@@ -1,0 +1,126 @@
+//! A file's place in a channel.
+
+use serde::{Deserialize, Serialize};
+
+use super::time::Moment;
+use crate::packaging::filename::Filename;
+use crate::packaging::variant::Variant;
+use crate::packaging::version::{Version, release_of};
+
+/// How many hex digits of the SHA-256 a file's URL carries.
+pub const URL_HASH_LENGTH: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Listed,
+    Deleted,
+    Pruned,
+    Replaced,
+    /// Gone from the watched folder that it came from.
+    Withdrawn,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Listed, Self::Deleted, Self::Pruned, Self::Replaced, Self::Withdrawn];
+
+    pub fn as_str(self) -> &'static str {
+        ["listed", "deleted", "pruned", "replaced", "withdrawn"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub id: i64,
+    pub channel_id: i64,
+    pub file_id: i64,
+    pub filename: Filename,
+    pub display_name: String,
+    pub sha256: String,
+    pub size: u64,
+    pub metadata_sha256: String,
+    pub requires_python: Option<String>,
+    pub lacks_local_version: bool,
+    /// The view's value on each axis that the filename leaves open.
+    pub placement: Variant,
+    /// From the filename and the placement.
+    pub variant: Variant,
+    pub state: State,
+    /// The grace period is over: the row only keeps the filename from being used again.
+    pub expired: bool,
+    /// The reason, which may be empty.
+    pub yanked: Option<String>,
+    pub pinned: bool,
+    /// When the file was first published. Promotion keeps it, so date cut-offs agree across channels.
+    pub uploaded_at: Moment,
+    pub added_at: Moment,
+    pub added_by: String,
+    pub removed_at: Option<Moment>,
+}
+
+impl Entry {
+    pub fn release(&self) -> Version {
+        release_of(&self.filename.version)
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.state == State::Listed
+    }
+
+    /// Listed, and not yanked.
+    pub fn is_offered(&self) -> bool {
+        self.is_listed() && self.yanked.is_none()
+    }
+
+    /// The path below the channel's URL.
+    pub fn path(&self) -> String {
+        format!("+files/{}/{}", &self.sha256[..URL_HASH_LENGTH], self.filename.as_str().replace('+', "%2B"))
+    }
+
+    /// The filename, after its placement if it has one.
+    pub fn label(&self) -> String {
+        let slash = if self.placement.is_empty() { "" } else { "/" };
+        format!("{}{slash}{}", self.placement, self.filename.as_str())
+    }
+
+    /// The variant of its row in a matrix, where the project's name may give the accelerator.
+    pub fn matrix_variant(&self) -> Variant {
+        let named = Variant::from_project(&self.filename.project).unwrap_or_default().1;
+        self.variant.clone().or(&named).coarse()
+    }
+
+    /// The project, without any variant in its name.
+    pub fn family(&self) -> String {
+        let project = &self.filename.project;
+        Variant::from_project(project).map_or_else(|| project.to_string(), |(family, _)| family)
+    }
+
+    /// A listed file, named as `label` shows it.
+    #[cfg(test)]
+    pub fn sample(id: i64, label: &str) -> Self {
+        let (placement, filename) = label.rsplit_once('/').unwrap_or(("", label));
+        let (filename, placement): (Filename, _) = (filename.parse().unwrap(), Variant::from_words(placement).unwrap());
+        Self {
+            id,
+            channel_id: 1,
+            file_id: id,
+            display_name: filename.project.to_string(),
+            sha256: format!("{id:064x}"),
+            size: 1,
+            metadata_sha256: String::new(),
+            requires_python: None,
+            lacks_local_version: false,
+            variant: filename.variant().or(&placement),
+            filename,
+            placement,
+            state: State::Listed,
+            expired: false,
+            yanked: None,
+            pinned: false,
+            uploaded_at: Moment(id),
+            added_at: Moment(id),
+            added_by: String::new(),
+            removed_at: None,
+        }
+    }
+}

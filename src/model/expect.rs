@@ -1,0 +1,125 @@
+//! The cells that a release must have: `VIEW,...:PYTHON,...[:PLATFORM,...]`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use super::choice::Machine;
+use super::entry::Entry;
+use super::refusal::{Refusal, Result};
+use super::view::parse_view;
+use crate::packaging::tags::{Interpreter, Platform};
+use crate::packaging::text::quote;
+use crate::packaging::variant::{Target, Variant};
+
+/// Stands in the place of a view for wheels that have no variant.
+pub const NO_VARIANT: &str = "none";
+const MAX_CELLS: usize = 10_000;
+
+#[derive(Clone, Debug, utoipa::ToSchema)]
+#[schema(value_type = String, example = "cu118,cu121:cp310,cp311")]
+pub struct Expectation {
+    text: String,
+    pub cells: Vec<ExpectedCell>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExpectedCell {
+    pub view: Variant,
+    pub python: Interpreter,
+    pub platform: Option<Platform>,
+}
+
+impl ExpectedCell {
+    /// Stricter than a view: a wheel without a label is in every view, but is nobody's CUDA build.
+    pub fn is_filled_by(&self, entry: &Entry) -> bool {
+        let variant = entry.matrix_variant();
+        let has = |ours: &Option<Target>, wanted: &Option<Target>| ours.is_some() || wanted.is_none();
+        let machine = Machine { python: Some(self.python.clone()), platform: self.platform.clone() };
+        entry.is_offered()
+            && entry.filename.is_wheel()
+            && variant.is_in(&self.view)
+            && variant.is_empty() == self.view.is_empty()
+            && has(&variant.accelerator, &self.view.accelerator)
+            && has(&variant.framework, &self.view.framework)
+            && machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none()
+    }
+}
+
+pub fn variant_name(variant: &Variant) -> String {
+    if variant.is_empty() { NO_VARIANT.to_owned() } else { variant.to_string() }
+}
+
+impl fmt::Display for ExpectedCell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", variant_name(&self.view), self.python)?;
+        self.platform.iter().try_for_each(|platform| write!(f, ":{platform}"))
+    }
+}
+
+/// The expected cells that no entry fills, each once.
+pub fn unmet<'a>(expectations: &'a [Expectation], entries: &[&Entry]) -> Vec<&'a ExpectedCell> {
+    let mut seen = std::collections::HashSet::new();
+    let cells = expectations.iter().flat_map(|expectation| &expectation.cells);
+    cells
+        .filter(|cell| !entries.iter().any(|entry| cell.is_filled_by(entry)) && seen.insert(cell.to_string()))
+        .collect()
+}
+
+/// What each release among `entries` lacks. A pure-Python project that travels with a matrix is not held to it.
+pub fn gate(expectations: &[Expectation], entries: &[Entry]) -> Vec<String> {
+    let mut releases: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
+    for entry in entries {
+        releases.entry((entry.family(), entry.release())).or_default().push(entry);
+    }
+    let is_pure = |files: &[&Entry]| {
+        files.iter().any(|entry| entry.filename.is_wheel())
+            && files.iter().all(|entry| !entry.filename.is_platform_wheel() && entry.matrix_variant().is_empty())
+    };
+    let has_matrix = releases.values().any(|files| !is_pure(files));
+    let gated = releases.iter().filter(|(_, files)| !(has_matrix && is_pure(files)));
+    gated
+        .filter_map(|((family, version), files)| {
+            let cells: Vec<String> = unmet(expectations, files).iter().map(ToString::to_string).collect();
+            (!cells.is_empty()).then(|| format!("{family} {version} lacks {}", cells.join(", ")))
+        })
+        .collect()
+}
+
+impl FromStr for Expectation {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lists: Vec<Vec<&str>> = text.split(':').map(|list| list.split(',').map(str::trim).collect()).collect();
+        let size = lists.iter().fold(1usize, |size, list| size.saturating_mul(list.len()));
+        if !(2..=3).contains(&lists.len()) || size > MAX_CELLS || lists[0].contains(&"") {
+            return Err(Refusal::invalid(format!(
+                "{} is not an expectation. Write VIEW,...:PYTHON,...[:PLATFORM,...], such as cu118,cu121:cp310,cp311, \
+                 for up to {MAX_CELLS} cells. The view '{NO_VARIANT}' means no variant.",
+                quote(text)
+            )));
+        }
+        let platforms: Vec<Option<Platform>> = match lists.get(2) {
+            Some(list) => list.iter().map(|tag| tag.parse().map(Some)).collect::<Result<_, _>>()?,
+            None => vec![None],
+        };
+        let mut cells = Vec::new();
+        for words in &lists[0] {
+            let view = if *words == NO_VARIANT { Variant::default() } else { parse_view(words)? };
+            for python in &lists[1] {
+                let python: Interpreter = python.parse()?;
+                let cell = |platform| ExpectedCell { view: view.clone(), python: python.clone(), platform };
+                cells.extend(platforms.iter().cloned().map(cell));
+            }
+        }
+        Ok(Self { text: text.to_owned(), cells })
+    }
+}
+
+impl fmt::Display for Expectation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+super::serde_as_text!(Expectation);

@@ -1,0 +1,170 @@
+//! A release as a grid of variant by Python, for each platform.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::choice::Machine;
+use super::entry::Entry;
+use super::expect::{Expectation, ExpectedCell, unmet, variant_name};
+use crate::packaging::tags::Interpreter;
+use crate::packaging::variant::Variant;
+
+const ANY_PLATFORM: &str = "any";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CellState {
+    Present,
+    /// Every file for it is yanked.
+    Yanked,
+    /// The release before had it, or it was expected.
+    Missing,
+    /// Not built, and not missed.
+    Empty,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Cell {
+    pub python: String,
+    pub state: CellState,
+    pub files: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Row {
+    pub variant: String,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Grid {
+    pub platform: String,
+    pub pythons: Vec<String>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Matrix {
+    pub project: String,
+    pub version: String,
+    /// The release that this one is compared with.
+    pub previous: Option<String>,
+    /// More than one where the variant is part of the name.
+    pub projects: Vec<String>,
+    pub grids: Vec<Grid>,
+    pub sdists: Vec<String>,
+    /// The expected cells that no wheel fills, as `VIEW:PYTHON[:PLATFORM]`.
+    pub missing: Vec<String>,
+}
+
+/// A release's wheels by platform family and variant.
+type Sorted<'a> = BTreeMap<(String, Variant), Vec<&'a Entry>>;
+
+fn sort<'a>(entries: &[&'a Entry]) -> Sorted<'a> {
+    let mut rows = Sorted::new();
+    for entry in entries {
+        if let Some(tags) = entry.filename.tags() {
+            rows.entry((tags.platform_family(), entry.matrix_variant())).or_default().push(entry);
+        }
+    }
+    rows
+}
+
+/// The wheels of a row that install on `python`, those for any platform included.
+fn serving<'a>(rows: &Sorted<'a>, platform: &str, variant: &Variant, python: Option<&Interpreter>) -> Vec<&'a Entry> {
+    let machine = Machine { python: python.cloned(), platform: None };
+    let platforms = BTreeSet::from([platform, ANY_PLATFORM]);
+    let wheels =
+        platforms.into_iter().filter_map(|platform| rows.get(&(platform.to_owned(), variant.clone()))).flatten();
+    wheels
+        .copied()
+        .filter(|entry| machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none())
+        .collect()
+}
+
+impl Matrix {
+    /// `release` and `previous` are the listed files of two releases.
+    pub fn new(project: &str, release: &[&Entry], previous: &[&Entry], expectations: &[Expectation]) -> Self {
+        let (now, before) = (sort(release), sort(previous));
+        let missing = unmet(expectations, release);
+        let mut axes: BTreeMap<String, (BTreeSet<Variant>, BTreeSet<Interpreter>)> = BTreeMap::new();
+        for ((platform, variant), wheels) in now.iter().chain(&before) {
+            let (variants, pythons) = axes.entry(platform.clone()).or_default();
+            variants.insert(variant.clone());
+            pythons.extend(wheels.iter().filter_map(|entry| Interpreter::of(entry.filename.tags()?)));
+        }
+        // An expectation without a platform is drawn on the one with the most rows.
+        let fullest = axes.iter().max_by_key(|(_, (variants, _))| variants.len()).map(|(platform, _)| platform.clone());
+        let home = |cell: &ExpectedCell| {
+            cell.platform
+                .as_ref()
+                .map(|platform| platform.family())
+                .or(fullest.clone())
+                .unwrap_or(ANY_PLATFORM.to_owned())
+        };
+        for cell in expectations.iter().flat_map(|expectation| &expectation.cells) {
+            axes.entry(home(cell)).and_modify(|(_, pythons)| drop(pythons.insert(cell.python.clone())));
+        }
+        let mut wanted = BTreeSet::new();
+        for cell in &missing {
+            let (variants, pythons) = axes.entry(home(cell)).or_default();
+            variants.insert(cell.view.clone());
+            pythons.insert(cell.python.clone());
+            wanted.insert((home(cell), cell.view.clone(), Some(cell.python.clone())));
+        }
+        let cell = |platform: &str, variant: &Variant, python: Option<&Interpreter>| {
+            let wheels = serving(&now, platform, variant, python);
+            let state = if wheels.iter().any(|entry| entry.is_offered()) {
+                CellState::Present
+            } else if !wheels.is_empty() {
+                CellState::Yanked
+            } else if !serving(&before, platform, variant, python).is_empty()
+                || wanted.contains(&(platform.to_owned(), variant.clone(), python.cloned()))
+            {
+                CellState::Missing
+            } else {
+                CellState::Empty
+            };
+            Cell { python: column_name(python), state, files: wheels.iter().map(|entry| entry.label()).collect() }
+        };
+        let grids = axes.iter().map(|(platform, (variants, pythons))| {
+            let columns: Vec<_> = if pythons.is_empty() { vec![None] } else { pythons.iter().map(Some).collect() };
+            let row = |variant| Row {
+                variant: variant_name(variant),
+                cells: columns.iter().map(|python| cell(platform, variant, *python)).collect(),
+            };
+            let pythons = columns.iter().copied().map(column_name).collect();
+            Grid { platform: platform.clone(), pythons, rows: variants.iter().map(row).collect() }
+        });
+        let projects: BTreeSet<String> = release.iter().map(|entry| entry.filename.project.to_string()).collect();
+        Self {
+            project: project.to_owned(),
+            version: release.first().map(|entry| entry.release().to_string()).unwrap_or_default(),
+            previous: previous.first().map(|entry| entry.release().to_string()),
+            projects: projects.into_iter().collect(),
+            grids: grids.collect(),
+            sdists: release.iter().filter(|entry| !entry.filename.is_wheel()).map(|entry| entry.label()).collect(),
+            missing: missing.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    pub fn count(&self, state: CellState) -> usize {
+        let cells = self.grids.iter().flat_map(|grid| &grid.rows).flat_map(|row| &row.cells);
+        cells.filter(|cell| cell.state == state).count()
+    }
+}
+
+fn column_name(python: Option<&Interpreter>) -> String {
+    python.map_or_else(|| "py3".to_owned(), ToString::to_string)
+}
+
+/// The listed entries by release, oldest first.
+pub fn releases<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Vec<&'a Entry>> {
+    let mut releases: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
+    for entry in entries.into_iter().filter(|entry| entry.is_listed()) {
+        releases.entry(entry.release()).or_default().push(entry);
+    }
+    releases.into_values().collect()
+}

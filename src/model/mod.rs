@@ -1,0 +1,35 @@
+//! The rules of the index as pure functions, and the types that the API speaks.
+
+pub mod access;
+pub mod api;
+pub mod channel;
+pub mod choice;
+pub mod conflict;
+pub mod entry;
+pub mod expect;
+pub mod glob;
+pub mod matrix;
+pub mod refusal;
+pub mod retention;
+pub mod selector;
+pub mod time;
+pub mod upstream;
+pub mod view;
+
+/// Makes a type that has `FromStr` and `Display` a string in JSON.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+use serde_as_text;

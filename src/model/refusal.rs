@@ -1,0 +1,109 @@
+//! Why a request was not carried out.
+
+use crate::packaging::filename::FilenameError;
+use crate::packaging::name::InvalidName;
+use crate::packaging::tags::InvalidTag;
+use crate::packaging::text::quote;
+use crate::packaging::version::InvalidVersion;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Invalid,
+    Unauthenticated,
+    Forbidden,
+    Absent,
+    WrongMethod,
+    TimedOut,
+    /// Only for a filename that holds other bytes: clients' skip flags swallow this status.
+    Conflict,
+    TooLarge,
+    /// A matrix is not whole.
+    Incomplete,
+    Throttled,
+    Internal,
+    UpstreamFailed,
+    Unavailable,
+    StorageFull,
+}
+
+/// One line that names the cause and the cure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub cause: Cause,
+    pub message: String,
+}
+
+pub type Result<T, E = Refusal> = std::result::Result<T, E>;
+
+impl Refusal {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Cause::Invalid, message)
+    }
+
+    pub fn absent(message: impl Into<String>) -> Self {
+        Self::new(Cause::Absent, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(Cause::Forbidden, message)
+    }
+
+    /// Logs the details, which are for the operator alone.
+    pub fn internal(error: impl std::fmt::Display) -> Self {
+        tracing::error!(error = ?error.to_string(), "internal error");
+        Self::new(Cause::Internal, "The server met an error. Its log has the details.")
+    }
+
+    /// Whether the fault is the server's, so that the same request may succeed later.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.cause, Cause::Internal | Cause::Unavailable | Cause::StorageFull | Cause::UpstreamFailed)
+    }
+}
+
+impl From<std::io::Error> for Refusal {
+    fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) {
+            tracing::error!(%error, "the disk is full");
+            Self::new(
+                Cause::StorageFull,
+                "The server's disk is full, and nothing was stored. Free some space, then try again.",
+            )
+        } else {
+            Self::internal(error)
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for Refusal {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
+    }
+}
+
+macro_rules! invalid_input {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Refusal {
+            fn from(error: $error) -> Self {
+                Self::invalid(error.to_string())
+            }
+        }
+    )*};
+}
+invalid_input!(FilenameError, InvalidName, InvalidTag, InvalidVersion);
+
+/// A sentence, with its leading space, that offers the closest of `known`. Empty if none is close.
+pub fn suggest<T: AsRef<str>>(wanted: &str, known: impl IntoIterator<Item = T>) -> String {
+    let scored = known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(wanted, name.as_ref()), name));
+    let mut close: Vec<(f64, T)> =
+        scored.filter(|(score, name)| *score >= 0.5 || name.as_ref().starts_with(wanted)).collect();
+    close.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| b.1.as_ref().cmp(a.1.as_ref())));
+    close.dedup_by(|a, b| a.1.as_ref() == b.1.as_ref());
+    let names: Vec<String> = close.iter().take(3).map(|(_, name)| quote(name.as_ref())).collect();
+    if names.is_empty() { String::new() } else { format!(" Did you mean {}?", names.join(" or ")) }
+}

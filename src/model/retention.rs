@@ -1,0 +1,168 @@
+//! Which files a channel keeps.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::channel::ChannelSettings;
+use super::entry::Entry;
+use super::time::{DAY, Moment};
+use crate::packaging::name::ProjectName;
+use crate::packaging::variant::build_marks;
+use crate::packaging::version::{Version, local_label, pin_matches};
+
+/// The `==` requirements of each file, by its id.
+pub type Requirements = HashMap<i64, Vec<(ProjectName, Version)>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case", tag = "verdict")]
+pub enum Verdict {
+    /// In one of the newest builds of its cell.
+    Newest,
+    /// Entered within `keep-days`.
+    Recent,
+    Pinned,
+    Required {
+        by: String,
+    },
+    Prune,
+}
+
+/// One verdict for each of a channel's listed entries.
+pub fn decide(entries: &[Entry], requirements: &Requirements, policy: &ChannelSettings, now: Moment) -> Vec<Verdict> {
+    if !policy.has_retention() {
+        return vec![Verdict::Newest; entries.len()];
+    }
+    let cutoff = policy.keep_days.map(|days| now.minus(DAY * days));
+    let mut verdicts: Vec<Verdict> = (entries.iter())
+        .map(|entry| match cutoff {
+            Some(cutoff) if entry.added_at >= cutoff => Verdict::Recent,
+            _ if entry.pinned => Verdict::Pinned,
+            _ => Verdict::Prune,
+        })
+        .collect();
+    for at in newest(entries, policy.keep_last.unwrap_or(1).max(1) as usize) {
+        verdicts[at] = Verdict::Newest;
+    }
+    spare_required(entries, requirements, &mut verdicts);
+    verdicts
+}
+
+/// The places of the files in the newest `keep` builds of each cell.
+fn newest(entries: &[Entry], keep: usize) -> Vec<usize> {
+    let mut cells: BTreeMap<_, BTreeMap<_, Vec<usize>>> = BTreeMap::new();
+    for (at, entry) in entries.iter().enumerate() {
+        let name = &entry.filename;
+        let cell = (&name.project, &entry.variant, name.tags(), name.pep825_label());
+        let build = (entry.release(), build_marks(&local_label(&name.version)));
+        cells.entry(cell).or_default().entry(build).or_default().push(at);
+    }
+    let mut kept = Vec::new();
+    for cell in cells.into_values() {
+        let mut builds: Vec<_> = cell.into_iter().collect();
+        builds.sort_by_cached_key(|((release, _), files)| {
+            (release.clone(), files.iter().map(|at| entries[*at].added_at).max())
+        });
+        let newest_first = || builds.iter().rev().map(|(_, files)| files);
+        let good: Vec<_> =
+            newest_first().filter(|files| files.iter().any(|at| entries[*at].is_offered())).take(keep).collect();
+        // Where all is yanked the newest build stays, so that no cell is ever emptied.
+        kept.extend(if good.is_empty() { newest_first().take(1).collect() } else { good }.into_iter().flatten());
+    }
+    kept
+}
+
+fn spare_required(entries: &[Entry], requirements: &Requirements, verdicts: &mut [Verdict]) {
+    let mut doomed: HashMap<_, Vec<usize>> = HashMap::new();
+    let mut kept = Vec::new();
+    for (at, entry) in entries.iter().enumerate() {
+        match verdicts[at] {
+            Verdict::Prune => doomed.entry((entry.filename.project.clone(), entry.release())).or_default().push(at),
+            _ => kept.push(at),
+        }
+    }
+    while let Some(by) = kept.pop() {
+        let requirer = &entries[by].filename;
+        for (project, version) in
+            requirements.get(&entries[by].file_id).filter(|_| requirer.is_wheel()).into_iter().flatten()
+        {
+            for &at in doomed.get(&(project.clone(), version.clone().without_local())).into_iter().flatten() {
+                if verdicts[at] == Verdict::Prune && pin_matches(version, &entries[at].filename.version) {
+                    verdicts[at] = Verdict::Required { by: requirer.as_str().to_owned() };
+                    kept.push(at);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn policy(keep_last: Option<u32>, keep_days: Option<u32>) -> ChannelSettings {
+        ChannelSettings { keep_last, keep_days, ..ChannelSettings::default() }
+    }
+
+    #[test]
+    fn commit_builds_of_one_release_go_by_time() {
+        let labels = ["gfffffff1.cu128", "g00000002.cu128", "g00000003.cu128"];
+        let entry = |(id, label)| Entry::sample(id, &format!("kern-1.0+{label}-cp311-cp311-linux_x86_64.whl"));
+        let entries: Vec<Entry> = (1..).zip(labels).map(entry).collect();
+        let verdicts = decide(&entries, &Requirements::new(), &policy(Some(2), None), Moment(9));
+        assert_eq!(verdicts, [Verdict::Prune, Verdict::Newest, Verdict::Newest]);
+    }
+
+    prop_compose! {
+        fn channel()(files in proptest::collection::vec(
+            ("kern|reef", 1..7, "(\\+cu118|\\+cu121)?", "cp31[01]", any::<[bool; 3]>(), 0..20i64, proptest::option::of(1..7)),
+            1..40,
+        )) -> (Vec<Entry>, Requirements) {
+            let mut requirements = Requirements::new();
+            let entries = (0..).zip(files).map(|(id, (project, minor, label, python, coins, day, requires))| {
+                requirements.extend(requires.map(|minor| (id, vec![("reef".parse().unwrap(), format!("1.{minor}").parse().unwrap())])));
+                Entry {
+                    yanked: coins[0].then(String::new),
+                    pinned: coins[1] && coins[2],
+                    added_at: Moment::of_day(day),
+                    ..Entry::sample(id, &format!("{project}-1.{minor}{label}-{python}-none-win32.whl"))
+                }
+            });
+            (entries.collect(), requirements)
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn never_empties_a_cell_or_removes_a_spared_file(
+            (entries, requirements) in channel(),
+            keep_last in proptest::option::of(1..4u32),
+            keep_days in proptest::option::of(0..10u32),
+        ) {
+            let (policy, now) = (policy(keep_last, keep_days), Moment::of_day(20));
+            let verdicts = decide(&entries, &requirements, &policy, now);
+            let part = |pruned: bool| -> Vec<Entry> {
+                entries.iter().zip(&verdicts).filter(|(_, v)| (**v == Verdict::Prune) == pruned).map(|(e, _)| e.clone()).collect()
+            };
+            let kept = part(false);
+            for gone in part(true) {
+                let cell = |e: &Entry| (e.filename.project.clone(), e.variant.clone(), e.filename.tags().cloned());
+                let neighbours: Vec<_> = kept.iter().filter(|e| cell(e) == cell(&gone)).collect();
+                prop_assert!(!neighbours.is_empty());
+                if gone.is_offered() {
+                    let newer = neighbours.iter().filter(|e| e.is_offered() && e.release() > gone.release()).count();
+                    prop_assert!(newer >= keep_last.unwrap_or(1) as usize);
+                }
+                prop_assert!(!gone.pinned);
+                prop_assert!(keep_days.is_none_or(|days| now.since(gone.added_at) > DAY * days));
+                let mut pins = kept.iter().filter_map(|e| requirements.get(&e.file_id)).flatten();
+                prop_assert!(!pins.any(|(project, version)| *project == gone.filename.project && *version == gone.release()));
+            }
+            prop_assert!(!decide(&kept, &requirements, &policy, now).contains(&Verdict::Prune));
+        }
+    }
+}

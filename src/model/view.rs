@@ -1,0 +1,135 @@
+//! Views: a channel filtered by variant.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use super::channel::{ChannelName, MAIN};
+use super::entry::Entry;
+use super::refusal::{Refusal, Result};
+use crate::packaging::filename::Filename;
+use crate::packaging::text::quote;
+use crate::packaging::variant::Variant;
+
+/// `CHANNEL[/ACCELERATOR][/FRAMEWORK]`
+#[derive(Clone, Debug, PartialEq, Eq, Hash, utoipa::ToSchema)]
+#[schema(value_type = String, example = "nightly/cu128")]
+pub struct Scope {
+    pub channel: ChannelName,
+    pub view: Variant,
+}
+
+impl Scope {
+    /// The placement of a file that is sent to this view.
+    pub fn place(&self, filename: &Filename) -> Result<Variant> {
+        let label = filename.variant();
+        if !label.is_in(&self.view) {
+            let channel = &self.channel;
+            let own = label.view();
+            let other = if own.is_empty() { String::new() } else { format!(" or /{channel}/{own}/") };
+            return Err(Refusal::invalid(format!(
+                "{} {} is built for {label}, not {}. Upload it to /{channel}/{other}.",
+                filename.project, filename.version, self.view
+            )));
+        }
+        let open = |labelled: bool| filename.is_platform_wheel() && !labelled;
+        Ok(Variant {
+            accelerator: self.view.accelerator.clone().filter(|_| open(label.accelerator.is_some())),
+            framework: self.view.framework.clone().filter(|_| open(label.framework.is_some())),
+        })
+    }
+}
+
+impl FromStr for Scope {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().trim_matches('/');
+        let (channel, words) = text.split_once('/').unwrap_or((text, ""));
+        let channel = if text.is_empty() { MAIN } else { channel }.parse()?;
+        Ok(Self { channel, view: parse_view(words)? })
+    }
+}
+
+pub fn parse_view(words: &str) -> Result<Variant> {
+    Variant::from_words(words).ok_or_else(|| {
+        Refusal::invalid(format!(
+            "{} is not a view. Write an accelerator (cu128, rocm6.4, cpu, xpu, tpu, vulkan), a framework (torch2.8), \
+             or both: cu128/torch2.8.",
+            quote(words)
+        ))
+    })
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.channel, if self.view.is_empty() { "" } else { "/" }, self.view)
+    }
+}
+
+super::serde_as_text!(Scope);
+
+/// Whether a view's page has an entry, and if not, why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Shown,
+    Unlisted,
+    OtherVariant,
+    /// Another entry with its filename wins.
+    Shadowed,
+    /// Other bytes have as good a claim to its filename.
+    Contested,
+}
+
+/// One verdict for each entry. `channel_ids` is in the order in which channels win a filename.
+pub fn visibility(entries: &[Entry], view: &Variant, channel_ids: &[i64]) -> Vec<Visibility> {
+    let mut verdicts = vec![Visibility::Shadowed; entries.len()];
+    let mut rivals: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    for (at, entry) in entries.iter().enumerate() {
+        if !entry.is_listed() {
+            verdicts[at] = Visibility::Unlisted;
+        } else if !entry.variant.is_in(view) {
+            verdicts[at] = Visibility::OtherVariant;
+        } else {
+            rivals.entry(entry.filename.as_str()).or_default().push(at);
+        }
+    }
+    let rank = |at: usize| {
+        (channel_ids.iter().position(|id| *id == entries[at].channel_id), claim(&entries[at].placement, view))
+    };
+    for mut places in rivals.into_values() {
+        let best = places.iter().map(|at| rank(*at)).min();
+        places.retain(|at| Some(rank(*at)) == best);
+        if places.iter().all(|at| entries[*at].sha256 == entries[places[0]].sha256) {
+            let offered = places.iter().find(|at| entries[**at].is_offered());
+            verdicts[*offered.unwrap_or(&places[0])] = Visibility::Shown;
+        } else {
+            places.iter().for_each(|at| verdicts[*at] = Visibility::Contested);
+        }
+    }
+    verdicts
+}
+
+/// Lower is better: placed in this very view, then on axes that it names, then unplaced, then elsewhere.
+fn claim(placement: &Variant, view: &Variant) -> u8 {
+    let within = (placement.accelerator.is_none() || view.accelerator.is_some())
+        && (placement.framework.is_none() || view.framework.is_some());
+    match placement.targets().count() {
+        0 => 3,
+        _ if placement == view => 0,
+        2 if within => 1,
+        _ if within => 2,
+        _ => 4,
+    }
+}
+
+/// The entries that a view's page lists.
+pub fn shown(entries: Vec<Entry>, view: &Variant, channel_ids: &[i64]) -> Vec<Entry> {
+    let verdicts = visibility(&entries, view, channel_ids);
+    entries
+        .into_iter()
+        .zip(verdicts)
+        .filter(|(_, verdict)| *verdict == Visibility::Shown)
+        .map(|(entry, _)| entry)
+        .collect()
+}
