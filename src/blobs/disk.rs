@@ -1,0 +1,105 @@
+//! Objects in a folder.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use tokio::task::spawn_blocking;
+
+use super::spool::Spooled;
+use super::{INSTANCE_OBJECT, object_path};
+use crate::crash;
+use crate::model::refusal::Result;
+
+pub struct Disk {
+    root: PathBuf,
+}
+
+impl Disk {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn path(&self, key: &str) -> PathBuf {
+        self.root.join(object_path(key))
+    }
+
+    pub async fn instance(&self) -> Result<Option<Vec<u8>>> {
+        Ok(if_present(tokio::fs::read(self.root.join(INSTANCE_OBJECT)).await)?)
+    }
+
+    /// Makes every folder that a key can need, so that no upload has to make and sync one.
+    pub fn set_instance(&self, id: &str) -> io::Result<()> {
+        let blobs = self.root.join("blobs");
+        (0..=u8::MAX).try_for_each(|byte| create_private_folder(&blobs.join(format!("{byte:02x}"))))?;
+        File::open(blobs)?.sync_all()?;
+        write_durably(&self.root.join(INSTANCE_OBJECT), format!("{id}\n").as_bytes())
+    }
+
+    pub async fn commit(&self, key: &str, spooled: Spooled) -> Result<()> {
+        let target = self.path(key);
+        Ok(spawn_blocking(move || settle(&spooled.file, spooled.path(), &target)).await??)
+    }
+
+    pub async fn import(&self, key: &str, source: &Path, temporary: PathBuf) -> Result<()> {
+        let (source, target) = (source.to_owned(), self.path(key));
+        let copy =
+            move || fs::copy(source, &temporary).and_then(|_| settle(&File::open(&temporary)?, &temporary, &target));
+        Ok(spawn_blocking(copy).await??)
+    }
+
+    pub async fn open(&self, key: &str) -> Result<Option<File>> {
+        let path = self.path(key);
+        Ok(if_present(spawn_blocking(move || File::open(path)).await?)?)
+    }
+
+    pub async fn size(&self, key: &str) -> Result<Option<u64>> {
+        Ok(if_present(tokio::fs::metadata(self.path(key)).await)?.map(|metadata| metadata.len()))
+    }
+
+    pub async fn remove(&self, key: &str) -> Result<()> {
+        Ok(if_present(tokio::fs::remove_file(self.path(key)).await).map(drop)?)
+    }
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Moves a written file to its place, so that it is there, whole, after a power cut.
+fn settle(file: &File, from: &Path, to: &Path) -> io::Result<()> {
+    let folder = to.parent().unwrap_or(Path::new("."));
+    file.sync_all()?;
+    crash::point("bytes-synced");
+    if if_present(fs::rename(from, to))?.is_none() {
+        // Tools that copy a data folder may leave its empty folders out.
+        create_private_folder(folder)?;
+        File::open(folder.join(".."))?.sync_all()?;
+        fs::rename(from, to)?;
+    }
+    File::open(folder)?.sync_all()
+}
+
+/// Replaces a small file in one step. Only its owner can read it.
+pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let temporary = path.with_added_extension("new");
+    if_present(fs::remove_file(&temporary))?;
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
+    file.write_all(content)?;
+    file.sync_all()?;
+    fs::rename(temporary, &path)?;
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

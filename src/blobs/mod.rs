@@ -1,0 +1,175 @@
+//! Bytes, on disk or in a bucket. An object is written once, under a key that is never used again.
+
+mod bucket;
+mod disk;
+mod spool;
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use bucket::{Bucket, Parts};
+use bytes::Bytes;
+use disk::Disk;
+pub use disk::{create_private_folder, write_durably};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use sha2::{Digest, Sha256};
+pub use spool::{Spool, Spooled};
+
+use crate::config::Locations;
+use crate::model::refusal::{Refusal, Result};
+
+pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
+
+/// A bucket fails a download whose object is removed under it. An open file does not.
+const BUCKET_READERS_FINISH: Duration = Duration::from_secs(6 * 60 * 60);
+
+enum Backend {
+    Disk(Disk),
+    Bucket(Bucket),
+}
+
+pub struct Blobs {
+    backend: Backend,
+    /// Where this server's uploads are received. On the storage's own filesystem, if that is a folder.
+    spool_folder: PathBuf,
+}
+
+/// An object that is ready to be read.
+pub enum Opened {
+    File(File),
+    Stream(ByteStream),
+}
+
+impl Blobs {
+    pub fn open(locations: &Locations, node: &str, public_endpoint: Option<&url::Url>) -> Result<Self> {
+        let storage = locations.storage.as_deref();
+        if let Some(location) = storage.and_then(|url| url.strip_prefix("s3://")) {
+            let backend = Backend::Bucket(Bucket::new(location, public_endpoint)?);
+            return Ok(Self { backend, spool_folder: locations.data.join("spool") });
+        }
+        let folder = storage.map(|url| url.strip_prefix("file://").unwrap_or(url));
+        if folder.is_some_and(|folder| folder.contains("://")) {
+            return Err(Refusal::invalid("The storage must be s3://BUCKET/PREFIX or a folder."));
+        }
+        let root = folder.map_or_else(|| locations.data.join("storage"), PathBuf::from);
+        Ok(Self { spool_folder: root.join("spool").join(node), backend: Backend::Disk(Disk::new(root)) })
+    }
+
+    /// Removes what an earlier run was still receiving.
+    pub fn clear_spool(&self) -> io::Result<()> {
+        create_private_folder(&self.spool_folder)?;
+        std::fs::read_dir(&self.spool_folder)?.try_for_each(|file| std::fs::remove_file(file?.path()))
+    }
+
+    pub fn spool_path(&self, key: &str) -> PathBuf {
+        self.spool_folder.join(key)
+    }
+
+    pub fn bucket(&self) -> Option<&Bucket> {
+        match &self.backend {
+            Backend::Bucket(bucket) => Some(bucket),
+            Backend::Disk(_) => None,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.backend {
+            Backend::Disk(disk) => disk.root().display().to_string(),
+            Backend::Bucket(bucket) => bucket.describe(),
+        }
+    }
+
+    /// How long a second copy of the same bytes must stay for those who are reading it.
+    pub fn readers_finish_within(&self) -> Duration {
+        if self.bucket().is_some() { BUCKET_READERS_FINISH } else { Duration::ZERO }
+    }
+
+    /// The id of the instance that the storage belongs to, if it has been used.
+    pub async fn instance(&self) -> Result<Option<String>> {
+        let bytes = match &self.backend {
+            Backend::Disk(disk) => disk.instance().await?,
+            Backend::Bucket(bucket) => bucket.instance().await?,
+        };
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
+    }
+
+    pub async fn set_instance(&self, id: &str) -> Result<()> {
+        match &self.backend {
+            Backend::Disk(disk) => Ok(disk.set_instance(id)?),
+            Backend::Bucket(bucket) => bucket.set_instance(id).await,
+        }
+    }
+
+    /// Makes a spooled file durable under `key`. `parts` is what has gone to the bucket already.
+    pub async fn commit(&self, key: &str, spooled: Spooled, parts: Option<Parts>) -> Result<()> {
+        match &self.backend {
+            Backend::Disk(disk) => disk.commit(key, spooled).await,
+            Backend::Bucket(bucket) => bucket.commit(key, &spooled.file, spooled.size, parts).await,
+        }
+    }
+
+    /// Copies a file in, and leaves it where it is.
+    pub async fn import(&self, key: &str, path: &Path) -> Result<()> {
+        match &self.backend {
+            Backend::Disk(disk) => disk.import(key, path, self.spool_path(key)).await,
+            Backend::Bucket(bucket) => {
+                let file = File::open(path)?;
+                bucket.commit(key, &file.try_clone()?.into(), file.metadata()?.len(), None).await
+            }
+        }
+    }
+
+    /// None if there is no such object. A file is opened whole, whatever the range.
+    pub async fn read(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Opened>> {
+        Ok(match &self.backend {
+            Backend::Disk(disk) => disk.open(key).await?.map(Opened::File),
+            Backend::Bucket(bucket) => bucket.read(key, range).await?.map(Opened::Stream),
+        })
+    }
+
+    pub async fn stream(&self, key: &str) -> Result<Option<ByteStream>> {
+        Ok(self.read(key, None).await?.map(|opened| match opened {
+            Opened::File(file) => {
+                tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 20).boxed()
+            }
+            Opened::Stream(stream) => stream,
+        }))
+    }
+
+    /// The SHA-256 of an object's bytes, which are also passed to `sink`.
+    pub async fn hash(&self, key: &str, mut sink: impl FnMut(&[u8]) -> io::Result<()>) -> Result<Option<String>> {
+        let Some(mut stream) = self.stream(key).await? else { return Ok(None) };
+        let mut hasher = Sha256::new();
+        while let Some(chunk) = stream.next().await.transpose()? {
+            hasher.update(&chunk);
+            sink(&chunk)?;
+        }
+        Ok(Some(hex::encode(hasher.finalize())))
+    }
+
+    pub async fn size(&self, key: &str) -> Result<Option<u64>> {
+        match &self.backend {
+            Backend::Disk(disk) => disk.size(key).await,
+            Backend::Bucket(bucket) => bucket.size(key).await,
+        }
+    }
+
+    /// Succeeds also if there is no such object.
+    pub async fn remove(&self, key: &str, multipart_id: Option<&str>) -> Result<()> {
+        match &self.backend {
+            Backend::Disk(disk) => disk.remove(key).await,
+            Backend::Bucket(bucket) => bucket.remove(key, multipart_id).await,
+        }
+    }
+}
+
+const INSTANCE_OBJECT: &str = "instance";
+
+/// Where an object lies below the storage's root, on disk and in a bucket alike.
+fn object_path(key: &str) -> String {
+    format!("blobs/{}/{key}", key.get(..2).unwrap_or_default())
+}

@@ -1,0 +1,81 @@
+//! Summaries over many projects, and download counts.
+
+use std::collections::HashMap;
+
+use sqlx::AssertSqlSafe;
+
+use super::Conn;
+use super::entries::id_list;
+use crate::model::api::Usage;
+use crate::model::refusal::Result;
+use crate::model::time::Moment;
+
+/// A project in one channel. Its name and summary are those of the file that came last.
+pub struct ProjectSummary {
+    pub channel_id: i64,
+    pub project: String,
+    pub display_name: String,
+    pub summary: Option<String>,
+    pub files: u64,
+    pub bytes: u64,
+    pub updated_at: Moment,
+}
+
+impl Conn {
+    /// Each listed project with each of its variants, and its name as spelled there.
+    pub async fn project_variants(&mut self, channel_ids: &[i64]) -> Result<Vec<(String, String, String)>> {
+        let sql = format!(
+            "SELECT p.project, p.variant, f.display_name FROM (SELECT project, variant, MAX(id) AS last FROM entries \
+             WHERE state = 'listed' AND channel_id IN ({}) GROUP BY project, variant) p \
+             JOIN entries e ON e.id = p.last JOIN files f ON f.id = e.file_id ORDER BY p.last",
+            id_list(channel_ids)
+        );
+        self.all(AssertSqlSafe(sql), args![], |row| Ok((row.next()?, row.next()?, row.next()?))).await
+    }
+
+    pub async fn project_summaries(&mut self, channel_ids: &[i64]) -> Result<Vec<ProjectSummary>> {
+        let sql = format!(
+            "SELECT p.channel_id, p.project, f.display_name, f.summary, p.files, p.bytes, p.updated_at FROM \
+             (SELECT e.channel_id, e.project, MAX(e.file_id) AS last, COUNT(*) AS files, CAST(SUM(f.size) AS BIGINT) AS bytes, \
+             MAX(e.uploaded_at) AS updated_at FROM entries e JOIN files f ON f.id = e.file_id \
+             WHERE e.state = 'listed' AND e.channel_id IN ({}) GROUP BY e.project, e.channel_id) p JOIN files f ON f.id = p.last",
+            id_list(channel_ids)
+        );
+        let summary = |row: &mut super::connection::Row| {
+            Ok(ProjectSummary {
+                channel_id: row.next()?,
+                project: row.next()?,
+                display_name: row.next()?,
+                summary: row.next()?,
+                files: row.size()?,
+                bytes: row.size()?,
+                updated_at: row.moment()?,
+            })
+        };
+        self.all(AssertSqlSafe(sql), args![], summary).await
+    }
+
+    /// By channel id.
+    pub async fn usage(&mut self) -> Result<HashMap<i64, Usage>> {
+        let sql = "SELECT e.channel_id, COUNT(DISTINCT e.project), COUNT(*), CAST(SUM(f.size) AS BIGINT) \
+                   FROM entries e JOIN files f ON f.id = e.file_id WHERE e.state = 'listed' GROUP BY e.channel_id";
+        let rows = self.all(sql, args![], |row| {
+            Ok((row.next()?, Usage { projects: row.size()?, files: row.size()?, bytes: row.size()? }))
+        });
+        Ok(rows.await?.into_iter().collect())
+    }
+
+    /// An entry that has gone since it was downloaded is passed over.
+    pub async fn add_downloads(&mut self, entry_id: i64, day: i64, total: u64) -> Result<()> {
+        let sql = "INSERT INTO downloads (entry_id, day, total) SELECT id, $2, $3 FROM entries WHERE id = $1 \
+                   ON CONFLICT (entry_id, day) DO UPDATE SET total = downloads.total + $3";
+        self.run(sql, args![entry_id, day, total]).await.map(drop)
+    }
+
+    /// A project's downloads as entry id, day and count.
+    pub async fn downloads(&mut self, channel_id: i64, project: &str) -> Result<Vec<(i64, i64, u64)>> {
+        let sql = "SELECT d.entry_id, d.day, d.total FROM entries e JOIN downloads d ON d.entry_id = e.id \
+                   WHERE e.project = $1 AND e.channel_id = $2";
+        self.all(sql, args![project, channel_id], |row| Ok((row.next()?, row.next()?, row.size()?))).await
+    }
+}

@@ -1,0 +1,97 @@
+//! The journal: both the audit log and the feed that invalidates caches.
+
+use sqlx::AssertSqlSafe;
+
+use super::connection::{Row, placeholders};
+use super::{Conn, Write};
+use crate::model::api::Event;
+use crate::model::refusal::Result;
+use crate::model::time::Moment;
+
+const COLUMNS: &str = "serial, at, actor, action, channel, project, detail";
+
+/// Something to put in the journal. With a project it concerns files; without, channels or credentials.
+pub struct Change<'a> {
+    pub actor: &'a str,
+    pub action: &'a str,
+    pub channel: Option<&'a str>,
+    pub project: Option<&'a str>,
+    pub detail: String,
+}
+
+pub struct JournalFilter<'a> {
+    /// None for all events, those of no channel included.
+    pub channels: Option<Vec<&'a str>>,
+    pub project: Option<&'a str>,
+    pub only_files: bool,
+    pub before: i64,
+    pub limit: u32,
+}
+
+fn event(row: &mut Row) -> Result<Event> {
+    Ok(Event {
+        serial: row.next()?,
+        at: row.moment()?,
+        actor: row.next()?,
+        action: row.next()?,
+        channel: row.next()?,
+        project: row.next()?,
+        detail: row.next()?,
+    })
+}
+
+impl Write<'_> {
+    pub async fn log(&mut self, change: Change<'_>) -> Result<()> {
+        let Change { actor, action, channel, project, detail } = change;
+        let at = Moment::now();
+        let sql = "INSERT INTO journal (serial, at, actor, action, channel, project, detail) \
+                   VALUES ((SELECT COALESCE(MAX(serial), 0) + 1 FROM journal), $1, $2, $3, $4, $5, $6) RETURNING serial";
+        let serial = self.number(sql, args![at, actor, action, channel, project, &detail]).await?;
+        let (channel, project) = (channel.map(str::to_owned), project.map(str::to_owned));
+        self.events.push(Event {
+            serial,
+            at,
+            actor: actor.to_owned(),
+            action: action.to_owned(),
+            channel,
+            project,
+            detail,
+        });
+        Ok(())
+    }
+}
+
+impl Conn {
+    pub async fn last_serial(&mut self) -> Result<i64> {
+        self.number("SELECT MAX(serial) FROM journal", args![]).await
+    }
+
+    pub async fn last_serial_of(&mut self, project: &str) -> Result<i64> {
+        self.number("SELECT MAX(serial) FROM journal WHERE project = $1", args![project]).await
+    }
+
+    pub(super) async fn events_after(&mut self, serial: i64, limit: i64) -> Result<Vec<Event>> {
+        let sql = format!("SELECT {COLUMNS} FROM journal WHERE serial > $1 ORDER BY serial LIMIT $2");
+        self.all(AssertSqlSafe(sql), args![serial, limit], event).await
+    }
+
+    /// Newest first.
+    pub async fn journal(&mut self, filter: JournalFilter<'_>) -> Result<Vec<Event>> {
+        let mut sql = format!("SELECT {COLUMNS} FROM journal WHERE serial < $1");
+        let mut values = args![filter.before, i64::from(filter.limit)];
+        if let Some(project) = filter.project {
+            sql.push_str(" AND project = $3");
+            values.push(project.into());
+        } else if filter.only_files {
+            sql.push_str(" AND project IS NOT NULL");
+        }
+        if let Some(channels) = filter.channels {
+            if channels.is_empty() {
+                return Ok(Vec::new());
+            }
+            sql.push_str(&format!(" AND channel IN ({})", placeholders(values.len() + 1, channels.len())));
+            values.extend(channels.into_iter().map(Into::into));
+        }
+        self.all(AssertSqlSafe(sql + " ORDER BY serial DESC LIMIT $2"), values, event).await
+    }
+}

@@ -1,0 +1,96 @@
+//! Counters for Prometheus. Every label comes from a fixed set, never from a request.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+/// The kinds of route that requests are counted by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RouteKind {
+    Page,
+    Download,
+    Upload,
+    Api,
+    Web,
+    Other,
+}
+
+const ROUTES: [&str; 6] = ["page", "download", "upload", "api", "web", "other"];
+const STATUSES: [&str; 4] = ["2xx", "3xx", "4xx", "5xx"];
+
+pub struct Metrics {
+    registry: Registry,
+    /// Looked up once, since every request counts here.
+    requests: [[Counter; 4]; 6],
+    uploads: Family<Labels<1>, Counter>,
+    jobs: Family<Labels<2>, Counter>,
+    upstream_requests: Family<Labels<1>, Counter>,
+    pub sent_bytes: Counter,
+    pub received_bytes: Counter,
+    pub cache_hits: Counter,
+    pub cache_misses: Counter,
+    pub cache_bytes: Gauge,
+    pub drop_backlog: Gauge,
+    pub connections: Gauge,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone + Default>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+        ) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("wheelyard");
+        let requests: Family<Labels<2>, Counter> = add(&mut registry, "requests", "Requests answered");
+        let counter = |route, status| requests.get_or_create(&[("route", route), ("status", status)]).clone();
+        Self {
+            requests: ROUTES.map(|route| STATUSES.map(|status| counter(route, status))),
+            uploads: add(&mut registry, "uploads", "Files published or refused, from any source"),
+            jobs: add(&mut registry, "job_runs", "Runs of background jobs"),
+            upstream_requests: add(&mut registry, "upstream_requests", "Requests sent to upstreams"),
+            sent_bytes: add(&mut registry, "sent_bytes", "Bytes written to clients"),
+            received_bytes: add(&mut registry, "received_bytes", "Bytes read from clients"),
+            cache_hits: add(&mut registry, "cache_hits", "Pages and files found in memory"),
+            cache_misses: add(&mut registry, "cache_misses", "Pages and files that had to be looked up"),
+            cache_bytes: add(&mut registry, "cache_bytes", "Memory held by cached pages and files"),
+            drop_backlog: add(&mut registry, "drop_backlog", "Files waiting in the drop folder and watched folders"),
+            connections: add(&mut registry, "connections", "Open client connections"),
+            registry,
+        }
+    }
+
+    pub fn count_request(&self, route: RouteKind, status: u16) {
+        self.requests[route as usize][usize::from(status / 100).clamp(2, 5) - 2].inc();
+    }
+
+    pub fn count_upload(&self, outcome: &'static str) {
+        self.uploads.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub fn count_job(&self, job: &'static str, succeeded: bool) {
+        self.jobs.get_or_create(&[("job", job), ("result", result(succeeded))]).inc();
+    }
+
+    pub fn count_upstream_request(&self, succeeded: bool) {
+        self.upstream_requests.get_or_create(&[("result", result(succeeded))]).inc();
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+fn result(succeeded: bool) -> &'static str {
+    if succeeded { "ok" } else { "failed" }
+}
