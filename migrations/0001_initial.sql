@@ -83,6 +83,11 @@ CREATE INDEX entries_by_file ON entries (file_id);
 CREATE INDEX entries_in_grace ON entries (removed_at) WHERE removed_at IS NOT NULL AND expired = 0;
 CREATE INDEX entries_replaced ON entries (filename) WHERE state = 'replaced';
 
+-- Projects of channels that were deleted. Their names stay hosted, so that no upstream can take them over.
+CREATE TABLE retired_projects (
+    project TEXT PRIMARY KEY
+);
+
 CREATE TABLE downloads (
     entry_id BIGINT NOT NULL REFERENCES entries (id) ON DELETE CASCADE,
     day BIGINT NOT NULL,

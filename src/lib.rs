@@ -1,11 +1,14 @@
 //! Wheelyard: a private Python package index that understands wheel matrices.
 
+mod auth;
 mod blobs;
+mod catalog;
 mod config;
 mod crash;
 mod db;
 mod metrics;
 mod model;
+mod outbound;
 mod packaging;
 mod random;
 mod simple;

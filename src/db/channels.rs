@@ -25,6 +25,9 @@ impl Conn {
 
     /// Its unlisted entries go with it.
     pub async fn delete_channel(&mut self, id: i64) -> Result<()> {
+        let retire = "INSERT INTO retired_projects (project) SELECT DISTINCT project FROM entries WHERE channel_id = $1 \
+                      ON CONFLICT DO NOTHING";
+        self.run(retire, args![id]).await?;
         self.run("DELETE FROM entries WHERE channel_id = $1", args![id]).await?;
         self.run("DELETE FROM channels WHERE id = $1", args![id]).await.map(drop)
     }

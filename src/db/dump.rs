@@ -25,7 +25,7 @@ const fn table(name: &'static str, key_length: usize, columns: &'static str) -> 
 }
 
 /// All that outlasts a server's run, each table after those that it refers to.
-pub const TABLES: [Table; 14] = [
+pub const TABLES: [Table; 15] = [
     table("journal", 1, "#serial #at actor action channel project detail"),
     table("channels", 1, "#id name settings"),
     table("blobs", 1, "sha256 #size object_key #damaged"),
@@ -40,6 +40,7 @@ pub const TABLES: [Table; 14] = [
         1,
         "#id #channel_id #file_id project filename placement variant state #expired yanked #pinned #uploaded_at #added_at added_by #removed_at",
     ),
+    table("retired_projects", 1, "project"),
     table("downloads", 2, "#entry_id #day #total"),
     table("tokens", 1, "name secret_sha256 access publisher #created_at created_by #expires_at #last_used_at"),
     table("users", 1, "name password_hash access #created_at"),

@@ -121,7 +121,14 @@ impl Conn {
     }
 
     pub async fn is_hosted(&mut self, project: &str) -> Result<bool> {
-        Ok(self.number("SELECT id FROM entries WHERE project = $1 LIMIT 1", args![project]).await? != 0)
+        let sql = "SELECT id FROM entries WHERE project = $1 \
+                   UNION ALL SELECT CAST(1 AS BIGINT) FROM retired_projects WHERE project = $1 LIMIT 1";
+        Ok(self.number(sql, args![project]).await? != 0)
+    }
+
+    /// From here on, only its entries keep the name hosted.
+    pub async fn unretire(&mut self, project: &str) -> Result<()> {
+        self.run("DELETE FROM retired_projects WHERE project = $1", args![project]).await.map(drop)
     }
 
     /// Records the file's facts unless they are known. The entry is not stored yet.

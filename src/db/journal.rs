@@ -5,6 +5,7 @@ use sqlx::AssertSqlSafe;
 use super::connection::{Row, placeholders};
 use super::{Conn, Write};
 use crate::model::api::Event;
+use crate::model::entry::Entry;
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
 
@@ -41,6 +42,17 @@ fn event(row: &mut Row) -> Result<Event> {
 }
 
 impl Write<'_> {
+    /// Logs what happened to a file. `note` may be empty.
+    pub async fn log_file(&mut self, actor: &str, action: &str, channel: &str, entry: &Entry, note: &str) -> Result<()> {
+        let detail = if note.is_empty() { entry.label() } else { format!("{} ({note})", entry.label()) };
+        let (channel, project) = (Some(channel), Some(entry.filename.project.as_str()));
+        self.log(Change { actor, action, channel, project, detail }).await
+    }
+
+    pub async fn log_credential(&mut self, actor: &str, action: &str, detail: String) -> Result<()> {
+        self.log(Change { actor, action, channel: None, project: None, detail }).await
+    }
+
     pub async fn log(&mut self, change: Change<'_>) -> Result<()> {
         let Change { actor, action, channel, project, detail } = change;
         let at = Moment::now();

@@ -12,7 +12,8 @@ use tokio::sync::{Mutex, watch};
 use super::connection::unavailable;
 use super::{Credentials, Db};
 use crate::model::api::Event;
-use crate::model::channel::Channels;
+use crate::model::access::{Caller, Role};
+use crate::model::channel::{Channel, Channels};
 use crate::model::refusal::Result;
 
 /// Projects share counters by hash. A collision only costs a page being built again.
@@ -103,6 +104,19 @@ impl Db {
             self.mirror.is_reachable.store(matches!(outcome, Ok(Ok(()))), SeqCst);
             return outcome.unwrap_or_else(|_| Err(unavailable()));
         }
+        self.need_reachable()
+    }
+
+    /// A channel that `caller` may use in `role`. One that another replica has just made is found too.
+    pub async fn channel(&self, name: &str, caller: &Caller, role: Role) -> Result<Arc<Channel>> {
+        if self.is_shared() && self.is_reachable() && self.mirror.channels.load().get(name).is_none() {
+            let _ = self.catch_up().await;
+        }
+        self.mirror.channels.load().open(name, caller, role)
+    }
+
+    /// Fails at once during an outage, where a query would wait for a connection first.
+    pub fn need_reachable(&self) -> Result<()> {
         if self.is_reachable() { Ok(()) } else { Err(unavailable()) }
     }
 

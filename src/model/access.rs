@@ -61,6 +61,18 @@ impl Grant {
     }
 }
 
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.role)?;
+        for (word, globs) in [("in", &self.channels), ("for", &self.projects)] {
+            if !globs.is_empty() {
+                write!(f, " {word} {}", globs.iter().map(Glob::to_string).collect::<Vec<_>>().join(", "))?;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Someone whose credential was accepted.
 #[derive(Clone, Debug)]
 pub struct Identity {

@@ -19,8 +19,7 @@ const MAX_LENGTH: usize = 64;
 /// First segments that the server's own routes use.
 const RESERVED: [&str; 9] = ["simple", "legacy", "pypi", "packages", "ui", "api", "health", "ready", "metrics"];
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
-#[schema(value_type = String)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ChannelName(String);
 
 impl ChannelName {

@@ -72,6 +72,21 @@ impl Entry {
         self.is_listed() && self.yanked.is_none()
     }
 
+    /// Whether it was unlisted longer ago than the grace period. Collection may not have noticed yet.
+    pub fn is_past(&self, grace: std::time::Duration, now: Moment) -> bool {
+        self.expired || self.removed_at.is_some_and(|at| at.plus(grace) <= now)
+    }
+
+    /// Starts the grace period, unless it has begun.
+    pub fn unlist(&mut self, state: State, now: Moment) {
+        self.state = state;
+        self.removed_at.get_or_insert(now);
+    }
+
+    pub fn relist(&mut self, now: Moment) {
+        (self.state, self.expired, self.removed_at, self.added_at) = (State::Listed, false, None, now);
+    }
+
     /// The path below the channel's URL.
     pub fn path(&self) -> String {
         format!("+files/{}/{}", &self.sha256[..URL_HASH_LENGTH], self.filename.as_str().replace('+', "%2B"))

@@ -10,14 +10,13 @@ use super::refusal::{Refusal, Result};
 use super::view::parse_view;
 use crate::packaging::tags::{Interpreter, Platform};
 use crate::packaging::text::quote;
-use crate::packaging::variant::{Target, Variant};
+use crate::packaging::variant::Variant;
 
 /// Stands in the place of a view for wheels that have no variant.
 pub const NO_VARIANT: &str = "none";
 const MAX_CELLS: usize = 10_000;
 
-#[derive(Clone, Debug, utoipa::ToSchema)]
-#[schema(value_type = String, example = "cu118,cu121:cp310,cp311")]
+#[derive(Clone, Debug)]
 pub struct Expectation {
     text: String,
     pub cells: Vec<ExpectedCell>,
@@ -34,14 +33,11 @@ impl ExpectedCell {
     /// Stricter than a view: a wheel without a label is in every view, but is nobody's CUDA build.
     pub fn is_filled_by(&self, entry: &Entry) -> bool {
         let variant = entry.matrix_variant();
-        let has = |ours: &Option<Target>, wanted: &Option<Target>| ours.is_some() || wanted.is_none();
         let machine = Machine { python: Some(self.python.clone()), platform: self.platform.clone() };
         entry.is_offered()
             && entry.filename.is_wheel()
-            && variant.is_in(&self.view)
+            && variant.belongs_to(&self.view)
             && variant.is_empty() == self.view.is_empty()
-            && has(&variant.accelerator, &self.view.accelerator)
-            && has(&variant.framework, &self.view.framework)
             && machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none()
     }
 }

@@ -13,14 +13,18 @@ const MAX_LENGTH: usize = 200;
 /// For every list of patterns, channels or upstreams in a setting.
 pub const MAX_LIST: usize = 100;
 
-#[derive(Clone, Debug, PartialEq, utoipa::ToSchema)]
-#[schema(value_type = String)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Glob(WildMatch);
 
 impl Glob {
     /// `name` is normalised.
     pub fn matches(&self, name: &str) -> bool {
         self.0.matches(name)
+    }
+
+    /// The one name that it matches, if it has no wildcard.
+    pub fn literal(&self) -> Option<String> {
+        Some(self.to_string()).filter(|text| !text.contains('*'))
     }
 
     /// Whether this matches all that `other` does. With `*` as the only wildcard, matching its text shows that.

@@ -19,6 +19,14 @@ pub mod view;
 /// Makes a type that has `FromStr` and `Display` a string in JSON.
 macro_rules! serde_as_text {
     ($type:ty) => {
+        impl utoipa::ToSchema for $type {}
+
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                String::schema()
+            }
+        }
+
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)

@@ -10,8 +10,7 @@ use crate::packaging::filename::Filename;
 use crate::packaging::text::quote;
 use crate::packaging::version::{self, Version, pin_matches};
 
-#[derive(Clone, Debug, utoipa::ToSchema)]
-#[schema(value_type = String, example = "kern==1.2.0")]
+#[derive(Clone, Debug)]
 pub struct Selector {
     pub projects: Glob,
     pub version: Option<Version>,

@@ -14,8 +14,7 @@ const ACCELERATOR: &str = "{accelerator}";
 const MAX_LENGTH: usize = 4096;
 
 /// `[GLOB,...=]URL`. Its text may hold a password: show only `redacted`.
-#[derive(Clone, PartialEq, utoipa::ToSchema)]
-#[schema(value_type = String)]
+#[derive(Clone, PartialEq)]
 pub struct Upstream {
     globs: Vec<Glob>,
     template: String,

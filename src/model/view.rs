@@ -12,8 +12,7 @@ use crate::packaging::text::quote;
 use crate::packaging::variant::Variant;
 
 /// `CHANNEL[/ACCELERATOR][/FRAMEWORK]`
-#[derive(Clone, Debug, PartialEq, Eq, Hash, utoipa::ToSchema)]
-#[schema(value_type = String, example = "nightly/cu128")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub channel: ChannelName,
     pub view: Variant,
@@ -111,7 +110,7 @@ pub fn visibility(entries: &[Entry], view: &Variant, channel_ids: &[i64]) -> Vec
 }
 
 /// Lower is better: placed in this very view, then on axes that it names, then unplaced, then elsewhere.
-fn claim(placement: &Variant, view: &Variant) -> u8 {
+pub fn claim(placement: &Variant, view: &Variant) -> u8 {
     let within = (placement.accelerator.is_none() || view.accelerator.is_some())
         && (placement.framework.is_none() || view.framework.is_some());
     match placement.targets().count() {

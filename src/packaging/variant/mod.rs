@@ -120,13 +120,21 @@ impl Variant {
         fits(&self.accelerator, &view.accelerator) && fits(&self.framework, &view.framework)
     }
 
+    /// Is in `view` by a value of its own on each axis that it names, and not for want of one.
+    pub fn belongs_to(&self, view: &Self) -> bool {
+        self.is_in(view)
+            && (self.accelerator.is_some() || view.accelerator.is_none())
+            && (self.framework.is_some() || view.framework.is_none())
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         self.accelerator.iter().chain(&self.framework)
     }
 
     /// Puts `target` on its axis, over any value that is there.
     pub fn set(&mut self, target: Target) {
-        *if target.is_framework() { &mut self.framework } else { &mut self.accelerator } = Some(target);
+        let axis = if target.is_framework() { &mut self.framework } else { &mut self.accelerator };
+        *axis = Some(target);
     }
 
     pub fn coarse(&self) -> Self {

@@ -1,0 +1,106 @@
+//! Yanking, deleting and pinning, and their inverses.
+
+use super::Catalog;
+use super::select::Selection;
+use crate::crash;
+use crate::db::Write;
+use crate::model::access::{Caller, Role};
+use crate::model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
+use crate::model::entry::{Entry, State};
+use crate::model::refusal::{Refusal, Result};
+use crate::model::time::Moment;
+use crate::packaging::text::printable;
+
+/// A yank's reason goes on every page that lists the file.
+const MAX_REASON_CHARS: usize = 1000;
+
+impl Catalog {
+    pub async fn change(&self, request: &ChangeRequest, caller: &Caller) -> Result<ChangeReport> {
+        let ChangeRequest { action, channel: scope, .. } = request;
+        let role = if *action == Action::Purge { Role::Admin } else { Role::Maintain };
+        let channel = self.db.channel(scope.channel.as_str(), caller, role).await?;
+        let reason = read_reason(request.reason.as_deref().unwrap_or_default())?;
+        let now = Moment::now();
+        let eligible = |entry: &Entry| match action {
+            Action::Purge | Action::Delete => true,
+            Action::Undelete => matches!(entry.state, State::Listed | State::Deleted),
+            Action::Yank | Action::Unyank | Action::Pin | Action::Unpin => entry.is_listed(),
+        };
+        let mut write = self.db.write().await?;
+        let selection = Selection { channel: &channel, scope, takes_neutral_files: false };
+        let mut report = ChangeReport::default();
+        for mut entry in selection.resolve(&mut write, &request.select, eligible).await? {
+            caller.need_to_write(role, channel.name.as_str(), &entry.filename.project)?;
+            let is_replaced = entry.state == State::Replaced;
+            if !self.apply(*action, &mut entry, &reason, now)? {
+                report.unchanged.push(FileInfo::new(&entry, &channel.name));
+                continue;
+            }
+            // A replaced file has no name to come back to, so deleting it is for good.
+            if *action == Action::Purge || is_replaced {
+                self.purge(&mut write, &entry).await?;
+            } else {
+                write.update_entry(&entry).await?;
+            }
+            write.log_file(caller.name(), action.as_str(), channel.name.as_str(), &entry, &reason).await?;
+            report.changed.push(FileInfo::new(&entry, &channel.name));
+            crash::point("change-first-file");
+        }
+        if !request.dry_run {
+            write.commit().await?;
+            crash::point("change-committed");
+            self.keys.litter.notify_one();
+        }
+        Ok(report)
+    }
+
+    /// False if the entry is already as asked.
+    fn apply(&self, action: Action, entry: &mut Entry, reason: &str, now: Moment) -> Result<bool> {
+        let before = (entry.state, entry.yanked.clone(), entry.pinned);
+        match action {
+            Action::Yank if reason.is_empty() && entry.yanked.is_some() => {}
+            Action::Yank => entry.yanked = Some(reason.to_owned()),
+            Action::Unyank => entry.yanked = None,
+            Action::Pin | Action::Unpin => entry.pinned = action == Action::Pin,
+            Action::Delete | Action::Purge => entry.unlist(State::Deleted, now),
+            Action::Undelete if entry.is_listed() => {}
+            Action::Undelete if entry.is_past(self.grace, now) => {
+                return Err(Refusal::invalid(format!(
+                    "{} was deleted longer ago than the grace-period. Have an admin run 'wheelyard delete --purge' on it, \
+                     then publish it again.",
+                    entry.label()
+                )));
+            }
+            Action::Undelete => entry.relist(now),
+        }
+        Ok(action == Action::Purge || before != (entry.state, entry.yanked.clone(), entry.pinned))
+    }
+
+    async fn purge(&self, write: &mut Write<'_>, entry: &Entry) -> Result<()> {
+        write.delete_entry(entry.id).await?;
+        write.unretire(entry.filename.project.as_str()).await?;
+        write.release_blob(&entry.sha256, Moment::now()).await
+    }
+
+    /// Forgets a file that has left a watched folder, and unlists its entry if the folder has no other copy.
+    pub async fn withdraw(&self, folder: &str, path: &str, caller: &Caller) -> Result<()> {
+        let mut write = self.db.write().await?;
+        if let Some(id) = write.forget_watched_file(folder, path).await?
+            && let Some(mut entry) = write.entry(id).await?.filter(Entry::is_listed)
+            && let Some(channel) = self.db.mirror.channels().by_id(entry.channel_id)
+        {
+            entry.unlist(State::Withdrawn, Moment::now());
+            write.update_entry(&entry).await?;
+            write.log_file(caller.name(), "withdraw", channel.name.as_str(), &entry, "gone from its folder").await?;
+        }
+        write.commit().await
+    }
+}
+
+/// As one line, since installers print it to a terminal.
+fn read_reason(text: &str) -> Result<String> {
+    if text.chars().count() > MAX_REASON_CHARS {
+        return Err(Refusal::invalid(format!("The reason is over {MAX_REASON_CHARS} characters. Shorten it.")));
+    }
+    Ok(printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")))
+}

@@ -1,0 +1,88 @@
+//! Finding the entries that selectors name.
+
+use crate::db::Conn;
+use crate::model::channel::Channel;
+use crate::model::entry::{Entry, State};
+use crate::model::glob::check_list_length;
+use crate::model::refusal::{Refusal, Result};
+use crate::model::selector::Selector;
+use crate::model::view::{Scope, claim};
+use crate::packaging::variant::Variant;
+
+/// The entries, in any state, of the projects that `selector` names.
+pub async fn candidates(conn: &mut Conn, channel_ids: &[i64], selector: &Selector) -> Result<Vec<Entry>> {
+    let projects = match selector.projects.literal() {
+        Some(project) => vec![project],
+        None => conn.project_names(channel_ids).await?,
+    };
+    let mut entries = Vec::new();
+    for project in projects.iter().filter(|project| selector.projects.matches(project)) {
+        entries.extend(conn.project_entries(channel_ids, project).await?);
+    }
+    Ok(entries)
+}
+
+pub struct Selection<'a> {
+    pub channel: &'a Channel,
+    pub scope: &'a Scope,
+    /// Whether a release's files that are in every view count for this one.
+    pub takes_neutral_files: bool,
+}
+
+impl Selection<'_> {
+    /// The `eligible` entries that the selectors name, each once. Every selector must name some.
+    pub async fn resolve(
+        &self,
+        conn: &mut Conn,
+        selectors: &[Selector],
+        eligible: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<Entry>> {
+        check_list_length("selectors", selectors.len())?;
+        if selectors.is_empty() {
+            return Err(Refusal::invalid("No files are named. Give PROJECT==VERSION or a filename."));
+        }
+        let (view, ids) = (&self.scope.view, [self.channel.id]);
+        let mut selected = Vec::new();
+        for selector in selectors {
+            selector.need_version()?;
+            let is_in_view = |variant: &Variant| match self.takes_neutral_files || selector.filename.is_some() {
+                true => variant.is_in(view),
+                false => variant.belongs_to(view),
+            };
+            let entries = candidates(conn, &ids, selector).await?.into_iter();
+            let (mut found, others): (Vec<Entry>, Vec<Entry>) = entries
+                .filter(|entry| eligible(entry) && is_in_view(&entry.variant))
+                .partition(|entry| selector.matches(entry));
+            if found.is_empty() {
+                return Err(selector.nothing_matches(&self.scope.to_string(), &others, &conn.project_names(&ids).await?));
+            }
+            if selector.filename.is_some() {
+                self.narrow_to_one_placement(selector, &mut found)?;
+            }
+            selected.extend(found);
+        }
+        selected.sort_by_cached_key(|entry| (entry.label(), entry.id));
+        selected.dedup_by_key(|entry| entry.id);
+        Ok(selected)
+    }
+
+    fn narrow_to_one_placement(&self, selector: &Selector, found: &mut Vec<Entry>) -> Result<()> {
+        let view = &self.scope.view;
+        if !view.is_empty() {
+            let best = found.iter().map(|entry| claim(&entry.placement, view)).min();
+            found.retain(|entry| Some(claim(&entry.placement, view)) == best);
+        }
+        let holders = found.iter().filter(|entry| entry.state != State::Replaced);
+        let mut places: Vec<String> =
+            holders.map(|entry| Scope { view: entry.placement.clone(), ..self.scope.clone() }.to_string()).collect();
+        if places.len() > 1 {
+            places.sort();
+            return Err(Refusal::invalid(format!(
+                "{selector} is in several places: {}. Name its view, as in --channel {}.",
+                places.join(", "),
+                places[places.len() - 1]
+            )));
+        }
+        Ok(())
+    }
+}
