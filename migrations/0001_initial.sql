@@ -157,7 +157,7 @@ CREATE TABLE watched_files (
 );
 CREATE INDEX watched_files_by_entry ON watched_files (entry_id);
 
--- The links are gzipped JSON. The source is the upstream's setting without its credentials.
+-- The links are gzipped JSON, or empty where the upstream lacks the project. The source is a hash of its setting.
 CREATE TABLE upstream_pages (
     url TEXT PRIMARY KEY,
     source TEXT NOT NULL,

@@ -1,6 +1,12 @@
 //! Wheelyard: a private Python package index that understands wheel matrices.
 
+mod app;
 mod auth;
+mod dropfolder;
+mod index;
+mod jobs;
+mod upstream;
+mod store;
 mod blobs;
 mod catalog;
 mod config;

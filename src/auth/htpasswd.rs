@@ -21,7 +21,9 @@ pub fn parse(text: &str) -> (Vec<(&str, Secret<'_>)>, Vec<LineProblem>) {
         }
         match parse_line(content) {
             Ok((name, secret)) if seen.insert(name) => users.push((name, secret)),
-            Ok((name, _)) => problems.push(LineProblem { line, problem: format!("{name} is on an earlier line, which counts.") }),
+            Ok((name, _)) => {
+                problems.push(LineProblem { line, problem: format!("{name} is on an earlier line, which counts.") })
+            }
             Err(problem) => problems.push(LineProblem { line, problem }),
         }
     }
@@ -37,7 +39,9 @@ fn parse_line(line: &str) -> Result<(&str, Secret<'_>), String> {
     if legacy::kind(hash).is_some() {
         Ok((name, Secret::Hashed(hash)))
     } else if legacy::looks_hashed(hash) || hash.is_empty() || secret.len() > MAX_PASSWORD_BYTES {
-        Err(format!("The hash of {name} is cut short, too costly or of an unknown kind. Use 'wheelyard user add {name}'."))
+        Err(format!(
+            "The hash of {name} is cut short, too costly or of an unknown kind. Use 'wheelyard user add {name}'."
+        ))
     } else if matches!(secret, "*" | "!" | "!!" | "x") || legacy::looks_hashed(secret.trim_start_matches('!')) {
         Err(format!("{name} is locked. Use 'wheelyard user add {name}' to let them in."))
     } else {

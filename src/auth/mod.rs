@@ -53,7 +53,8 @@ impl Login {
         if scheme.eq_ignore_ascii_case("bearer") {
             return Some(Self { user: String::new(), secret: value.trim().to_owned() });
         }
-        let bytes = STANDARD_PAD_INDIFFERENT.decode(value.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        let bytes =
+            STANDARD_PAD_INDIFFERENT.decode(value.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
         let (user, secret) = bytes.split_at(bytes.iter().position(|byte| *byte == b':')?);
         let text = |bytes| str::from_utf8(bytes).map_or_else(|_| latin1(bytes), str::to_owned);
         Some(Self { user: text(user), secret: text(&secret[1..]) })
@@ -101,7 +102,8 @@ impl Auth {
 
     async fn check_afresh(&self, login: &Login, from: IpAddr) -> Result<Caller> {
         // Another replica may have made the credential a moment ago.
-        if self.db.is_reachable() && self.db.catch_up().await.is_ok()
+        if self.db.is_reachable()
+            && self.db.catch_up().await.is_ok()
             && let Some(caller) = self.recall(login)
         {
             return Ok(caller);

@@ -75,7 +75,8 @@ impl Issuers {
     /// `issuer` must be a configured one: this fetches from it.
     pub async fn verify(&self, token: &str, issuer: &str, audience: &str) -> Result<Claims> {
         let header = jsonwebtoken::decode_header(token).ok().filter(|header| ALGORITHMS.contains(&header.alg));
-        let header = header.ok_or_else(|| refused("is not signed with a public key. Have its issuer use RS256 or ES256."))?;
+        let header =
+            header.ok_or_else(|| refused("is not signed with a public key. Have its issuer use RS256 or ES256."))?;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[issuer]);
         validation.set_audience(&[audience]);
@@ -88,7 +89,9 @@ impl Issuers {
                 Err(error) => match error.kind() {
                     ErrorKind::ExpiredSignature => "has expired. Get a new one.".to_owned(),
                     ErrorKind::ImmatureSignature => "is not valid yet. Check the clocks.".to_owned(),
-                    ErrorKind::InvalidAudience => format!("is for another audience. Ask for one with the audience {audience}."),
+                    ErrorKind::InvalidAudience => {
+                        format!("is for another audience. Ask for one with the audience {audience}.")
+                    }
                     ErrorKind::MissingRequiredClaim(claim) => format!("has no {claim} claim. Have its issuer add one."),
                     _ => "has a wrong signature. Get a new one.".to_owned(),
                 },

@@ -69,14 +69,19 @@ impl Checker {
         let user = hash.map_or("", |_| &login.user).to_owned();
         let lane = self.lanes.get_or_insert_with(&(from, user), || Ok::<_, Refusal>(Arc::default()))?;
         let mut lane = tokio::time::timeout(LONGEST_QUEUE, lane.lock()).await.map_err(|_| {
-            Refusal::new(Cause::Throttled, "Too many wrong passwords came from this address. Wait a moment, or use a token.")
+            Refusal::new(
+                Cause::Throttled,
+                "Too many wrong passwords came from this address. Wait a moment, or use a token.",
+            )
         })?;
         if let Some(is_right) = self.verdict(&key) {
             return Ok(is_right.then(|| login.secret.clone()));
         }
         match lane.last_failure {
             Some(at) if at.elapsed() > REMEMBERED_FOR => *lane = Lane::default(),
-            Some(at) if lane.failures >= FREE_FAILURES => tokio::time::sleep_until((at + PAUSE_AFTER_FAILURE).into()).await,
+            Some(at) if lane.failures >= FREE_FAILURES => {
+                tokio::time::sleep_until((at + PAUSE_AFTER_FAILURE).into()).await
+            }
             _ => {}
         }
         let (secret, hash) = (login.secret.clone(), hash.map(str::to_owned));

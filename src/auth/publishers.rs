@@ -64,21 +64,30 @@ fn check(publisher: &Publisher) -> Result<()> {
     check_credential_name(&publisher.name)?;
     check_list_length("claims", publisher.claims.len())?;
     let issuer = issuer_url(publisher);
-    let is_plain = |url: Url| oidc::is_secure(&url) && url.username().is_empty() && url.query().or(url.fragment()).is_none();
+    let is_plain =
+        |url: Url| oidc::is_secure(&url) && url.username().is_empty() && url.query().or(url.fragment()).is_none();
     if issuer.len() > MAX_TEXT || !Url::parse(issuer).is_ok_and(is_plain) {
-        return Err(Refusal::invalid("An issuer is github, gitlab or an https URL. Copy the 'iss' claim of its tokens."));
+        return Err(Refusal::invalid(
+            "An issuer is github, gitlab or an https URL. Copy the 'iss' claim of its tokens.",
+        ));
     }
-    if publisher.claims.iter().any(|(key, value)| [key, value].iter().any(|text| text.is_empty() || text.len() > MAX_TEXT)) {
+    if publisher
+        .claims
+        .iter()
+        .any(|(key, value)| [key, value].iter().any(|text| text.is_empty() || text.len() > MAX_TEXT))
+    {
         return Err(Refusal::invalid(format!("A claim is KEY=VALUE, each of 1 to {MAX_TEXT} characters.")));
     }
     let owners = SHARED_ISSUERS.iter().find(|(_, url, _)| *url == issuer).map(|(.., claims)| claims);
     let names_an_owner = |(key, value): (&String, &String)| {
         let fixed = value.trim_start_matches("repo:").trim_start_matches("project_path:").split(['*', '?']).next();
-        let is_narrow = !value.contains(['*', '?']) || fixed.is_some_and(|fixed| owners.map_or(!fixed.is_empty(), |_| fixed.contains('/')));
+        let is_narrow = !value.contains(['*', '?'])
+            || fixed.is_some_and(|fixed| owners.map_or(!fixed.is_empty(), |_| fixed.contains('/')));
         is_narrow && owners.is_none_or(|owners| owners.contains(&key.as_str()))
     };
     if !publisher.claims.iter().any(names_an_owner) {
-        let example = owners.map_or("sub=SUBJECT".to_owned(), |[name, id, ..]| format!("{name}=OWNER/NAME --claim {id}=NUMBER"));
+        let example =
+            owners.map_or("sub=SUBJECT".to_owned(), |[name, id, ..]| format!("{name}=OWNER/NAME --claim {id}=NUMBER"));
         return Err(Refusal::invalid(format!("These claims would let anyone's job in. Add --claim {example}.")));
     }
     Ok(())
@@ -98,7 +107,9 @@ impl Auth {
         check(publisher)?;
         let (mut write, name) = (self.db.write().await?, &publisher.name);
         if !write.insert_publisher(publisher).await? {
-            return Err(Refusal::invalid(format!("The publisher {name} exists already. Remove it first, or choose another name.")));
+            return Err(Refusal::invalid(format!(
+                "The publisher {name} exists already. Remove it first, or choose another name."
+            )));
         }
         write.log_credential(caller.name(), "publisher-add", format!("{name}: {}", publisher.grant)).await?;
         write.commit().await
@@ -108,7 +119,10 @@ impl Auth {
         caller.need_role(Role::Admin)?;
         let mut write = self.db.write().await?;
         let Some(publisher) = write.publishers().await?.into_iter().find(|publisher| publisher.name == name) else {
-            return Err(Refusal::absent(format!("There is no publisher {}. 'wheelyard publisher list' shows them.", quote(name))));
+            return Err(Refusal::absent(format!(
+                "There is no publisher {}. 'wheelyard publisher list' shows them.",
+                quote(name)
+            )));
         };
         caller.need_to_manage(&publisher.grant)?;
         write.delete_publisher(name).await?;
@@ -120,7 +134,10 @@ impl Auth {
         let issuer = oidc::claimed_issuer(identity_token)?;
         let trusts_issuer = |publisher: &Publisher| issuer_url(publisher) == issuer.trim_end_matches('/');
         if issuer.ends_with("//") || !self.db.read().await?.publishers().await?.iter().any(trusts_issuer) {
-            return Err(refused(format!("is from {}, which no publisher names. Use 'wheelyard publisher add'.", quote(&issuer))));
+            return Err(refused(format!(
+                "is from {}, which no publisher names. Use 'wheelyard publisher add'.",
+                quote(&issuer)
+            )));
         }
         let claims = self.issuers.verify(identity_token, &issuer, &self.audience).await?;
         let facts = RUN_FACTS.iter().filter_map(|(label, keys)| {
@@ -131,14 +148,18 @@ impl Auth {
 
         let mut write = self.db.write().await?;
         let fits = |publisher: &Publisher| publisher.claims.iter().all(|(key, wanted)| holds(&claims, key, wanted));
-        let fitting = write.publishers().await?.into_iter().filter(|publisher| trusts_issuer(publisher) && fits(publisher));
+        let fitting =
+            write.publishers().await?.into_iter().filter(|publisher| trusts_issuer(publisher) && fits(publisher));
         let Some(publisher) = fitting.min_by_key(|publisher| std::cmp::Reverse(publisher.claims.len())) else {
-            return Err(refused(format!("({run}) fits no publisher's claims. Compare them with 'wheelyard publisher list'.")));
+            return Err(refused(format!(
+                "({run}) fits no publisher's claims. Compare them with 'wheelyard publisher list'."
+            )));
         };
         // The signature is left out, since one message can have several.
         let signed = identity_token.rsplit_once('.').unwrap_or_default().0;
         let id = text(&claims, "jti").map_or_else(|| signed.to_owned(), |id| format!("{issuer} {id}"));
-        let ends = Moment((claims.get("exp").and_then(Value::as_f64).unwrap_or(f64::MAX) * 1e6) as i64).plus(LEEWAY * 2);
+        let ends =
+            Moment((claims.get("exp").and_then(Value::as_f64).unwrap_or(f64::MAX) * 1e6) as i64).plus(LEEWAY * 2);
         if !write.spend_identity_token(&hex::encode(digest(&id)), ends).await? {
             return Err(refused("was used before. Get a new one for each exchange."));
         }
@@ -161,7 +182,9 @@ impl Auth {
     pub async fn burn(&self, secret: &str) -> Result<()> {
         self.db.catch_up().await?;
         let credentials = self.db.mirror.credentials().clone();
-        let Some(token) = credentials.tokens.get(&digest(secret)).filter(|token| token.is_minted) else { return Ok(()) };
+        let Some(token) = credentials.tokens.get(&digest(secret)).filter(|token| token.is_minted) else {
+            return Ok(());
+        };
         let mut write = self.db.write().await?;
         write.delete_token(&token.name).await?;
         write.log_credential(&token.identity.name, "token-revoke", token.name.clone()).await?;

@@ -49,7 +49,8 @@ impl Auth {
         if let Some(token) = credentials.tokens.get(&fingerprint) {
             return Ok(self.use_token(token));
         }
-        let user = credentials.users.iter().find(|(name, user)| user_fingerprint(name, &user.password_hash) == fingerprint);
+        let user =
+            credentials.users.iter().find(|(name, user)| user_fingerprint(name, &user.password_hash) == fingerprint);
         Ok(Caller(user.map(|(_, user)| user.identity.clone())))
     }
 

@@ -106,7 +106,10 @@ impl Auth {
         caller.need_role(Role::Admin)?;
         let mut write = self.db.write().await?;
         let Some(token) = write.tokens().await?.into_iter().find(|token| token.name == name) else {
-            return Err(Refusal::absent(format!("There is no token {}. 'wheelyard token list' shows them.", quote(name))));
+            return Err(Refusal::absent(format!(
+                "There is no token {}. 'wheelyard token list' shows them.",
+                quote(name)
+            )));
         };
         caller.need_to_manage(&token.grant)?;
         write.delete_token(name).await?;

@@ -32,7 +32,14 @@ impl Auth {
     }
 
     /// False if the stored hash changed meanwhile.
-    async fn store_password(&self, name: &str, user: &StoredUser, password: String, actor: &str, action: &str) -> Result<bool> {
+    async fn store_password(
+        &self,
+        name: &str,
+        user: &StoredUser,
+        password: String,
+        actor: &str,
+        action: &str,
+    ) -> Result<bool> {
         let hash = self.passwords.hash(password).await?;
         let mut write = self.db.write().await?;
         let is_stored = write.swap_password_hash(name, &user.password_hash, &hash).await?;

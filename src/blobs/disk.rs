@@ -58,6 +58,12 @@ impl Disk {
         Ok(if_present(spawn_blocking(move || File::open(path)).await?)?)
     }
 
+    pub async fn read_start(&self, key: &str, most: u64) -> Result<Option<Vec<u8>>> {
+        let (path, mut content) = (self.path(key), Vec::with_capacity(most as usize));
+        let read = move || io::Read::read_to_end(&mut io::Read::take(File::open(path)?, most), &mut content).map(|_| content);
+        Ok(if_present(spawn_blocking(read).await?)?)
+    }
+
     pub async fn size(&self, key: &str) -> Result<Option<u64>> {
         Ok(if_present(tokio::fs::metadata(self.path(key)).await)?.map(|metadata| metadata.len()))
     }

@@ -151,6 +151,21 @@ impl Blobs {
         Ok(Some(hex::encode(hasher.finalize())))
     }
 
+    /// A whole object in memory. None if it is missing, or is not these bytes.
+    pub async fn read_small(&self, key: &str, size: u64, sha256: &str) -> Result<Option<Bytes>> {
+        let mut content = Vec::with_capacity(size as usize);
+        match &self.backend {
+            Backend::Disk(disk) => content = disk.read_start(key, size + 1).await?.unwrap_or_default(),
+            Backend::Bucket(bucket) => {
+                let Some(mut stream) = bucket.read(key, None).await? else { return Ok(None) };
+                while content.len() as u64 <= size && let Some(chunk) = stream.next().await.transpose()? {
+                    content.extend_from_slice(&chunk);
+                }
+            }
+        }
+        Ok((hex::encode(Sha256::digest(&content)) == sha256).then(|| content.into()))
+    }
+
     pub async fn size(&self, key: &str) -> Result<Option<u64>> {
         match &self.backend {
             Backend::Disk(disk) => disk.size(key).await,

@@ -36,7 +36,9 @@ impl Catalog {
                 )));
             }
             None if is_new && name.as_str() == self.mount => {
-                return Err(Refusal::invalid(format!("--public-url begins with /{name}. Choose another channel name.")));
+                return Err(Refusal::invalid(format!(
+                    "--public-url begins with /{name}. Choose another channel name."
+                )));
             }
             None if is_new => Channel { id: 0, name: name.clone(), settings: Default::default() },
             _ => Channel::clone(&*channels.open(name.as_str(), caller, Role::Admin)?),
@@ -63,11 +65,15 @@ impl Catalog {
         let channel = channels.open(name.as_str(), caller, Role::Admin)?;
         let files = write.usage().await?.get(&channel.id).map_or(0, |usage| usage.files);
         if name.as_str() == MAIN {
-            return Err(Refusal::invalid("The channel main answers at /simple/, so it stays. Delete its files instead."));
+            return Err(Refusal::invalid(
+                "The channel main answers at /simple/, so it stays. Delete its files instead.",
+            ));
         }
         if files > 0 {
             let files = count(files as usize, "file");
-            return Err(Refusal::invalid(format!("{name} still lists {files}. Empty it with 'wheelyard delete' first.")));
+            return Err(Refusal::invalid(format!(
+                "{name} still lists {files}. Empty it with 'wheelyard delete' first."
+            )));
         }
         channels.0.remove(name.as_str());
         channels.check()?;

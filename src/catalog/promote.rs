@@ -46,7 +46,8 @@ impl Catalog {
         }
         let gaps = gate(&request.expect, &promoted);
         if !gaps.is_empty() {
-            let message = format!("Nothing was promoted: {}. Publish what is missing, then try again.", gaps.join("; "));
+            let message =
+                format!("Nothing was promoted: {}. Publish what is missing, then try again.", gaps.join("; "));
             return Err(Refusal::new(Cause::Incomplete, message));
         }
         write.commit().await?;

@@ -45,7 +45,9 @@ async fn plan(conn: &mut Conn, channel: &Channel, caller: &Caller) -> Result<(Ve
     let mut entries = conn.listed_entries(&[channel.id]).await?;
     let (requirements, policy) = (conn.requirements(channel.id).await?, channel.settings.clone());
     let (entries, verdicts) = tokio::task::spawn_blocking(move || {
-        entries.sort_by(|a, b| (&a.filename.project, &a.filename.version, a.id).cmp(&(&b.filename.project, &b.filename.version, b.id)));
+        entries.sort_by(|a, b| {
+            (&a.filename.project, &a.filename.version, a.id).cmp(&(&b.filename.project, &b.filename.version, b.id))
+        });
         let verdicts = retention::decide(&entries, &requirements, &policy, Moment::now());
         (entries, verdicts)
     })

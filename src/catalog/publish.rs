@@ -68,7 +68,12 @@ impl Catalog {
         published
     }
 
-    async fn store_and_record(&self, file: Received, to: &Destination, uploaded_at: Moment) -> Result<(Outcome, Entry)> {
+    async fn store_and_record(
+        &self,
+        file: Received,
+        to: &Destination,
+        uploaded_at: Moment,
+    ) -> Result<(Outcome, Entry)> {
         let Received { spooled, inspection, in_bucket } = file;
         let placement = to.place(&inspection.filename)?;
         let (sha256, size) = (spooled.sha256.clone(), spooled.size);
@@ -82,6 +87,11 @@ impl Catalog {
         let entry = match holder {
             Some(holder) if outcome == Outcome::Skipped => holder,
             holder => {
+                if let Some(holder) = &holder
+                    && write.blob(&sha256).await?.is_some_and(|blob| blob.damaged)
+                {
+                    write.log_file(to.caller.name(), "repair", to.channel.name.as_str(), holder, "").await?;
+                }
                 self.adopt(&mut write, &reservation, &sha256, size).await?;
                 let (channel_id, added_by) = (to.channel.id, to.caller.name());
                 let (inspection, sha256) = (&inspection, &sha256);
@@ -170,7 +180,9 @@ pub(super) async fn admit(
                 return Ok(holder);
             }
             // As a replaced file, a deleted one could be downloaded again.
-            Outcome::Replaced if holder.state == State::Deleted || holder.expired => write.delete_entry(holder.id).await?,
+            Outcome::Replaced if holder.state == State::Deleted || holder.expired => {
+                write.delete_entry(holder.id).await?
+            }
             Outcome::Replaced => {
                 candidate.pinned = holder.pinned;
                 holder.unlist(State::Replaced, now);

@@ -54,7 +54,11 @@ impl Selection<'_> {
                 .filter(|entry| eligible(entry) && is_in_view(&entry.variant))
                 .partition(|entry| selector.matches(entry));
             if found.is_empty() {
-                return Err(selector.nothing_matches(&self.scope.to_string(), &others, &conn.project_names(&ids).await?));
+                return Err(selector.nothing_matches(
+                    &self.scope.to_string(),
+                    &others,
+                    &conn.project_names(&ids).await?,
+                ));
             }
             if selector.filename.is_some() {
                 self.narrow_to_one_placement(selector, &mut found)?;

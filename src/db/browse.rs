@@ -22,17 +22,6 @@ pub struct ProjectSummary {
 }
 
 impl Conn {
-    /// Each listed project with each of its variants, and its name as spelled there.
-    pub async fn project_variants(&mut self, channel_ids: &[i64]) -> Result<Vec<(String, String, String)>> {
-        let sql = format!(
-            "SELECT p.project, p.variant, f.display_name FROM (SELECT project, variant, MAX(id) AS last FROM entries \
-             WHERE state = 'listed' AND channel_id IN ({}) GROUP BY project, variant) p \
-             JOIN entries e ON e.id = p.last JOIN files f ON f.id = e.file_id ORDER BY p.last",
-            id_list(channel_ids)
-        );
-        self.all(AssertSqlSafe(sql), args![], |row| Ok((row.next()?, row.next()?, row.next()?))).await
-    }
-
     pub async fn project_summaries(&mut self, channel_ids: &[i64]) -> Result<Vec<ProjectSummary>> {
         let sql = format!(
             "SELECT p.channel_id, p.project, f.display_name, f.summary, p.files, p.bytes, p.updated_at FROM \

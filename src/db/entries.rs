@@ -83,6 +83,16 @@ impl Conn {
         self.entries_where(&format!("e.state = 'listed' AND e.channel_id IN ({})", id_list(channel_ids)), args![]).await
     }
 
+    /// For each listed project and each of its variants, the entry that came last.
+    pub async fn variant_samples(&mut self, channel_ids: &[i64]) -> Result<Vec<Entry>> {
+        let condition = format!(
+            "e.id IN (SELECT MAX(id) FROM entries WHERE state = 'listed' AND channel_id IN ({}) GROUP BY project, variant) \
+             ORDER BY e.id",
+            id_list(channel_ids)
+        );
+        self.entries_where(&condition, args![]).await
+    }
+
     /// In any channel and state.
     pub async fn entries_named(&mut self, filename: &str) -> Result<Vec<Entry>> {
         let sql = format!(

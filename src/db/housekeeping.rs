@@ -27,6 +27,10 @@ impl Conn {
         ] {
             self.run(sql, args![now]).await?;
         }
+        // An absence is worth keeping only where it leads to a later upstream's page.
+        let sql = "DELETE FROM upstream_pages WHERE LENGTH(links) = 0 AND project NOT IN \
+                   (SELECT project FROM upstream_pages WHERE LENGTH(links) > 0)";
+        self.run(sql, args![]).await?;
         self.run("DELETE FROM drops WHERE state = 'published' AND at < $1", args![now.minus(DAY * 7)]).await?;
         self.run("DELETE FROM files WHERE NOT EXISTS (SELECT 1 FROM entries e WHERE e.file_id = files.id)", args![])
             .await?;

@@ -43,7 +43,14 @@ fn event(row: &mut Row) -> Result<Event> {
 
 impl Write<'_> {
     /// Logs what happened to a file. `note` may be empty.
-    pub async fn log_file(&mut self, actor: &str, action: &str, channel: &str, entry: &Entry, note: &str) -> Result<()> {
+    pub async fn log_file(
+        &mut self,
+        actor: &str,
+        action: &str,
+        channel: &str,
+        entry: &Entry,
+        note: &str,
+    ) -> Result<()> {
         let detail = if note.is_empty() { entry.label() } else { format!("{} ({note})", entry.label()) };
         let (channel, project) = (Some(channel), Some(entry.filename.project.as_str()));
         self.log(Change { actor, action, channel, project, detail }).await

@@ -11,8 +11,8 @@ use tokio::sync::{Mutex, watch};
 
 use super::connection::unavailable;
 use super::{Credentials, Db};
-use crate::model::api::Event;
 use crate::model::access::{Caller, Role};
+use crate::model::api::Event;
 use crate::model::channel::{Channel, Channels};
 use crate::model::refusal::Result;
 
@@ -34,6 +34,7 @@ pub struct Mirror {
     projects: Box<[AtomicU64]>,
     progress: Mutex<Progress>,
     is_reachable: AtomicBool,
+    heard_at: parking_lot::Mutex<Instant>,
     channel_changes: watch::Sender<()>,
 }
 
@@ -54,6 +55,7 @@ impl Default for Mirror {
             projects: (0..PROJECT_SLOTS).map(|_| AtomicU64::new(0)).collect(),
             progress: Mutex::new(Progress { serial: None, asked_at: Instant::now() }),
             is_reachable: AtomicBool::new(true),
+            heard_at: Instant::now().into(),
             channel_changes: watch::Sender::new(()),
         }
     }
@@ -102,6 +104,9 @@ impl Db {
             let outcome = tokio::time::timeout(CATCH_UP_TIMEOUT, self.follow(&mut progress)).await;
             progress.asked_at = asked_at;
             self.mirror.is_reachable.store(matches!(outcome, Ok(Ok(()))), SeqCst);
+            if self.is_reachable() {
+ *self.mirror.heard_at.lock() = asked_at;
+ }
             return outcome.unwrap_or_else(|_| Err(unavailable()));
         }
         self.need_reachable()
@@ -113,6 +118,11 @@ impl Db {
             let _ = self.catch_up().await;
         }
         self.mirror.channels.load().open(name, caller, role)
+    }
+
+    /// Fails once the database has been out of reach for so long that what is in memory cannot be trusted.
+    pub fn need_fresher_than(&self, limit: Duration) -> Result<()> {
+        if self.is_reachable() || self.mirror.heard_at.lock().elapsed() <= limit { Ok(()) } else { Err(unavailable()) }
     }
 
     /// Fails at once during an outage, where a query would wait for a connection first.

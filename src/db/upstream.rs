@@ -54,10 +54,6 @@ impl Conn {
         .map(drop)
     }
 
-    pub async fn delete_upstream_page(&mut self, url: &str) -> Result<()> {
-        self.run("DELETE FROM upstream_pages WHERE url = $1", args![url]).await.map(drop)
-    }
-
     /// Source, project and link, for each upstream through which the file was fetched.
     pub async fn upstream_files(&mut self, key: &str) -> Result<Vec<(String, String, Link)>> {
         let sql = "SELECT source, project, link FROM upstream_files WHERE url_key = $1";

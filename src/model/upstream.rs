@@ -33,6 +33,12 @@ impl Upstream {
         Url::parse(&format!("{}/", self.template.replace(ACCELERATOR, accelerator).trim_end_matches('/'))).ok()
     }
 
+    /// Names its cached pages and files. What one password fetched is not served under another.
+    pub fn source(&self) -> String {
+        use sha2::Digest;
+        hex::encode(&sha2::Sha256::digest(self.template.trim_end_matches('/'))[..8])
+    }
+
     pub fn redacted(&self) -> Self {
         let (scheme, rest) = self.template.split_once("://").unwrap_or_default();
         let template = match rest.rsplit_once('@') {

@@ -69,6 +69,20 @@ fn broken(error: impl ToString) -> ArchiveError {
     ArchiveError::Broken(error.to_string())
 }
 
+/// A glance at a file's last bytes, which shows most unfinished zip archives for what they are.
+pub fn check_ending(filename: &Filename, mut file: impl Read + Seek) -> Result<(), ArchiveError> {
+    /// A zip archive's last record, with the longest comment.
+    const LONGEST_ENDING: u64 = 22 + 65_535;
+    if matches!(filename.kind, Kind::Sdist(format) if format != SdistFormat::Zip) {
+        return Ok(());
+    }
+    let mut ending = Vec::new();
+    let size = file.seek(std::io::SeekFrom::End(0)).map_err(broken)?;
+    file.seek(std::io::SeekFrom::Start(size.saturating_sub(LONGEST_ENDING))).map_err(broken)?;
+    file.by_ref().take(LONGEST_ENDING).read_to_end(&mut ending).and_then(|_| file.rewind()).map_err(broken)?;
+    if ending.windows(4).any(|bytes| bytes == b"PK\x05\x06") { Ok(()) } else { Err(broken("it does not end as a zip archive does")) }
+}
+
 pub fn inspect(
     filename: &Filename,
     file: impl Read + Seek,

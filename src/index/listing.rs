@@ -1,0 +1,118 @@
+//! Which files a view offers for a project, and where they come from.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::Index;
+use crate::model::channel::Channel;
+use crate::model::entry::Entry;
+use crate::model::glob::any_matches;
+use crate::model::refusal::{Refusal, Result};
+use crate::model::time::Moment;
+use crate::model::view::shown;
+use crate::packaging::filename::Filename;
+use crate::packaging::name::ProjectName;
+use crate::packaging::variant::Variant;
+use crate::simple::Link;
+use crate::upstream::{Answer, key_of};
+
+/// A file on a page. Its link is relative to the channel.
+pub struct Offer {
+    pub filename: Filename,
+    pub link: Link,
+    /// For a hosted file.
+    pub metadata_sha256: Option<String>,
+}
+
+pub struct Listing {
+    /// Oldest version first.
+    pub offers: Vec<Offer>,
+    pub good_until: Option<Moment>,
+}
+
+/// What became of asking a channel's upstreams.
+pub enum Upstreamed {
+    NoUpstreams,
+    Barred(String),
+    Asked(Answer),
+}
+
+impl Offer {
+    pub fn hosted(entry: Entry) -> Self {
+        let link = Link {
+            filename: entry.filename.as_str().to_owned(),
+            url: entry.path(),
+            sha256: Some(entry.sha256),
+            size: Some(entry.size),
+            upload_time: Some(entry.uploaded_at.to_string()),
+            requires_python: entry.requires_python,
+            metadata: entry.filename.is_wheel().then(|| entry.metadata_sha256.clone()),
+            yanked: entry.yanked,
+        };
+        Self { filename: entry.filename, link, metadata_sha256: Some(entry.metadata_sha256) }
+    }
+
+    pub fn upstream(mut link: Link, project: &ProjectName) -> Option<Self> {
+        link.url = format!("+upstream/{}/{}", key_of(&link), link.filename.replace('+', "%2B"));
+        Some(Self { filename: Filename::parse(&link.filename, Some(project)).ok()?, link, metadata_sha256: None })
+    }
+}
+
+pub fn sort(offers: &mut [Offer]) {
+    fn key(offer: &Offer) -> impl Ord {
+        (&offer.filename.project, &offer.filename.version, offer.filename.as_str())
+    }
+    offers.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
+}
+
+impl Index {
+    /// Why no upstream may be asked for a project, if none may. Every route to an upstream goes through this.
+    pub(super) async fn bar(&self, channel: &Arc<Channel>, project: &ProjectName) -> Result<Option<String>> {
+        if any_matches(&channel.settings.merge, project.as_str()) {
+            return Ok(None);
+        }
+        let channels = self.db.mirror.channels().with_included(channel);
+        let why = if channels.iter().any(|channel| any_matches(&channel.settings.reserve, project.as_str())) {
+            "is reserved"
+        } else if self.db.read().await?.is_hosted(project.as_str()).await? {
+            "is hosted on this server"
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(format!("The name {project} {why}, so no upstream is asked for it. The channel's --merge allows that.")))
+    }
+
+    pub(super) async fn ask_upstreams(&self, channel: &Arc<Channel>, view: &Variant, project: &ProjectName) -> Result<Upstreamed> {
+        if channel.settings.upstreams.is_empty() {
+            return Ok(Upstreamed::NoUpstreams);
+        }
+        Ok(match self.bar(channel, project).await? {
+            Some(why) => Upstreamed::Barred(why),
+            None => Upstreamed::Asked(self.upstreams.ask(&channel.settings.upstreams, view, project).await?),
+        })
+    }
+
+    /// A project with no file for this view gets an empty page: after a 404, installers would try their next index.
+    pub(super) async fn listing(&self, channel: &Arc<Channel>, view: &Variant, project: &ProjectName) -> Result<Listing> {
+        let ids = self.reach_of(channel);
+        let entries = self.db.read().await?.project_entries(&ids, project.as_str()).await?;
+        let is_hosted_here = entries.iter().any(Entry::is_listed);
+        let absent = |why: &str| Refusal::absent(format!("There is no project {project} in {}. {why}", channel.name));
+        let (links, good_until) = match self.ask_upstreams(channel, view, project).await? {
+            Upstreamed::Asked(Answer { found: Some((_, links)), good_until, .. }) => (links, Some(good_until)),
+            Upstreamed::Asked(answer) if is_hosted_here => (Vec::new(), Some(answer.good_until)),
+            _ if is_hosted_here => (Vec::new(), None),
+            Upstreamed::Asked(_) => return Err(absent("No upstream has it for this view. Check its name.")),
+            Upstreamed::Barred(why) => return Err(absent(&why)),
+            Upstreamed::NoUpstreams => return Err(absent("Publish it, or give the channel an --upstream.")),
+        };
+        let mut offers: Vec<Offer> = shown(entries, view, &ids).into_iter().map(Offer::hosted).collect();
+        if !links.is_empty() {
+            let taken: HashSet<String> = offers.iter().map(|offer| offer.link.filename.clone()).collect();
+            let theirs = links.into_iter().filter(|link| !taken.contains(&link.filename));
+            offers.extend(theirs.filter_map(|link| Offer::upstream(link, project)).filter(|offer| offer.filename.variant().is_in(view)));
+        }
+        sort(&mut offers);
+        Ok(Listing { offers, good_until })
+    }
+}

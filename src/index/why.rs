@@ -1,0 +1,126 @@
+//! The file that an installer would get from a view, and what is wrong with each other.
+
+use std::collections::HashSet;
+
+use super::Index;
+use super::listing::{Offer, Upstreamed};
+use crate::model::access::{Caller, Role};
+use crate::model::api::{Explained, Explanation, FileQuery, PIP_DISCARDS, Standing};
+use crate::model::choice::{Machine, preference};
+use crate::model::entry::{Entry, State};
+use crate::model::refusal::{Refusal, Result};
+use crate::model::view::{Scope, Visibility, visibility};
+use crate::packaging::name::ProjectName;
+use crate::packaging::variant::Variant;
+use crate::packaging::version::pin_matches;
+
+struct Candidate {
+    offer: Offer,
+    source: String,
+    variant: Variant,
+    /// Why the page leaves it out.
+    hidden: Option<String>,
+    pip_discards: bool,
+}
+
+impl Index {
+    pub async fn why(&self, query: &FileQuery, caller: &Caller) -> Result<Explanation> {
+        let (scope, machine) = (&query.channel, query.machine()?);
+        let channel = self.db.channel(scope.channel.as_str(), caller, Role::Read).await?;
+        let named = query.project.as_ref().and_then(|selector| Some((selector, selector.projects.literal()?)));
+        let (selector, project) = named.ok_or_else(|| Refusal::invalid("Name one project, as PROJECT or PROJECT==VERSION."))?;
+        let (project, ids): (ProjectName, _) = (project.parse()?, self.reach_of(&channel));
+        let entries = self.db.read().await?.project_entries(&ids, project.as_str()).await?;
+        let (mut candidates, mut notes) = (self.hosted_candidates(&entries, scope, &ids), Vec::new());
+        match self.ask_upstreams(&channel, &scope.view, &project).await? {
+            Upstreamed::NoUpstreams => {}
+            Upstreamed::Barred(why) => notes.push(why),
+            Upstreamed::Asked(answer) => {
+                let shown = candidates.iter().filter(|candidate| candidate.hidden.is_none());
+                let taken: HashSet<String> = shown.map(|candidate| candidate.offer.link.filename.clone()).collect();
+                let (source, links) = answer.found.unwrap_or_default();
+                notes.extend((!source.is_empty()).then(|| format!("{project} comes from the upstream {source}.")));
+                notes.extend(answer.notes);
+                candidates.extend(links.into_iter().filter_map(|link| Offer::upstream(link, &project)).map(|offer| {
+                    let variant = offer.filename.variant();
+                    let hidden = match variant.is_in(&scope.view) {
+                        false => Some(other_variant(&variant, scope)),
+                        true => taken.contains(&offer.link.filename).then(|| "shadowed by a hosted file of this name".to_owned()),
+                    };
+                    Candidate { offer, source: source.clone(), variant, hidden, pip_discards: false }
+                }));
+            }
+        }
+        let is_wanted = |candidate: &Candidate| {
+            selector.version.as_ref().is_none_or(|wanted| pin_matches(wanted, &candidate.offer.filename.version))
+        };
+        candidates.retain(is_wanted);
+        if candidates.is_empty() && notes.is_empty() {
+            let projects = self.db.read().await?.project_names(&ids).await?;
+            return Err(selector.nothing_matches(&scope.to_string(), &entries, &projects));
+        }
+        candidates.sort_by_cached_key(|candidate| std::cmp::Reverse(preference(&candidate.offer.filename)));
+        let files = judge(&candidates, &machine, selector.version.is_some(), &mut notes);
+        let chosen = files.first().filter(|file| file.status == Standing::Chosen).map(|file| file.filename.clone());
+        Ok(Explanation { project: project.to_string(), channel: scope.clone(), chosen, notes, files })
+    }
+
+    fn hosted_candidates(&self, entries: &[Entry], scope: &Scope, ids: &[i64]) -> Vec<Candidate> {
+        let channels = self.db.mirror.channels();
+        let candidate = |(entry, verdict): (&Entry, Visibility)| {
+            let hidden = match verdict {
+                Visibility::Shown => None,
+                Visibility::Unlisted if entry.state == State::Withdrawn => Some("gone from its watched folder".to_owned()),
+                Visibility::Unlisted => Some(entry.state.as_str().to_owned()),
+                Visibility::OtherVariant => Some(other_variant(&entry.variant, scope)),
+                Visibility::Shadowed => Some("shadowed by another file of this name".to_owned()),
+                Visibility::Contested => Some("other bytes have this name in another view, so use a view's URL".to_owned()),
+            };
+            let channel = channels.by_id(entry.channel_id).map_or(&scope.channel, |channel| &channel.name).clone();
+            let source = Scope { channel, view: entry.placement.clone() }.to_string();
+            let (variant, pip_discards) = (entry.variant.clone(), entry.lacks_local_version);
+            Candidate { offer: Offer::hosted(entry.clone()), source, variant, hidden, pip_discards }
+        };
+        entries.iter().zip(visibility(entries, &scope.view, ids)).map(candidate).collect()
+    }
+}
+
+fn other_variant(variant: &Variant, scope: &Scope) -> String {
+    format!("built for {variant}, not {}", scope.view)
+}
+
+/// `candidates` are in the installer's order of preference. It takes a yanked file only for an exact version.
+fn judge(candidates: &[Candidate], machine: &Machine, is_pinned: bool, notes: &mut Vec<String>) -> Vec<Explained> {
+    let objection = |candidate: &Candidate| machine.objection(&candidate.offer.filename, candidate.offer.link.requires_python.as_deref());
+    let usable = || candidates.iter().filter(|candidate| candidate.hidden.is_none() && objection(candidate).is_none());
+    let chosen = usable().find(|candidate| candidate.offer.link.yanked.is_none()).or(usable().next().filter(|_| is_pinned));
+    if let Some(chosen) = chosen {
+        let is_rival = |other: &&Candidate| {
+            let (ours, theirs) = (&chosen.offer.filename.version, &other.offer.filename.version);
+            pin_matches(&ours.clone().without_local(), theirs) && !other.variant.is_in(&chosen.variant)
+        };
+        if usable().any(|other| is_rival(&other)) {
+            notes.push("Several variants compete here, and installers take the highest label. Use a view's URL.".to_owned());
+        }
+        if chosen.pip_discards {
+            notes.push(format!("The chosen file is flagged: {PIP_DISCARDS}."));
+        }
+    }
+    let explain = |candidate: &Candidate| {
+        let (offer, best) = (&candidate.offer, chosen.map(|chosen| &chosen.offer.filename.version));
+        let (status, reason) = match (&candidate.hidden, objection(candidate), &offer.link.yanked) {
+            (Some(why), ..) => (Standing::Hidden, why.clone()),
+            (_, Some(why), _) => (Standing::Unusable, why),
+            _ if chosen.is_some_and(|chosen| std::ptr::eq(chosen, candidate)) => (Standing::Chosen, "the best that fits".to_owned()),
+            (.., Some(reason)) if reason.is_empty() => (Standing::Yanked, "yanked".to_owned()),
+            (.., Some(reason)) => (Standing::Yanked, format!("yanked: {reason}")),
+            _ if best < Some(&offer.filename.version) => (Standing::Outranked, "a pre-release, taken only with --pre".to_owned()),
+            _ if best > Some(&offer.filename.version) => (Standing::Outranked, "a lower version".to_owned()),
+            _ => (Standing::Outranked, "the same version, with tags that rank lower".to_owned()),
+        };
+        Explained { filename: offer.link.filename.clone(), source: candidate.source.clone(), status, reason }
+    };
+    let mut files: Vec<Explained> = candidates.iter().map(explain).collect();
+    files.sort_by_key(|file| file.status);
+    files
+}

@@ -1,0 +1,104 @@
+//! Requests to an upstream, and to where it points.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use http::header::{LOCATION, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use reqwest::Response;
+use tokio::sync::OnceCell;
+use url::{Origin, Url};
+
+use super::guard::{self, Reach};
+use crate::metrics::Metrics;
+use crate::outbound::{self, Trust};
+
+const MAX_REDIRECTS: usize = 10;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
+
+pub struct Client {
+    trust: Trust,
+    metrics: Arc<Metrics>,
+    silence: Duration,
+    /// One for each `Reach`, made at first use: loading certificates would slow every start.
+    clients: [OnceCell<reqwest::Client>; 3],
+    /// Until when each origin asked to be left alone.
+    pauses: Mutex<HashMap<Origin, Instant>>,
+}
+
+pub fn without_credentials(url: &Url) -> Url {
+    let mut url = url.clone();
+    let _ = (url.set_username(""), url.set_password(None));
+    url
+}
+
+pub fn has_credentials(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
+
+impl Client {
+    pub fn new(trust: Trust, metrics: Arc<Metrics>, silence: Duration) -> Self {
+        Self { trust, metrics, silence, clients: Default::default(), pauses: Mutex::default() }
+    }
+
+    /// `upstream` is the configured URL. Its credentials go to its own origin alone.
+    pub async fn get(&self, upstream: &Url, url: &Url, headers: HeaderMap) -> Result<Response, String> {
+        let mut url = without_credentials(url);
+        for _ in 0..MAX_REDIRECTS {
+            let response = self.get_once(upstream, &url, headers.clone()).await?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let Some(location) = location else { return Ok(response) };
+            let next = location.to_str().ok().and_then(|location| url.join(location).ok());
+            let next = next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
+            url = without_credentials(&next.ok_or("it redirects to something other than https")?);
+        }
+        Err(format!("it redirects over {MAX_REDIRECTS} times"))
+    }
+
+    async fn get_once(&self, upstream: &Url, url: &Url, headers: HeaderMap) -> Result<Response, String> {
+        if self.pauses.lock().get(&url.origin()).is_some_and(|until| *until > Instant::now()) {
+            return Err("it asked for a pause".to_owned());
+        }
+        let reach = reach(upstream, url).await?;
+        let mut request = self.client(reach).await?.get(url.clone()).headers(headers);
+        if reach == Reach::Anywhere && has_credentials(upstream) {
+            let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+            request = request.basic_auth(decode(upstream.username()), upstream.password().map(decode));
+        }
+        let response = request.send().await;
+        let is_answer = |status: StatusCode| !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS;
+        self.metrics.count_upstream_request(response.as_ref().is_ok_and(|response| is_answer(response.status())));
+        let response = response.map_err(outbound::describe)?;
+        if let Some(pause) = retry_after(&response).filter(|_| !is_answer(response.status())) {
+            let (mut pauses, now) = (self.pauses.lock(), Instant::now());
+            pauses.retain(|_, until| *until > now);
+            pauses.insert(url.origin(), now + pause.min(LONGEST_PAUSE));
+        }
+        Ok(response)
+    }
+
+    async fn client(&self, reach: Reach) -> Result<&reqwest::Client, String> {
+        // Files must arrive as they are stored, whatever encoding their server claims.
+        let builder = || self.trust.client().no_gzip().read_timeout(self.silence).dns_resolver(reach);
+        self.clients[reach as usize].get_or_try_init(async || builder().build()).await.map_err(outbound::describe)
+    }
+}
+
+async fn reach(upstream: &Url, url: &Url) -> Result<Reach, String> {
+    if url.origin() == upstream.origin() {
+        return Ok(Reach::Anywhere);
+    }
+    let (own, targets) = tokio::join!(guard::addresses(upstream), guard::addresses(url));
+    let is_inside = !own.is_empty() && own.into_iter().all(|address| !Reach::Public.allows(address));
+    let reach = if is_inside { Reach::Network } else { Reach::Public };
+    if targets.into_iter().all(|address| reach.allows(address)) { Ok(reach) } else { Err("it leads to a private address".to_owned()) }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
+}

@@ -1,0 +1,165 @@
+//! One fetch of an upstream's file, which any number of clients read while it runs.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use url::Url;
+
+use super::Upstreams;
+use super::pages::failed;
+use crate::blobs::ByteStream;
+use crate::model::refusal::{Refusal, Result};
+use crate::outbound;
+use crate::packaging::name::ProjectName;
+use crate::packaging::text::human_bytes;
+use crate::simple::Link;
+
+const READ_BYTES: u64 = 256 << 10;
+/// An answer waits for this much, so that a small file that is wrong gets a plain error.
+const HEAD_START: u64 = 64 << 10;
+const CHUNKS_AT_ONCE: usize = 16;
+
+pub struct Wanted {
+    pub key: String,
+    pub source: String,
+    pub project: ProjectName,
+    /// The upstream's configured URL, with its credentials.
+    pub index: Url,
+    pub url: Url,
+    pub link: Link,
+    /// The most bytes, and the setting that says so.
+    pub limit: (u64, &'static str),
+}
+
+#[derive(Clone, Default)]
+pub struct Progress {
+    file: Option<Arc<File>>,
+    size: Option<u64>,
+    /// The last byte counts only once the hash is right, so that wrong bytes never complete a response.
+    readable: u64,
+    end: Option<Result<()>>,
+}
+
+pub type Fetch = watch::Receiver<Progress>;
+
+pub enum Content {
+    Whole(Arc<File>, u64),
+    Growing(Growing),
+}
+
+pub struct Growing {
+    pub size: Option<u64>,
+    pub bytes: ByteStream,
+}
+
+impl Upstreams {
+    pub(super) async fn content(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
+        if let Some((file, size)) = self.cached(&wanted.key).await? {
+            return Ok(Content::Whole(file, size));
+        }
+        let mut fetch = self.fetches.lock().entry(wanted.key.clone()).or_insert_with(|| self.start(wanted)).clone();
+        let started = fetch.wait_for(|progress| progress.readable >= HEAD_START || progress.end.is_some());
+        let progress = started.await.map_err(Refusal::internal)?.clone();
+        let is_whole = progress.end.transpose()?.is_some();
+        let file = progress.file.ok_or_else(|| Refusal::internal("a fetch has no file"))?;
+        Ok(match is_whole {
+            true => Content::Whole(file, progress.readable),
+            false => Content::Growing(Growing { size: progress.size, bytes: follow(file, fetch) }),
+        })
+    }
+
+    async fn cached(self: &Arc<Self>, key: &str) -> Result<Option<(Arc<File>, u64)>> {
+        let (this, key) = (self.clone(), key.to_owned());
+        Ok(spawn_blocking(move || this.cache.open(&key)).await??.map(|(file, size)| (Arc::new(file), size)))
+    }
+
+    /// The fetch is a task of its own, so that a client who leaves does not end it.
+    fn start(self: &Arc<Self>, wanted: Wanted) -> Fetch {
+        let (this, (progress, fetch)) = (self.clone(), watch::channel(Progress::default()));
+        tokio::spawn(async move {
+            let fetched = this.fetch(&wanted, &progress).await;
+            this.fetches.lock().remove(&wanted.key);
+            progress.send_modify(|progress| {
+                progress.end = Some(fetched.map(|(file, size)| (progress.file, progress.readable) = (Some(file), size)));
+            });
+        });
+        fetch
+    }
+
+    async fn fetch(self: &Arc<Self>, wanted: &Wanted, progress: &watch::Sender<Progress>) -> Result<(Arc<File>, u64)> {
+        if let Some(finished_meanwhile) = self.cached(&wanted.key).await? {
+            return Ok(finished_meanwhile);
+        }
+        let first_seen = self.db.read().await?.upstream_files(&wanted.key).await?.into_iter().find_map(|(.., link)| link.sha256);
+        let (partial, sha256, size) = self.receive(wanted, progress).await?;
+        if let Some(expected) = wanted.link.sha256.as_ref().or(first_seen.as_ref()).filter(|expected| **expected != sha256) {
+            let why = format!("{} came with sha256 {sha256}, not {expected}", wanted.link.filename);
+            return Err(failed(&wanted.index, &why));
+        }
+        let link = Link { sha256: Some(sha256), ..wanted.link.clone() };
+        let mut write = self.db.write().await?;
+        write.save_upstream_file(&wanted.key, &wanted.source, wanted.project.as_str(), &link).await?;
+        write.commit().await?;
+        let (this, key) = (self.clone(), wanted.key.clone());
+        Ok((Arc::new(spawn_blocking(move || this.cache.keep(&key, partial, size)).await??), size))
+    }
+
+    async fn receive(self: &Arc<Self>, wanted: &Wanted, progress: &watch::Sender<Progress>) -> Result<(NamedTempFile, String, u64)> {
+        let fail = |why: String| failed(&wanted.index, &why);
+        let headers = HeaderMap::from_iter([(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
+        let response = self.client.get(&wanted.index, &wanted.url, headers).await.map_err(fail)?;
+        if response.status() != StatusCode::OK {
+            return Err(fail(format!("it answered {}", response.status().as_u16())));
+        }
+        let (declared, (limit, setting)) = (response.content_length(), wanted.limit);
+        let check_size = |size: u64| match size > limit {
+            true => Err(fail(format!("the file is over {}, the {setting}", human_bytes(limit)))),
+            false => Ok(()),
+        };
+        check_size(declared.unwrap_or(0))?;
+        let this = self.clone();
+        let partial = spawn_blocking(move || this.cache.begin(declared.unwrap_or(0))).await??;
+        let file = Arc::new(partial.as_file().try_clone()?);
+        progress.send_modify(|progress| (progress.file, progress.size) = (Some(file.clone()), declared));
+
+        let (mut hasher, mut size) = (Sha256::new(), 0);
+        let mut batches = response.bytes_stream().try_ready_chunks(CHUNKS_AT_ONCE);
+        while let Some(batch) = batches.try_next().await.map_err(|error| fail(outbound::describe(error.1)))? {
+            size += batch.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
+            check_size(size)?;
+            let file = file.clone();
+            let write = move || {
+                batch.iter().for_each(|chunk| hasher.update(chunk));
+                batch.iter().try_for_each(|chunk| (&*file).write_all(chunk)).map(|()| hasher)
+            };
+            hasher = spawn_blocking(write).await??;
+            progress.send_modify(|progress| progress.readable = size.saturating_sub(1));
+        }
+        Ok((partial, hex::encode(hasher.finalize()), size))
+    }
+}
+
+fn follow(file: Arc<File>, fetch: Fetch) -> ByteStream {
+    let next = async |(file, mut fetch, at): (Arc<File>, Fetch, u64)| {
+        let ready = fetch.wait_for(|progress| progress.readable > at || progress.end.is_some());
+        let progress = ready.await.map_err(io::Error::other)?.clone();
+        progress.end.transpose().map_err(io::Error::other)?;
+        if progress.readable == at {
+            return Ok(None);
+        }
+        let (reader, mut chunk) = (file.clone(), vec![0; (progress.readable - at).min(READ_BYTES) as usize]);
+        let chunk = spawn_blocking(move || reader.read_exact_at(&mut chunk, at).map(|()| Bytes::from(chunk))).await??;
+        let at = at + chunk.len() as u64;
+        Ok(Some((chunk, (file, fetch, at))))
+    };
+    futures_util::stream::try_unfold((file, fetch, 0), next).boxed()
+}

@@ -1,0 +1,204 @@
+//! Upstreams' project pages: stored, checked again when old, and used as they are in an outage.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flate2::Compression;
+use flate2::read::{GzEncoder, MultiGzDecoder};
+use http::header::{self, HeaderName};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use tokio::task::spawn_blocking;
+use url::Url;
+
+use super::client::{has_credentials, without_credentials};
+use super::{Answer, Upstreams};
+use crate::db::StoredPage;
+use crate::model::refusal::{Cause, Refusal, Result};
+use crate::model::time::Moment;
+use crate::model::upstream::{Upstream, sources_of};
+use crate::outbound;
+use crate::packaging::filename::Filename;
+use crate::packaging::name::ProjectName;
+use crate::packaging::text::human_bytes;
+use crate::packaging::variant::Variant;
+use crate::simple::{self, Link};
+
+const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01";
+const ABSENCE_LASTS: Duration = Duration::from_secs(30);
+/// With a stored page to fall back on, the answer must come well within pip's 15 s.
+const WAIT_WITH_FALLBACK: Duration = Duration::from_secs(4);
+const WAIT_WITHOUT: Duration = Duration::from_secs(60);
+const STALE_LASTS: Duration = Duration::from_secs(5);
+
+pub type LastFailure = Option<(Instant, String)>;
+
+pub struct Page {
+    /// None if the upstream lacks the project.
+    pub links: Option<Vec<Link>>,
+    good_until: Moment,
+    /// Why it could not be checked again.
+    outage: Option<String>,
+}
+
+pub fn failed(upstream: &Url, why: &str) -> Refusal {
+    let upstream = without_credentials(upstream);
+    tracing::warn!(%upstream, why, "an upstream failed");
+    let message = format!("The upstream {upstream} failed ({why}), and this is not cached. Try again later.");
+    Refusal::new(Cause::UpstreamFailed, message)
+}
+
+impl Upstreams {
+    /// Asks in order, up to the first that has the project. One that fails is never passed over.
+    pub async fn ask(&self, upstreams: &[Upstream], view: &Variant, project: &ProjectName) -> Result<Answer> {
+        let mut answer = Answer { found: None, notes: Vec::new(), good_until: Moment::now().plus(self.ttl) };
+        let mut doubt = None;
+        for upstream in sources_of(upstreams, project) {
+            let Some(index) = upstream.url_for(view) else {
+                answer.notes.push(format!("{} is passed over, since this view has no accelerator.", upstream.redacted()));
+                continue;
+            };
+            let shown = without_credentials(&index);
+            if answer.found.is_some() {
+                answer.notes.push(format!("{shown} is shadowed by an earlier upstream, and is not asked."));
+                continue;
+            }
+            let page = self.page(upstream, &index, project).await?;
+            answer.good_until = answer.good_until.min(page.good_until);
+            if let Some(why) = page.outage {
+                answer.notes.push(format!("{shown} is out of reach ({why}), so its last answer is used."));
+                doubt = Some((index, why));
+            }
+            match page.links {
+                Some(links) => answer.found = Some((shown.into(), links)),
+                None => answer.notes.push(format!("{shown} does not have it.")),
+            }
+        }
+        match doubt {
+            Some((index, why)) if answer.found.is_none() => Err(failed(&index, &why)),
+            _ => Ok(answer),
+        }
+    }
+
+    pub(super) async fn page(&self, upstream: &Upstream, index: &Url, project: &ProjectName) -> Result<Page> {
+        let url = without_credentials(&index.join(&format!("{project}/")).map_err(Refusal::internal)?);
+        let (name, asked_at) = (format!("{url}#{}", upstream.source()), Instant::now());
+        let turn = self.page_turns.get_or_insert_with(&name, || Ok::<_, Refusal>(Arc::default()))?;
+        let mut last_failure = turn.lock().await;
+        let stored = self.db.read().await?.upstream_page(&name).await?;
+        if let Some(page) = stored.as_ref().filter(|page| self.good_until(page) > Moment::now()) {
+            return Ok(Page { links: unpack(page).await?, good_until: self.good_until(page), outage: None });
+        }
+        let blank = || StoredPage {
+            url: name.clone(),
+            source: upstream.source(),
+            project: project.to_string(),
+            etag: None,
+            last_modified: None,
+            fetched_at: Moment::now(),
+            links: Vec::new(),
+        };
+        let fetched = match &*last_failure {
+            Some((at, why)) if *at > asked_at => Err(why.clone()),
+            _ => {
+                let wait = if stored.is_some() { WAIT_WITH_FALLBACK } else { WAIT_WITHOUT };
+                let fetching = self.fetch_page(index, &url, project, stored.as_ref(), blank());
+                let fetched = tokio::time::timeout(wait, fetching).await.unwrap_or(Err("it timed out".to_owned()));
+                fetched.inspect_err(|why| *last_failure = Some((Instant::now(), why.clone())))
+            }
+        };
+        match (fetched, stored) {
+            (Ok(page), _) => {
+                let mut write = self.db.write().await?;
+                write.save_upstream_page(&page).await?;
+                write.commit().await?;
+                Ok(Page { links: unpack(&page).await?, good_until: self.good_until(&page), outage: None })
+            }
+            (Err(why), Some(page)) => {
+                tracing::warn!(%url, why, "an upstream failed, so its stored page is used");
+                let good_until = Moment::now().plus(STALE_LASTS.min(self.ttl));
+                Ok(Page { links: unpack(&page).await?, good_until, outage: Some(why) })
+            }
+            (Err(why), None) => Err(failed(index, &why)),
+        }
+    }
+
+    fn good_until(&self, page: &StoredPage) -> Moment {
+        page.fetched_at.plus(if page.links.is_empty() { ABSENCE_LASTS.min(self.ttl) } else { self.ttl })
+    }
+
+    async fn fetch_page(
+        &self,
+        index: &Url,
+        url: &Url,
+        project: &ProjectName,
+        stored: Option<&StoredPage>,
+        blank: StoredPage,
+    ) -> Result<StoredPage, String> {
+        let response = self.client.get(index, url, request_headers(stored)).await?;
+        match (response.status(), stored) {
+            (StatusCode::OK, _) => {}
+            (StatusCode::NOT_MODIFIED, Some(StoredPage { etag, last_modified, links, .. })) => {
+                return Ok(StoredPage { etag: etag.clone(), last_modified: last_modified.clone(), links: links.clone(), ..blank });
+            }
+            (StatusCode::NOT_FOUND | StatusCode::GONE, _) => return Ok(blank),
+            // So does an index in a bucket say that it lacks a project.
+            (StatusCode::FORBIDDEN, _) if !has_credentials(index) => return Ok(blank),
+            (status, _) => return Err(format!("it answered {}", status.as_u16())),
+        }
+        let text = |name: HeaderName| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+        let (etag, last_modified) = (text(header::ETAG), text(header::LAST_MODIFIED));
+        let is_json = text(header::CONTENT_TYPE).is_some_and(|kind| kind.to_ascii_lowercase().contains("json"));
+        let is_packed = text(header::CONTENT_ENCODING).is_some_and(|encoding| encoding.eq_ignore_ascii_case("gzip"));
+        let (base, project, limit) = (response.url().clone(), project.clone(), self.limits.max_upstream_page_size);
+        let too_large = format!("its page is over {}, the max-upstream-page-size", human_bytes(limit));
+        let mut body = outbound::read_body(response, limit).await.map_err(outbound::describe)?.ok_or(&too_large)?;
+        let read = move || {
+            if is_packed {
+                let packed = std::mem::take(&mut body);
+                MultiGzDecoder::new(&packed[..]).take(limit + 1).read_to_end(&mut body).map_err(|_| "its page is damaged")?;
+            }
+            if body.len() as u64 > limit {
+                return Err(too_large);
+            }
+            let links = simple::read::project(&body, is_json, &base).ok_or("its JSON is no project page")?;
+            pack(&own_files(links, &project)).map_err(|error| error.to_string())
+        };
+        let links = spawn_blocking(read).await.map_err(|error| error.to_string())??;
+        Ok(StoredPage { etag, last_modified, links, ..blank })
+    }
+}
+
+fn request_headers(stored: Option<&StoredPage>) -> HeaderMap {
+    let headers = [
+        (header::ACCEPT, Some(ACCEPT)),
+        (header::ACCEPT_ENCODING, Some("gzip")),
+        (header::IF_NONE_MATCH, stored.and_then(|page| page.etag.as_deref())),
+        (header::IF_MODIFIED_SINCE, stored.and_then(|page| page.last_modified.as_deref())),
+    ];
+    headers.into_iter().filter_map(|(name, value)| Some((name, HeaderValue::from_str(value?).ok()?))).collect()
+}
+
+/// The project's own wheels and sdists, each name once.
+fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
+    let mut seen = HashSet::new();
+    let is_own = |link: &Link| Filename::parse(&link.filename, Some(project)).is_ok_and(|name| name.project == *project);
+    links.retain(|link| is_own(link) && seen.insert(link.filename.clone()));
+    links
+}
+
+fn pack(links: &[Link]) -> std::io::Result<Vec<u8>> {
+    let mut packed = Vec::new();
+    GzEncoder::new(&serde_json::to_vec(links)?[..], Compression::fast()).read_to_end(&mut packed)?;
+    Ok(packed)
+}
+
+pub async fn unpack(page: &StoredPage) -> Result<Option<Vec<Link>>> {
+    if page.links.is_empty() {
+        return Ok(None);
+    }
+    let packed = page.links.clone();
+    let read = move || serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(&packed[..])));
+    spawn_blocking(read).await?.map_err(Refusal::internal)
+}
