@@ -27,12 +27,7 @@ impl Catalog {
         for entry in selection.resolve(&mut write, &request.select, Entry::is_listed).await? {
             caller.need_to_write(Role::Maintain, target.name.as_str(), &entry.filename.project)?;
             let holder = write.holder_of(target.id, entry.filename.as_str(), &entry.placement).await?;
-            let outcome = conflict::decide(holder.as_ref(), &entry.sha256, &target, false).map_err(|mut refusal| {
-                // That cure is for uploads.
-                let cure = "add ?skip_existing=true to the upload URL to keep the first";
-                refusal.message = refusal.message.replace(cure, "change the channel's --on-conflict");
-                refusal
-            })?;
+            let outcome = conflict::decide(holder.as_ref(), &entry.sha256, &target, false).map_err(|refusal| refusal.with_conflict_cure("change the channel's --on-conflict"))?;
             let candidate = Entry { channel_id: target.id, pinned: false, added_at: Moment::now(), ..entry };
             let entry = admit(&mut write, outcome, holder, candidate).await?;
             if outcome != Outcome::Identical {

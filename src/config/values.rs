@@ -75,6 +75,10 @@ impl PublicUrl {
         self.0.path().trim_end_matches('/')
     }
 
+    pub fn host(&self) -> &str {
+ self.0.host_str().unwrap_or_default()
+ }
+
     pub fn origin(&self) -> String {
         self.0.origin().ascii_serialization()
     }

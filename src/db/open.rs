@@ -24,6 +24,8 @@ const POSTGRES_WAIT: Duration = Duration::from_secs(4);
 const SQLITE_WAIT: Duration = Duration::from_secs(120);
 
 impl Db {
+    pub const DEFAULT_FILE: &str = "wheelyard.db";
+
     /// Opens `url`, or else SQLite in `data`. No error shows the URL, which may hold a password.
     pub async fn open(url: Option<&str>, data: &Path) -> Result<Self> {
         sqlx::any::install_default_drivers();
@@ -38,7 +40,7 @@ impl Db {
                     ));
                 }
             },
-            None => sqlite_url(&data.join("wheelyard.db"))?,
+            None => sqlite_url(&data.join(Self::DEFAULT_FILE))?,
         };
         let cannot_open = |error| {
             Refusal::invalid(format!("Cannot open the database ({error}). Check --database, and that it is running."))

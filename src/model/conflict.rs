@@ -25,6 +25,15 @@ impl Outcome {
     }
 }
 
+const UPLOAD_CURE: &str = "add ?skip_existing=true to the upload URL to keep the first";
+
+impl Refusal {
+    /// For a conflict that did not come through an upload URL.
+    pub fn with_conflict_cure(self, cure: &str) -> Self {
+        Self { message: self.message.replace(UPLOAD_CURE, cure), ..self }
+    }
+}
+
 /// `existing` is the channel's entry with the same filename and placement.
 pub fn decide(existing: Option<&Entry>, sha256: &str, channel: &Channel, skip_existing: bool) -> Result<Outcome> {
     let Some(existing) = existing else { return Ok(Outcome::New) };
@@ -49,7 +58,7 @@ pub fn decide(existing: Option<&Entry>, sha256: &str, channel: &Channel, skip_ex
             Cause::Conflict,
             format!(
                 "File already exists: {filename} in {name} has sha256 {}, and this one has {sha256}. Use a new version, \
-                 or add ?skip_existing=true to the upload URL to keep the first.",
+                 or {UPLOAD_CURE}.",
                 existing.sha256
             ),
         )),
