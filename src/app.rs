@@ -44,7 +44,9 @@ impl App {
         db.catch_up().await?;
         let prefix = config.public_url.as_ref().map_or("", |url| url.prefix());
         if let Some(channel) = prefix.split('/').nth(1).filter(|first| db.mirror.channels().get(first).is_some()) {
-            return Err(Refusal::invalid(format!("--public-url begins with /{channel}, which is a channel. Choose another path.")));
+            return Err(Refusal::invalid(format!(
+                "--public-url begins with /{channel}, which is a channel. Choose another path."
+            )));
         }
         let audience = match &config.public_url {
             Some(url) => url.host().to_owned(),
@@ -72,13 +74,16 @@ impl App {
         let app = self.clone();
         tasks.spawn(async move { jobs::sweep(&app.catalog, &app.metrics).await });
         let (app, interval) = (self.clone(), self.config.times.job_interval);
-        tasks.spawn(async move { jobs::upkeep(&app.store.db, &app.catalog, &app.metrics, &app.store.node, interval).await });
+        tasks.spawn(
+            async move { jobs::upkeep(&app.store.db, &app.catalog, &app.metrics, &app.store.node, interval).await },
+        );
         Ok(tasks)
     }
 
     /// Whether the database and the storage answer.
     pub async fn check_ready(&self) -> Result<()> {
-        let down = |what| Refusal::new(Cause::Unavailable, format!("The {what} does not answer. See the server's log."));
+        let down =
+            |what| Refusal::new(Cause::Unavailable, format!("The {what} does not answer. See the server's log."));
         let (database, storage) = tokio::join!(
             tokio::time::timeout(READY_WITHIN, self.store.db.catch_up()),
             tokio::time::timeout(READY_WITHIN, self.store.blobs.instance())
@@ -108,7 +113,9 @@ fn check(config: &Config, admin_token: Option<&str>) -> Result<()> {
     }
     let has_bucket = config.locations.storage.as_ref().is_some_and(|storage| storage.starts_with("s3://"));
     if config.downloads == Downloads::Redirect && !has_bucket {
-        return Err(Refusal::invalid("--downloads redirect needs a bucket to redirect to. Give --storage s3://BUCKET/PREFIX."));
+        return Err(Refusal::invalid(
+            "--downloads redirect needs a bucket to redirect to. Give --storage s3://BUCKET/PREFIX.",
+        ));
     }
     Ok(())
 }

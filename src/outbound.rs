@@ -16,8 +16,7 @@ impl Trust {
     pub fn read(ca_file: Option<&Path>) -> Result<Self, String> {
         let Some(path) = ca_file else { return Ok(Self::default()) };
         let wrong = |why: String| format!("The ca-file {} {why}. Give a file of PEM certificates.", path.display());
-        let pem = std::fs::read(path).map_err(|error| wrong(format!("cannot be read ({error})")))?;
-        let pem = crate::packaging::text::decode_saved(&pem);
+        let pem = crate::packaging::text::read_saved(path).map_err(wrong)?;
         let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
         certificates.map(Self).ok_or_else(|| wrong("holds no certificate".to_owned()))
     }

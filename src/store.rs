@@ -26,7 +26,10 @@ impl Store {
     pub async fn claim(locations: &Locations, public_endpoint: Option<&url::Url>) -> Result<Self> {
         let data = &locations.data;
         let unwritable = |error: std::io::Error| {
-            Refusal::invalid(format!("Cannot write to the data folder {} ({error}). Check its owner, or --data.", data.display()))
+            Refusal::invalid(format!(
+                "Cannot write to the data folder {} ({error}). Check its owner, or --data.",
+                data.display()
+            ))
         };
         create_private_folder(data).map_err(unwritable)?;
         let lock = File::create(data.join("lock")).map_err(unwritable)?;
@@ -51,7 +54,9 @@ impl Store {
     }
 
     pub async fn visit_database(locations: &Locations) -> Result<Db> {
-        let nothing = |place: String| Refusal::invalid(format!("No server has used {place}. Give the --data and --database that it runs with."));
+        let nothing = |place: String| {
+            Refusal::invalid(format!("No server has used {place}. Give the --data and --database that it runs with."))
+        };
         if locations.database.is_none() && !locations.data.join(Db::DEFAULT_FILE).exists() {
             return Err(nothing(locations.data.display().to_string()));
         }

@@ -60,7 +60,8 @@ impl Disk {
 
     pub async fn read_start(&self, key: &str, most: u64) -> Result<Option<Vec<u8>>> {
         let (path, mut content) = (self.path(key), Vec::with_capacity(most as usize));
-        let read = move || io::Read::read_to_end(&mut io::Read::take(File::open(path)?, most), &mut content).map(|_| content);
+        let read =
+            move || io::Read::read_to_end(&mut io::Read::take(File::open(path)?, most), &mut content).map(|_| content);
         Ok(if_present(spawn_blocking(read).await?)?)
     }
 

@@ -158,7 +158,9 @@ impl Blobs {
             Backend::Disk(disk) => content = disk.read_start(key, size + 1).await?.unwrap_or_default(),
             Backend::Bucket(bucket) => {
                 let Some(mut stream) = bucket.read(key, None).await? else { return Ok(None) };
-                while content.len() as u64 <= size && let Some(chunk) = stream.next().await.transpose()? {
+                while content.len() as u64 <= size
+                    && let Some(chunk) = stream.next().await.transpose()?
+                {
                     content.extend_from_slice(&chunk);
                 }
             }

@@ -9,7 +9,6 @@ use crate::model::api::{FileInfo, PromoteRequest, Published};
 use crate::model::conflict::{self, Outcome};
 use crate::model::entry::Entry;
 use crate::model::expect::gate;
-use crate::model::glob::check_list_length;
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::model::time::Moment;
 
@@ -17,7 +16,6 @@ impl Catalog {
     pub async fn promote(&self, request: &PromoteRequest, caller: &Caller) -> Result<Vec<Published>> {
         let target = self.db.channel(request.to.as_str(), caller, Role::Maintain).await?;
         let source = self.db.channel(request.from.channel.as_str(), caller, Role::Read).await?;
-        check_list_length("expectations", request.expect.len())?;
         if source.id == target.id {
             return Err(Refusal::invalid(format!("The files are in {} already. Give another --to.", target.name)));
         }
@@ -27,7 +25,8 @@ impl Catalog {
         for entry in selection.resolve(&mut write, &request.select, Entry::is_listed).await? {
             caller.need_to_write(Role::Maintain, target.name.as_str(), &entry.filename.project)?;
             let holder = write.holder_of(target.id, entry.filename.as_str(), &entry.placement).await?;
-            let outcome = conflict::decide(holder.as_ref(), &entry.sha256, &target, false).map_err(|refusal| refusal.with_conflict_cure("change the channel's --on-conflict"))?;
+            let outcome = conflict::decide(holder.as_ref(), &entry.sha256, &target, false)
+                .map_err(|refusal| refusal.with_conflict_cure("change the channel's --on-conflict"))?;
             let candidate = Entry { channel_id: target.id, pinned: false, added_at: Moment::now(), ..entry };
             let entry = admit(&mut write, outcome, holder, candidate).await?;
             if outcome != Outcome::Identical {

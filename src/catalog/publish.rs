@@ -140,6 +140,9 @@ impl Catalog {
 
     /// Settles a file by its name and hash alone. None if its bytes are needed.
     pub async fn offer(&self, filename: &Filename, sha256: &str, to: &Destination) -> Result<Option<(Outcome, Entry)>> {
+        if sha256.len() != 64 || !sha256.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
+            return Err(Refusal::invalid("A sha256 is 64 hex digits in lower case. Hash the file again."));
+        }
         to.precheck(filename)?;
         let mut write = self.db.write().await?;
         let holder = write.holder_of(to.channel.id, filename.as_str(), &to.scope.place(filename)?).await?;

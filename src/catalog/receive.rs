@@ -72,8 +72,8 @@ impl Catalog {
         let (path, limits) = (self.new_spool_path(), self.limits);
         tokio::task::spawn_blocking(move || {
             if let Err(unfinished) = archive::check_ending(&filename, &source) {
- return Ok(Err(unfinished));
- }
+                return Ok(Err(unfinished));
+            }
             let spooled = Spooled::copy_of(&source, path, limits.max_file_size)?;
             let inspection = archive::inspect(&filename, spooled.reader()?, limits.archive(), Depth::Whole);
             Ok(inspection.map(|inspection| Received { spooled, inspection, in_bucket: None }))

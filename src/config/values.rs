@@ -76,8 +76,8 @@ impl PublicUrl {
     }
 
     pub fn host(&self) -> &str {
- self.0.host_str().unwrap_or_default()
- }
+        self.0.host_str().unwrap_or_default()
+    }
 
     pub fn origin(&self) -> String {
         self.0.origin().ascii_serialization()

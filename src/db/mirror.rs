@@ -105,8 +105,8 @@ impl Db {
             progress.asked_at = asked_at;
             self.mirror.is_reachable.store(matches!(outcome, Ok(Ok(()))), SeqCst);
             if self.is_reachable() {
- *self.mirror.heard_at.lock() = asked_at;
- }
+                *self.mirror.heard_at.lock() = asked_at;
+            }
             return outcome.unwrap_or_else(|_| Err(unavailable()));
         }
         self.need_reachable()

@@ -70,7 +70,9 @@ impl<'a> Ledger<'a> {
 
     pub fn has_read(&self, path: &Path, stamp: &Stamp) -> bool {
         let file = self.read.get(&*path.to_string_lossy());
-        file.is_some_and(|file| [false, true].iter().any(|is_refused| file.stamp == self.stamp_text(path, stamp, *is_refused)))
+        file.is_some_and(|file| {
+            [false, true].iter().any(|is_refused| file.stamp == self.stamp_text(path, stamp, *is_refused))
+        })
     }
 
     /// Without a new entry, the file goes on standing for the one that it had.

@@ -11,7 +11,6 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use scan::view_of_folders;
 
 use crate::catalog::Catalog;
 use crate::config::{Config, Times};
@@ -46,14 +45,19 @@ impl Folder {
     pub async fn all(config: &Config, services: Services) -> Result<Vec<Self>> {
         let (services, root) = (Arc::new(services), std::path::absolute(config.drop_folder())?);
         let id = drop::prepare(&root, &services.db.mirror.channels()).map_err(|error| {
-            Refusal::invalid(format!("Cannot write to the drop folder {} ({error}). Check its owner, or --drop.", root.display()))
+            Refusal::invalid(format!(
+                "Cannot write to the drop folder {} ({error}). Check its owner, or --drop.",
+                root.display()
+            ))
         })?;
         let caller = Caller::internal("drop-folder");
         let mut folders = vec![Self { root, id, watched_for: None, caller, services: services.clone() }];
         for watch in &config.watch {
             let (channel, caller): (ChannelName, _) = (watch.channel.parse()?, Caller::internal("watched-folder"));
             let root: PathBuf = std::path::absolute(&watch.folder)?.components().collect();
-            if [&folders[0].root, &config.locations.data].iter().any(|own| lies_in(&root, own)) || lies_in(&folders[0].root, &root) {
+            if [&folders[0].root, &config.locations.data].iter().any(|own| lies_in(&root, own))
+                || lies_in(&folders[0].root, &root)
+            {
                 return Err(Refusal::invalid(format!(
                     "The watched folder {} overlaps the data or drop folder, which the server writes to. Keep them apart.",
                     root.display()

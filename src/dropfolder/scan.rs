@@ -27,7 +27,12 @@ pub struct Stamp {
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().map(Moment::from).unwrap_or_default();
-        Self { size: metadata.len(), modified, inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) }
+        Self {
+            size: metadata.len(),
+            modified,
+            inode: metadata.ino(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
     }
 
     /// The part that outlasts a new mount or a change of owner.

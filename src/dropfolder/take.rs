@@ -48,7 +48,9 @@ impl Folder {
         let Some(channel) = self.channel_of(path) else {
             let example = self.root.join(crate::model::channel::MAIN);
             return Verdict::Later(match &self.watched_for {
-                Some(channel) => format!("There is no channel {channel}. Make it with 'wheelyard channel create {channel}'."),
+                Some(channel) => {
+                    format!("There is no channel {channel}. Make it with 'wheelyard channel create {channel}'.")
+                }
                 None => format!("It is in no channel's folder. Move it into one, such as {}/.", example.display()),
             });
         };
@@ -78,13 +80,18 @@ impl Folder {
         let file = match self.in_root(path, move |root, path| open(root, path, follows_inner_links)).await {
             Ok(Some(file)) if Stamp::of(&file.metadata()?) == stamp => file,
             Ok(Some(_)) => return Ok(Verdict::Changed),
-            Ok(None) => return Err(Refusal::invalid("It is a link or a special file, which is not followed. Copy the file itself.")),
+            Ok(None) => {
+                return Err(Refusal::invalid(
+                    "It is a link or a special file, which is not followed. Copy the file itself.",
+                ));
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Verdict::Changed),
             Err(error) => return Ok(Verdict::Later(format!("It cannot be read ({error}). Let the server read it."))),
         };
         let filename: Filename = path.file_name().unwrap_or_default().to_string_lossy().parse()?;
         let inner = if self.watched_for.is_some() { path } else { path.strip_prefix(channel.as_str()).unwrap_or(path) };
-        let destination = catalog.destination(Scope { view: view_of_folders(inner), channel }, &self.caller, false).await?;
+        let destination =
+            catalog.destination(Scope { view: view_of_folders(inner), channel }, &self.caller, false).await?;
         destination.precheck(&filename)?;
         let copy = catalog.receive_copy(filename.clone(), file.try_clone()?).await?;
         if Stamp::of(&file.metadata()?) != stamp {
@@ -92,12 +99,17 @@ impl Folder {
         }
         let received = match copy {
             Ok(received) => received,
-            Err(error @ ArchiveError::Broken(_)) => return Ok(Verdict::Incomplete(format!("{} {error}", filename.as_str()))),
+            Err(error @ ArchiveError::Broken(_)) => {
+                return Ok(Verdict::Incomplete(format!("{} {error}", filename.as_str())));
+            }
             Err(error) => return Err(Refusal::invalid(format!("{} {error}", filename.as_str()))),
         };
         let uploaded_at = if self.watched_for.is_some() { stamp.modified } else { Moment::now() };
         match catalog.publish(received, &destination, uploaded_at).await {
-            Ok((Outcome::Skipped, kept)) => Err(Refusal::invalid(format!("It was skipped: the channel keeps sha256 {} under this name. Use a new version, or change the channel's --on-conflict.", kept.sha256))),
+            Ok((Outcome::Skipped, kept)) => Err(Refusal::invalid(format!(
+                "It was skipped: the channel keeps sha256 {} under this name. Use a new version, or change the channel's --on-conflict.",
+                kept.sha256
+            ))),
             Ok((outcome, entry)) => Ok(Verdict::Published(outcome, Box::new(entry))),
             Err(refusal) => Err(refusal.with_conflict_cure("change the channel's --on-conflict")),
         }

@@ -49,7 +49,9 @@ impl Tracked {
     /// When to act on it, if a scan at that time finds it unchanged.
     pub fn due_at(&self, times: &Times) -> Option<Instant> {
         match self.phase {
-            Phase::Settling => Some(self.unchanged_since + QUIET * (1 + self.reads_in_vain.min(MOST_EXTRA_QUIET)) + self.last_read),
+            Phase::Settling => {
+                Some(self.unchanged_since + QUIET * (1 + self.reads_in_vain.min(MOST_EXTRA_QUIET)) + self.last_read)
+            }
             Phase::Incomplete(_) => Some(self.unchanged_since + times.drop_patience),
             Phase::RetryAt(time) => Some(time),
             Phase::Busy | Phase::Done => None,
@@ -59,9 +61,10 @@ impl Tracked {
     /// Gives the reason to give up on it, if it is not to be read again.
     pub fn begin(&mut self, times: &Times) -> Option<String> {
         match std::mem::replace(&mut self.phase, Phase::Busy) {
-            Phase::Incomplete(reason) => {
-                Some(format!("{reason} It stayed so for {}, the drop-patience.", humantime::format_duration(times.drop_patience)))
-            }
+            Phase::Incomplete(reason) => Some(format!(
+                "{reason} It stayed so for {}, the drop-patience.",
+                humantime::format_duration(times.drop_patience)
+            )),
             _ => None,
         }
     }

@@ -122,18 +122,28 @@ impl<'a> Worker<'a> {
         let (scan, gone) = spawn_blocking(move || look(&folder, open)).await?;
         gone.iter().for_each(|shown| self.ledger.close(shown));
         for (path, why) in &scan.unreadable {
-            self.ledger.report(path, DropState::Waiting, &format!("{UNREADABLE} ({why}). Check that it is mounted, and its owner."));
+            self.ledger.report(
+                path,
+                DropState::Waiting,
+                &format!("{UNREADABLE} ({why}). Check that it is mounted, and its owner."),
+            );
         }
         let readable_again = self.ledger.open.values().filter(|info| {
-            info.reason.starts_with(UNREADABLE) && scan.unreadable.iter().all(|(path, _)| self.ledger.shown(path) != info.path)
+            info.reason.starts_with(UNREADABLE)
+                && scan.unreadable.iter().all(|(path, _)| self.ledger.shown(path) != info.path)
         });
-        readable_again.map(|info| info.path.clone()).collect::<Vec<_>>().iter().for_each(|shown| self.ledger.close(shown));
+        readable_again
+            .map(|info| info.path.clone())
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|shown| self.ledger.close(shown));
 
         let times = self.folder.services.times;
         let mut before = std::mem::take(&mut self.tracked);
         let mut due = Vec::new();
         for (path, stamp) in &scan.files {
-            let mut file = before.remove(path).unwrap_or_else(|| Tracked::new(*stamp, self.ledger.has_read(path, stamp), now));
+            let mut file =
+                before.remove(path).unwrap_or_else(|| Tracked::new(*stamp, self.ledger.has_read(path, stamp), now));
             if file.stamp != *stamp && !file.is_busy() {
                 if !file.is_done() && !self.ledger.open.contains_key(&self.ledger.shown(path)) {
                     self.ledger.report(path, DropState::Waiting, "It is still being written.");
@@ -170,7 +180,8 @@ impl<'a> Worker<'a> {
         let missing = self.ledger.read.keys().filter(|path| !found.contains(path.as_str()) && !is_unknown(path));
         let missing: Vec<String> = missing.cloned().collect();
         // A file that has only moved stays listed.
-        let unread: HashSet<_> = self.tracked.iter().filter(|(_, file)| !file.is_done()).map(|(path, _)| path.file_name()).collect();
+        let unread: HashSet<_> =
+            self.tracked.iter().filter(|(_, file)| !file.is_done()).map(|(path, _)| path.file_name()).collect();
         for path in missing {
             if missed_before.contains(&path) && !unread.contains(&Path::new(&path).file_name()) {
                 self.ledger.save().await?;
@@ -184,7 +195,9 @@ impl<'a> Worker<'a> {
     }
 
     fn start_reading(&mut self) {
-        while self.reading.len() < FILES_AT_ONCE && let Some(path) = self.queue.pop_front() {
+        while self.reading.len() < FILES_AT_ONCE
+            && let Some(path) = self.queue.pop_front()
+        {
             self.spawn(path, None);
         }
     }
@@ -217,7 +230,9 @@ impl<'a> Worker<'a> {
                     self.ledger.note_read(path, stamp, true, None);
                 }
             }
-            Verdict::Incomplete(_) => self.ledger.report(path, DropState::Waiting, "It is incomplete, and waits for its writer."),
+            Verdict::Incomplete(_) => {
+                self.ledger.report(path, DropState::Waiting, "It is incomplete, and waits for its writer.")
+            }
             Verdict::Later(reason) | Verdict::Stuck(reason) => self.ledger.report(path, DropState::Waiting, reason),
             Verdict::Changed => {}
         }
@@ -251,14 +266,20 @@ fn look(folder: &Folder, mut reported: Vec<String>) -> (Scan, Vec<String>) {
     // One that is being removed right now is gone again long before it is this old.
     let is_left_over = |path: &&PathBuf| {
         use std::os::unix::fs::MetadataExt;
-        root.join(path).symlink_metadata().is_ok_and(|file| crate::model::time::Moment::now().seconds() - file.ctime() > 1)
+        root.join(path)
+            .symlink_metadata()
+            .is_ok_and(|file| crate::model::time::Moment::now().seconds() - file.ctime() > 1)
     };
     for taken in scan.taken.iter().filter(|_| !is_watched).filter(is_left_over) {
         let _ = drop::put_back(root, taken);
     }
     let is_unreadable = |path: &Path| scan.unreadable.iter().any(|(folder, _)| path.starts_with(root.join(folder)));
     // A name that is not UTF-8 is shown with a stand-in character, under which it cannot be looked up.
-    let is_odd_name = |shown: &str| shown.contains('\u{fffd}') && scan.files.iter().any(|(path, _)| shown.ends_with(&*path.to_string_lossy()));
-    reported.retain(|shown| root.join(shown).symlink_metadata().is_err() && !is_unreadable(&root.join(shown)) && !is_odd_name(shown));
+    let is_odd_name = |shown: &str| {
+        shown.contains('\u{fffd}') && scan.files.iter().any(|(path, _)| shown.ends_with(&*path.to_string_lossy()))
+    };
+    reported.retain(|shown| {
+        root.join(shown).symlink_metadata().is_err() && !is_unreadable(&root.join(shown)) && !is_odd_name(shown)
+    });
     (scan, reported)
 }

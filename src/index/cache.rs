@@ -51,7 +51,12 @@ impl Weighter<String, Arc<Slot>> for Weigher {
 pub fn new(budget: u64) -> Cache {
     let items = (budget / 8192).clamp(1024, 1 << 20) as usize;
     let options = OptionsBuilder::new().shards(SHARDS).estimated_items_capacity(items).weight_capacity(budget).build();
-    Cache::with_options(options.expect("every option is given"), Weigher, DefaultHashBuilder::default(), DefaultLifecycle::default())
+    Cache::with_options(
+        options.expect("every option is given"),
+        Weigher,
+        DefaultHashBuilder::default(),
+        DefaultLifecycle::default(),
+    )
 }
 
 impl Index {

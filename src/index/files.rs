@@ -36,13 +36,11 @@ pub struct HostedFile {
     sha256: String,
 }
 
-pub enum Bytesource {
-    Memory(Bytes),
-    Stored(Opened),
-}
 
 fn damaged(what: &str) -> Refusal {
-    Refusal::internal(format!("the bytes of {what} are missing or damaged. Run 'wheelyard verify', and upload them again."))
+    Refusal::internal(format!(
+        "the bytes of {what} are missing or damaged. Run 'wheelyard verify', and upload them again."
+    ))
 }
 
 impl Index {
@@ -90,7 +88,8 @@ impl Index {
             return Err(Refusal::absent("Only wheels have separate metadata. Download the file."));
         }
         let sha256 = entry.metadata_sha256.clone();
-        let content = self.db.read().await?.core_metadata(&sha256).await?.ok_or_else(|| damaged(entry.filename.as_str()))?;
+        let content =
+            self.db.read().await?.core_metadata(&sha256).await?.ok_or_else(|| damaged(entry.filename.as_str()))?;
         let (size, etag) = (content.len() as u64, etag(&sha256)?);
         Ok(HostedFile { size, etag, content: Some(content.into()), object_key: String::new(), entry_id: None, sha256 })
     }
@@ -108,20 +107,24 @@ impl Index {
                     continue;
                 }
             }
-            return Ok(HostedFile { size: entry.size, etag: etag(&sha256)?, content, object_key, entry_id: Some(entry.id), sha256 });
+            return Ok(HostedFile {
+                size: entry.size,
+                etag: etag(&sha256)?,
+                content,
+                object_key,
+                entry_id: Some(entry.id),
+                sha256,
+            });
         }
     }
 
     /// A file on disk is opened whole, whatever the range.
-    pub async fn open(&self, key: &str, file: &HostedFile, range: Option<Range<u64>>) -> Result<Bytesource> {
-        if let Some(content) = &file.content {
-            return Ok(Bytesource::Memory(content.clone()));
-        }
+    pub async fn open(&self, key: &str, file: &HostedFile, range: Option<Range<u64>>) -> Result<Opened> {
         let mut object_key = file.object_key.clone();
         loop {
             match self.blobs.read(&object_key, range.clone()).await? {
                 Some(Opened::File(opened)) if opened.metadata()?.len() != file.size => {}
-                Some(opened) => return Ok(Bytesource::Stored(opened)),
+                Some(opened) => return Ok(opened),
                 None => {}
             }
             self.cache.remove(key);
@@ -147,7 +150,9 @@ impl Index {
             for project in Upstreams::possible_projects(&filename) {
                 if let Some(barred) = self.bar(channel, &project).await? {
                     why = barred;
-                } else if let Some(file) = self.upstreams.find(&channel.settings.upstreams, &project, key, &filename).await? {
+                } else if let Some(file) =
+                    self.upstreams.find(&channel.settings.upstreams, &project, key, &filename).await?
+                {
                     return self.upstreams.open(file, wants_metadata).await;
                 }
             }

@@ -79,10 +79,17 @@ impl Index {
         } else {
             return Ok(None);
         };
-        Ok(Some(format!("The name {project} {why}, so no upstream is asked for it. The channel's --merge allows that.")))
+        Ok(Some(format!(
+            "The name {project} {why}, so no upstream is asked for it. The channel's --merge allows that."
+        )))
     }
 
-    pub(super) async fn ask_upstreams(&self, channel: &Arc<Channel>, view: &Variant, project: &ProjectName) -> Result<Upstreamed> {
+    pub(super) async fn ask_upstreams(
+        &self,
+        channel: &Arc<Channel>,
+        view: &Variant,
+        project: &ProjectName,
+    ) -> Result<Upstreamed> {
         if channel.settings.upstreams.is_empty() {
             return Ok(Upstreamed::NoUpstreams);
         }
@@ -93,7 +100,12 @@ impl Index {
     }
 
     /// A project with no file for this view gets an empty page: after a 404, installers would try their next index.
-    pub(super) async fn listing(&self, channel: &Arc<Channel>, view: &Variant, project: &ProjectName) -> Result<Listing> {
+    pub(super) async fn listing(
+        &self,
+        channel: &Arc<Channel>,
+        view: &Variant,
+        project: &ProjectName,
+    ) -> Result<Listing> {
         let ids = self.reach_of(channel);
         let entries = self.db.read().await?.project_entries(&ids, project.as_str()).await?;
         let is_hosted_here = entries.iter().any(Entry::is_listed);
@@ -110,7 +122,11 @@ impl Index {
         if !links.is_empty() {
             let taken: HashSet<String> = offers.iter().map(|offer| offer.link.filename.clone()).collect();
             let theirs = links.into_iter().filter(|link| !taken.contains(&link.filename));
-            offers.extend(theirs.filter_map(|link| Offer::upstream(link, project)).filter(|offer| offer.filename.variant().is_in(view)));
+            offers.extend(
+                theirs
+                    .filter_map(|link| Offer::upstream(link, project))
+                    .filter(|offer| offer.filename.variant().is_in(view)),
+            );
         }
         sort(&mut offers);
         Ok(Listing { offers, good_until })

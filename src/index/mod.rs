@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use files::{Bytesource, HostedFile};
+pub use files::HostedFile;
 pub use pages::{Page, PageKind, PageRequest};
 use parking_lot::Mutex;
 

@@ -57,7 +57,9 @@ pub struct Page {
 impl Page {
     fn new(mut body: Vec<u8>, format: Format, last_serial: Option<i64>) -> Result<Self> {
         let digest = Sha256::new().chain_update(format.content_type()).chain_update(&body).finalize();
-        let etag = |suffix| HeaderValue::try_from(format!("\"{}{suffix}\"", hex::encode(&digest[..12]))).map_err(Refusal::internal);
+        let etag = |suffix| {
+            HeaderValue::try_from(format!("\"{}{suffix}\"", hex::encode(&digest[..12]))).map_err(Refusal::internal)
+        };
         let mut gzipped = Vec::new();
         if body.len() >= GZIP_FROM_BYTES {
             GzEncoder::new(&body[..], Compression::default()).read_to_end(&mut gzipped)?;
@@ -104,7 +106,8 @@ impl Index {
                     .filter(|entry| entry.variant.is_in(&view))
                     .map(|entry| (entry.filename.project, entry.display_name))
                     .collect();
-                let projects: Vec<_> = projects.into_iter().map(|(project, name)| (name, format!("{project}/"))).collect();
+                let projects: Vec<_> =
+                    projects.into_iter().map(|(project, name)| (name, format!("{project}/"))).collect();
                 Box::new(move || write::root(&projects, format))
             }
             PageKind::Links => {
@@ -120,7 +123,8 @@ impl Index {
                 let (listing, name) = (self.listing(channel, &view, project).await?, project.to_string());
                 good_until = listing.good_until;
                 Box::new(move || {
-                    let mut versions: Vec<&Version> = listing.offers.iter().map(|offer| &offer.filename.version).collect();
+                    let mut versions: Vec<&Version> =
+                        listing.offers.iter().map(|offer| &offer.filename.version).collect();
                     versions.dedup();
                     let versions: Vec<String> = versions.into_iter().map(Version::to_string).collect();
                     write::project(&name, &versions, &links(listing.offers, &base), format)

@@ -18,12 +18,14 @@ impl Index {
         base: &str,
         last_serial: i64,
     ) -> Result<Value> {
-        let fitting = offers.iter().filter(|offer| wanted.is_none_or(|wanted| pin_matches(wanted, &offer.filename.version)));
+        let fitting =
+            offers.iter().filter(|offer| wanted.is_none_or(|wanted| pin_matches(wanted, &offer.filename.version)));
         let latest = fitting.max_by_key(|offer| {
             let (name, version) = (&offer.filename, &offer.filename.version);
             (Some(version) == wanted, offer.link.yanked.is_none(), !version.any_prerelease(), version, name.is_wheel())
         });
-        let absent = || Refusal::absent(format!("{project} has no such release in this view. Its simple page lists them."));
+        let absent =
+            || Refusal::absent(format!("{project} has no such release in this view. Its simple page lists them."));
         let latest = latest.ok_or_else(absent)?;
         let metadata = match &latest.metadata_sha256 {
             Some(sha256) => self.db.read().await?.core_metadata(sha256).await?,
@@ -31,7 +33,8 @@ impl Index {
         };
         let mut releases = Map::new();
         for files in offers.chunk_by(|a, b| a.filename.version == b.filename.version) {
-            releases.insert(files[0].filename.version.to_string(), files.iter().map(|offer| file(offer, base)).collect());
+            releases
+                .insert(files[0].filename.version.to_string(), files.iter().map(|offer| file(offer, base)).collect());
         }
         let urls = offers.iter().filter(|offer| offer.filename.version == latest.filename.version);
         let mut document = json!({
@@ -52,7 +55,8 @@ fn yanked_reason(offer: &Offer) -> Option<&str> {
 }
 
 fn info(project: &ProjectName, latest: &Offer, metadata: &CoreMetadata) -> Value {
-    let links: Map<String, Value> = metadata.links().into_iter().map(|(label, url)| (label.to_owned(), url.into())).collect();
+    let links: Map<String, Value> =
+        metadata.links().into_iter().map(|(label, url)| (label.to_owned(), url.into())).collect();
     let requirements: Vec<&str> = metadata.all("requires-dist").collect();
     let mut info = json!({
         "name": metadata.get("name").unwrap_or(project.as_str()),

@@ -10,7 +10,7 @@ use crate::model::access::{Caller, Role};
 use crate::model::api::{ChannelInfo, DropInfo, DropState, Event, FileInfo, FileQuery, LogQuery, MatrixRequest};
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
-use crate::model::glob::{any_matches, check_list_length};
+use crate::model::glob::any_matches;
 use crate::model::matrix::{Matrix, releases};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::selector::Selector;
@@ -26,7 +26,8 @@ impl Index {
     pub async fn channels(&self, caller: &Caller) -> Result<Vec<ChannelInfo>> {
         let mut conn = self.db.read().await?;
         let (channels, usage) = (conn.channels().await?, conn.usage().await?);
-        let info = |channel: &Arc<Channel>| ChannelInfo::new(channel, usage.get(&channel.id).copied().unwrap_or_default());
+        let info =
+            |channel: &Arc<Channel>| ChannelInfo::new(channel, usage.get(&channel.id).copied().unwrap_or_default());
         Ok(channels.readable_by(caller).map(info).collect())
     }
 
@@ -40,15 +41,22 @@ impl Index {
                 let listed = candidates(&mut conn, &ids, selector).await?.into_iter().filter(Entry::is_listed);
                 let (found, others): (Vec<Entry>, Vec<Entry>) = listed.partition(|entry| selector.matches(entry));
                 if found.is_empty() {
-                    return Err(selector.nothing_matches(channel.name.as_str(), &others, &conn.project_names(&ids).await?));
+                    return Err(selector.nothing_matches(
+                        channel.name.as_str(),
+                        &others,
+                        &conn.project_names(&ids).await?,
+                    ));
                 }
                 found
             }
         };
         entries.retain(|entry| {
-            entry.variant.is_in(&query.channel.view) && machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none()
+            entry.variant.is_in(&query.channel.view)
+                && machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none()
         });
-        entries.sort_by_cached_key(|entry| (entry.filename.project.clone(), entry.release(), entry.matrix_variant(), entry.label()));
+        entries.sort_by_cached_key(|entry| {
+            (entry.filename.project.clone(), entry.release(), entry.matrix_variant(), entry.label())
+        });
         Ok(entries.iter().map(|entry| FileInfo::new(entry, &channel.name)).collect())
     }
 
@@ -58,7 +66,9 @@ impl Index {
         let mut entries = Vec::new();
         for project in conn.project_names(&[channel.id]).await? {
             let family = project.parse::<ProjectName>().ok().as_ref().and_then(Variant::from_project);
-            if selector.projects.matches(&project) || family.is_some_and(|(family, _)| selector.projects.matches(&family)) {
+            if selector.projects.matches(&project)
+                || family.is_some_and(|(family, _)| selector.projects.matches(&family))
+            {
                 entries.extend(conn.project_entries(&[channel.id], &project).await?);
             }
         }
@@ -69,7 +79,6 @@ impl Index {
     pub async fn matrices(&self, request: &MatrixRequest, caller: &Caller) -> Result<Vec<Matrix>> {
         let MatrixRequest { channel: scope, project: selector, expect } = request;
         let channel = self.db.channel(scope.channel.as_str(), caller, Role::Read).await?;
-        check_list_length("expectations", expect.len())?;
         let mut entries = self.family_entries(&channel, selector).await?;
         entries.retain(|entry| entry.is_listed() && entry.variant.is_in(&scope.view));
         let mut families: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
@@ -77,7 +86,8 @@ impl Index {
         let matrix = |(family, entries): (&String, &Vec<Entry>)| {
             let releases = releases(entries);
             let at = releases.iter().rposition(|files| files.iter().any(|entry| selector.matches_version(entry)))?;
-            let files: Vec<&Entry> = releases[at].iter().copied().filter(|entry| selector.matches_version(entry)).collect();
+            let files: Vec<&Entry> =
+                releases[at].iter().copied().filter(|entry| selector.matches_version(entry)).collect();
             let is_one_label = selector.version.as_ref().is_some_and(|version| version.is_local());
             let previous = releases[..at].last().filter(|_| !is_one_label);
             Some(Matrix::new(family, &files, previous.map_or(&[], Vec::as_slice), expect))
@@ -94,11 +104,15 @@ impl Index {
     pub async fn journal(&self, query: &LogQuery, caller: &Caller) -> Result<Vec<Event>> {
         let limit = query.limit.unwrap_or(DEFAULT_EVENTS);
         if limit > MAX_EVENTS {
-            return Err(Refusal::invalid(format!("The log gives up to {MAX_EVENTS} events at once. Page with --before.")));
+            return Err(Refusal::invalid(format!(
+                "The log gives up to {MAX_EVENTS} events at once. Page with --before."
+            )));
         }
         let grant = caller.0.as_ref().map(|identity| &identity.grant);
         let is_unlimited = |globs| Vec::is_empty(globs) || any_matches(globs, "*");
-        let sees_all = grant.is_some_and(|grant| grant.role == Role::Admin && is_unlimited(&grant.channels) && is_unlimited(&grant.projects));
+        let sees_all = grant.is_some_and(|grant| {
+            grant.role == Role::Admin && is_unlimited(&grant.channels) && is_unlimited(&grant.projects)
+        });
         let channels = self.db.mirror.channels();
         let names = match &query.channel {
             Some(name) => self.db.channel(name, caller, Role::Read).await.map(|_| Some(vec![name.as_str()]))?,
@@ -112,12 +126,19 @@ impl Index {
         let mut events = self.db.read().await?.journal(filter).await?;
         // A channel's id is the serial of its first event: what came before belongs to another of the same name.
         let is_of_present_channel = |event: &Event| {
-            event.channel.as_deref().and_then(|name| channels.get(name)).is_some_and(|channel| event.serial >= channel.id)
+            event
+                .channel
+                .as_deref()
+                .and_then(|name| channels.get(name))
+                .is_some_and(|channel| event.serial >= channel.id)
         };
         events.retain(|event| sees_all || is_of_present_channel(event));
         for event in events.iter_mut().filter(|event| !sees_all && event.action == "promote") {
-            let source = event.detail.rsplit_once(" (from ").map(|(label, source)| (label, source.trim_end_matches(')')));
-            if let Some((label, _)) = source.filter(|(_, name)| channels.get(name).is_none_or(|source| !caller.can_read(source))) {
+            let source =
+                event.detail.rsplit_once(" (from ").map(|(label, source)| (label, source.trim_end_matches(')')));
+            if let Some((label, _)) =
+                source.filter(|(_, name)| channels.get(name).is_none_or(|source| !caller.can_read(source)))
+            {
                 event.detail = label.to_owned();
             }
         }

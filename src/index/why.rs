@@ -28,7 +28,8 @@ impl Index {
         let (scope, machine) = (&query.channel, query.machine()?);
         let channel = self.db.channel(scope.channel.as_str(), caller, Role::Read).await?;
         let named = query.project.as_ref().and_then(|selector| Some((selector, selector.projects.literal()?)));
-        let (selector, project) = named.ok_or_else(|| Refusal::invalid("Name one project, as PROJECT or PROJECT==VERSION."))?;
+        let (selector, project) =
+            named.ok_or_else(|| Refusal::invalid("Name one project, as PROJECT or PROJECT==VERSION."))?;
         let (project, ids): (ProjectName, _) = (project.parse()?, self.reach_of(&channel));
         let entries = self.db.read().await?.project_entries(&ids, project.as_str()).await?;
         let (mut candidates, mut notes) = (self.hosted_candidates(&entries, scope, &ids), Vec::new());
@@ -45,7 +46,9 @@ impl Index {
                     let variant = offer.filename.variant();
                     let hidden = match variant.is_in(&scope.view) {
                         false => Some(other_variant(&variant, scope)),
-                        true => taken.contains(&offer.link.filename).then(|| "shadowed by a hosted file of this name".to_owned()),
+                        true => taken
+                            .contains(&offer.link.filename)
+                            .then(|| "shadowed by a hosted file of this name".to_owned()),
                     };
                     Candidate { offer, source: source.clone(), variant, hidden, pip_discards: false }
                 }));
@@ -70,11 +73,15 @@ impl Index {
         let candidate = |(entry, verdict): (&Entry, Visibility)| {
             let hidden = match verdict {
                 Visibility::Shown => None,
-                Visibility::Unlisted if entry.state == State::Withdrawn => Some("gone from its watched folder".to_owned()),
+                Visibility::Unlisted if entry.state == State::Withdrawn => {
+                    Some("gone from its watched folder".to_owned())
+                }
                 Visibility::Unlisted => Some(entry.state.as_str().to_owned()),
                 Visibility::OtherVariant => Some(other_variant(&entry.variant, scope)),
                 Visibility::Shadowed => Some("shadowed by another file of this name".to_owned()),
-                Visibility::Contested => Some("other bytes have this name in another view, so use a view's URL".to_owned()),
+                Visibility::Contested => {
+                    Some("other bytes have this name in another view, so use a view's URL".to_owned())
+                }
             };
             let channel = channels.by_id(entry.channel_id).map_or(&scope.channel, |channel| &channel.name).clone();
             let source = Scope { channel, view: entry.placement.clone() }.to_string();
@@ -91,16 +98,21 @@ fn other_variant(variant: &Variant, scope: &Scope) -> String {
 
 /// `candidates` are in the installer's order of preference. It takes a yanked file only for an exact version.
 fn judge(candidates: &[Candidate], machine: &Machine, is_pinned: bool, notes: &mut Vec<String>) -> Vec<Explained> {
-    let objection = |candidate: &Candidate| machine.objection(&candidate.offer.filename, candidate.offer.link.requires_python.as_deref());
+    let objection = |candidate: &Candidate| {
+        machine.objection(&candidate.offer.filename, candidate.offer.link.requires_python.as_deref())
+    };
     let usable = || candidates.iter().filter(|candidate| candidate.hidden.is_none() && objection(candidate).is_none());
-    let chosen = usable().find(|candidate| candidate.offer.link.yanked.is_none()).or(usable().next().filter(|_| is_pinned));
+    let chosen =
+        usable().find(|candidate| candidate.offer.link.yanked.is_none()).or(usable().next().filter(|_| is_pinned));
     if let Some(chosen) = chosen {
         let is_rival = |other: &&Candidate| {
             let (ours, theirs) = (&chosen.offer.filename.version, &other.offer.filename.version);
             pin_matches(&ours.clone().without_local(), theirs) && !other.variant.is_in(&chosen.variant)
         };
         if usable().any(|other| is_rival(&other)) {
-            notes.push("Several variants compete here, and installers take the highest label. Use a view's URL.".to_owned());
+            notes.push(
+                "Several variants compete here, and installers take the highest label. Use a view's URL.".to_owned(),
+            );
         }
         if chosen.pip_discards {
             notes.push(format!("The chosen file is flagged: {PIP_DISCARDS}."));
@@ -111,10 +123,14 @@ fn judge(candidates: &[Candidate], machine: &Machine, is_pinned: bool, notes: &m
         let (status, reason) = match (&candidate.hidden, objection(candidate), &offer.link.yanked) {
             (Some(why), ..) => (Standing::Hidden, why.clone()),
             (_, Some(why), _) => (Standing::Unusable, why),
-            _ if chosen.is_some_and(|chosen| std::ptr::eq(chosen, candidate)) => (Standing::Chosen, "the best that fits".to_owned()),
+            _ if chosen.is_some_and(|chosen| std::ptr::eq(chosen, candidate)) => {
+                (Standing::Chosen, "the best that fits".to_owned())
+            }
             (.., Some(reason)) if reason.is_empty() => (Standing::Yanked, "yanked".to_owned()),
             (.., Some(reason)) => (Standing::Yanked, format!("yanked: {reason}")),
-            _ if best < Some(&offer.filename.version) => (Standing::Outranked, "a pre-release, taken only with --pre".to_owned()),
+            _ if best < Some(&offer.filename.version) => {
+                (Standing::Outranked, "a pre-release, taken only with --pre".to_owned())
+            }
             _ if best > Some(&offer.filename.version) => (Standing::Outranked, "a lower version".to_owned()),
             _ => (Standing::Outranked, "the same version, with tags that rank lower".to_owned()),
         };

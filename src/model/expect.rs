@@ -14,7 +14,7 @@ use crate::packaging::variant::Variant;
 
 /// Stands in the place of a view for wheels that have no variant.
 pub const NO_VARIANT: &str = "none";
-const MAX_CELLS: usize = 10_000;
+const MAX_CELLS: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct Expectation {

@@ -105,7 +105,7 @@ impl Matrix {
                 .unwrap_or(ANY_PLATFORM.to_owned())
         };
         for cell in expectations.iter().flat_map(|expectation| &expectation.cells) {
-            axes.entry(home(cell)).and_modify(|(_, pythons)| drop(pythons.insert(cell.python.clone())));
+            axes.entry(home(cell)).and_modify(|(_, pythons)| pythons.extend([cell.python.clone()]));
         }
         let mut wanted = BTreeSet::new();
         for cell in &missing {

@@ -48,6 +48,18 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Reads a small file that a person saved. The error continues a sentence that begins with its name.
+pub fn read_saved(path: &std::path::Path) -> Result<String, String> {
+    use std::io::Read;
+    const MAX_BYTES: u64 = 4 << 20;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    match read.map_err(|error| format!("cannot be read ({error})"))? as u64 {
+        0..=MAX_BYTES => Ok(decode_saved(&bytes)),
+        _ => Err(format!("is over {}, the limit for such a file", human_bytes(MAX_BYTES))),
+    }
+}
+
 /// The text of a file that a person saved: UTF-8 or UTF-16, with or without a byte order mark.
 pub fn decode_saved(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {

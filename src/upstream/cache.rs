@@ -88,7 +88,9 @@ impl FileCache {
         }
         let mut by_use: Vec<_> = contents.iter().map(|(key, used)| (*used, key.clone())).collect();
         by_use.sort_by(|a, b| b.cmp(a));
-        while total > room && let Some(((_, size), key)) = by_use.pop() {
+        while total > room
+            && let Some(((_, size), key)) = by_use.pop()
+        {
             let _ = fs::remove_file(self.folder.join(&key));
             contents.remove(&key);
             total -= size;

@@ -94,7 +94,11 @@ async fn reach(upstream: &Url, url: &Url) -> Result<Reach, String> {
     let (own, targets) = tokio::join!(guard::addresses(upstream), guard::addresses(url));
     let is_inside = !own.is_empty() && own.into_iter().all(|address| !Reach::Public.allows(address));
     let reach = if is_inside { Reach::Network } else { Reach::Public };
-    if targets.into_iter().all(|address| reach.allows(address)) { Ok(reach) } else { Err("it leads to a private address".to_owned()) }
+    if targets.into_iter().all(|address| reach.allows(address)) {
+        Ok(reach)
+    } else {
+        Err("it leads to a private address".to_owned())
+    }
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {

@@ -89,7 +89,8 @@ impl Upstreams {
             let fetched = this.fetch(&wanted, &progress).await;
             this.fetches.lock().remove(&wanted.key);
             progress.send_modify(|progress| {
-                progress.end = Some(fetched.map(|(file, size)| (progress.file, progress.readable) = (Some(file), size)));
+                progress.end =
+                    Some(fetched.map(|(file, size)| (progress.file, progress.readable) = (Some(file), size)));
             });
         });
         fetch
@@ -99,9 +100,12 @@ impl Upstreams {
         if let Some(finished_meanwhile) = self.cached(&wanted.key).await? {
             return Ok(finished_meanwhile);
         }
-        let first_seen = self.db.read().await?.upstream_files(&wanted.key).await?.into_iter().find_map(|(.., link)| link.sha256);
+        let first_seen =
+            self.db.read().await?.upstream_files(&wanted.key).await?.into_iter().find_map(|(.., link)| link.sha256);
         let (partial, sha256, size) = self.receive(wanted, progress).await?;
-        if let Some(expected) = wanted.link.sha256.as_ref().or(first_seen.as_ref()).filter(|expected| **expected != sha256) {
+        if let Some(expected) =
+            wanted.link.sha256.as_ref().or(first_seen.as_ref()).filter(|expected| **expected != sha256)
+        {
             let why = format!("{} came with sha256 {sha256}, not {expected}", wanted.link.filename);
             return Err(failed(&wanted.index, &why));
         }
@@ -113,7 +117,11 @@ impl Upstreams {
         Ok((Arc::new(spawn_blocking(move || this.cache.keep(&key, partial, size)).await??), size))
     }
 
-    async fn receive(self: &Arc<Self>, wanted: &Wanted, progress: &watch::Sender<Progress>) -> Result<(NamedTempFile, String, u64)> {
+    async fn receive(
+        self: &Arc<Self>,
+        wanted: &Wanted,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<(NamedTempFile, String, u64)> {
         let fail = |why: String| failed(&wanted.index, &why);
         let headers = HeaderMap::from_iter([(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
         let response = self.client.get(&wanted.index, &wanted.url, headers).await.map_err(fail)?;

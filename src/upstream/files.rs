@@ -27,18 +27,34 @@ impl Upstreams {
     pub fn possible_projects(filename: &Filename) -> Vec<ProjectName> {
         let text = filename.as_str();
         let starts = text.match_indices('-').filter_map(|(at, _)| text[..at].parse().ok());
-        starts.filter(|project| Filename::parse(text, Some(project)).is_ok_and(|name| name.project == *project)).collect()
+        starts
+            .filter(|project| Filename::parse(text, Some(project)).is_ok_and(|name| name.project == *project))
+            .collect()
     }
 
-    pub async fn find(&self, upstreams: &[Upstream], project: &ProjectName, key: &str, filename: &Filename) -> Result<Option<Listed>> {
+    pub async fn find(
+        &self,
+        upstreams: &[Upstream],
+        project: &ProjectName,
+        key: &str,
+        filename: &Filename,
+    ) -> Result<Option<Listed>> {
         let sources = sources_of(upstreams, project);
         let listed = |source: &str, link: Link| {
             let upstream = (*sources.iter().find(|upstream| upstream.source() == source)?).clone();
-            (link.filename == filename.as_str()).then(|| Listed { project: project.clone(), key: key.to_owned(), upstream, link })
+            (link.filename == filename.as_str()).then(|| Listed {
+                project: project.clone(),
+                key: key.to_owned(),
+                upstream,
+                link,
+            })
         };
-        let pick = |links: Option<Vec<Link>>| links?.into_iter().find(|link| link.filename == filename.as_str() && key_of(link) == key);
+        let pick = |links: Option<Vec<Link>>| {
+            links?.into_iter().find(|link| link.filename == filename.as_str() && key_of(link) == key)
+        };
         let fetched = self.db.read().await?.upstream_files(key).await?.into_iter();
-        let fetched = fetched.filter(|(_, name, _)| name == project.as_str()).find_map(|(source, _, link)| listed(&source, link));
+        let fetched =
+            fetched.filter(|(_, name, _)| name == project.as_str()).find_map(|(source, _, link)| listed(&source, link));
         // A signed link may have run out, so one from a page is tried first.
         if fetched.as_ref().is_some_and(|file| !file.link.url.contains('?')) {
             return Ok(fetched);
@@ -73,12 +89,18 @@ impl Upstreams {
             let absent = || Refusal::absent("The upstream has no separate metadata for this file. Download the file.");
             let sha256 = Some(link.metadata.take().ok_or_else(absent)?).filter(|sha256| !sha256.is_empty());
             url.set_path(&format!("{}.metadata", url.path()));
-            link = Link { filename: format!("{}.metadata", link.filename), url: url.to_string(), sha256, ..Link::default() };
+            link = Link {
+                filename: format!("{}.metadata", link.filename),
+                url: url.to_string(),
+                sha256,
+                ..Link::default()
+            };
             key.push_str(".metadata");
             limit = (self.limits.max_metadata_size, "max-metadata-size");
         }
         let any_view = Variant::from_words("cpu").unwrap_or_default();
-        let view = link.filename.parse::<Filename>().map(|name| name.variant().view()).unwrap_or_default().or(&any_view);
+        let view =
+            link.filename.parse::<Filename>().map(|name| name.variant().view()).unwrap_or_default().or(&any_view);
         let index = upstream.url_for(&view).ok_or_else(|| Refusal::internal("an upstream has no URL"))?;
         self.content(Wanted { key, source: upstream.source(), project, index, url, link, limit }).await
     }

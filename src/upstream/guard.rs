@@ -49,7 +49,11 @@ fn is_link_local(address: IpAddr) -> bool {
 fn is_private(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(four) => {
-            four.is_private() || matches!(four.octets(), [0 | 127 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..])
+            four.is_private()
+                || matches!(
+                    four.octets(),
+                    [0 | 127 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+                )
         }
         // Only 2000::/3 is given out for public use.
         IpAddr::V6(six) => six.segments()[0] >> 13 != 1,
@@ -83,7 +87,8 @@ impl Resolve for Reach {
 }
 
 fn is_proxy(host: &str) -> bool {
-    let names = ["http_proxy", "https_proxy", "all_proxy"].into_iter().flat_map(|name| [name.to_owned(), name.to_uppercase()]);
+    let names =
+        ["http_proxy", "https_proxy", "all_proxy"].into_iter().flat_map(|name| [name.to_owned(), name.to_uppercase()]);
     names.filter_map(|name| std::env::var(name).ok()).any(|proxy| {
         let address = proxy.split_once("://").map_or(proxy.as_str(), |(_, address)| address);
         Url::parse(&format!("http://{address}")).is_ok_and(|url| url.host_str() == Some(host))
@@ -98,7 +103,11 @@ mod tests {
     fn addresses_are_sorted_by_who_may_reach_them() {
         let check = |addresses: &str, network: bool, public: bool| {
             for address in addresses.split(' ').map(|text| text.parse().unwrap()) {
-                assert_eq!((Reach::Network.allows(address), Reach::Public.allows(address)), (network, public), "{address}");
+                assert_eq!(
+                    (Reach::Network.allows(address), Reach::Public.allows(address)),
+                    (network, public),
+                    "{address}"
+                );
             }
         };
         check("203.0.113.9 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.9", true, true);

@@ -49,7 +49,10 @@ impl Upstreams {
         Self {
             db,
             client: client::Client::new(trust, metrics, config.times.body_timeout),
-            cache: cache::FileCache::new(config.locations.data.join("upstream-cache"), config.limits.upstream_cache_size),
+            cache: cache::FileCache::new(
+                config.locations.data.join("upstream-cache"),
+                config.limits.upstream_cache_size,
+            ),
             page_turns: quick_cache::sync::Cache::new(PAGE_LOCKS),
             fetches: Mutex::default(),
             limits: config.limits,

@@ -56,7 +56,9 @@ impl Upstreams {
         let mut doubt = None;
         for upstream in sources_of(upstreams, project) {
             let Some(index) = upstream.url_for(view) else {
-                answer.notes.push(format!("{} is passed over, since this view has no accelerator.", upstream.redacted()));
+                answer
+                    .notes
+                    .push(format!("{} is passed over, since this view has no accelerator.", upstream.redacted()));
                 continue;
             };
             let shown = without_credentials(&index);
@@ -140,7 +142,12 @@ impl Upstreams {
         match (response.status(), stored) {
             (StatusCode::OK, _) => {}
             (StatusCode::NOT_MODIFIED, Some(StoredPage { etag, last_modified, links, .. })) => {
-                return Ok(StoredPage { etag: etag.clone(), last_modified: last_modified.clone(), links: links.clone(), ..blank });
+                return Ok(StoredPage {
+                    etag: etag.clone(),
+                    last_modified: last_modified.clone(),
+                    links: links.clone(),
+                    ..blank
+                });
             }
             (StatusCode::NOT_FOUND | StatusCode::GONE, _) => return Ok(blank),
             // So does an index in a bucket say that it lacks a project.
@@ -157,7 +164,10 @@ impl Upstreams {
         let read = move || {
             if is_packed {
                 let packed = std::mem::take(&mut body);
-                MultiGzDecoder::new(&packed[..]).take(limit + 1).read_to_end(&mut body).map_err(|_| "its page is damaged")?;
+                MultiGzDecoder::new(&packed[..])
+                    .take(limit + 1)
+                    .read_to_end(&mut body)
+                    .map_err(|_| "its page is damaged")?;
             }
             if body.len() as u64 > limit {
                 return Err(too_large);
@@ -183,7 +193,8 @@ fn request_headers(stored: Option<&StoredPage>) -> HeaderMap {
 /// The project's own wheels and sdists, each name once.
 fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
     let mut seen = HashSet::new();
-    let is_own = |link: &Link| Filename::parse(&link.filename, Some(project)).is_ok_and(|name| name.project == *project);
+    let is_own =
+        |link: &Link| Filename::parse(&link.filename, Some(project)).is_ok_and(|name| name.project == *project);
     links.retain(|link| is_own(link) && seen.insert(link.filename.clone()));
     links
 }

@@ -8,6 +8,7 @@ use crate::model::choice::Machine;
 use crate::model::conflict::Outcome;
 use crate::model::entry::{Entry, State};
 use crate::model::expect::Expectation;
+use crate::model::glob::check_list_length;
 use crate::model::refusal::Result;
 use crate::model::retention::Verdict;
 use crate::model::selector::Selector;
@@ -132,7 +133,7 @@ pub struct Published {
 pub struct MatrixRequest {
     pub channel: Scope,
     pub project: Selector,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "short_list")]
     pub expect: Vec<Expectation>,
 }
 
@@ -142,7 +143,7 @@ pub struct PromoteRequest {
     pub select: Vec<Selector>,
     pub from: Scope,
     pub to: ChannelName,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "short_list")]
     pub expect: Vec<Expectation>,
 }
 
@@ -248,4 +249,11 @@ impl Standing {
     pub fn as_str(self) -> &'static str {
         ["chosen", "outranked", "yanked", "unusable", "hidden"][self as usize]
     }
+}
+
+/// Counts before it parses: a short expectation stands for many cells.
+fn short_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Expectation>, D::Error> {
+    let texts = Vec::<String>::deserialize(deserializer)?;
+    let parsed = check_list_length("expectations", texts.len()).and_then(|()| texts.iter().map(|text| text.parse()).collect());
+    parsed.map_err(serde::de::Error::custom)
 }

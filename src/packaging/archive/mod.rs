@@ -80,7 +80,11 @@ pub fn check_ending(filename: &Filename, mut file: impl Read + Seek) -> Result<(
     let size = file.seek(std::io::SeekFrom::End(0)).map_err(broken)?;
     file.seek(std::io::SeekFrom::Start(size.saturating_sub(LONGEST_ENDING))).map_err(broken)?;
     file.by_ref().take(LONGEST_ENDING).read_to_end(&mut ending).and_then(|_| file.rewind()).map_err(broken)?;
-    if ending.windows(4).any(|bytes| bytes == b"PK\x05\x06") { Ok(()) } else { Err(broken("it does not end as a zip archive does")) }
+    if ending.windows(4).any(|bytes| bytes == b"PK\x05\x06") {
+        Ok(())
+    } else {
+        Err(broken("it does not end as a zip archive does"))
+    }
 }
 
 pub fn inspect(

@@ -1,0 +1,90 @@
+//! Tokens, users and trusted publishers.
+
+use axum::Json;
+use axum::extract::State;
+use http::StatusCode;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Known, Name};
+use crate::http::SharedApp;
+use crate::model::api::{CreatedToken, ImportReport, NewPassword, NewToken, NewUser, Publisher, TokenInfo, UserImport, UserInfo};
+use crate::model::refusal::Result;
+
+pub fn routes() -> OpenApiRouter<SharedApp> {
+    OpenApiRouter::new()
+        .routes(routes!(list_tokens, create_token))
+        .routes(routes!(revoke_token))
+        .routes(routes!(list_users, add_user))
+        .routes(routes!(remove_user))
+        .routes(routes!(set_password))
+        .routes(routes!(import_users))
+        .routes(routes!(list_publishers, add_publisher))
+        .routes(routes!(remove_publisher))
+}
+
+/// The tokens that the caller may manage
+#[utoipa::path(get, path = "/tokens", responses((status = OK, body = Vec<TokenInfo>)))]
+async fn list_tokens(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<TokenInfo>>> {
+    app.auth.tokens(&caller).await.map(Json)
+}
+
+/// Create a token
+#[utoipa::path(post, path = "/tokens", request_body = NewToken, responses((status = OK, body = CreatedToken)))]
+async fn create_token(Known(caller): Known, State(app): State<SharedApp>, Body(new): Body<NewToken>) -> Result<Json<CreatedToken>> {
+    app.auth.create_token(new, &caller).await.map(Json)
+}
+
+/// Revoke a token
+#[utoipa::path(delete, path = "/tokens/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn revoke_token(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
+    app.auth.revoke_token(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// The users that the caller may manage
+#[utoipa::path(get, path = "/users", responses((status = OK, body = Vec<UserInfo>)))]
+async fn list_users(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<UserInfo>>> {
+    app.auth.users(&caller).await.map(Json)
+}
+
+/// Add a user
+#[utoipa::path(post, path = "/users", request_body = NewUser, responses((status = OK, body = UserInfo)))]
+async fn add_user(Known(caller): Known, State(app): State<SharedApp>, Body(new): Body<NewUser>) -> Result<Json<UserInfo>> {
+    app.auth.add_user(new, &caller).await.map(Json)
+}
+
+/// Remove a user
+#[utoipa::path(delete, path = "/users/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn remove_user(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
+    app.auth.remove_user(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Set a user's password
+#[utoipa::path(put, path = "/users/{name}/password", params(("name" = String, Path)), request_body = NewPassword, responses((status = NO_CONTENT)))]
+async fn set_password(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name, Body(new): Body<NewPassword>) -> Result<StatusCode> {
+    app.auth.set_password(&name, new.password, &caller).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Add the users of an htpasswd file
+#[utoipa::path(post, path = "/htpasswd", request_body = UserImport, responses((status = OK, body = ImportReport)))]
+async fn import_users(Known(caller): Known, State(app): State<SharedApp>, Body(import): Body<UserImport>) -> Result<Json<ImportReport>> {
+    app.auth.import_users(&import, &caller).await.map(Json)
+}
+
+/// The trusted publishers that the caller may manage
+#[utoipa::path(get, path = "/publishers", responses((status = OK, body = Vec<Publisher>)))]
+async fn list_publishers(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<Publisher>>> {
+    app.auth.publishers(&caller).await.map(Json)
+}
+
+/// Add a trusted publisher
+#[utoipa::path(post, path = "/publishers", request_body = Publisher, responses((status = OK, body = Publisher)))]
+async fn add_publisher(Known(caller): Known, State(app): State<SharedApp>, Body(publisher): Body<Publisher>) -> Result<Json<Publisher>> {
+    app.auth.add_publisher(&publisher, &caller).await.map(|()| Json(publisher))
+}
+
+/// Remove a trusted publisher, and the tokens minted for it
+#[utoipa::path(delete, path = "/publishers/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn remove_publisher(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
+    app.auth.remove_publisher(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+}

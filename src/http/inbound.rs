@@ -1,0 +1,103 @@
+//! A request's body: never silent for long, and read to its end even when it is refused.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http::{HeaderMap, header};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use crate::config::Config;
+use crate::model::refusal::{Cause, Refusal, Result};
+use crate::packaging::text::human_bytes;
+
+/// Clients read no answer until they have sent everything, and a closed socket would show them only a broken pipe.
+const DRAIN_FOR: Duration = Duration::from_secs(10 * 60);
+
+/// Wraps every body as it arrives, so that no handler can forget to drain it.
+pub struct Drained {
+    body: Option<hyper::body::Incoming>,
+    /// The client holds the body back until it is asked for, which the first read does.
+    is_held_back: bool,
+    silence: Duration,
+}
+
+impl Drained {
+    pub fn wrap(body: hyper::body::Incoming, headers: &HeaderMap, config: &Config) -> Body {
+        if body.is_end_stream() {
+            return Body::empty();
+        }
+        Body::new(Self { body: Some(body), is_held_back: headers.contains_key(header::EXPECT), silence: config.times.body_timeout })
+    }
+}
+
+impl HttpBody for Drained {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: std::pin::Pin<&mut Self>,
+        cx: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Option<hyper::Result<http_body::Frame<Bytes>>>> {
+        self.is_held_back = false;
+        self.body.as_mut().map_or(std::task::Poll::Ready(None), |body| std::pin::Pin::new(body).poll_frame(cx))
+    }
+
+    fn size_hint(&self) -> http_body::SizeHint {
+        self.body.as_ref().map(HttpBody::size_hint).unwrap_or_default()
+    }
+}
+
+impl Drop for Drained {
+    fn drop(&mut self) {
+        let silence = self.silence;
+        if let Some(mut body) = self.body.take().filter(|body| !self.is_held_back && !body.is_end_stream())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(timeout(DRAIN_FOR, async move { while let Ok(Some(Ok(_))) = timeout(silence, body.frame()).await {} }));
+        }
+    }
+}
+
+pub struct Inbound {
+    body: Body,
+    silence: Duration,
+}
+
+impl Inbound {
+    pub fn new(body: Body, config: &Config) -> Self {
+        Self { body, silence: config.times.body_timeout }
+    }
+
+    /// Zero if the client did not say.
+    pub fn declared_size(&self) -> u64 {
+        self.body.size_hint().lower()
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        loop {
+            let frame = timeout(self.silence, self.body.frame()).await.map_err(|_| {
+                let silence = humantime::format_duration(self.silence);
+                Refusal::new(Cause::TimedOut, format!("Nothing came for {silence}. Send it again, or raise body-timeout."))
+            })?;
+            let frame = frame.transpose().map_err(|_| Refusal::invalid("The request was cut short. Send it again."))?;
+            match frame.map(http_body::Frame::into_data) {
+                Some(Err(_trailers)) => {}
+                data => return Ok(data.and_then(Result::ok)),
+            }
+        }
+    }
+
+    /// `cure` is for a body over `limit` bytes.
+    pub async fn read_all(mut self, limit: u64, cure: &str) -> Result<Vec<u8>> {
+        let mut all = Vec::new();
+        while all.len() as u64 + self.declared_size() <= limit {
+            match self.next().await? {
+                Some(chunk) => all.extend_from_slice(&chunk),
+                None => return Ok(all),
+            }
+        }
+        Err(Refusal::new(Cause::TooLarge, format!("The request is over {}. {cure}", human_bytes(limit))))
+    }
+}

@@ -1,0 +1,1 @@
+pub fn router() -> axum::Router<super::SharedApp> { axum::Router::new() }
