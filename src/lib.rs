@@ -1,16 +1,20 @@
 //! Wheelyard: a private Python package index that understands wheel matrices.
+//!
+//! The product is the `wheelyard` command. This library only holds its entry point.
 
 mod app;
-mod http;
 mod auth;
 mod blobs;
 mod catalog;
+mod cli;
 mod config;
 mod crash;
 mod db;
 mod dropfolder;
+mod http;
 mod index;
 mod jobs;
+mod maintenance;
 mod metrics;
 mod model;
 mod outbound;
@@ -21,3 +25,5 @@ mod store;
 #[cfg(test)]
 mod testing;
 mod upstream;
+
+pub use cli::run;

@@ -10,6 +10,7 @@ use crate::db::Db;
 use crate::model::refusal::{Refusal, Result};
 use crate::random;
 
+pub const LOCK_FILE: &str = "lock";
 const INSTANCE: &str = "instance";
 
 pub struct Store {
@@ -32,8 +33,13 @@ impl Store {
             ))
         };
         create_private_folder(data).map_err(unwritable)?;
-        let lock = File::create(data.join("lock")).map_err(unwritable)?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        let lock = File::create(data.join(LOCK_FILE)).map_err(unwritable)?;
+        // A command that looks for a running server holds the lock for an instant.
+        let is_held = || matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        if is_held() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        if is_held() {
             return Err(Refusal::invalid(format!(
                 "Another server is using the data folder {}. Stop it, or give this one its own --data.",
                 data.display()

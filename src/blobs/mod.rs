@@ -141,7 +141,7 @@ impl Blobs {
     }
 
     /// The SHA-256 of an object's bytes, which are also passed to `sink`.
-    pub async fn hash(&self, key: &str, mut sink: impl FnMut(&[u8]) -> io::Result<()>) -> Result<Option<String>> {
+    pub async fn hash(&self, key: &str, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<Option<String>> {
         let Some(mut stream) = self.stream(key).await? else { return Ok(None) };
         let mut hasher = Sha256::new();
         while let Some(chunk) = stream.next().await.transpose()? {

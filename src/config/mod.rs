@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 pub use values::{Downloads, Network, PublicUrl, Watch, parse_duration, parse_switch};
-use values::{LogFormat, parse_address, parse_size, parse_switch, parse_wait};
+use values::{LogFormat, parse_address, parse_size, parse_wait};
 
 use crate::packaging::archive::ArchiveLimits;
 

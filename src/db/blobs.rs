@@ -52,10 +52,12 @@ impl Conn {
         Ok(old.map(|blob| blob.key))
     }
 
-    pub async fn mark_damaged(&mut self, key: &str, sha256: &str) -> Result<()> {
-        self.run("UPDATE blobs SET damaged = 1 WHERE sha256 = $1 AND object_key = $2", args![sha256, key])
-            .await
-            .map(drop)
+    pub async fn set_damaged(&mut self, sha256: &str, is_damaged: bool) -> Result<()> {
+        self.run("UPDATE blobs SET damaged = $2 WHERE sha256 = $1", args![sha256, is_damaged]).await.map(drop)
+    }
+
+    pub async fn files_with_metadata(&mut self, sha256: &str) -> Result<Vec<String>> {
+        self.all("SELECT filename FROM files WHERE metadata_sha256 = $1", args![sha256], Row::next).await
     }
 
     /// Blobs that no entry needs. Check again with `release_blob` before acting on it.

@@ -25,7 +25,7 @@ pub use blobs::{Blob, LooseObject};
 pub use browse::ProjectSummary;
 pub use connection::Conn;
 pub use credentials::{Credentials, StoredToken, StoredUser};
-pub use dump::{Record, TABLES};
+pub use dump::{CORE_METADATA, Record, TABLES};
 pub use entries::NewEntry;
 pub use folders::WatchedFile;
 pub use journal::{Change, JournalFilter};

@@ -11,7 +11,6 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-
 use crate::catalog::Catalog;
 use crate::config::{Config, Times};
 use crate::db::Db;

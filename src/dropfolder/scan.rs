@@ -8,7 +8,6 @@ use walkdir::WalkDir;
 
 use super::drop::TAKEN_PREFIX;
 use crate::model::time::Moment;
-use crate::packaging::variant::{Target, Variant};
 
 /// Unfinished copies, editors' leftovers, checksums and signatures.
 const IGNORED_ENDINGS: &str = "~ # .filepart .part .partial .crdownload .tmp .temp .swp .bak .asc .sig .minisig .sigstore \
@@ -96,10 +95,3 @@ pub fn inner_target(root: &Path, path: &Path) -> Option<PathBuf> {
     Some(target.strip_prefix(root.canonicalize().ok()?).ok()?.to_owned())
 }
 
-/// The view that a file's folders name: on each axis, the innermost.
-pub fn view_of_folders(path: &Path) -> Variant {
-    let mut view = Variant::default();
-    let folders = path.parent().into_iter().flatten();
-    folders.filter_map(|name| Target::from_word(name.to_str()?)).for_each(|target| view.set(target));
-    view
-}

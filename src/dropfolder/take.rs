@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tokio::task::spawn_blocking;
 
 use super::beneath::Place;
-use super::scan::{Stamp, inner_target, view_of_folders};
+use super::scan::{Stamp, inner_target};
 use super::{Folder, drop};
 use crate::crash;
 use crate::model::channel::ChannelName;
@@ -18,6 +18,7 @@ use crate::model::time::Moment;
 use crate::model::view::Scope;
 use crate::packaging::archive::ArchiveError;
 use crate::packaging::filename::Filename;
+use crate::packaging::variant::Variant;
 
 pub enum Verdict {
     Published(Outcome, Box<Entry>),
@@ -91,7 +92,7 @@ impl Folder {
         let filename: Filename = path.file_name().unwrap_or_default().to_string_lossy().parse()?;
         let inner = if self.watched_for.is_some() { path } else { path.strip_prefix(channel.as_str()).unwrap_or(path) };
         let destination =
-            catalog.destination(Scope { view: view_of_folders(inner), channel }, &self.caller, false).await?;
+            catalog.destination(Scope { view: Variant::of_folders(inner), channel }, &self.caller, false).await?;
         destination.precheck(&filename)?;
         let copy = catalog.receive_copy(filename.clone(), file.try_clone()?).await?;
         if Stamp::of(&file.metadata()?) != stamp {

@@ -42,7 +42,9 @@ impl Server {
         };
         let listener = listen().map_err(|error| {
             Refusal::invalid(match error.kind() {
-                ErrorKind::AddrInUse => format!("{address} is already in use. Stop what listens there, or give another --listen."),
+                ErrorKind::AddrInUse => {
+                    format!("{address} is already in use. Stop what listens there, or give another --listen.")
+                }
                 _ => format!("Cannot listen on {address} ({error}). Give another --listen."),
             })
         })?;
@@ -56,12 +58,19 @@ impl Server {
     /// Serves until `stop`. Gives what is still running then: idle connections close, and transfers go on.
     pub async fn run(self, app: SharedApp, stop: impl Future<Output = ()>) -> Result<TaskTracker> {
         let tls = self.certificates.as_ref().map(Certificates::acceptor).transpose()?;
-        let (dispatcher, stopping, connections) = (Arc::new(Dispatcher::new(app)), CancellationToken::new(), TaskTracker::new());
+        let (dispatcher, stopping, connections) =
+            (Arc::new(Dispatcher::new(app)), CancellationToken::new(), TaskTracker::new());
         let accept = async {
             loop {
                 match self.listener.accept().await {
                     Ok((stream, from)) => {
-                        connections.spawn(attend(dispatcher.clone(), stream, from, tls.clone(), stopping.child_token()));
+                        connections.spawn(attend(
+                            dispatcher.clone(),
+                            stream,
+                            from,
+                            tls.clone(),
+                            stopping.child_token(),
+                        ));
                     }
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                     Err(error) => {
@@ -84,7 +93,13 @@ impl Server {
     }
 }
 
-async fn attend(dispatcher: Arc<Dispatcher>, stream: TcpStream, from: SocketAddr, tls: Option<TlsAcceptor>, stopping: CancellationToken) {
+async fn attend(
+    dispatcher: Arc<Dispatcher>,
+    stream: TcpStream,
+    from: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    stopping: CancellationToken,
+) {
     let (app, _) = (&dispatcher.app, stream.set_nodelay(true));
     let handover = tls.is_none().then(|| Arc::new(Handover::default()));
     let socket = Socket::new(stream, handover.clone(), app.metrics.clone(), app.config.times.body_timeout);
@@ -100,8 +115,15 @@ async fn attend(dispatcher: Arc<Dispatcher>, stream: TcpStream, from: SocketAddr
     Box::pin(secure).await;
 }
 
-async fn converse(dispatcher: &Dispatcher, io: impl AsyncRead + AsyncWrite + Unpin + 'static, connection: &Connection, stopping: CancellationToken) {
-    let service = hyper::service::service_fn(|request| async move { Ok::<_, Infallible>(dispatcher.answer(request, connection).await) });
+async fn converse(
+    dispatcher: &Dispatcher,
+    io: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    connection: &Connection,
+    stopping: CancellationToken,
+) {
+    let service = hyper::service::service_fn(|request| async move {
+        Ok::<_, Infallible>(dispatcher.answer(request, connection).await)
+    });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(dispatcher.app.config.times.header_timeout).writev(true);
     let mut conversation = pin!(builder.serve_connection(TokioIo::new(io), service));

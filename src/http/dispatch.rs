@@ -74,11 +74,20 @@ impl Dispatcher {
         response
     }
 
-    async fn route(&self, mut head: Parts, body: Body, connection: &Connection, address: IpAddr, kind: &mut RouteKind) -> Result<Response> {
+    async fn route(
+        &self,
+        mut head: Parts,
+        body: Body,
+        connection: &Connection,
+        address: IpAddr,
+        kind: &mut RouteKind,
+    ) -> Result<Response> {
         let (app, is_read) = (&*self.app, matches!(head.method, Method::GET | Method::HEAD));
         let prefix = app.config.public_url.as_ref().map_or("", |url| url.prefix());
         let path = match head.uri.path().strip_prefix(prefix) {
-            Some("") if is_read => return Ok(redirect(&format!(".{}/", &prefix[prefix.rfind('/').unwrap_or(0)..]), &head)),
+            Some("") if is_read => {
+                return Ok(redirect(&format!(".{}/", &prefix[prefix.rfind('/').unwrap_or(0)..]), &head));
+            }
             Some(rest) if rest.is_empty() || rest.starts_with('/') => rest,
             _ => head.uri.path(),
         };
@@ -99,24 +108,34 @@ impl Dispatcher {
             if *kind != RouteKind::Other {
                 app.store.db.need_fresher_than(app.config.times.max_stale)?;
             }
-            caller = app.auth.authenticate(head.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes), address).await?;
+            caller = app
+                .auth
+                .authenticate(head.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes), address)
+                .await?;
         }
         match *kind {
             RouteKind::Page => self.read(path, &head, &caller, connection, kind).await,
-            RouteKind::Upload if head.method != Method::POST => {
-                Ok(([(header::ALLOW, "GET, HEAD, POST")], error::plain(&error::wrong_method("GET to install, or POST to upload"))).into_response())
-            }
+            RouteKind::Upload if head.method != Method::POST => Ok((
+                [(header::ALLOW, "GET, HEAD, POST")],
+                error::plain(&error::wrong_method("GET to install, or POST to upload")),
+            )
+                .into_response()),
             RouteKind::Upload => {
                 let Some(scope) = upload_scope(path) else {
                     caller.identity()?;
-                    return Err(Refusal::absent(format!("{} takes no uploads. Use /CHANNEL/, or a view such as /CHANNEL/cu128/.", quote(path))));
+                    return Err(Refusal::absent(format!(
+                        "{} takes no uploads. Use /CHANNEL/, or a view such as /CHANNEL/cu128/.",
+                        quote(path)
+                    )));
                 };
                 Box::pin(upload::answer(app, scope, &caller, &head, body)).await
             }
             _ => {
                 let sender = Sender { caller, address, site: site() };
                 let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-                head.uri = format!("{path}{query}").parse().map_err(|_| Refusal::invalid("The address has no path. Begin it with a slash."))?;
+                head.uri = format!("{path}{query}")
+                    .parse()
+                    .map_err(|_| Refusal::invalid("The address has no path. Begin it with a slash."))?;
                 head.extensions.insert(sender);
                 let Ok(response) = self.router.clone().oneshot(Request::from_parts(head, body)).await;
                 Ok(response)
@@ -124,8 +143,20 @@ impl Dispatcher {
         }
     }
 
-    async fn read(&self, path: &str, head: &Parts, caller: &Caller, connection: &Connection, kind: &mut RouteKind) -> Result<Response> {
-        let nothing = || Refusal::absent(format!("Nothing is at {}. An index URL is /CHANNEL/simple/, or a view such as /CHANNEL/cu128/simple/.", quote(path)));
+    async fn read(
+        &self,
+        path: &str,
+        head: &Parts,
+        caller: &Caller,
+        connection: &Connection,
+        kind: &mut RouteKind,
+    ) -> Result<Response> {
+        let nothing = || {
+            Refusal::absent(format!(
+                "Nothing is at {}. An index URL is /CHANNEL/simple/, or a view such as /CHANNEL/cu128/simple/.",
+                quote(path)
+            ))
+        };
         let (app, route) = (&*self.app, Route::parse(path).ok_or_else(nothing)?);
         if !matches!(route.resource, Resource::Page(_) | Resource::Redirect(_) | Resource::Nothing) {
             *kind = RouteKind::Download;

@@ -62,8 +62,12 @@ impl Download<'_> {
                 part
             }
             Wanted::Unsatisfiable => {
-                let (described, message) = (format!("bytes */{size}"), format!("The file has {size} bytes. Ask for a range within them.\n"));
-                return Ok(((StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, described)], message).into_response(), None));
+                let (described, message) =
+                    (format!("bytes */{size}"), format!("The file has {size} bytes. Ask for a range within them.\n"));
+                return Ok((
+                    (StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, described)], message).into_response(),
+                    None,
+                ));
             }
         };
         response.headers_mut().insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
@@ -83,13 +87,15 @@ impl Download<'_> {
             None => Box::pin(index.file(path, self.channel, hash, name)).await?,
         };
         let (mut response, range) = self.plan(file.size, &file.etag)?;
- let Some(range) = range else { return Ok(response) };
+        let Some(range) = range else { return Ok(response) };
         let is_from_start = range.start == 0;
         let bucket = self.app.store.blobs.bucket().filter(|_| self.app.config.downloads == Downloads::Redirect);
         // uv does not follow a redirect of a ranged request, and would fetch the whole file for it.
         if let Some(bucket) = bucket.filter(|_| !file.object_key.is_empty() && response.status() == StatusCode::OK) {
             let location = String::from(Box::pin(bucket.presign(&file.object_key)).await?);
-            response = (StatusCode::FOUND, [(header::LOCATION, location.as_str()), (header::CACHE_CONTROL, "no-store")]).into_response();
+            response =
+                (StatusCode::FOUND, [(header::LOCATION, location.as_str()), (header::CACHE_CONTROL, "no-store")])
+                    .into_response();
         } else if let Some(content) = &file.content {
             *response.body_mut() = content.slice(range.start as usize..range.end as usize).into();
         } else {
@@ -107,7 +113,8 @@ impl Download<'_> {
 
     /// The name may come to mean other bytes, so this answer is not for keeping.
     pub async fn by_name(&self, view: &Variant, name: &str) -> Result<Response> {
-        let entry = self.app.index.file_at_path(self.channel, view, name.strip_suffix(".metadata").unwrap_or(name)).await?;
+        let entry =
+            self.app.index.file_at_path(self.channel, view, name.strip_suffix(".metadata").unwrap_or(name)).await?;
         let hash = &entry.sha256[..URL_HASH_LENGTH];
         let mut response = self.hosted(&format!("/{}/+files/{hash}/{name}", self.channel.name), hash, name).await?;
         if response.status() != StatusCode::FOUND {

@@ -32,7 +32,9 @@ pub fn status(refusal: &Refusal) -> StatusCode {
 }
 
 fn respond(refusal: &Refusal, content_type: &'static str, body: String) -> Response {
-    let mut response = (status(refusal), [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], body).into_response();
+    let mut response =
+        (status(refusal), [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], body)
+            .into_response();
     let extra = match refusal.cause {
         Cause::Unauthenticated => Some((header::WWW_AUTHENTICATE, "Basic realm=\"Wheelyard\", charset=\"UTF-8\"")),
         Cause::Unavailable | Cause::Throttled => Some((header::RETRY_AFTER, "5")),

@@ -37,7 +37,9 @@ fn malformed(why: impl std::fmt::Display) -> Refusal {
 impl Form {
     pub fn new(body: Inbound, content_type: &str) -> Result<Self> {
         let boundary = multer::parse_boundary(content_type).map_err(|_| {
-            Refusal::invalid("An upload is a multipart/form-data form. Use twine, uv publish or 'curl -F content=@FILE'.")
+            Refusal::invalid(
+                "An upload is a multipart/form-data form. Use twine, uv publish or 'curl -F content=@FILE'.",
+            )
         })?;
         let next: Arc<Mutex<Option<Option<Bytes>>>> = Arc::default();
         let given = next.clone();
@@ -64,7 +66,11 @@ impl Feed {
                 return outcome.map_err(|error| malformed(crate::packaging::text::quote(&error.to_string())));
             }
             if self.has_ended || given > MAX_PART_HEADER_BYTES {
-                return Err(malformed(if self.has_ended { "it has no end" } else { "a part's headers are over 1 MiB" }));
+                return Err(malformed(if self.has_ended {
+                    "it has no end"
+                } else {
+                    "a part's headers are over 1 MiB"
+                }));
             }
             let chunk = self.body.next().await?;
             (given, self.has_ended) = (given + chunk.as_ref().map_or(0, Bytes::len), chunk.is_none());

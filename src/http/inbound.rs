@@ -28,7 +28,11 @@ impl Drained {
         if body.is_end_stream() {
             return Body::empty();
         }
-        Body::new(Self { body: Some(body), is_held_back: headers.contains_key(header::EXPECT), silence: config.times.body_timeout })
+        Body::new(Self {
+            body: Some(body),
+            is_held_back: headers.contains_key(header::EXPECT),
+            silence: config.times.body_timeout,
+        })
     }
 }
 
@@ -55,7 +59,9 @@ impl Drop for Drained {
         if let Some(mut body) = self.body.take().filter(|body| !self.is_held_back && !body.is_end_stream())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(timeout(DRAIN_FOR, async move { while let Ok(Some(Ok(_))) = timeout(silence, body.frame()).await {} }));
+            runtime.spawn(timeout(DRAIN_FOR, async move {
+                while let Ok(Some(Ok(_))) = timeout(silence, body.frame()).await {}
+            }));
         }
     }
 }
@@ -79,7 +85,10 @@ impl Inbound {
         loop {
             let frame = timeout(self.silence, self.body.frame()).await.map_err(|_| {
                 let silence = humantime::format_duration(self.silence);
-                Refusal::new(Cause::TimedOut, format!("Nothing came for {silence}. Send it again, or raise body-timeout."))
+                Refusal::new(
+                    Cause::TimedOut,
+                    format!("Nothing came for {silence}. Send it again, or raise body-timeout."),
+                )
             })?;
             let frame = frame.transpose().map_err(|_| Refusal::invalid("The request was cut short. Send it again."))?;
             match frame.map(http_body::Frame::into_data) {

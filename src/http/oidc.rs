@@ -16,7 +16,10 @@ const MAX_BODY_BYTES: u64 = 64 << 10;
 
 pub fn router() -> Router<SharedApp> {
     Router::new()
-        .route("/_/oidc/audience", get(async |State(app): State<SharedApp>| Json(json!({ "audience": app.auth.audience }))))
+        .route(
+            "/_/oidc/audience",
+            get(async |State(app): State<SharedApp>| Json(json!({ "audience": app.auth.audience }))),
+        )
         .route("/_/oidc/mint-token", post(mint))
         // maturin and older releases of GitHub's action.
         .route("/_/oidc/github/mint-token", post(mint))
@@ -26,7 +29,9 @@ pub fn router() -> Router<SharedApp> {
 async fn token_in(app: &SharedApp, body: Body) -> Result<String> {
     let body = Inbound::new(body, &app.config).read_all(MAX_BODY_BYTES, "Send the token alone.").await?;
     app.store.db.need_reachable()?;
-    let token = serde_json::from_slice::<Value>(&body).ok().and_then(|body| Some(body.get("token")?.as_str()?.trim().to_owned()));
+    let token = serde_json::from_slice::<Value>(&body)
+        .ok()
+        .and_then(|body| Some(body.get("token")?.as_str()?.trim().to_owned()));
     token.ok_or_else(|| Refusal::invalid("The request has no token. Send the JSON {\"token\": \"...\"}."))
 }
 

@@ -20,6 +20,10 @@ async fn ready(State(app): State<SharedApp>) -> Response {
 async fn metrics(State(app): State<SharedApp>, Extension(sender): Extension<Sender>) -> Response {
     match sender.caller.identity() {
         Err(refusal) if !app.config.open_metrics => error::plain(&refusal),
-        _ => ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.metrics.render()).into_response(),
+        _ => (
+            [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+            app.metrics.render(),
+        )
+            .into_response(),
     }
 }

@@ -26,12 +26,18 @@ pub fn text(headers: &HeaderMap, name: HeaderName) -> &str {
 
 /// Whether the client holds this representation already. Proxies that compress make an ETag weak.
 pub fn is_unchanged(headers: &HeaderMap, etag: &HeaderValue) -> bool {
-    text(headers, header::IF_NONE_MATCH).split(',').map(str::trim).any(|held| held == "*" || etag == held.trim_start_matches("W/"))
+    text(headers, header::IF_NONE_MATCH)
+        .split(',')
+        .map(str::trim)
+        .any(|held| held == "*" || etag == held.trim_start_matches("W/"))
 }
 
 fn format(head: &Parts, kind: &PageKind) -> Format {
     // A plus in a query may or may not stand for a space.
-    let asked = head.uri.query().and_then(|query| url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "format"));
+    let asked = head
+        .uri
+        .query()
+        .and_then(|query| url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "format"));
     match (kind, asked) {
         (PageKind::Links, _) => Format::LegacyHtml,
         (PageKind::PypiJson(..), _) => Format::Json,
@@ -57,7 +63,8 @@ pub async fn answer(
         Some(page) => page,
         None => {
             let base = site.as_ref().map_or_else(|| route.channel_base(), |site| format!("{site}/{}/", channel.name));
-            Box::pin(app.index.page(PageRequest { key: &key, channel, view: &route.scope.view, kind, format, base })).await?
+            Box::pin(app.index.page(PageRequest { key: &key, channel, view: &route.scope.view, kind, format, base }))
+                .await?
         }
     };
     let gzipped = page.gzipped.as_ref().filter(|_| allows_gzip(text(&head.headers, header::ACCEPT_ENCODING)));

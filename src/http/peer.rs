@@ -47,10 +47,16 @@ impl Site {
             return Self { origin: url.origin(), prefix: url.prefix().to_owned() };
         }
         let forwarded = |name| first(headers, name).filter(|_| is_proxy(config, connection.from));
-        let is_secure = forwarded("x-forwarded-proto").map_or(connection.is_tls, |scheme| scheme.eq_ignore_ascii_case("https"));
+        let is_secure =
+            forwarded("x-forwarded-proto").map_or(connection.is_tls, |scheme| scheme.eq_ignore_ascii_case("https"));
         // These end up in commands that people paste.
-        let is_plain = |text: &&str| text.len() <= 255 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/[]".contains(c));
-        let host = forwarded("x-forwarded-host").or(first(headers, "host")).filter(is_plain).filter(|host| host.parse::<Authority>().is_ok());
+        let is_plain = |text: &&str| {
+            text.len() <= 255 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/[]".contains(c))
+        };
+        let host = forwarded("x-forwarded-host")
+            .or(first(headers, "host"))
+            .filter(is_plain)
+            .filter(|host| host.parse::<Authority>().is_ok());
         let prefix = forwarded("x-forwarded-prefix").filter(is_plain).filter(|prefix| prefix.starts_with('/'));
         Self {
             origin: format!("http{}://{}", if is_secure { "s" } else { "" }, host.unwrap_or("localhost")),

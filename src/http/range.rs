@@ -12,7 +12,8 @@ pub enum Wanted {
 /// A header that is malformed, or asks for several ranges, gets the whole file, as RFC 9110 allows.
 pub fn parse(header: &str, size: u64) -> Wanted {
     let number = |text: &str| {
-        let text = Some(text.trim()).filter(|text| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()))?;
+        let text =
+            Some(text.trim()).filter(|text| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()))?;
         Some(text.parse().unwrap_or(u64::MAX))
     };
     let range = || {

@@ -19,10 +19,18 @@ pub enum Resource<'a> {
     Page(PageKind),
     /// To the page's proper address, relative to this one.
     Redirect(String),
-    File { hash: Cow<'a, str>, name: Cow<'a, str> },
-    UpstreamFile { key: Cow<'a, str>, name: Cow<'a, str> },
+    File {
+        hash: Cow<'a, str>,
+        name: Cow<'a, str>,
+    },
+    UpstreamFile {
+        key: Cow<'a, str>,
+        name: Cow<'a, str>,
+    },
     /// As pypiserver links it.
-    Package { name: Cow<'a, str> },
+    Package {
+        name: Cow<'a, str>,
+    },
     Nothing,
 }
 
@@ -37,7 +45,10 @@ pub struct Route<'a> {
 }
 
 fn segments(path: &str) -> Vec<Cow<'_, str>> {
-    path.split('/').filter(|segment| !segment.is_empty()).map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect()
+    path.split('/')
+        .filter(|segment| !segment.is_empty())
+        .map(|segment| percent_decode_str(segment).decode_utf8_lossy())
+        .collect()
 }
 
 /// The channel, and whether the first segment names it.
@@ -65,7 +76,8 @@ fn split_view<'a, 'b>(mut segments: &'a [Cow<'b, str>], last_may_be_project: boo
 
 /// Whether a last segment is no project's in the short form.
 fn is_reserved(word: &str) -> bool {
-    matches!(word, "simple" | "cpu") || (word.contains(|c: char| c.is_ascii_digit()) && Target::from_word(word).is_some())
+    matches!(word, "simple" | "cpu")
+        || (word.contains(|c: char| c.is_ascii_digit()) && Target::from_word(word).is_some())
 }
 
 /// Where a POST to `path` uploads.
@@ -97,20 +109,27 @@ impl<'a> Route<'a> {
             if project.as_str() == name {
                 return Some(page(PageKind::Project(project)));
             }
-            let (up, long) = (if path.ends_with('/') { "../" } else { "./" }, is_short_form && is_reserved(project.as_str()));
+            let (up, long) =
+                (if path.ends_with('/') { "../" } else { "./" }, is_short_form && is_reserved(project.as_str()));
             Some(Resource::Redirect(format!("{up}{}{project}/", if long { "simple/" } else { "" })))
         };
         let json = |name: &str, version| Some(Resource::Page(PageKind::PypiJson(name.parse().ok()?, version)));
         let resource = match words[..] {
             // Clients do not agree on what a relative link means below an empty segment.
             _ if path.contains("//") => None,
-            ["+files", _, _] if view.is_empty() => Some(Resource::File { hash: rest[1].clone(), name: rest[2].clone() }),
-            ["+upstream", _, _] if view.is_empty() => Some(Resource::UpstreamFile { key: rest[1].clone(), name: rest[2].clone() }),
+            ["+files", _, _] if view.is_empty() => {
+                Some(Resource::File { hash: rest[1].clone(), name: rest[2].clone() })
+            }
+            ["+upstream", _, _] if view.is_empty() => {
+                Some(Resource::UpstreamFile { key: rest[1].clone(), name: rest[2].clone() })
+            }
             [] | ["simple"] => Some(page(PageKind::Projects)),
             ["+links"] => Some(page(PageKind::Links)),
             ["simple", name] => project_page(name, false),
             ["pypi", name, "json"] => json(name, None),
-            ["pypi", name, spelled, "json"] => version::parse(spelled).ok().and_then(|version| json(name, Some(version))),
+            ["pypi", name, spelled, "json"] => {
+                version::parse(spelled).ok().and_then(|version| json(name, Some(version)))
+            }
             ["packages"] if !names_channel => Some(page(PageKind::Links)),
             ["packages", ref folders @ .., _] if !names_channel => {
                 folders.iter().filter_map(|folder| Target::from_word(folder)).for_each(|target| view.set(target));
@@ -120,7 +139,12 @@ impl<'a> Route<'a> {
             _ => None,
         };
         let depth = path.matches('/').count().saturating_sub(1);
-        Some(Self { scope: Scope { channel, view }, resource: resource.unwrap_or(Resource::Nothing), names_channel, depth })
+        Some(Self {
+            scope: Scope { channel, view },
+            resource: resource.unwrap_or(Resource::Nothing),
+            names_channel,
+            depth,
+        })
     }
 
     /// The channel's URL relative to this path. It climbs no higher than it must, so a proxy may mount one channel alone.

@@ -69,7 +69,12 @@ impl Handover {
     }
 
     /// None if `slices` are ordinary bytes, for the socket to write.
-    pub fn intercept(&self, cx: &mut Context<'_>, socket: &TcpStream, slices: &[IoSlice<'_>]) -> Option<Poll<io::Result<usize>>> {
+    pub fn intercept(
+        &self,
+        cx: &mut Context<'_>,
+        socket: &TcpStream,
+        slices: &[IoSlice<'_>],
+    ) -> Option<Poll<io::Result<usize>>> {
         let out_of_step = || Poll::Ready(Err(io::Error::other("sendfile is out of step with hyper")));
         let mut state = self.0.lock();
         let State::Sending(file, stretch) = &mut *state else {
@@ -89,7 +94,12 @@ impl Handover {
     }
 }
 
-fn poll_sendfile(cx: &mut Context<'_>, socket: &TcpStream, file: &File, stretch: &mut Range<u64>) -> Poll<io::Result<usize>> {
+fn poll_sendfile(
+    cx: &mut Context<'_>,
+    socket: &TcpStream,
+    file: &File,
+    stretch: &mut Range<u64>,
+) -> Poll<io::Result<usize>> {
     loop {
         ready!(socket.poll_write_ready(cx))?;
         match socket.try_io(Interest::WRITABLE, || system::send(socket, file, stretch)) {
@@ -160,8 +170,12 @@ mod tests {
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let stream = listener.accept().await.unwrap().0;
         let socket = Socket::new(stream, Some(handover.clone()), Arc::new(Metrics::new()), Duration::from_secs(60));
-        let service = hyper::service::service_fn(|_| async { io::Result::Ok(http::Response::new(body(file.clone(), handover.clone()))) });
-        let serve = hyper::server::conn::http1::Builder::new().writev(!hyper_copies).serve_connection(TokioIo::new(socket), service);
+        let service = hyper::service::service_fn(|_| async {
+            io::Result::Ok(http::Response::new(body(file.clone(), handover.clone())))
+        });
+        let serve = hyper::server::conn::http1::Builder::new()
+            .writev(!hyper_copies)
+            .serve_connection(TokioIo::new(socket), service);
         client.write_all(b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n").await.unwrap();
         let mut response = Vec::new();
         let _ = tokio::join!(serve, client.read_to_end(&mut response));
@@ -191,7 +205,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_file_that_is_too_short_is_not_padded() {
-        let longer = |file, handover| axum::body::Body::new(FileBody::new(file, 0..SIZE as u64 + 9, Some(handover)).assuming_memory());
+        let longer = |file, handover| {
+            axum::body::Body::new(FileBody::new(file, 0..SIZE as u64 + 9, Some(handover)).assuming_memory())
+        };
         assert!(received(false, longer).await == vec![b'x'; SIZE]);
     }
 }

@@ -48,10 +48,16 @@ impl AsyncWrite for Socket {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         let from_file = this.handover.as_ref().and_then(|handover| handover.intercept(cx, &this.stream, slices));
-        let Poll::Ready(written) = from_file.unwrap_or_else(|| Pin::new(&mut this.stream).poll_write_vectored(cx, slices))? else {
+        let Poll::Ready(written) =
+            from_file.unwrap_or_else(|| Pin::new(&mut this.stream).poll_write_vectored(cx, slices))?
+        else {
             ready!(this.stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(this.patience))).as_mut().poll(cx));
             // Without this, the kernel would go on holding what the client never took.
             let _ = rustix::net::sockopt::set_socket_linger(&this.stream, Some(Duration::ZERO));

@@ -34,10 +34,13 @@ fn read(files: &[PathBuf; 2]) -> Result<[String; 2], String> {
 
 fn parse([chain, key]: &[String; 2]) -> Result<CertifiedKey, String> {
     let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(chain.as_bytes()).map(Result::ok).collect();
-    let chain = chain.filter(|chain| !chain.is_empty()).ok_or("--tls-cert holds no certificate. Give a chain in PEM.")?;
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "--tls-key holds no private key. Give one in PEM, with no passphrase.")?;
-    CertifiedKey::from_der(chain, key, &default_provider())
-        .map_err(|error| format!("--tls-key is not the key of --tls-cert ({error}). Give a pair, with the server's certificate first."))
+    let chain =
+        chain.filter(|chain| !chain.is_empty()).ok_or("--tls-cert holds no certificate. Give a chain in PEM.")?;
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+        .map_err(|_| "--tls-key holds no private key. Give one in PEM, with no passphrase.")?;
+    CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| {
+        format!("--tls-key is not the key of --tls-cert ({error}). Give a pair, with the server's certificate first.")
+    })
 }
 
 impl Certificates {
@@ -53,7 +56,8 @@ impl Certificates {
     }
 
     pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor> {
-        let builder = ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
+        let builder =
+            ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
         let mut config = builder.map_err(Refusal::internal)?.with_no_client_auth().with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config).into())

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use axum::body::Body;
 use axum::response::IntoResponse;
-use http::request::Parts;
 use http::header;
+use http::request::Parts;
 
 use super::Response;
 use super::form::Form;
@@ -61,8 +61,13 @@ async fn carry_out(app: &App, scope: Scope, caller: &Caller, head: &Parts, body:
     match (fields.get(":action").map_or("file_upload", String::as_str), upload) {
         ("file_upload", Some(upload)) => {
             let mut claim = |name| fields.remove(name).filter(|digest| !digest.trim().is_empty());
-            let claims = Claims { sha256: claim("sha256_digest"), blake2_256: claim("blake2_256_digest"), md5: claim("md5_digest") };
-            let (outcome, entry) = app.catalog.publish(upload.finish(claims).await?, &destination, Moment::now()).await?;
+            let claims = Claims {
+                sha256: claim("sha256_digest"),
+                blake2_256: claim("blake2_256_digest"),
+                md5: claim("md5_digest"),
+            };
+            let (outcome, entry) =
+                app.catalog.publish(upload.finish(claims).await?, &destination, Moment::now()).await?;
             let what = match outcome {
                 Outcome::New => "is published",
                 Outcome::Identical => "was there already, with the same bytes",
@@ -74,23 +79,34 @@ async fn carry_out(app: &App, scope: Scope, caller: &Caller, head: &Parts, body:
         }
         ("file_upload", None) => Err(Refusal::invalid("The form has no file. Send it in the field 'content'.")),
         ("remove_pkg", _) => remove_release(app, scope, caller, &fields).await,
-        (other, _) => Err(Refusal::invalid(format!("The :action {} does nothing here. Use file_upload.", quote(other)))),
+        (other, _) => {
+            Err(Refusal::invalid(format!("The :action {} does nothing here. Use file_upload.", quote(other))))
+        }
     }
 }
 
 /// Anything else in the query is likely a misspelling, which would otherwise show only as a conflict some night.
 fn skip_existing(query: &str) -> Result<bool> {
     let mut skips = false;
-    for (key, value) in url::form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key.to_ascii_lowercase().contains("skip")) {
+    for (key, value) in
+        url::form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key.to_ascii_lowercase().contains("skip"))
+    {
         let is_known = key.to_ascii_lowercase().replace('-', "_") == "skip_existing";
         // Some publishers add a slash to whatever URL they are given.
         let value = if value.is_empty() { Ok(true) } else { parse_switch(value.trim_end_matches('/')) };
-        skips = value.ok().filter(|_| is_known).ok_or_else(|| Refusal::invalid("The upload URL's query is not understood. Write ?skip_existing=true."))?;
+        skips = value
+            .ok()
+            .filter(|_| is_known)
+            .ok_or_else(|| Refusal::invalid("The upload URL's query is not understood. Write ?skip_existing=true."))?;
     }
     Ok(skips)
 }
 
-async fn read_form<'a>(app: &'a App, destination: &Destination, mut form: Form) -> Result<(Fields, Option<Upload<'a>>)> {
+async fn read_form<'a>(
+    app: &'a App,
+    destination: &Destination,
+    mut form: Form,
+) -> Result<(Fields, Option<Upload<'a>>)> {
     let (mut fields, mut upload, mut text_bytes) = (Fields::new(), None, 0);
     let limit = app.config.limits.max_form_size;
     while let Some(mut field) = form.next_field().await? {
@@ -99,7 +115,10 @@ async fn read_form<'a>(app: &'a App, destination: &Destination, mut form: Form) 
             if upload.is_some() {
                 return Err(Refusal::invalid("The form has two files. Send each in a request of its own."));
             }
-            let filename: Filename = field.file_name().ok_or_else(|| Refusal::invalid("The file has no name. Send it as 'curl -F content=@FILE' does."))?.parse()?;
+            let filename: Filename = field
+                .file_name()
+                .ok_or_else(|| Refusal::invalid("The file has no name. Send it as 'curl -F content=@FILE' does."))?
+                .parse()?;
             destination.precheck(&filename)?;
             let upload = upload.insert(app.catalog.receive(filename)?);
             while let Some(chunk) = form.next_chunk(&mut field).await? {
@@ -109,12 +128,17 @@ async fn read_form<'a>(app: &'a App, destination: &Destination, mut form: Form) 
         }
         let mut value = Vec::new();
         text_bytes += FIELD_OVERHEAD + field.headers().values().map(|header| header.len() as u64).sum::<u64>();
-        while text_bytes <= limit && let Some(chunk) = form.next_chunk(&mut field).await? {
+        while text_bytes <= limit
+            && let Some(chunk) = form.next_chunk(&mut field).await?
+        {
             text_bytes += chunk.len() as u64;
             value.extend_from_slice(&chunk[..chunk.len().min(LONGEST_KEPT_FIELD - value.len())]);
         }
         if text_bytes > limit {
-            let message = format!("The form's text is over {}. Shorten the description, or raise max-form-size.", human_bytes(limit));
+            let message = format!(
+                "The form's text is over {}. Shorten the description, or raise max-form-size.",
+                human_bytes(limit)
+            );
             return Err(Refusal::new(Cause::TooLarge, message));
         }
         if KEPT_FIELDS.contains(&name.as_str()) {
@@ -126,9 +150,12 @@ async fn read_form<'a>(app: &'a App, destination: &Destination, mut form: Form) 
 
 /// pypiserver's way to delete.
 async fn remove_release(app: &App, channel: Scope, caller: &Caller, fields: &Fields) -> Result<String> {
-    let field = |name| fields.get(name).ok_or_else(|| Refusal::invalid("remove_pkg needs the fields 'name' and 'version'. Send both."));
+    let field = |name| {
+        fields.get(name).ok_or_else(|| Refusal::invalid("remove_pkg needs the fields 'name' and 'version'. Send both."))
+    };
     let projects = field("name")?.parse::<ProjectName>()?.as_str().parse()?;
     let selector = Selector { projects, version: Some(version::parse(field("version")?)?), filename: None };
-    let request = ChangeRequest { action: Action::Delete, channel, select: vec![selector], reason: None, dry_run: false };
+    let request =
+        ChangeRequest { action: Action::Delete, channel, select: vec![selector], reason: None, dry_run: false };
     Ok(format!("Deleted {}.", count(app.catalog.change(&request, caller).await?.changed.len(), "file")))
 }

@@ -36,7 +36,6 @@ pub struct HostedFile {
     sha256: String,
 }
 
-
 fn damaged(what: &str) -> Refusal {
     Refusal::internal(format!(
         "the bytes of {what} are missing or damaged. Run 'wheelyard verify', and upload them again."

@@ -27,14 +27,24 @@ async fn list_channels(Known(caller): Known, State(app): State<SharedApp>) -> Re
 
 /// Create a channel
 #[utoipa::path(post, path = "/channels/{name}", params(("name" = String, Path)), request_body = ChannelChange, responses((status = OK, body = ChannelInfo)))]
-async fn create_channel(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name, Body(change): Body<ChannelChange>) -> Result<Json<ChannelInfo>> {
+async fn create_channel(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+    Body(change): Body<ChannelChange>,
+) -> Result<Json<ChannelInfo>> {
     let channel = app.catalog.create_channel(&name.parse()?, change, &caller).await?;
     Ok(Json(ChannelInfo::new(&channel, Usage::default())))
 }
 
 /// Change a channel's settings
 #[utoipa::path(patch, path = "/channels/{name}", params(("name" = String, Path)), request_body = ChannelChange, responses((status = OK, body = ChannelInfo)))]
-async fn change_channel(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name, Body(change): Body<ChannelChange>) -> Result<Json<ChannelInfo>> {
+async fn change_channel(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+    Body(change): Body<ChannelChange>,
+) -> Result<Json<ChannelInfo>> {
     let channel = app.catalog.change_channel(&name.parse()?, change, &caller).await?;
     let usage = app.store.db.read().await?.usage().await?.remove(&channel.id);
     Ok(Json(ChannelInfo::new(&channel, usage.unwrap_or_default())))
@@ -48,7 +58,11 @@ async fn delete_channel(Known(caller): Known, State(app): State<SharedApp>, Name
 
 /// The journal, newest first
 #[utoipa::path(get, path = "/log", params(LogQuery), responses((status = OK, body = Vec<Event>)))]
-async fn log(Known(caller): Known, State(app): State<SharedApp>, Params(query): Params<LogQuery>) -> Result<Json<Vec<Event>>> {
+async fn log(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Params(query): Params<LogQuery>,
+) -> Result<Json<Vec<Event>>> {
     app.index.journal(&query, &caller).await.map(Json)
 }
 

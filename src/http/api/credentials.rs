@@ -8,7 +8,9 @@ use utoipa_axum::routes;
 
 use super::extract::{Body, Known, Name};
 use crate::http::SharedApp;
-use crate::model::api::{CreatedToken, ImportReport, NewPassword, NewToken, NewUser, Publisher, TokenInfo, UserImport, UserInfo};
+use crate::model::api::{
+    CreatedToken, ImportReport, NewPassword, NewToken, NewUser, Publisher, TokenInfo, UserImport, UserInfo,
+};
 use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
@@ -31,7 +33,11 @@ async fn list_tokens(Known(caller): Known, State(app): State<SharedApp>) -> Resu
 
 /// Create a token
 #[utoipa::path(post, path = "/tokens", request_body = NewToken, responses((status = OK, body = CreatedToken)))]
-async fn create_token(Known(caller): Known, State(app): State<SharedApp>, Body(new): Body<NewToken>) -> Result<Json<CreatedToken>> {
+async fn create_token(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(new): Body<NewToken>,
+) -> Result<Json<CreatedToken>> {
     app.auth.create_token(new, &caller).await.map(Json)
 }
 
@@ -49,7 +55,11 @@ async fn list_users(Known(caller): Known, State(app): State<SharedApp>) -> Resul
 
 /// Add a user
 #[utoipa::path(post, path = "/users", request_body = NewUser, responses((status = OK, body = UserInfo)))]
-async fn add_user(Known(caller): Known, State(app): State<SharedApp>, Body(new): Body<NewUser>) -> Result<Json<UserInfo>> {
+async fn add_user(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(new): Body<NewUser>,
+) -> Result<Json<UserInfo>> {
     app.auth.add_user(new, &caller).await.map(Json)
 }
 
@@ -61,13 +71,22 @@ async fn remove_user(Known(caller): Known, State(app): State<SharedApp>, Name(na
 
 /// Set a user's password
 #[utoipa::path(put, path = "/users/{name}/password", params(("name" = String, Path)), request_body = NewPassword, responses((status = NO_CONTENT)))]
-async fn set_password(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name, Body(new): Body<NewPassword>) -> Result<StatusCode> {
+async fn set_password(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+    Body(new): Body<NewPassword>,
+) -> Result<StatusCode> {
     app.auth.set_password(&name, new.password, &caller).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Add the users of an htpasswd file
 #[utoipa::path(post, path = "/htpasswd", request_body = UserImport, responses((status = OK, body = ImportReport)))]
-async fn import_users(Known(caller): Known, State(app): State<SharedApp>, Body(import): Body<UserImport>) -> Result<Json<ImportReport>> {
+async fn import_users(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(import): Body<UserImport>,
+) -> Result<Json<ImportReport>> {
     app.auth.import_users(&import, &caller).await.map(Json)
 }
 
@@ -79,7 +98,11 @@ async fn list_publishers(Known(caller): Known, State(app): State<SharedApp>) -> 
 
 /// Add a trusted publisher
 #[utoipa::path(post, path = "/publishers", request_body = Publisher, responses((status = OK, body = Publisher)))]
-async fn add_publisher(Known(caller): Known, State(app): State<SharedApp>, Body(publisher): Body<Publisher>) -> Result<Json<Publisher>> {
+async fn add_publisher(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(publisher): Body<Publisher>,
+) -> Result<Json<Publisher>> {
     app.auth.add_publisher(&publisher, &caller).await.map(|()| Json(publisher))
 }
 

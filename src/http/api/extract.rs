@@ -64,7 +64,9 @@ impl<T: DeserializeOwned> FromRequestParts<SharedApp> for Params<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &SharedApp) -> Result<Self> {
         let query = Query::try_from_uri(&parts.uri).map(|Query(query)| Self(query));
-        query.map_err(|error| not_understood("query", error.body_text().trim_start_matches("Failed to deserialize query string: ")))
+        query.map_err(|error| {
+            not_understood("query", error.body_text().trim_start_matches("Failed to deserialize query string: "))
+        })
     }
 }
 
@@ -78,6 +80,8 @@ impl<T: DeserializeOwned> FromRequest<SharedApp> for Body<T> {
         };
         let bytes = Inbound::new(request.into_body(), &app.config).read_all(limit, cure).await?;
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
-        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes }).map(Self).map_err(|error| not_understood("JSON", &error.to_string()))
+        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
+            .map(Self)
+            .map_err(|error| not_understood("JSON", &error.to_string()))
     }
 }

@@ -11,7 +11,8 @@ use crate::http::SharedApp;
 use crate::http::inbound::Inbound;
 use crate::http::upload::note_refusal;
 use crate::model::api::{
-    ChangeReport, ChangeRequest, Explanation, FileInfo, FileQuery, MatrixRequest, PromoteRequest, PruneReport, PruneRequest, PublishQuery, Published,
+    ChangeReport, ChangeRequest, Explanation, FileInfo, FileQuery, MatrixRequest, PromoteRequest, PruneReport,
+    PruneRequest, PublishQuery, Published,
 };
 use crate::model::matrix::Matrix;
 use crate::model::refusal::Result;
@@ -30,13 +31,22 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 
 /// A channel's listed files
 #[utoipa::path(get, path = "/files", params(FileQuery), responses((status = OK, body = Vec<FileInfo>)))]
-async fn list_files(Anyone(caller): Anyone, State(app): State<SharedApp>, Params(query): Params<FileQuery>) -> Result<Json<Vec<FileInfo>>> {
+async fn list_files(
+    Anyone(caller): Anyone,
+    State(app): State<SharedApp>,
+    Params(query): Params<FileQuery>,
+) -> Result<Json<Vec<FileInfo>>> {
     app.index.files(&query, &caller).await.map(Json)
 }
 
 /// Publish the request's body as a file
 #[utoipa::path(put, path = "/files", params(PublishQuery), request_body(content_type = "application/octet-stream"), responses((status = OK, body = Published)))]
-async fn publish(Known(caller): Known, State(app): State<SharedApp>, Params(query): Params<PublishQuery>, body: axum::body::Body) -> Result<Json<Published>> {
+async fn publish(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Params(query): Params<PublishQuery>,
+    body: axum::body::Body,
+) -> Result<Json<Published>> {
     let publish = async {
         let destination = app.catalog.destination(query.channel, &caller, query.skip_existing).await?;
         let (filename, mut body) = (query.filename.parse()?, Inbound::new(body, &app.config));
@@ -55,41 +65,68 @@ async fn publish(Known(caller): Known, State(app): State<SharedApp>, Params(quer
 
 /// Settle a file by its name and hash. The answer is null if its bytes must be sent
 #[utoipa::path(post, path = "/offer", params(PublishQuery), responses((status = OK, body = Option<Published>)))]
-async fn offer(Known(caller): Known, State(app): State<SharedApp>, Params(query): Params<PublishQuery>) -> Result<Json<Option<Published>>> {
+async fn offer(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Params(query): Params<PublishQuery>,
+) -> Result<Json<Option<Published>>> {
     let offer = async {
         let destination = app.catalog.destination(query.channel, &caller, query.skip_existing).await?;
         let settled = app.catalog.offer(&query.filename.parse()?, &query.sha256, &destination).await?;
-        Ok(Json(settled.map(|(outcome, entry)| Published { outcome, file: FileInfo::new(&entry, &destination.channel.name) })))
+        Ok(Json(
+            settled
+                .map(|(outcome, entry)| Published { outcome, file: FileInfo::new(&entry, &destination.channel.name) }),
+        ))
     };
     offer.await.inspect_err(|refusal| note_refusal(&app, &caller, refusal))
 }
 
 /// The matrix of each project that the selector names, with the expected cells that it lacks
 #[utoipa::path(post, path = "/matrix", request_body = MatrixRequest, responses((status = OK, body = Vec<Matrix>)))]
-async fn matrix(Anyone(caller): Anyone, State(app): State<SharedApp>, Body(request): Body<MatrixRequest>) -> Result<Json<Vec<Matrix>>> {
+async fn matrix(
+    Anyone(caller): Anyone,
+    State(app): State<SharedApp>,
+    Body(request): Body<MatrixRequest>,
+) -> Result<Json<Vec<Matrix>>> {
     app.index.matrices(&request, &caller).await.map(Json)
 }
 
 /// The file that an installer would take, and why it passes over each other
 #[utoipa::path(get, path = "/why", params(FileQuery), responses((status = OK, body = Explanation)))]
-async fn why(Anyone(caller): Anyone, State(app): State<SharedApp>, Params(query): Params<FileQuery>) -> Result<Json<Explanation>> {
+async fn why(
+    Anyone(caller): Anyone,
+    State(app): State<SharedApp>,
+    Params(query): Params<FileQuery>,
+) -> Result<Json<Explanation>> {
     app.index.why(&query, &caller).await.map(Json)
 }
 
 /// List releases in another channel, all or nothing
 #[utoipa::path(post, path = "/promote", request_body = PromoteRequest, responses((status = OK, body = Vec<Published>)))]
-async fn promote(Known(caller): Known, State(app): State<SharedApp>, Body(request): Body<PromoteRequest>) -> Result<Json<Vec<Published>>> {
+async fn promote(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(request): Body<PromoteRequest>,
+) -> Result<Json<Vec<Published>>> {
     app.catalog.promote(&request, &caller).await.map(Json)
 }
 
 /// Yank, delete, purge or pin files, or undo that
 #[utoipa::path(post, path = "/change", request_body = ChangeRequest, responses((status = OK, body = ChangeReport)))]
-async fn change(Known(caller): Known, State(app): State<SharedApp>, Body(request): Body<ChangeRequest>) -> Result<Json<ChangeReport>> {
+async fn change(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(request): Body<ChangeRequest>,
+) -> Result<Json<ChangeReport>> {
     app.catalog.change(&request, &caller).await.map(Json)
 }
 
 /// Apply a channel's retention
 #[utoipa::path(post, path = "/prune", request_body = PruneRequest, responses((status = OK, body = PruneReport)))]
-async fn prune(Known(caller): Known, State(app): State<SharedApp>, Body(request): Body<PruneRequest>) -> Result<Json<PruneReport>> {
+async fn prune(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Body(request): Body<PruneRequest>,
+) -> Result<Json<PruneReport>> {
     app.catalog.prune(&request, &caller).await.map(Json)
 }

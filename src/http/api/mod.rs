@@ -31,7 +31,10 @@ pub fn router() -> Router<SharedApp> {
     parts()
         .0
         .route("/api/v1/openapi.json", get(async || Json(document())))
-        .route("/api/{*rest}", any(async || Refusal::absent("The API has no such route. /api/v1/openapi.json lists them.")))
+        .route(
+            "/api/{*rest}",
+            any(async || Refusal::absent("The API has no such route. /api/v1/openapi.json lists them.")),
+        )
         .method_not_allowed_fallback(async || error::wrong_method("one that /api/v1/openapi.json lists"))
         .layer(SetResponseHeaderLayer::overriding(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))
 }
@@ -47,7 +50,9 @@ fn document() -> utoipa::openapi::OpenApi {
     let content = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
     let problem = ResponseBuilder::new().description("A refusal").content("application/problem+json", content).build();
     for path in document.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
+        {
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
         }
     }

@@ -1,1 +1,3 @@
-pub fn router() -> axum::Router<super::SharedApp> { axum::Router::new() }
+pub fn router() -> axum::Router<super::SharedApp> {
+    axum::Router::new()
+}

@@ -254,6 +254,7 @@ impl Standing {
 /// Counts before it parses: a short expectation stands for many cells.
 fn short_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Expectation>, D::Error> {
     let texts = Vec::<String>::deserialize(deserializer)?;
-    let parsed = check_list_length("expectations", texts.len()).and_then(|()| texts.iter().map(|text| text.parse()).collect());
+    let parsed =
+        check_list_length("expectations", texts.len()).and_then(|()| texts.iter().map(|text| text.parse()).collect());
     parsed.map_err(serde::de::Error::custom)
 }

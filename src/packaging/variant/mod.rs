@@ -151,6 +151,14 @@ impl Variant {
         view
     }
 
+    /// The view that a file's folders name: on each axis, the innermost.
+    pub fn of_folders(file: &std::path::Path) -> Self {
+        let mut view = Self::default();
+        let folders = file.parent().into_iter().flatten();
+        folders.filter_map(|name| Target::from_word(name.to_str()?)).for_each(|target| view.set(target));
+        view
+    }
+
     /// Reads `cu128/torch2.8`, either half of it, or nothing.
     pub fn from_words(path: &str) -> Option<Self> {
         let mut view = Self::default();

@@ -1,0 +1,72 @@
+//! `wheelyard yank`, `delete`, `pin` and their inverses.
+
+use anyhow::Result;
+
+use super::client::{Api, Server};
+use super::output::{Output, confirm, say};
+use crate::model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
+use crate::model::channel::MAIN;
+use crate::model::selector::Selector;
+use crate::model::view::Scope;
+use crate::packaging::text::{count, human_bytes};
+
+#[derive(clap::Args)]
+#[group(id = "change")]
+pub struct Args {
+    /// A release, one label of it (kern==1.2.0+cu118), a pattern ('kern*==1.2.0') or a filename
+    #[arg(required = true, value_name = "PROJECT==VERSION|FILENAME")]
+    select: Vec<Selector>,
+    /// The channel. With a view, only the files built for it
+    #[arg(long, value_name = "CHANNEL[/VIEW]", default_value = MAIN)]
+    channel: Scope,
+    /// For the journal. Installers show that of a yank
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub struct DeleteArgs {
+    /// Delete for good, which frees the filenames. For admins
+    #[arg(long)]
+    purge: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    files: Args,
+}
+
+impl Args {
+    fn request(self, action: Action) -> Result<(Api, ChangeRequest)> {
+        Ok((self.server.connect()?, ChangeRequest { action, channel: self.channel, select: self.select, reason: self.reason, dry_run: false }))
+    }
+}
+
+pub async fn run(action: Action, args: Args, out: Output) -> Result<()> {
+    let (api, request) = args.request(action)?;
+    carry_out(&api, &request, out).await
+}
+
+pub async fn delete(DeleteArgs { purge, yes, files }: DeleteArgs, out: Output) -> Result<()> {
+    let (api, request) = files.request(if purge { Action::Purge } else { Action::Delete })?;
+    if !yes {
+        let preview: ChangeReport = api.post("change", &ChangeRequest { dry_run: true, ..request.clone() }).await?;
+        if !preview.changed.is_empty() {
+            let size = human_bytes(preview.changed.iter().map(|file| file.size).sum());
+            say(format!("This would {} {} ({size}) from {}:", request.action.as_str(), count(preview.changed.len(), "file"), request.channel));
+            out.result(&preview, || preview.changed.iter().map(FileInfo::label).collect())?;
+            confirm(if purge { "Delete them for good?" } else { "Delete them?" })?;
+        }
+    }
+    carry_out(&api, &request, out).await
+}
+
+async fn carry_out(api: &Api, request: &ChangeRequest, out: Output) -> Result<()> {
+    let report: ChangeReport = api.post("change", request).await?;
+    out.result(&report, || report.changed.iter().map(FileInfo::label).collect())?;
+    let rest = if report.unchanged.is_empty() { String::new() } else { format!(" {} needed no change.", count(report.unchanged.len(), "file")) };
+    say(format!("{} {} in {}.{rest}", request.action.past_tense(), count(report.changed.len(), "file"), request.channel));
+    Ok(())
+}

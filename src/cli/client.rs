@@ -1,0 +1,145 @@
+//! The commands' client of the management API.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::identity::CiIdentity;
+use super::local;
+use super::settings::variable;
+use crate::config::DEFAULT_DATA;
+use crate::model::api::Problem;
+use crate::outbound::{Trust, describe};
+
+/// For all but uploads, which take as long as they take.
+const ANSWER_WITHIN: Duration = Duration::from_secs(10 * 60);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct Server {
+    /// The server's address. Its token is read from WHEELYARD_TOKEN
+    #[arg(long, env = "WHEELYARD_URL", value_name = "URL", global = true, hide_env_values = true)]
+    url: Option<String>,
+    /// The data folder of a server on this machine
+    #[arg(long, env = "WHEELYARD_DATA", value_name = "DIR", default_value = DEFAULT_DATA, global = true)]
+    data: PathBuf,
+    /// More certificate authorities to trust, in PEM
+    #[arg(long, env = "WHEELYARD_CA_FILE", value_name = "FILE", global = true)]
+    ca_file: Option<PathBuf>,
+}
+
+enum Credential {
+    None,
+    Token(String),
+    Ci(CiIdentity),
+}
+
+pub struct Api {
+    http: reqwest::Client,
+    /// Without a last slash. A user name and password in it are sent as Basic credentials.
+    base: String,
+    credential: Credential,
+}
+
+/// A request that the server refused or never answered.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub status: Option<StatusCode>,
+    message: String,
+}
+
+impl Failure {
+    pub fn may_pass(&self) -> bool {
+        self.status.is_none_or(|status| matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504))
+    }
+}
+
+impl Server {
+    pub fn connect(&self) -> Result<Api> {
+        let local = local::url(&self.data);
+        let Some(base) = self.url.as_deref().or(local.as_deref()).map(|url| url.trim().trim_end_matches('/').to_owned()) else {
+            bail!(
+                "No server is running on {}. Start one with 'wheelyard serve', give its --data, or set WHEELYARD_URL and WHEELYARD_TOKEN.",
+                self.data.display()
+            );
+        };
+        let Some(url) = Url::parse(&base).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            bail!("WHEELYARD_URL is no http or https URL. Write it as https://wheels.example.org.");
+        };
+        let is_local = Some(&base) == local.as_ref();
+        let own_token = || local::admin_token(&self.data).or_else(|| variable("WHEELYARD_ADMIN_TOKEN")).filter(|_| is_local);
+        let credential = match variable("WHEELYARD_TOKEN").or_else(own_token) {
+            _ if url.password().is_some() => Credential::None,
+            Some(token) => Credential::Token(token),
+            None => CiIdentity::find().map_or(Credential::None, Credential::Ci),
+        };
+        let builder = Trust::read(self.ca_file.as_deref()).map_err(|why| anyhow!(why))?.client();
+        // The local server's certificate is for its public name, and these requests never leave the machine.
+        let builder = if is_local { builder.no_proxy().tls_danger_accept_invalid_certs(true) } else { builder };
+        Ok(Api { http: builder.build()?, base, credential })
+    }
+}
+
+/// A name as one segment of a path.
+pub fn segment(name: &str) -> String {
+    utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+impl Api {
+    pub async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
+        let request = self.http.request(method, format!("{}/api/v1/{path}", self.base));
+        Ok(match &self.credential {
+            Credential::None => request,
+            Credential::Token(token) => request.basic_auth("__token__", Some(token)),
+            Credential::Ci(identity) => request.bearer_auth(identity.token(&self.http, &self.base).await?),
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        self.answer(self.request(Method::GET, path).await?.query(query).timeout(ANSWER_WITHIN)).await
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: &impl Serialize) -> Result<T> {
+        self.answer(self.request(method, path).await?.json(body).timeout(ANSWER_WITHIN)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.send(Method::POST, path, body).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.answer(self.request(Method::DELETE, path).await?.timeout(ANSWER_WITHIN)).await
+    }
+
+    pub async fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let server = self.base.rsplit('@').next().unwrap_or_default();
+        let unreachable = |error| Failure {
+            status: None,
+            message: format!("No answer from {server} ({}). Check WHEELYARD_URL, and that the server is running.", describe(error)),
+        };
+        let response = request.send().await.map_err(unreachable)?;
+        let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+        if status.is_success() && let Ok(value) = serde_json::from_slice(if body.is_empty() { b"null" } else { &body }) {
+            return Ok(value);
+        }
+        let message = match (serde_json::from_slice::<Problem>(&body), &self.credential) {
+            (Ok(_), Credential::None) if status == StatusCode::UNAUTHORIZED => "This needs a valid token. Set WHEELYARD_TOKEN.".to_owned(),
+            (Ok(_), _) if status == StatusCode::UNAUTHORIZED => {
+                "The token is wrong, expired or revoked. Set WHEELYARD_TOKEN to a valid one, or run 'wheelyard reset-admin-token'.".to_owned()
+            }
+            (Ok(problem), _) => problem.detail,
+            (Err(_), _) => format!(
+                "{server} answered {}, and not as Wheelyard's API does. WHEELYARD_URL is the server's address, with no channel in it.",
+                status.as_u16()
+            ),
+        };
+        Err(Failure { status: Some(status), message }.into())
+    }
+}

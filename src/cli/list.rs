@@ -1,0 +1,62 @@
+//! `wheelyard list`
+
+use anyhow::Result;
+
+use super::client::Server;
+use super::output::{Output, or_dash, say};
+use crate::model::api::{FileInfo, FileQuery};
+use crate::model::channel::MAIN;
+use crate::model::selector::Selector;
+use crate::model::view::Scope;
+use crate::packaging::text::{count, human_bytes};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// PROJECT, PROJECT==VERSION or a pattern [default: all]
+    project: Option<Selector>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// The channel or view
+    #[arg(long, value_name = "CHANNEL[/VIEW]", default_value = MAIN)]
+    channel: Scope,
+    /// Only what installs on this Python, such as cp312
+    #[arg(long, value_name = "TAG")]
+    python: Option<String>,
+    /// Only what installs on this platform, such as linux_x86_64
+    #[arg(long, value_name = "TAG")]
+    platform: Option<String>,
+}
+
+impl Filter {
+    pub fn query(self, project: Option<Selector>) -> Result<FileQuery> {
+        let query = FileQuery { channel: self.channel, project, python: self.python, platform: self.platform };
+        query.machine()?;
+        Ok(query)
+    }
+}
+
+pub async fn run(args: Args, out: Output) -> Result<()> {
+    let query = args.filter.query(args.project)?;
+    let files: Vec<FileInfo> = args.server.connect()?.get("files", &query).await?;
+    out.rows(&files, &format!("{} lists no such files.", query.channel), ["FILE", "VARIANT", "SIZE", "UPLOADED (UTC)", "NOTES"], |file| {
+        let yanked = file.yanked.then(|| file.yank_reason.as_ref().map_or("yanked".to_owned(), |reason| format!("yanked: {reason}")));
+        let flags = [file.pinned.then_some("pinned"), file.warning.as_ref().map(|_| "pip discards it"), yanked.as_deref()];
+        let notes: Vec<&str> = flags.into_iter().flatten().collect();
+        [file.label(), or_dash(file.variant.as_ref()), human_bytes(file.size), file.uploaded_at.to_the_second(), notes.join(", ")]
+    })?;
+    warn_of_flagged(&files);
+    Ok(())
+}
+
+pub fn warn_of_flagged<'a>(files: impl IntoIterator<Item = &'a FileInfo>) {
+    let warnings: Vec<&String> = files.into_iter().filter_map(|file| file.warning.as_ref()).collect();
+    if let Some(warning) = warnings.first() {
+        say(format!("warning: For {}, {warning}.", count(warnings.len(), "wheel")));
+    }
+}

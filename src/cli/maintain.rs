@@ -1,0 +1,95 @@
+//! `wheelyard verify`, `backup`, `restore` and `reset-admin-token`, which work on the data itself.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::output::{Output, say};
+use crate::auth::{ADMIN_TOKEN_FILE, set_admin_token};
+use crate::blobs::create_private_folder;
+use crate::config::Locations;
+use crate::maintenance::{self, Progress, Report};
+use crate::packaging::text::{count, human_bytes};
+use crate::store::Store;
+
+const BETWEEN_PROGRESS_LINES: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct VerifyArgs {
+    /// Read and hash every file, not only check its size
+    #[arg(long)]
+    deep: bool,
+    #[command(flatten)]
+    locations: Locations,
+}
+
+#[derive(clap::Args)]
+pub struct FolderArgs {
+    /// The backup's folder
+    dir: PathBuf,
+    #[command(flatten)]
+    locations: Locations,
+}
+
+/// Shows a bar on a terminal, and a line now and then elsewhere.
+async fn with_progress(work: impl AsyncFnOnce(Progress<'_>) -> crate::model::refusal::Result<Report>) -> Result<Report> {
+    // The details of a fault in the database or the bucket are only in the log.
+    tracing_subscriber::fmt().with_env_filter("wheelyard=warn").with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
+    let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes} {eta}")?);
+    let last_line = Mutex::new(Instant::now());
+    let report = work(&|done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+        if bar.is_hidden() && last_line.lock().elapsed() > BETWEEN_PROGRESS_LINES {
+            *last_line.lock() = Instant::now();
+            say(format!("{} of {}", human_bytes(done), human_bytes(total)));
+        }
+    })
+    .await;
+    bar.finish_and_clear();
+    Ok(report?)
+}
+
+fn conclude(verb: &str, report: &Report, out: Output) -> Result<()> {
+    out.result(report, || {
+        let line = |fault: &maintenance::Fault| match &fault.sha256 {
+            Some(sha256) => format!("{}: {} (sha256 {sha256})", fault.files.join(", "), fault.problem),
+            None => format!("{}: {}", fault.files.join(", "), fault.problem),
+        };
+        report.faults.iter().map(line).collect()
+    })?;
+    let copied = report.copied.map(|copied| format!(", {copied} of them new")).unwrap_or_default();
+    say(format!("{verb} {} ({}){copied}.", count(report.files as usize, "file"), human_bytes(report.bytes)));
+    ensure!(report.faults.is_empty(), "Found {}. Upload each file's true bytes again to repair it.", count(report.faults.len(), "fault"));
+    Ok(())
+}
+
+pub async fn verify(VerifyArgs { deep, locations }: VerifyArgs, out: Output) -> Result<()> {
+    let report = with_progress(async |progress| maintenance::verify(&Store::visit(&locations).await?, deep, progress).await).await?;
+    conclude("Checked", &report, out)
+}
+
+pub async fn backup(FolderArgs { dir, locations }: FolderArgs, out: Output) -> Result<()> {
+    let report = with_progress(async |progress| maintenance::backup(&Store::visit(&locations).await?, &dir, progress).await).await?;
+    conclude("Backed up", &report, out)
+}
+
+pub async fn restore(FolderArgs { dir, locations }: FolderArgs, out: Output) -> Result<()> {
+    let report = with_progress(async |progress| maintenance::restore(&locations, &dir, progress).await).await?;
+    say(format!("Every token works as before. Copy {ADMIN_TOKEN_FILE} from the old data folder, or run 'wheelyard reset-admin-token'."));
+    conclude("Restored", &report, out)
+}
+
+pub async fn reset_admin_token(locations: Locations, out: Output) -> Result<()> {
+    let db = Store::visit_database(&locations).await?;
+    create_private_folder(&locations.data)?;
+    let mut write = db.write().await?;
+    set_admin_token(&mut write, None, &locations.data, "reset-admin-token").await?;
+    write.commit().await?;
+    let file = locations.data.join(ADMIN_TOKEN_FILE);
+    out.done(&json!({ "file": file.to_string_lossy() }), format!("The new admin token is in {}. The old one has ended.", file.display()))
+}

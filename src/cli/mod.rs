@@ -1,0 +1,172 @@
+//! The `wheelyard` command.
+
+mod change;
+mod channel;
+mod client;
+mod grant;
+mod identity;
+mod list;
+mod local;
+mod log;
+mod maintain;
+mod matrix;
+mod output;
+mod promote;
+mod prune;
+mod publish;
+mod publisher;
+mod serve;
+mod settings;
+mod token;
+mod user;
+mod why;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use output::Output;
+
+use crate::config::{Config, Locations};
+use crate::model::api::Action;
+
+/// Each may hold an upload's batch, so their number bounds memory too.
+const BLOCKING_THREADS: usize = 64;
+
+/// A private Python package index that understands wheel matrices
+#[derive(Parser)]
+#[command(name = "wheelyard", version, max_term_width = 110)]
+#[command(after_help = "Example:\n  wheelyard serve\n\n\
+    Commands find the server at WHEELYARD_URL and use WHEELYARD_TOKEN. Without those, they use the data folder.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    #[command(after_help = "Example:\n  wheelyard serve --data /var/lib/wheelyard --listen 0.0.0.0:8080")]
+    Serve(Box<Config>),
+    /// Create, change, list and delete channels
+    #[command(after_help = "Example:\n  wheelyard channel create nightly --keep-last 14")]
+    Channel(channel::Args),
+    /// Create, list and revoke tokens
+    #[command(after_help = "Example:\n  wheelyard token create ci --role publish")]
+    Token(token::Args),
+    /// Manage users, who log in with a password
+    #[command(after_help = "Example:\n  wheelyard user add ops --role maintain")]
+    User(user::Args),
+    /// Let CI jobs publish with no secret
+    #[command(after_help = "Example:\n  wheelyard publisher list")]
+    Publisher(publisher::Args),
+    /// Upload files and folders
+    #[command(after_help = "Example:\n  wheelyard publish dist/ --to nightly")]
+    Publish(publish::Args),
+    /// List a channel's files
+    #[command(after_help = "Example:\n  wheelyard list kern --channel nightly/cu128 --python cp312")]
+    List(list::Args),
+    /// Show a release as a grid of variant by Python, and check that it is whole
+    #[command(after_help = "Example:\n  wheelyard matrix kern==1.2.0 --channel staging --expect cu118,cu128:cp311,cp312")]
+    Matrix(matrix::Args),
+    /// List releases in another channel, all or nothing
+    #[command(after_help = "Example:\n  wheelyard promote kern==1.2.0 --from staging --to stable --expect cu118,cu128:cp311,cp312")]
+    Promote(promote::Args),
+    /// Have installers pass files over unless they are pinned exactly
+    #[command(after_help = "Example:\n  wheelyard yank kern==1.2.0+cu118 --reason 'wrong results on sm_70'")]
+    Yank(change::Args),
+    /// Undo yank
+    #[command(after_help = "Example:\n  wheelyard unyank kern==1.2.0")]
+    Unyank(change::Args),
+    /// Unlist files and stop their downloads
+    #[command(after_help = "Example:\n  wheelyard delete kern==1.2.0 --channel nightly --yes")]
+    Delete(change::DeleteArgs),
+    /// Undo delete, within the grace period
+    #[command(after_help = "Example:\n  wheelyard undelete kern==1.2.0 --channel nightly")]
+    Undelete(change::Args),
+    /// Keep files whatever the retention
+    #[command(after_help = "Example:\n  wheelyard pin kern==1.3.0.dev20260102 --channel nightly")]
+    Pin(change::Args),
+    /// Undo pin
+    #[command(after_help = "Example:\n  wheelyard unpin kern==1.3.0.dev20260102 --channel nightly")]
+    Unpin(change::Args),
+    /// Apply a channel's retention now
+    #[command(after_help = "Example:\n  wheelyard prune --channel nightly")]
+    Prune(prune::Args),
+    /// Show which file an installer would get, and why not the others
+    #[command(after_help = "Example:\n  wheelyard why kern --channel nightly/cu128 --python cp312")]
+    Why(why::Args),
+    /// Show what is waiting, refused and lately published in the drop folder and watched folders
+    #[command(after_help = "Example:\n  wheelyard drops")]
+    Drops(client::Server),
+    /// Show who changed what
+    #[command(after_help = "Example:\n  wheelyard log --channel stable --project kern")]
+    Log(log::Args),
+    /// Check that the bytes of every file are stored
+    #[command(after_help = "Example:\n  wheelyard verify --deep")]
+    Verify(maintain::VerifyArgs),
+    /// Copy everything to a folder, while the server runs
+    #[command(after_help = "Example:\n  wheelyard backup /backups/wheelyard")]
+    Backup(maintain::FolderArgs),
+    /// Fill a new database and storage from a backup
+    #[command(after_help = "Example:\n  wheelyard restore /backups/wheelyard --data /var/lib/wheelyard")]
+    Restore(maintain::FolderArgs),
+    /// Replace the admin token, and write the new one to the data folder
+    #[command(after_help = "Example:\n  wheelyard reset-admin-token --data /var/lib/wheelyard")]
+    ResetAdminToken(Locations),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(wheelyard completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the `wheelyard` command with this process's arguments.
+pub fn run() -> ExitCode {
+    let outcome = settings::parse().and_then(|cli| {
+        let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
+        let outcome = runtime.block_on(dispatch(cli));
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        output::say(format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(Cli { command, json }: Cli) -> Result<()> {
+    let out = Output { json };
+    match command {
+        Command::Serve(config) => serve::run(*config).await,
+        Command::Channel(args) => channel::run(args, out).await,
+        Command::Token(args) => token::run(args, out).await,
+        Command::User(args) => user::run(args, out).await,
+        Command::Publisher(args) => publisher::run(args, out).await,
+        Command::Publish(args) => publish::run(args, out).await,
+        Command::List(args) => list::run(args, out).await,
+        Command::Matrix(args) => matrix::run(args, out).await,
+        Command::Promote(args) => promote::run(args, out).await,
+        Command::Yank(args) => change::run(Action::Yank, args, out).await,
+        Command::Unyank(args) => change::run(Action::Unyank, args, out).await,
+        Command::Delete(args) => change::delete(args, out).await,
+        Command::Undelete(args) => change::run(Action::Undelete, args, out).await,
+        Command::Pin(args) => change::run(Action::Pin, args, out).await,
+        Command::Unpin(args) => change::run(Action::Unpin, args, out).await,
+        Command::Prune(args) => prune::run(args, out).await,
+        Command::Why(args) => why::run(args, out).await,
+        Command::Drops(server) => log::drops(server, out).await,
+        Command::Log(args) => log::run(args, out).await,
+        Command::Verify(args) => maintain::verify(args, out).await,
+        Command::Backup(args) => maintain::backup(args, out).await,
+        Command::Restore(args) => maintain::restore(args, out).await,
+        Command::ResetAdminToken(locations) => maintain::reset_admin_token(locations, out).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "wheelyard", &mut script);
+            output::print(&String::from_utf8_lossy(&script));
+            Ok(())
+        }
+    }
+}

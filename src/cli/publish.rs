@@ -1,0 +1,192 @@
+//! `wheelyard publish`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use reqwest::{Method, StatusCode, header};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use tokio_util::io::ReaderStream;
+
+use super::client::{Api, Failure, Server};
+use super::list::warn_of_flagged;
+use super::matrix::draw;
+use super::output::{Output, say};
+use crate::model::api::{MatrixRequest, PublishQuery, Published};
+use crate::model::channel::MAIN;
+use crate::model::conflict::Outcome;
+use crate::model::matrix::Matrix;
+use crate::model::view::Scope;
+use crate::packaging::filename::Filename;
+use crate::packaging::text::count;
+use crate::packaging::variant::Variant;
+use crate::packaging::version::release_of;
+
+const RETRY_PAUSES: [u64; 5] = [1, 2, 4, 8, 15];
+/// More would bury the counts.
+const MOST_MATRICES: usize = 10;
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Wheels, sdists and folders of them. A folder named like a view (cu128/) places what it holds
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The channel or view
+    #[arg(long, value_name = "CHANNEL[/VIEW]", default_value = MAIN)]
+    to: Scope,
+    /// Where the channel has other bytes under a filename, keep those and go on
+    #[arg(long)]
+    skip_existing: bool,
+    /// How many files to send at once
+    #[arg(long, short, value_name = "N", default_value = "4", value_parser = clap::value_parser!(u8).range(1..=64))]
+    jobs: u8,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    counts: BTreeMap<&'static str, usize>,
+    files: Vec<Published>,
+    refused: Vec<Refused>,
+    matrices: Vec<Matrix>,
+}
+
+#[derive(Serialize)]
+struct Refused {
+    path: String,
+    reason: String,
+}
+
+pub async fn run(args: Args, out: Output) -> Result<()> {
+    let (files, api, bars) = (gather(&args.paths)?, args.server.connect()?, MultiProgress::new());
+    let sends = files.iter().map(async |(path, view)| {
+        let scope = Scope { channel: args.to.channel.clone(), view: view.clone().or(&args.to.view) };
+        (path, publish(&api, path, scope, args.skip_existing, &bars).await)
+    });
+    let (mut sends, mut report) = (stream::iter(sends).buffer_unordered(args.jobs.into()), Report::default());
+    while let Some((path, sent)) = sends.next().await {
+        match sent {
+            Ok(published) => {
+                bars.suspend(|| say(format!("{:9} {}", published.outcome.as_str(), published.file.label())));
+                report.files.push(published);
+            }
+            Err(error) if dooms_all(&error) => return Err(error),
+            Err(error) => {
+                bars.suspend(|| say(format!("{:9} {}: {error:#}", "refused", path.display())));
+                report.refused.push(Refused { path: path.display().to_string(), reason: format!("{error:#}") });
+            }
+        }
+    }
+    warn_of_flagged(report.files.iter().map(|published| &published.file));
+    report.files.sort_by_cached_key(|published| published.file.label());
+    let channel = Scope { view: Variant::default(), ..args.to.clone() };
+    report.matrices = matrices(&api, &channel, &report.files).await;
+    let number = |outcome| report.files.iter().filter(|published| published.outcome == outcome).count();
+    let counts = [
+        ("new", number(Outcome::New) + number(Outcome::Relisted)),
+        ("replaced", number(Outcome::Replaced)),
+        ("identical", number(Outcome::Identical)),
+        ("skipped", number(Outcome::Skipped)),
+        ("refused", report.refused.len()),
+    ];
+    report.counts = counts.into();
+    let shown = counts.iter().filter(|(name, number)| *name != "replaced" || *number > 0);
+    let summary = shown.map(|(name, number)| format!("{number} {name}")).collect::<Vec<_>>().join(", ");
+    out.result(&report, || [draw(&report.matrices, &channel), vec![String::new(), summary]].concat())?;
+    ensure!(report.refused.is_empty(), "{} could not be published. The reasons are above.", count(report.refused.len(), "file"));
+    Ok(())
+}
+
+/// A wrong token, channel or address would fail every file alike.
+fn dooms_all(error: &anyhow::Error) -> bool {
+    let is_general = |failure: &Failure| matches!(failure.status, None | Some(StatusCode::UNAUTHORIZED | StatusCode::NOT_FOUND));
+    error.downcast_ref().is_some_and(is_general) || error.is::<super::identity::Refused>()
+}
+
+/// Each file, with the view that its folders name.
+fn gather(paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Variant>> {
+    let mut files = BTreeMap::new();
+    for path in paths {
+        let cannot_read = || format!("Cannot read {}", path.display());
+        if !path.metadata().with_context(cannot_read)?.is_dir() {
+            files.entry(path.clone()).or_default();
+            continue;
+        }
+        let is_shown = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        for entry in walkdir::WalkDir::new(path).follow_links(true).into_iter().filter_entry(is_shown) {
+            let entry = entry.with_context(cannot_read)?;
+            if entry.file_type().is_file() && Filename::has_package_suffix(&entry.file_name().to_string_lossy()) {
+                let from_given_folder = entry.path().strip_prefix(path.parent().unwrap_or(path)).unwrap_or(entry.path());
+                files.insert(entry.path().to_owned(), Variant::of_folders(from_given_folder));
+            }
+        }
+    }
+    ensure!(!files.is_empty(), "There is no wheel or sdist there. Build one first, with 'python -m build' or 'uv build'.");
+    Ok(files)
+}
+
+async fn publish(api: &Api, path: &Path, channel: Scope, skip_existing: bool, bars: &MultiProgress) -> Result<Published> {
+    let filename: Filename = path.file_name().unwrap_or_default().to_string_lossy().parse()?;
+    let style = ProgressStyle::with_template("{prefix:7} {wide_msg} {bar:24} {binary_bytes:>10}/{binary_total_bytes:<10}")?;
+    let bar = ProgressBar::new(path.metadata()?.len()).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = bars.add(bar.with_message(filename.as_str().to_owned()).with_prefix("hashing"));
+    let mut reader = bar.wrap_read(std::fs::File::open(path)?);
+    let hash = move || {
+        let (mut hasher, mut chunk) = (Sha256::new(), vec![0; CHUNK_BYTES]);
+        loop {
+            match reader.read(&mut chunk)? {
+                0 => return std::io::Result::Ok(hex::encode(hasher.finalize())),
+                length => hasher.update(&chunk[..length]),
+            }
+        }
+    };
+    let sha256 = tokio::task::spawn_blocking(hash).await??;
+    let query = PublishQuery { channel, filename: filename.as_str().to_owned(), sha256, skip_existing };
+    let mut pauses = RETRY_PAUSES.into_iter();
+    loop {
+        match send(api, path, &query, &bar).await {
+            Err(error) if error.downcast_ref().is_some_and(Failure::may_pass) && let Some(pause) = pauses.next() => {
+                bars.suspend(|| say(format!("{:9} {} in {pause} s: {error}", "retrying", query.filename)));
+                tokio::time::sleep(Duration::from_secs(pause)).await;
+            }
+            sent => return sent,
+        }
+    }
+}
+
+async fn send(api: &Api, path: &Path, query: &PublishQuery, bar: &ProgressBar) -> Result<Published> {
+    let offer = api.request(Method::POST, "offer").await?.query(query).timeout(Duration::from_secs(120));
+    if let Some(settled) = api.answer(offer).await? {
+        return Ok(settled);
+    }
+    bar.reset();
+    bar.set_prefix("sending");
+    let (file, bar) = (tokio::fs::File::open(path).await?, bar.clone());
+    let size = file.metadata().await?.len();
+    let chunks = ReaderStream::with_capacity(file, CHUNK_BYTES).inspect_ok(move |chunk| bar.inc(chunk.len() as u64));
+    let request = api.request(Method::PUT, "files").await?.query(query).header(header::CONTENT_LENGTH, size);
+    api.answer(request.body(reqwest::Body::wrap_stream(chunks))).await
+}
+
+/// The files are published whether or not these can be had.
+async fn matrices(api: &Api, channel: &Scope, files: &[Published]) -> Vec<Matrix> {
+    let release = |published: &Published| {
+        let name = Filename::parse(&published.file.filename, published.file.project.parse().ok().as_ref()).ok()?;
+        let family = Variant::from_project(&name.project).map_or(name.project.to_string(), |(family, _)| family);
+        format!("{family}=={}", release_of(&name.version)).into()
+    };
+    let releases: BTreeSet<String> = files.iter().filter_map(release).collect();
+    let mut matrices = Vec::new();
+    for project in releases.iter().filter(|_| releases.len() <= MOST_MATRICES).filter_map(|release| release.parse().ok()) {
+        let request = MatrixRequest { channel: channel.clone(), project, expect: Vec::new() };
+        matrices.extend(api.post::<Vec<Matrix>>("matrix", &request).await.unwrap_or_default());
+    }
+    matrices
+}

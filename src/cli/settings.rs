@@ -1,0 +1,69 @@
+//! Putting flags, variables and the TOML file together, in that order of precedence.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
+
+use super::Cli;
+use crate::config::file;
+
+/// Variables that are no flag's.
+const OTHER_VARIABLES: [&str; 5] = ["WHEELYARD_URL", "WHEELYARD_TOKEN", "WHEELYARD_ADMIN_TOKEN", "WHEELYARD_ID_TOKEN", "WHEELYARD_LOG"];
+
+/// Container files and CI systems set a variable to nothing where they mean to leave it out.
+pub fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn lenient(command: Command) -> Command {
+    let soften = |arg: Arg| {
+        let is_blank = arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+        let takes_values = arg.get_action().takes_values();
+        let arg = if is_blank { arg.env(None) } else { arg };
+        arg.ignore_case(takes_values)
+    };
+    command.mut_args(soften).mut_subcommands(lenient)
+}
+
+pub fn parse() -> Result<Cli> {
+    let (command, mut arguments) = (lenient(Cli::command()), std::env::args_os().collect::<Vec<OsString>>());
+    let mut matches = command.clone().get_matches_from(&arguments);
+    if let Some((name, given)) = matches.subcommand()
+        && let Ok(Some(path)) = given.try_get_one::<PathBuf>("config")
+    {
+        let in_file = |why: &str| anyhow!("In {}, {why}", path.display());
+        let flags = |name| command.find_subcommand(name).into_iter().flat_map(Command::get_arguments).filter(|arg| arg.get_id() != "config");
+        let known: Vec<&str> = flags("serve").filter_map(Arg::get_long).collect();
+        let mut added = Vec::new();
+        for (key, values) in file::read(path, &known).map_err(|why| in_file(&why))? {
+            let Some(flag) = flags(name).find(|arg| arg.get_long() == Some(&key)) else { continue };
+            if values.len() != 1 && !matches!(flag.get_action(), ArgAction::Append) {
+                return Err(in_file(&format!("'{key}' takes one value. Write it without brackets.")));
+            }
+            if matches!(given.value_source(flag.get_id().as_str()), None | Some(ValueSource::DefaultValue)) {
+                added.extend(values.iter().map(|value| OsString::from(format!("--{key}={value}"))));
+            }
+        }
+        let end = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
+        arguments.splice(end..end, added);
+        matches = command.clone().try_get_matches_from(&arguments).map_err(|error| {
+            let message = error.to_string();
+            let lines: Vec<&str> = message.split("\n\n").next().unwrap_or_default().lines().map(str::trim).collect();
+            in_file(lines.join(" ").trim_start_matches("error: "))
+        })?;
+    }
+    Ok(Cli::from_arg_matches(&matches)?)
+}
+
+/// The `WHEELYARD_*` variables that mean nothing. Kubernetes sets some of its own, so they are no error.
+pub fn unknown_variables() -> Vec<String> {
+    let command = Cli::command();
+    let flags = command.find_subcommand("serve").into_iter().flat_map(Command::get_arguments);
+    let known: Vec<&str> = flags.filter_map(|arg| arg.get_env()?.to_str()).chain(OTHER_VARIABLES).collect();
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let is_from_kubernetes = |name: &str| name.contains("_SERVICE_") || name.contains("_PORT");
+    names.filter(|name| name.starts_with("WHEELYARD_") && !known.contains(&name.as_str()) && !is_from_kubernetes(name)).collect()
+}

@@ -1,0 +1,143 @@
+//! Copying one moment of a running server to a folder.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tempfile::NamedTempFile;
+
+use super::layout::{Line, MANIFEST, Manifest, ROWS, blob_path, unusable};
+use super::{AT_ONCE, Fault, Progress, Report};
+use crate::blobs::{create_private_folder, write_durably};
+use crate::db::{Blob, FORMAT_VERSION, TABLES};
+use crate::model::refusal::{Refusal, Result};
+use crate::store::Store;
+
+const PARTIAL: &str = ".partial-";
+const ATTEMPTS: usize = 10;
+
+enum Copy {
+    AlreadyThere,
+    Made,
+    /// The server collected the bytes after the rows were read.
+    Collected,
+    Faulty(Fault),
+}
+
+/// An earlier backup in the folder stays whole until this one is.
+pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Result<Report> {
+    let _lock = claim(store, folder)?;
+    let mut copied = 0;
+    for _ in 0..ATTEMPTS {
+        let (rows, blobs) = dump_rows(store, folder).await?;
+        let (mut report, mut is_current) = (Report::default(), true);
+        let total = blobs.iter().map(|blob| blob.size).sum();
+        let mut copies = stream::iter(&blobs).map(async |blob| Result::<_>::Ok((blob.size, copy(store, folder, blob).await?))).buffered(AT_ONCE);
+        while let Some((size, copy)) = copies.try_next().await? {
+            match copy {
+                Copy::AlreadyThere => {}
+                Copy::Made => copied += 1,
+                Copy::Collected => is_current = false,
+                Copy::Faulty(fault) => report.faults.push(fault),
+            }
+            (report.files, report.bytes) = (report.files + 1, report.bytes + size);
+            progress(report.bytes, total);
+        }
+        if is_current {
+            finish(store, folder, rows, &blobs).map_err(|error| unusable(folder, error))?;
+            return Ok(Report { copied: Some(copied), ..report });
+        }
+    }
+    Err(Refusal::invalid("The server kept removing files while they were copied. Run the backup again."))
+}
+
+fn claim(store: &Store, folder: &Path) -> Result<File> {
+    let (failed, place) = (|error| unusable(folder, error), folder.display());
+    create_private_folder(folder).map_err(failed)?;
+    let lock = File::open(folder).map_err(failed)?;
+    if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(Refusal::invalid(format!("Another backup into {place} is running. Wait for it.")));
+    }
+    let names: Vec<String> = fs::read_dir(folder).map_err(failed)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    match Manifest::read(folder)? {
+        Some(manifest) if manifest.instance == store.instance => {}
+        Some(_) => return Err(Refusal::invalid(format!("{place} holds the backup of another server. Give a new folder."))),
+        None if names.iter().all(|name| name.starts_with('.') || name == "lost+found") => write_manifest(store, folder).map_err(failed)?,
+        None => return Err(Refusal::invalid(format!("{place} is neither empty nor a backup. Give a new folder."))),
+    }
+    names.iter().filter(|name| name.starts_with(PARTIAL)).try_for_each(|name| fs::remove_file(folder.join(name))).map_err(failed)?;
+    Ok(lock)
+}
+
+fn write_manifest(store: &Store, folder: &Path) -> io::Result<()> {
+    let manifest = Manifest { format: FORMAT_VERSION, instance: store.instance.clone() };
+    write_durably(&folder.join(MANIFEST), &serde_json::to_vec(&manifest)?)
+}
+
+async fn dump_rows(store: &Store, folder: &Path) -> Result<(NamedTempFile, Vec<Blob>)> {
+    let failed = |error: io::Error| unusable(folder, error);
+    let file = NamedTempFile::with_prefix_in(PARTIAL, folder).map_err(failed)?;
+    let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+    let mut snapshot = store.db.snapshot().await?;
+    for table in &TABLES {
+        let mut rows = snapshot.export(table, None).await?;
+        while !rows.is_empty() {
+            let next = snapshot.export(table, rows.last()).await?;
+            for row in std::mem::replace(&mut rows, next) {
+                let line = serde_json::to_string(&Line { table: table.name.to_owned(), row }).map_err(Refusal::internal)?;
+                writeln!(out, "{line}").map_err(failed)?;
+            }
+        }
+    }
+    let mut blobs = snapshot.blobs_after("").await?;
+    while let Some(last) = blobs.last() && let more = snapshot.blobs_after(&last.sha256).await? && !more.is_empty() {
+        blobs.extend(more);
+    }
+    Ok((out.into_inner().map_err(io::Error::from).and_then(GzEncoder::finish).map_err(failed)?, blobs))
+}
+
+async fn copy(store: &Store, folder: &Path, blob: &Blob) -> Result<Copy> {
+    let (target, failed) = (blob_path(folder, &blob.sha256), |error| unusable(folder, error));
+    if target.metadata().is_ok_and(|there| there.len() == blob.size) {
+        return Ok(Copy::AlreadyThere);
+    }
+    let mut key = blob.key.clone();
+    loop {
+        let mut file = NamedTempFile::with_prefix_in(PARTIAL, folder).map_err(failed)?;
+        let found = store.blobs.hash(&key, |chunk| file.write_all(chunk).map_err(failed)).await?;
+        if found.as_ref() == Some(&blob.sha256) {
+            let keep = move || {
+                file.as_file().sync_all()?;
+                target.parent().map_or(Ok(()), create_private_folder)?;
+                io::Result::Ok(file.persist(target)?)
+            };
+            return tokio::task::spawn_blocking(keep).await?.map(|_| Copy::Made).map_err(failed);
+        }
+        let now = store.db.read().await?.blob(&blob.sha256).await?;
+        match now {
+            None => return Ok(Copy::Collected),
+            Some(moved) if moved.key != key => key = moved.key,
+            Some(_) => {
+                let problem = "its stored bytes are missing or damaged, so the backup lacks them".to_owned();
+                return Ok(Copy::Faulty(Fault::of_bytes(&store.db, &blob.sha256, problem).await?));
+            }
+        }
+    }
+}
+
+/// Puts the new rows in place, and only then removes the bytes that they no longer name.
+fn finish(store: &Store, folder: &Path, rows: NamedTempFile, blobs: &[Blob]) -> io::Result<()> {
+    create_private_folder(&folder.join("blobs"))?;
+    let stored: Vec<_> = walkdir::WalkDir::new(folder.join("blobs")).into_iter().collect::<Result<_, _>>()?;
+    stored.iter().filter(|entry| entry.file_type().is_dir()).try_for_each(|entry| File::open(entry.path())?.sync_all())?;
+    rows.as_file().sync_all()?;
+    rows.persist(folder.join(ROWS))?;
+    write_manifest(store, folder)?;
+    let named: HashSet<&str> = blobs.iter().map(|blob| blob.sha256.as_str()).collect();
+    let is_unnamed = |entry: &&walkdir::DirEntry| entry.file_type().is_file() && entry.file_name().to_str().is_some_and(|name| !named.contains(name));
+    stored.iter().filter(is_unnamed).try_for_each(|entry| fs::remove_file(entry.path()))
+}

@@ -1,0 +1,92 @@
+//! Checking rows against bytes.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sha2::{Digest, Sha256};
+
+use super::{AT_ONCE, Fault, Progress, Report};
+use crate::db::{Blob, CORE_METADATA, Record};
+use crate::model::refusal::Result;
+use crate::store::Store;
+
+/// Bytes found wrong are marked, so that no client gets them and an upload of the true ones is not skipped.
+pub async fn verify(store: &Store, is_deep: bool, progress: Progress<'_>) -> Result<Report> {
+    let (mut report, mut last) = (Report::default(), String::new());
+    let (_, total) = store.db.read().await?.blob_totals().await?;
+    loop {
+        let blobs = store.db.read().await?.blobs_after(&last).await?;
+        let Some(end) = blobs.last() else { break };
+        last = end.sha256.clone();
+        let mut checks = stream::iter(blobs).map(|blob| check(store, blob, is_deep)).buffered(AT_ONCE);
+        while let Some((size, fault)) = checks.try_next().await? {
+            (report.files, report.bytes) = (report.files + 1, report.bytes + size);
+            report.faults.extend(fault);
+            progress(report.bytes, total);
+        }
+    }
+    let without_rows = store.db.read().await?.entries_without_rows().await?.into_iter();
+    let problem = "the database has lost its bytes or metadata";
+    report.faults.extend(without_rows.map(|file| Fault { files: vec![file], sha256: None, problem: problem.to_owned() }));
+    if is_deep {
+        check_metadata(store, &mut report).await?;
+    }
+    Ok(report)
+}
+
+async fn check(store: &Store, mut blob: Blob, is_deep: bool) -> Result<(u64, Option<Fault>)> {
+    loop {
+        let problem = match store.blobs.size(&blob.key).await? {
+            None => Some("its bytes are missing".to_owned()),
+            Some(size) if size != blob.size => Some(format!("it has {size} bytes, not {}", blob.size)),
+            Some(_) if !is_deep && !blob.damaged => None,
+            Some(_) => {
+                let found = store.blobs.hash(&blob.key, |_| Ok(())).await?;
+                (found.as_ref() != Some(&blob.sha256)).then(|| "its bytes do not match its hash".to_owned())
+            }
+        };
+        if problem.is_none() && !blob.damaged {
+            return Ok((blob.size, None));
+        }
+        // A running server may have moved or collected the bytes meanwhile.
+        let mut write = store.db.write().await?;
+        match write.blob(&blob.sha256).await? {
+            None => return Ok((blob.size, None)),
+            Some(moved) if moved.key != blob.key => {
+                blob = moved;
+                continue;
+            }
+            Some(_) => {}
+        }
+        if problem.is_some() != blob.damaged {
+            write.set_damaged(&blob.sha256, problem.is_some()).await?;
+            let (channels, action) = (write.channels().await?, if problem.is_some() { "damage" } else { "repair" });
+            for entry in write.entries_holding(&blob.sha256).await? {
+                let channel = channels.by_id(entry.channel_id).map_or("", |channel| channel.name.as_str());
+                write.log_file("verify", action, channel, &entry, problem.as_deref().unwrap_or_default()).await?;
+            }
+        }
+        write.commit().await?;
+        let Some(problem) = problem else { return Ok((blob.size, None)) };
+        return Ok((blob.size, Some(Fault::of_bytes(&store.db, &blob.sha256, problem).await?)));
+    }
+}
+
+async fn check_metadata(store: &Store, report: &mut Report) -> Result<()> {
+    let mut last: Option<Record> = None;
+    loop {
+        let mut conn = store.db.read().await?;
+        let mut records = conn.export(&CORE_METADATA, last.as_ref()).await?;
+        for record in &records {
+            let [sha256, content] = ["sha256", "content"].map(|column| record[column].as_str().unwrap_or_default());
+            if hex::encode(Sha256::digest(STANDARD.decode(content).unwrap_or_default())) != sha256 {
+                let problem = "its stored metadata does not match its hash".to_owned();
+                report.faults.push(Fault { files: conn.files_with_metadata(sha256).await?, sha256: None, problem });
+            }
+        }
+        last = records.pop();
+        if last.is_none() {
+            return Ok(());
+        }
+    }
+}
