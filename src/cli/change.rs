@@ -40,7 +40,10 @@ pub struct DeleteArgs {
 
 impl Args {
     fn request(self, action: Action) -> Result<(Api, ChangeRequest)> {
-        Ok((self.server.connect()?, ChangeRequest { action, channel: self.channel, select: self.select, reason: self.reason, dry_run: false }))
+        Ok((
+            self.server.connect()?,
+            ChangeRequest { action, channel: self.channel, select: self.select, reason: self.reason, dry_run: false },
+        ))
     }
 }
 
@@ -55,7 +58,12 @@ pub async fn delete(DeleteArgs { purge, yes, files }: DeleteArgs, out: Output) -
         let preview: ChangeReport = api.post("change", &ChangeRequest { dry_run: true, ..request.clone() }).await?;
         if !preview.changed.is_empty() {
             let size = human_bytes(preview.changed.iter().map(|file| file.size).sum());
-            say(format!("This would {} {} ({size}) from {}:", request.action.as_str(), count(preview.changed.len(), "file"), request.channel));
+            say(format!(
+                "This would {} {} ({size}) from {}:",
+                request.action.as_str(),
+                count(preview.changed.len(), "file"),
+                request.channel
+            ));
             out.result(&preview, || preview.changed.iter().map(FileInfo::label).collect())?;
             confirm(if purge { "Delete them for good?" } else { "Delete them?" })?;
         }
@@ -66,7 +74,16 @@ pub async fn delete(DeleteArgs { purge, yes, files }: DeleteArgs, out: Output) -
 async fn carry_out(api: &Api, request: &ChangeRequest, out: Output) -> Result<()> {
     let report: ChangeReport = api.post("change", request).await?;
     out.result(&report, || report.changed.iter().map(FileInfo::label).collect())?;
-    let rest = if report.unchanged.is_empty() { String::new() } else { format!(" {} needed no change.", count(report.unchanged.len(), "file")) };
-    say(format!("{} {} in {}.{rest}", request.action.past_tense(), count(report.changed.len(), "file"), request.channel));
+    let rest = if report.unchanged.is_empty() {
+        String::new()
+    } else {
+        format!(" {} needed no change.", count(report.unchanged.len(), "file"))
+    };
+    say(format!(
+        "{} {} in {}.{rest}",
+        request.action.past_tense(),
+        count(report.changed.len(), "file"),
+        request.channel
+    ));
     Ok(())
 }

@@ -116,10 +116,21 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
         Command::Set(settings) => (Method::PATCH, "Changed", settings),
         Command::List => {
             let channels: Vec<ChannelInfo> = api.get("channels", &()).await?;
-            return out.rows(&channels, "There is no channel that you may read.", ["CHANNEL", "PROJECTS", "FILES", "SIZE", "SETTINGS"], |channel| {
-                let (usage, settings) = (channel.usage, channel.settings.describe().join(", "));
-                [channel.name.to_string(), usage.projects.to_string(), usage.files.to_string(), human_bytes(usage.bytes), settings]
-            });
+            return out.rows(
+                &channels,
+                "There is no channel that you may read.",
+                ["CHANNEL", "PROJECTS", "FILES", "SIZE", "SETTINGS"],
+                |channel| {
+                    let (usage, settings) = (channel.usage, channel.settings.describe().join(", "));
+                    [
+                        channel.name.to_string(),
+                        usage.projects.to_string(),
+                        usage.files.to_string(),
+                        human_bytes(usage.bytes),
+                        settings,
+                    ]
+                },
+            );
         }
         Command::Delete { name } => {
             api.delete(&format!("channels/{name}")).await?;

@@ -64,7 +64,9 @@ impl Failure {
 impl Server {
     pub fn connect(&self) -> Result<Api> {
         let local = local::url(&self.data);
-        let Some(base) = self.url.as_deref().or(local.as_deref()).map(|url| url.trim().trim_end_matches('/').to_owned()) else {
+        let Some(base) =
+            self.url.as_deref().or(local.as_deref()).map(|url| url.trim().trim_end_matches('/').to_owned())
+        else {
             bail!(
                 "No server is running on {}. Start one with 'wheelyard serve', give its --data, or set WHEELYARD_URL and WHEELYARD_TOKEN.",
                 self.data.display()
@@ -74,7 +76,8 @@ impl Server {
             bail!("WHEELYARD_URL is no http or https URL. Write it as https://wheels.example.org.");
         };
         let is_local = Some(&base) == local.as_ref();
-        let own_token = || local::admin_token(&self.data).or_else(|| variable("WHEELYARD_ADMIN_TOKEN")).filter(|_| is_local);
+        let own_token =
+            || local::admin_token(&self.data).or_else(|| variable("WHEELYARD_ADMIN_TOKEN")).filter(|_| is_local);
         let credential = match variable("WHEELYARD_TOKEN").or_else(own_token) {
             _ if url.password().is_some() => Credential::None,
             Some(token) => Credential::Token(token),
@@ -122,11 +125,16 @@ impl Api {
         let server = self.base.rsplit('@').next().unwrap_or_default();
         let unreachable = |error| Failure {
             status: None,
-            message: format!("No answer from {server} ({}). Check WHEELYARD_URL, and that the server is running.", describe(error)),
+            message: format!(
+                "No answer from {server} ({}). Check WHEELYARD_URL, and that the server is running.",
+                describe(error)
+            ),
         };
         let response = request.send().await.map_err(unreachable)?;
         let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
-        if status.is_success() && let Ok(value) = serde_json::from_slice(if body.is_empty() { b"null" } else { &body }) {
+        if status.is_success()
+            && let Ok(value) = serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+        {
             return Ok(value);
         }
         let message = match (serde_json::from_slice::<Problem>(&body), &self.credential) {

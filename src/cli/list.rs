@@ -44,12 +44,26 @@ impl Filter {
 pub async fn run(args: Args, out: Output) -> Result<()> {
     let query = args.filter.query(args.project)?;
     let files: Vec<FileInfo> = args.server.connect()?.get("files", &query).await?;
-    out.rows(&files, &format!("{} lists no such files.", query.channel), ["FILE", "VARIANT", "SIZE", "UPLOADED (UTC)", "NOTES"], |file| {
-        let yanked = file.yanked.then(|| file.yank_reason.as_ref().map_or("yanked".to_owned(), |reason| format!("yanked: {reason}")));
-        let flags = [file.pinned.then_some("pinned"), file.warning.as_ref().map(|_| "pip discards it"), yanked.as_deref()];
-        let notes: Vec<&str> = flags.into_iter().flatten().collect();
-        [file.label(), or_dash(file.variant.as_ref()), human_bytes(file.size), file.uploaded_at.to_the_second(), notes.join(", ")]
-    })?;
+    out.rows(
+        &files,
+        &format!("{} lists no such files.", query.channel),
+        ["FILE", "VARIANT", "SIZE", "UPLOADED (UTC)", "NOTES"],
+        |file| {
+            let yanked = file
+                .yanked
+                .then(|| file.yank_reason.as_ref().map_or("yanked".to_owned(), |reason| format!("yanked: {reason}")));
+            let flags =
+                [file.pinned.then_some("pinned"), file.warning.as_ref().map(|_| "pip discards it"), yanked.as_deref()];
+            let notes: Vec<&str> = flags.into_iter().flatten().collect();
+            [
+                file.label(),
+                or_dash(file.variant.as_ref()),
+                human_bytes(file.size),
+                file.uploaded_at.to_the_second(),
+                notes.join(", "),
+            ]
+        },
+    )?;
     warn_of_flagged(&files);
     Ok(())
 }

@@ -26,15 +26,23 @@ pub struct Args {
 
 pub async fn run(Args { channel, project, before, limit, server }: Args, out: Output) -> Result<()> {
     let events: Vec<Event> = server.connect()?.get("log", &LogQuery { channel, project, before, limit }).await?;
-    out.rows(&events, "There are no such events.", ["SERIAL", "TIME (UTC)", "WHO", "ACTION", "CHANNEL", "WHAT"], |event| {
-        let Event { serial, at, actor, action, channel, detail, .. } = event.clone();
-        [serial.to_string(), at.to_the_second(), actor, action, or_dash(channel), detail]
-    })
+    out.rows(
+        &events,
+        "There are no such events.",
+        ["SERIAL", "TIME (UTC)", "WHO", "ACTION", "CHANNEL", "WHAT"],
+        |event| {
+            let Event { serial, at, actor, action, channel, detail, .. } = event.clone();
+            [serial.to_string(), at.to_the_second(), actor, action, or_dash(channel), detail]
+        },
+    )
 }
 
 pub async fn drops(server: Server, out: Output) -> Result<()> {
     let files: Vec<DropInfo> = server.connect()?.get("drops", &()).await?;
-    out.rows(&files, "Nothing is waiting, refused or lately published.", ["STATE", "SINCE (UTC)", "FILE", "NOTE"], |file| {
-        [file.state.as_str().to_owned(), file.at.to_the_second(), file.path.clone(), file.reason.clone()]
-    })
+    out.rows(
+        &files,
+        "Nothing is waiting, refused or lately published.",
+        ["STATE", "SINCE (UTC)", "FILE", "NOTE"],
+        |file| [file.state.as_str().to_owned(), file.at.to_the_second(), file.path.clone(), file.reason.clone()],
+    )
 }

@@ -36,10 +36,18 @@ pub struct FolderArgs {
 }
 
 /// Shows a bar on a terminal, and a line now and then elsewhere.
-async fn with_progress(work: impl AsyncFnOnce(Progress<'_>) -> crate::model::refusal::Result<Report>) -> Result<Report> {
+async fn with_progress(
+    work: impl AsyncFnOnce(Progress<'_>) -> crate::model::refusal::Result<Report>,
+) -> Result<Report> {
     // The details of a fault in the database or the bucket are only in the log.
-    tracing_subscriber::fmt().with_env_filter("wheelyard=warn").with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
-    let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes} {eta}")?);
+    tracing_subscriber::fmt()
+        .with_env_filter("wheelyard=warn")
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .init();
+    let bar = ProgressBar::new(0)
+        .with_style(ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes} {eta}")?);
     let last_line = Mutex::new(Instant::now());
     let report = work(&|done, total| {
         bar.set_length(total);
@@ -64,23 +72,33 @@ fn conclude(verb: &str, report: &Report, out: Output) -> Result<()> {
     })?;
     let copied = report.copied.map(|copied| format!(", {copied} of them new")).unwrap_or_default();
     say(format!("{verb} {} ({}){copied}.", count(report.files as usize, "file"), human_bytes(report.bytes)));
-    ensure!(report.faults.is_empty(), "Found {}. Upload each file's true bytes again to repair it.", count(report.faults.len(), "fault"));
+    ensure!(
+        report.faults.is_empty(),
+        "Found {}. Upload each file's true bytes again to repair it.",
+        count(report.faults.len(), "fault")
+    );
     Ok(())
 }
 
 pub async fn verify(VerifyArgs { deep, locations }: VerifyArgs, out: Output) -> Result<()> {
-    let report = with_progress(async |progress| maintenance::verify(&Store::visit(&locations).await?, deep, progress).await).await?;
+    let report =
+        with_progress(async |progress| maintenance::verify(&Store::visit(&locations).await?, deep, progress).await)
+            .await?;
     conclude("Checked", &report, out)
 }
 
 pub async fn backup(FolderArgs { dir, locations }: FolderArgs, out: Output) -> Result<()> {
-    let report = with_progress(async |progress| maintenance::backup(&Store::visit(&locations).await?, &dir, progress).await).await?;
+    let report =
+        with_progress(async |progress| maintenance::backup(&Store::visit(&locations).await?, &dir, progress).await)
+            .await?;
     conclude("Backed up", &report, out)
 }
 
 pub async fn restore(FolderArgs { dir, locations }: FolderArgs, out: Output) -> Result<()> {
     let report = with_progress(async |progress| maintenance::restore(&locations, &dir, progress).await).await?;
-    say(format!("Every token works as before. Copy {ADMIN_TOKEN_FILE} from the old data folder, or run 'wheelyard reset-admin-token'."));
+    say(format!(
+        "Every token works as before. Copy {ADMIN_TOKEN_FILE} from the old data folder, or run 'wheelyard reset-admin-token'."
+    ));
     conclude("Restored", &report, out)
 }
 
@@ -91,5 +109,8 @@ pub async fn reset_admin_token(locations: Locations, out: Output) -> Result<()> 
     set_admin_token(&mut write, None, &locations.data, "reset-admin-token").await?;
     write.commit().await?;
     let file = locations.data.join(ADMIN_TOKEN_FILE);
-    out.done(&json!({ "file": file.to_string_lossy() }), format!("The new admin token is in {}. The old one has ended.", file.display()))
+    out.done(
+        &json!({ "file": file.to_string_lossy() }),
+        format!("The new admin token is in {}. The old one has ended.", file.display()),
+    )
 }

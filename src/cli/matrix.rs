@@ -27,10 +27,13 @@ pub struct Args {
 }
 
 pub async fn run(Args { project, channel, expect, server }: Args, out: Output) -> Result<()> {
-    let matrices: Vec<Matrix> = server.connect()?.post("matrix", &MatrixRequest { channel: channel.clone(), project, expect }).await?;
+    let matrices: Vec<Matrix> =
+        server.connect()?.post("matrix", &MatrixRequest { channel: channel.clone(), project, expect }).await?;
     out.result(&matrices, || draw(&matrices, &channel))?;
     let holed = matrices.iter().filter(|matrix| !matrix.missing.is_empty());
-    let gaps: Vec<String> = holed.map(|matrix| format!("{} {} lacks {}", matrix.project, matrix.version, matrix.missing.join(", "))).collect();
+    let gaps: Vec<String> = holed
+        .map(|matrix| format!("{} {} lacks {}", matrix.project, matrix.version, matrix.missing.join(", ")))
+        .collect();
     ensure!(gaps.is_empty(), "{}.", gaps.join("; "));
     Ok(())
 }
@@ -40,7 +43,11 @@ pub fn draw(matrices: &[Matrix], channel: &Scope) -> Vec<String> {
 }
 
 fn draw_one(matrix: &Matrix, channel: &Scope) -> Vec<String> {
-    let family = if matrix.projects == [matrix.project.as_str()] { String::new() } else { format!(" ({})", matrix.projects.join(", ")) };
+    let family = if matrix.projects == [matrix.project.as_str()] {
+        String::new()
+    } else {
+        format!(" ({})", matrix.projects.join(", "))
+    };
     let mut lines = vec![format!("{} {} in {channel}{family}", matrix.project, matrix.version)];
     for grid in &matrix.grids {
         let mark = |state| match state {
@@ -50,13 +57,21 @@ fn draw_one(matrix: &Matrix, channel: &Scope) -> Vec<String> {
             CellState::Empty => "-",
         };
         let heading = [&grid.platform].into_iter().chain(&grid.pythons).cloned().collect();
-        let rows = grid.rows.iter().map(|row| [row.variant.as_str()].into_iter().chain(row.cells.iter().map(|cell| mark(cell.state))));
+        let rows = grid
+            .rows
+            .iter()
+            .map(|row| [row.variant.as_str()].into_iter().chain(row.cells.iter().map(|cell| mark(cell.state))));
         lines.push(String::new());
         lines.extend(table([heading].into_iter().chain(rows.map(|row| row.map(str::to_owned).collect()))));
     }
     lines.extend(matrix.sdists.iter().flat_map(|sdist| [String::new(), format!("sdist: {sdist}")]));
-    if let Some(previous) = matrix.previous.as_ref().filter(|_| matrix.missing.is_empty() && matrix.count(CellState::Missing) > 0) {
-        lines.extend([String::new(), format!("It lacks {} that {previous} had.", count(matrix.count(CellState::Missing), "cell"))]);
+    if let Some(previous) =
+        matrix.previous.as_ref().filter(|_| matrix.missing.is_empty() && matrix.count(CellState::Missing) > 0)
+    {
+        lines.extend([
+            String::new(),
+            format!("It lacks {} that {previous} had.", count(matrix.count(CellState::Missing), "cell")),
+        ]);
     }
     lines
 }

@@ -70,10 +70,14 @@ enum Command {
     #[command(after_help = "Example:\n  wheelyard list kern --channel nightly/cu128 --python cp312")]
     List(list::Args),
     /// Show a release as a grid of variant by Python, and check that it is whole
-    #[command(after_help = "Example:\n  wheelyard matrix kern==1.2.0 --channel staging --expect cu118,cu128:cp311,cp312")]
+    #[command(
+        after_help = "Example:\n  wheelyard matrix kern==1.2.0 --channel staging --expect cu118,cu128:cp311,cp312"
+    )]
     Matrix(matrix::Args),
     /// List releases in another channel, all or nothing
-    #[command(after_help = "Example:\n  wheelyard promote kern==1.2.0 --from staging --to stable --expect cu118,cu128:cp311,cp312")]
+    #[command(
+        after_help = "Example:\n  wheelyard promote kern==1.2.0 --from staging --to stable --expect cu118,cu128:cp311,cp312"
+    )]
     Promote(promote::Args),
     /// Have installers pass files over unless they are pinned exactly
     #[command(after_help = "Example:\n  wheelyard yank kern==1.2.0+cu118 --reason 'wrong results on sm_70'")]
@@ -125,7 +129,8 @@ enum Command {
 /// Runs the `wheelyard` command with this process's arguments.
 pub fn run() -> ExitCode {
     let outcome = settings::parse().and_then(|cli| {
-        let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
         let outcome = runtime.block_on(dispatch(cli));
         runtime.shutdown_background();
         outcome

@@ -29,12 +29,24 @@ impl Output {
     }
 
     /// `none` is said in place of an empty table.
-    pub fn rows<T: Serialize, const N: usize>(self, items: &[T], none: &str, heading: [&str; N], row: impl Fn(&T) -> [String; N]) -> Result<()> {
+    pub fn rows<T: Serialize, const N: usize>(
+        self,
+        items: &[T],
+        none: &str,
+        heading: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
         if items.is_empty() {
             say(none);
         }
         let rows = || items.iter().map(|item| row(item).to_vec());
-        self.result(&items, || if items.is_empty() { Vec::new() } else { table([heading.map(str::to_owned).to_vec()].into_iter().chain(rows())) })
+        self.result(&items, || {
+            if items.is_empty() {
+                Vec::new()
+            } else {
+                table([heading.map(str::to_owned).to_vec()].into_iter().chain(rows()))
+            }
+        })
     }
 }
 
@@ -55,9 +67,13 @@ pub fn say(line: impl AsRef<str>) {
 
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
     let rows: Vec<Vec<String>> = rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(|column| width(column).min(200)).collect();
-    let line = |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> =
+        (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(|column| width(column).min(200)).collect();
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 

@@ -33,8 +33,11 @@ pub struct Args {
 pub async fn run(Args { select, from, to, expect, server }: Args, out: Output) -> Result<()> {
     let request = PromoteRequest { select, from, to, expect };
     let files: Vec<Published> = server.connect()?.post("promote", &request).await?;
-    out.result(&files, || table(files.iter().map(|promoted| vec![promoted.outcome.as_str().to_owned(), promoted.file.label()])))?;
-    let moved = files.iter().filter(|promoted| !matches!(promoted.outcome, Outcome::Identical | Outcome::Skipped)).count();
+    out.result(&files, || {
+        table(files.iter().map(|promoted| vec![promoted.outcome.as_str().to_owned(), promoted.file.label()]))
+    })?;
+    let moved =
+        files.iter().filter(|promoted| !matches!(promoted.outcome, Outcome::Identical | Outcome::Skipped)).count();
     let rest = if moved < files.len() { format!(" It had {} already.", files.len() - moved) } else { String::new() };
     say(format!("Promoted {} from {} to {}.{rest}", count(moved, "file"), request.from, request.to));
     Ok(())

@@ -23,16 +23,22 @@ pub struct Args {
 
 pub async fn run(Args { channel, yes, server }: Args, out: Output) -> Result<()> {
     let api = server.connect()?;
-    let prune = async |dry_run| api.post::<PruneReport>("prune", &PruneRequest { channel: channel.clone(), dry_run }).await;
+    let prune =
+        async |dry_run| api.post::<PruneReport>("prune", &PruneRequest { channel: channel.clone(), dry_run }).await;
     let summary = |verb: &str, report: &PruneReport| {
-        let (gone, kept, freed) = (count(report.pruned.len(), "file"), report.kept + report.spared.len(), human_bytes(report.bytes_freed));
+        let (gone, kept, freed) =
+            (count(report.pruned.len(), "file"), report.kept + report.spared.len(), human_bytes(report.bytes_freed));
         say(format!("{verb} {gone} from {channel}, which frees {freed} after the grace period. {kept} stay."));
     };
     let report = prune(!yes).await?;
     out.result(&report, || {
         let pruned = report.pruned.iter().map(|file| vec!["prune".to_owned(), file.label(), human_bytes(file.size)]);
         let spared = report.spared.iter().map(|spared| {
-            let why = if let Verdict::Required { by } = &spared.why { format!("required by {by}") } else { "pinned".to_owned() };
+            let why = if let Verdict::Required { by } = &spared.why {
+                format!("required by {by}")
+            } else {
+                "pinned".to_owned()
+            };
             vec!["spare".to_owned(), spared.file.label(), why]
         });
         table(pruned.chain(spared))
@@ -41,7 +47,9 @@ pub async fn run(Args { channel, yes, server }: Args, out: Output) -> Result<()>
         let channels: Vec<ChannelInfo> = api.get("channels", &()).await?;
         match channels.iter().any(|info| info.name == channel && info.settings.has_retention()) {
             true => say(format!("Nothing in {channel} is due.")),
-            false => say(format!("{channel} keeps everything. Give it retention with 'wheelyard channel set {channel} --keep-last N'.")),
+            false => say(format!(
+                "{channel} keeps everything. Give it retention with 'wheelyard channel set {channel} --keep-last N'."
+            )),
         }
     } else if yes {
         summary("Pruned", &report);

@@ -100,13 +100,18 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     let shown = counts.iter().filter(|(name, number)| *name != "replaced" || *number > 0);
     let summary = shown.map(|(name, number)| format!("{number} {name}")).collect::<Vec<_>>().join(", ");
     out.result(&report, || [draw(&report.matrices, &channel), vec![String::new(), summary]].concat())?;
-    ensure!(report.refused.is_empty(), "{} could not be published. The reasons are above.", count(report.refused.len(), "file"));
+    ensure!(
+        report.refused.is_empty(),
+        "{} could not be published. The reasons are above.",
+        count(report.refused.len(), "file")
+    );
     Ok(())
 }
 
 /// A wrong token, channel or address would fail every file alike.
 fn dooms_all(error: &anyhow::Error) -> bool {
-    let is_general = |failure: &Failure| matches!(failure.status, None | Some(StatusCode::UNAUTHORIZED | StatusCode::NOT_FOUND));
+    let is_general =
+        |failure: &Failure| matches!(failure.status, None | Some(StatusCode::UNAUTHORIZED | StatusCode::NOT_FOUND));
     error.downcast_ref().is_some_and(is_general) || error.is::<super::identity::Refused>()
 }
 
@@ -119,23 +124,36 @@ fn gather(paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Variant>> {
             files.entry(path.clone()).or_default();
             continue;
         }
-        let is_shown = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let is_shown =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
         for entry in walkdir::WalkDir::new(path).follow_links(true).into_iter().filter_entry(is_shown) {
             let entry = entry.with_context(cannot_read)?;
             if entry.file_type().is_file() && Filename::has_package_suffix(&entry.file_name().to_string_lossy()) {
-                let from_given_folder = entry.path().strip_prefix(path.parent().unwrap_or(path)).unwrap_or(entry.path());
+                let from_given_folder =
+                    entry.path().strip_prefix(path.parent().unwrap_or(path)).unwrap_or(entry.path());
                 files.insert(entry.path().to_owned(), Variant::of_folders(from_given_folder));
             }
         }
     }
-    ensure!(!files.is_empty(), "There is no wheel or sdist there. Build one first, with 'python -m build' or 'uv build'.");
+    ensure!(
+        !files.is_empty(),
+        "There is no wheel or sdist there. Build one first, with 'python -m build' or 'uv build'."
+    );
     Ok(files)
 }
 
-async fn publish(api: &Api, path: &Path, channel: Scope, skip_existing: bool, bars: &MultiProgress) -> Result<Published> {
+async fn publish(
+    api: &Api,
+    path: &Path,
+    channel: Scope,
+    skip_existing: bool,
+    bars: &MultiProgress,
+) -> Result<Published> {
     let filename: Filename = path.file_name().unwrap_or_default().to_string_lossy().parse()?;
-    let style = ProgressStyle::with_template("{prefix:7} {wide_msg} {bar:24} {binary_bytes:>10}/{binary_total_bytes:<10}")?;
-    let bar = ProgressBar::new(path.metadata()?.len()).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let style =
+        ProgressStyle::with_template("{prefix:7} {wide_msg} {bar:24} {binary_bytes:>10}/{binary_total_bytes:<10}")?;
+    let bar =
+        ProgressBar::new(path.metadata()?.len()).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     let bar = bars.add(bar.with_message(filename.as_str().to_owned()).with_prefix("hashing"));
     let mut reader = bar.wrap_read(std::fs::File::open(path)?);
     let hash = move || {
@@ -152,7 +170,10 @@ async fn publish(api: &Api, path: &Path, channel: Scope, skip_existing: bool, ba
     let mut pauses = RETRY_PAUSES.into_iter();
     loop {
         match send(api, path, &query, &bar).await {
-            Err(error) if error.downcast_ref().is_some_and(Failure::may_pass) && let Some(pause) = pauses.next() => {
+            Err(error)
+                if error.downcast_ref().is_some_and(Failure::may_pass)
+                    && let Some(pause) = pauses.next() =>
+            {
                 bars.suspend(|| say(format!("{:9} {} in {pause} s: {error}", "retrying", query.filename)));
                 tokio::time::sleep(Duration::from_secs(pause)).await;
             }
@@ -184,7 +205,9 @@ async fn matrices(api: &Api, channel: &Scope, files: &[Published]) -> Vec<Matrix
     };
     let releases: BTreeSet<String> = files.iter().filter_map(release).collect();
     let mut matrices = Vec::new();
-    for project in releases.iter().filter(|_| releases.len() <= MOST_MATRICES).filter_map(|release| release.parse().ok()) {
+    for project in
+        releases.iter().filter(|_| releases.len() <= MOST_MATRICES).filter_map(|release| release.parse().ok())
+    {
         let request = MatrixRequest { channel: channel.clone(), project, expect: Vec::new() };
         matrices.extend(api.post::<Vec<Matrix>>("matrix", &request).await.unwrap_or_default());
     }

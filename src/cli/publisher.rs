@@ -21,8 +21,10 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Trust the CI jobs whose identity tokens have these claims
-    #[command(after_help = "Example:\n  wheelyard publisher add kern --issuer github --claim repository=acme/kern \\\n    \
-        --claim repository_owner_id=123456 --claim workflow=release.yml --role publish --channel staging")]
+    #[command(
+        after_help = "Example:\n  wheelyard publisher add kern --issuer github --claim repository=acme/kern \\\n    \
+        --claim repository_owner_id=123456 --claim workflow=release.yml --role publish --channel staging"
+    )]
     Add {
         name: String,
         /// Who signs the tokens
@@ -52,19 +54,31 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     match command {
         Command::Add { name, issuer, claim, grant } => {
             let claims: BTreeMap<String, String> = claim.iter().cloned().collect();
-            ensure!(claims.len() == claim.len(), "A claim is given twice, and both cannot hold. Add a publisher for each value.");
-            let publisher: Publisher = api.post("publishers", &Publisher { name, issuer, claims, grant: grant.into() }).await?;
+            ensure!(
+                claims.len() == claim.len(),
+                "A claim is given twice, and both cannot hold. Add a publisher for each value."
+            );
+            let publisher: Publisher =
+                api.post("publishers", &Publisher { name, issuer, claims, grant: grant.into() }).await?;
             if !publisher.issuer.contains("://") && !publisher.claims.keys().any(|key| key.ends_with("_id")) {
-                say("warning: A name that is given up can be taken by anyone. Add the claim repository_owner_id or namespace_id.");
+                say(
+                    "warning: A name that is given up can be taken by anyone. Add the claim repository_owner_id or namespace_id.",
+                );
             }
             out.done(&publisher, format!("Added the publisher {} ({}).", publisher.name, publisher.grant))
         }
         Command::List => {
             let publishers: Vec<Publisher> = api.get("publishers", &()).await?;
-            out.rows(&publishers, "There are no publishers.", ["PUBLISHER", "ACCESS", "ISSUER", "CLAIMS"], |publisher| {
-                let claims: Vec<String> = publisher.claims.iter().map(|(key, value)| format!("{key}={value}")).collect();
-                [publisher.name.clone(), publisher.grant.to_string(), publisher.issuer.clone(), claims.join(" ")]
-            })
+            out.rows(
+                &publishers,
+                "There are no publishers.",
+                ["PUBLISHER", "ACCESS", "ISSUER", "CLAIMS"],
+                |publisher| {
+                    let claims: Vec<String> =
+                        publisher.claims.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                    [publisher.name.clone(), publisher.grant.to_string(), publisher.issuer.clone(), claims.join(" ")]
+                },
+            )
         }
         Command::Remove { name } => {
             api.delete(&format!("publishers/{}", segment(&name))).await?;

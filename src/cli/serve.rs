@@ -53,8 +53,14 @@ pub async fn run(config: Config) -> Result<()> {
 }
 
 fn start_log(config: &Config) {
-    let filter = EnvFilter::new(variable("WHEELYARD_LOG").map_or("wheelyard=info".to_owned(), |level| format!("wheelyard={level}")));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let filter = EnvFilter::new(
+        variable("WHEELYARD_LOG").map_or("wheelyard=info".to_owned(), |level| format!("wheelyard={level}")),
+    );
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     match config.logs_json() {
         true => log.json().flatten_event(true).init(),
         false => log.with_ansi(std::io::IsTerminal::is_terminal(&std::io::stderr())).init(),
@@ -66,7 +72,9 @@ fn banner(config: &Config, local_url: &str, is_token_supplied: bool) -> String {
     let (scheme, address) = url.split_once("://").unwrap_or_default();
     let file = config.locations.data.join(ADMIN_TOKEN_FILE);
     let token = match std::path::absolute(&file) {
-        Ok(file) if !is_token_supplied && file.exists() => format!("\"$(cat '{}')\"", file.to_string_lossy().replace('\'', r"'\''")),
+        Ok(file) if !is_token_supplied && file.exists() => {
+            format!("\"$(cat '{}')\"", file.to_string_lossy().replace('\'', r"'\''"))
+        }
         _ => "\"$WHEELYARD_ADMIN_TOKEN\"".to_owned(),
     };
     format!(

@@ -11,7 +11,8 @@ use super::Cli;
 use crate::config::file;
 
 /// Variables that are no flag's.
-const OTHER_VARIABLES: [&str; 5] = ["WHEELYARD_URL", "WHEELYARD_TOKEN", "WHEELYARD_ADMIN_TOKEN", "WHEELYARD_ID_TOKEN", "WHEELYARD_LOG"];
+const OTHER_VARIABLES: [&str; 5] =
+    ["WHEELYARD_URL", "WHEELYARD_TOKEN", "WHEELYARD_ADMIN_TOKEN", "WHEELYARD_ID_TOKEN", "WHEELYARD_LOG"];
 
 /// Container files and CI systems set a variable to nothing where they mean to leave it out.
 pub fn variable(name: &str) -> Option<String> {
@@ -35,7 +36,13 @@ pub fn parse() -> Result<Cli> {
         && let Ok(Some(path)) = given.try_get_one::<PathBuf>("config")
     {
         let in_file = |why: &str| anyhow!("In {}, {why}", path.display());
-        let flags = |name| command.find_subcommand(name).into_iter().flat_map(Command::get_arguments).filter(|arg| arg.get_id() != "config");
+        let flags = |name| {
+            command
+                .find_subcommand(name)
+                .into_iter()
+                .flat_map(Command::get_arguments)
+                .filter(|arg| arg.get_id() != "config")
+        };
         let known: Vec<&str> = flags("serve").filter_map(Arg::get_long).collect();
         let mut added = Vec::new();
         for (key, values) in file::read(path, &known).map_err(|why| in_file(&why))? {
@@ -65,5 +72,7 @@ pub fn unknown_variables() -> Vec<String> {
     let known: Vec<&str> = flags.filter_map(|arg| arg.get_env()?.to_str()).chain(OTHER_VARIABLES).collect();
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let is_from_kubernetes = |name: &str| name.contains("_SERVICE_") || name.contains("_PORT");
-    names.filter(|name| name.starts_with("WHEELYARD_") && !known.contains(&name.as_str()) && !is_from_kubernetes(name)).collect()
+    names
+        .filter(|name| name.starts_with("WHEELYARD_") && !known.contains(&name.as_str()) && !is_from_kubernetes(name))
+        .collect()
 }

@@ -42,16 +42,30 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     match command {
         Command::Create { name, grant, expires } => {
             let created: CreatedToken = api.post("tokens", &NewToken { name, grant: grant.into(), expires }).await?;
-            say(format!("Created the token {} ({}). It is shown only this once.", created.info.name, created.info.grant));
+            say(format!(
+                "Created the token {} ({}). It is shown only this once.",
+                created.info.name, created.info.grant
+            ));
             out.result(&created, || vec![created.token.clone()])
         }
         Command::List => {
             let tokens: Vec<TokenInfo> = api.get("tokens", &()).await?;
             let time = |moment: Option<Moment>| moment.map_or("never".to_owned(), Moment::to_the_second);
-            out.rows(&tokens, "There are no tokens.", ["TOKEN", "ACCESS", "EXPIRES (UTC)", "LAST USED (UTC)"], |token| {
-                let ended = if token.expires_at.is_some_and(|end| end <= Moment::now()) { " (expired)" } else { "" };
-                [token.name.clone(), token.grant.to_string(), time(token.expires_at) + ended, time(token.last_used_at)]
-            })
+            out.rows(
+                &tokens,
+                "There are no tokens.",
+                ["TOKEN", "ACCESS", "EXPIRES (UTC)", "LAST USED (UTC)"],
+                |token| {
+                    let ended =
+                        if token.expires_at.is_some_and(|end| end <= Moment::now()) { " (expired)" } else { "" };
+                    [
+                        token.name.clone(),
+                        token.grant.to_string(),
+                        time(token.expires_at) + ended,
+                        time(token.last_used_at),
+                    ]
+                },
+            )
         }
         Command::Revoke { name } => {
             api.delete(&format!("tokens/{}", segment(&name))).await?;

@@ -72,7 +72,9 @@ impl Password {
         std::io::stdin().take(1 << 16).read_to_end(&mut bytes)?;
         let text = decode_saved(&bytes);
         match text.trim_matches('\n') {
-            "" => bail!("There is no password on standard input. Pipe one in with --password-stdin, or use a terminal."),
+            "" => {
+                bail!("There is no password on standard input. Pipe one in with --password-stdin, or use a terminal.")
+            }
             password if password.contains('\n') => bail!("The password has several lines. Give one."),
             password => Ok(password.to_owned()),
         }
@@ -83,7 +85,8 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     let api = server.connect()?;
     match command {
         Command::Add { name, grant, password } => {
-            let user: UserInfo = api.post("users", &NewUser { name, grant: grant.into(), password: password.read()? }).await?;
+            let user: UserInfo =
+                api.post("users", &NewUser { name, grant: grant.into(), password: password.read()? }).await?;
             out.done(&user, format!("Added the user {} ({}).", user.name, user.grant))
         }
         Command::List => {
@@ -93,7 +96,8 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             })
         }
         Command::Passwd { name, password } => {
-            let (path, new) = (format!("users/{}/password", segment(&name)), NewPassword { password: password.read()? });
+            let (path, new) =
+                (format!("users/{}/password", segment(&name)), NewPassword { password: password.read()? });
             api.send::<()>(Method::PUT, &path, &new).await?;
             out.done(&json!({ "changed": name }), format!("Set the password of {name}."))
         }
@@ -105,9 +109,16 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             let htpasswd = read_saved(&path).map_err(|why| anyhow!("{} {why}. Check its path.", path.display()))?;
             let report: ImportReport = api.post("htpasswd", &UserImport { htpasswd, grant: grant.into() }).await?;
             report.existing.iter().for_each(|name| say(format!("{name} exists already, and is left as it is.")));
-            report.problems.iter().for_each(|skipped| say(format!("Skipped line {}: {}", skipped.line, skipped.problem)));
+            report
+                .problems
+                .iter()
+                .for_each(|skipped| say(format!("Skipped line {}: {}", skipped.line, skipped.problem)));
             out.done(&report, format!("Imported {}.", count(report.imported.len(), "user")))?;
-            ensure!(report.imported.len() + report.existing.len() > 0, "{} has no user. Give an htpasswd file.", path.display());
+            ensure!(
+                report.imported.len() + report.existing.len() > 0,
+                "{} has no user. Give an htpasswd file.",
+                path.display()
+            );
             Ok(())
         }
     }

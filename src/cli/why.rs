@@ -25,7 +25,10 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
             Some(filename) => format!("From {}, an installer takes {filename}", why.channel),
             None => format!("From {}, an installer finds no file of {} that it can use.", why.channel, why.project),
         };
-        let rows = why.files.iter().map(|file| [file.status.as_str(), &file.filename, &file.source, &file.reason].map(str::to_owned).to_vec());
+        let rows = why
+            .files
+            .iter()
+            .map(|file| [file.status.as_str(), &file.filename, &file.source, &file.reason].map(str::to_owned).to_vec());
         let gap = (!why.files.is_empty()).then(String::new);
         [verdict].into_iter().chain(why.notes.clone()).chain(gap).chain(table(rows)).collect()
     })

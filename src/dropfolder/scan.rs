@@ -94,4 +94,3 @@ pub fn inner_target(root: &Path, path: &Path) -> Option<PathBuf> {
     let target = root.join(path).canonicalize().ok().filter(|target| target.is_file())?;
     Some(target.strip_prefix(root.canonicalize().ok()?).ok()?.to_owned())
 }
-

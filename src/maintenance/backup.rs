@@ -36,7 +36,9 @@ pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Res
         let (rows, blobs) = dump_rows(store, folder).await?;
         let (mut report, mut is_current) = (Report::default(), true);
         let total = blobs.iter().map(|blob| blob.size).sum();
-        let mut copies = stream::iter(&blobs).map(async |blob| Result::<_>::Ok((blob.size, copy(store, folder, blob).await?))).buffered(AT_ONCE);
+        let mut copies = stream::iter(&blobs)
+            .map(async |blob| Result::<_>::Ok((blob.size, copy(store, folder, blob).await?)))
+            .buffered(AT_ONCE);
         while let Some((size, copy)) = copies.try_next().await? {
             match copy {
                 Copy::AlreadyThere => {}
@@ -62,14 +64,26 @@ fn claim(store: &Store, folder: &Path) -> Result<File> {
     if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
         return Err(Refusal::invalid(format!("Another backup into {place} is running. Wait for it.")));
     }
-    let names: Vec<String> = fs::read_dir(folder).map_err(failed)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let names: Vec<String> = fs::read_dir(folder)
+        .map_err(failed)?
+        .flatten()
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect();
     match Manifest::read(folder)? {
         Some(manifest) if manifest.instance == store.instance => {}
-        Some(_) => return Err(Refusal::invalid(format!("{place} holds the backup of another server. Give a new folder."))),
-        None if names.iter().all(|name| name.starts_with('.') || name == "lost+found") => write_manifest(store, folder).map_err(failed)?,
+        Some(_) => {
+            return Err(Refusal::invalid(format!("{place} holds the backup of another server. Give a new folder.")));
+        }
+        None if names.iter().all(|name| name.starts_with('.') || name == "lost+found") => {
+            write_manifest(store, folder).map_err(failed)?
+        }
         None => return Err(Refusal::invalid(format!("{place} is neither empty nor a backup. Give a new folder."))),
     }
-    names.iter().filter(|name| name.starts_with(PARTIAL)).try_for_each(|name| fs::remove_file(folder.join(name))).map_err(failed)?;
+    names
+        .iter()
+        .filter(|name| name.starts_with(PARTIAL))
+        .try_for_each(|name| fs::remove_file(folder.join(name)))
+        .map_err(failed)?;
     Ok(lock)
 }
 
@@ -88,13 +102,17 @@ async fn dump_rows(store: &Store, folder: &Path) -> Result<(NamedTempFile, Vec<B
         while !rows.is_empty() {
             let next = snapshot.export(table, rows.last()).await?;
             for row in std::mem::replace(&mut rows, next) {
-                let line = serde_json::to_string(&Line { table: table.name.to_owned(), row }).map_err(Refusal::internal)?;
+                let line =
+                    serde_json::to_string(&Line { table: table.name.to_owned(), row }).map_err(Refusal::internal)?;
                 writeln!(out, "{line}").map_err(failed)?;
             }
         }
     }
     let mut blobs = snapshot.blobs_after("").await?;
-    while let Some(last) = blobs.last() && let more = snapshot.blobs_after(&last.sha256).await? && !more.is_empty() {
+    while let Some(last) = blobs.last()
+        && let more = snapshot.blobs_after(&last.sha256).await?
+        && !more.is_empty()
+    {
         blobs.extend(more);
     }
     Ok((out.into_inner().map_err(io::Error::from).and_then(GzEncoder::finish).map_err(failed)?, blobs))
@@ -133,11 +151,16 @@ async fn copy(store: &Store, folder: &Path, blob: &Blob) -> Result<Copy> {
 fn finish(store: &Store, folder: &Path, rows: NamedTempFile, blobs: &[Blob]) -> io::Result<()> {
     create_private_folder(&folder.join("blobs"))?;
     let stored: Vec<_> = walkdir::WalkDir::new(folder.join("blobs")).into_iter().collect::<Result<_, _>>()?;
-    stored.iter().filter(|entry| entry.file_type().is_dir()).try_for_each(|entry| File::open(entry.path())?.sync_all())?;
+    stored
+        .iter()
+        .filter(|entry| entry.file_type().is_dir())
+        .try_for_each(|entry| File::open(entry.path())?.sync_all())?;
     rows.as_file().sync_all()?;
     rows.persist(folder.join(ROWS))?;
     write_manifest(store, folder)?;
     let named: HashSet<&str> = blobs.iter().map(|blob| blob.sha256.as_str()).collect();
-    let is_unnamed = |entry: &&walkdir::DirEntry| entry.file_type().is_file() && entry.file_name().to_str().is_some_and(|name| !named.contains(name));
+    let is_unnamed = |entry: &&walkdir::DirEntry| {
+        entry.file_type().is_file() && entry.file_name().to_str().is_some_and(|name| !named.contains(name))
+    };
     stored.iter().filter(is_unnamed).try_for_each(|entry| fs::remove_file(entry.path()))
 }

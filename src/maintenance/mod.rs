@@ -41,7 +41,9 @@ impl Fault {
     async fn of_bytes(db: &Db, sha256: &str, problem: String) -> Result<Self> {
         let mut conn = db.read().await?;
         let (channels, entries) = (conn.channels().await?, conn.entries_holding(sha256).await?);
-        let files = entries.iter().filter_map(|entry| Some(format!("{}/{}", channels.by_id(entry.channel_id)?.name, entry.label())));
+        let files = entries
+            .iter()
+            .filter_map(|entry| Some(format!("{}/{}", channels.by_id(entry.channel_id)?.name, entry.label())));
         Ok(Self { files: files.collect(), sha256: Some(sha256.to_owned()), problem })
     }
 }

@@ -18,18 +18,23 @@ const ROWS_AT_ONCE: usize = 100;
 
 /// The rows go in last and in one transaction, so a restore that is cut short can simply be run again.
 pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_>) -> Result<Report> {
-    let no_backup = || Refusal::invalid(format!("{} is no backup. Give the folder that 'wheelyard backup' wrote.", folder.display()));
+    let no_backup = || {
+        Refusal::invalid(format!("{} is no backup. Give the folder that 'wheelyard backup' wrote.", folder.display()))
+    };
     Manifest::read(folder)?.ok_or_else(no_backup)?;
     let blobs = blobs_in(folder)?;
     let store = Store::claim(locations, None).await?;
-    let holds_data = || Refusal::invalid("The target holds data already. Restore into a new --data, --database and --storage.");
+    let holds_data =
+        || Refusal::invalid("The target holds data already. Restore into a new --data, --database and --storage.");
     if store.db.read().await?.last_serial().await? > 0 {
         return Err(holds_data());
     }
     store.blobs.clear_spool()?;
     let (mut report, mut damaged) = (Report::default(), Vec::new());
     let total = blobs.iter().map(|blob| blob.size).sum();
-    let mut imports = stream::iter(&blobs).map(async |blob| Result::<_>::Ok((blob, import(&store, folder, blob).await?))).buffered(AT_ONCE);
+    let mut imports = stream::iter(&blobs)
+        .map(async |blob| Result::<_>::Ok((blob, import(&store, folder, blob).await?)))
+        .buffered(AT_ONCE);
     while let Some((blob, is_whole)) = imports.try_next().await? {
         damaged.extend((!is_whole).then_some(&blob.sha256));
         (report.files, report.bytes) = (report.files + 1, report.bytes + blob.size);
@@ -42,9 +47,14 @@ pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_
     }
     let mut lines = lines(folder)?.peekable();
     while let Some(first) = lines.next().transpose()? {
-        let table = TABLES.iter().find(|table| table.name == first.table).ok_or_else(|| unusable(folder, "it has an unknown table"))?;
+        let table = TABLES
+            .iter()
+            .find(|table| table.name == first.table)
+            .ok_or_else(|| unusable(folder, "it has an unknown table"))?;
         let mut rows = vec![first.row];
-        while rows.len() < ROWS_AT_ONCE && let Some(Ok(line)) = lines.next_if(|line| line.as_ref().is_ok_and(|line| line.table == table.name)) {
+        while rows.len() < ROWS_AT_ONCE
+            && let Some(Ok(line)) = lines.next_if(|line| line.as_ref().is_ok_and(|line| line.table == table.name))
+        {
             rows.push(line.row);
         }
         write.import(table, &rows).await?;
@@ -54,7 +64,9 @@ pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_
     }
     write.commit().await?;
     for sha256 in damaged {
-        report.faults.push(Fault::of_bytes(&store.db, sha256, "its bytes in the backup are missing or damaged".to_owned()).await?);
+        report.faults.push(
+            Fault::of_bytes(&store.db, sha256, "its bytes in the backup are missing or damaged".to_owned()).await?,
+        );
     }
     store.db.close().await;
     Ok(report)
@@ -63,7 +75,9 @@ pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_
 /// Reads every row, so that a damaged backup is refused before anything is written.
 fn blobs_in(folder: &Path) -> Result<Vec<Blob>> {
     let blob = |row: &Record| {
-        let hex = |column, length| Some(row.get(column)?.as_str().filter(|text| text.len() == length && hex::decode(text).is_ok())?.to_owned());
+        let hex = |column, length| {
+            Some(row.get(column)?.as_str().filter(|text| text.len() == length && hex::decode(text).is_ok())?.to_owned())
+        };
         let (size, damaged) = (row.get("size")?.as_u64()?, row.get("damaged")?.as_i64()? != 0);
         Some(Blob { sha256: hex("sha256", 64)?, key: hex("object_key", 32)?, size, damaged })
     };

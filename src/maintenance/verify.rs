@@ -27,7 +27,11 @@ pub async fn verify(store: &Store, is_deep: bool, progress: Progress<'_>) -> Res
     }
     let without_rows = store.db.read().await?.entries_without_rows().await?.into_iter();
     let problem = "the database has lost its bytes or metadata";
-    report.faults.extend(without_rows.map(|file| Fault { files: vec![file], sha256: None, problem: problem.to_owned() }));
+    report.faults.extend(without_rows.map(|file| Fault {
+        files: vec![file],
+        sha256: None,
+        problem: problem.to_owned(),
+    }));
     if is_deep {
         check_metadata(store, &mut report).await?;
     }
