@@ -1,0 +1,133 @@
+//! Tokens, users and their limits.
+
+use base64::Engine;
+use reqwest::Method;
+
+use crate::support::*;
+
+pub fn add_user(app: &TestApp, name_and_flags: &str, password: &str) {
+    let file = std::fs::File::open(write(app.path("password"), format!("{password}\r\n"))).unwrap();
+    app.command(&format!("user {name_and_flags} --password-stdin")).stdin(file).run().ok();
+}
+
+#[test]
+fn a_visitor_is_challenged_whether_or_not_the_thing_exists() {
+    let app = TestApp::start();
+    app.publish("/", &["kern-1.0.tar.gz"]);
+    let bodies = ["/main/kern/", "/main/absent/", "/absent/kern/", "/main/+files/0/x.whl", "/simple/Kern"].map(|path| {
+        let reply = app.anonymous(Method::GET, path).reply().is(401, "");
+        assert!(reply.header("www-authenticate").starts_with("Basic "));
+        assert_eq!(app.get_as("__token__", "wy_wrong", path).body, reply.body);
+        reply.body
+    });
+    assert!(bodies.iter().all(|body| *body == bodies[0]));
+    app.cli("channel set main --public");
+    app.anonymous(Method::GET, "/main/kern/").reply().ok();
+    app.cli("channel set main --private");
+    app.anonymous(Method::GET, "/main/kern/").reply().is(401, "");
+}
+
+#[test]
+fn a_token_works_until_it_is_revoked_or_expires() {
+    let app = Setup::new().set("access-log", "true").start();
+    let token = app.token("ci --role read --expires 90d");
+    assert!(token.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+    assert!(app.json("token list")[1]["last_used_at"].is_null());
+    app.get_as("anyone", &token, "/simple/").ok();
+    app.anonymous(Method::GET, "/simple/").bearer_auth(&token).reply().ok();
+    assert!(app.json("token list")[1]["last_used_at"].is_string());
+    app.run("token create ci --role read").fails("exists already");
+    app.cli("token revoke ci");
+    app.get_as("anyone", &token, "/simple/").is(401, "");
+    let brief = app.token("brief --role read --expires 1s");
+    eventually("the token expired", || app.get_as("", &brief, "/simple/").status == 401);
+    let journal = app.json("log");
+    assert_eq!([&journal[1]["actor"], &journal[1]["action"], &journal[1]["detail"]], ["token:admin", "token-revoke", "ci"]);
+    for file in files_below(&app.path("")) {
+        assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains(&token), "{} has the token", file.display());
+    }
+}
+
+#[test]
+fn patterns_limit_a_credential_and_what_it_creates() {
+    let app = TestApp::start();
+    app.cli("channel create team-a");
+    let token = app.token("lead --role admin --channel team-* --project acme-* --expires 1d");
+    let upload = |path, name| app.anonymous(Method::POST, path).bearer_auth(&token).multipart(Package::named(name).form()).reply();
+    upload("/team-a/", "Acme_Tools-1.0-py3-none-any.whl").ok();
+    upload("/team-a/", "kern-1.0.tar.gz").is(403, "may not change the project kern");
+    upload("/main/", "acme_tools-1.0.tar.gz").is(403, "may not use the channel 'main'");
+    let lead = app.setup.clone().set("token", &token);
+    for wider in ["", "--channel team-a", "--channel * --project acme-x", "--channel team-a --project acme*"] {
+        lead.run(&format!("token create t --role read {wider}")).fails("within its own limits");
+    }
+    lead.run("token create t --role read --channel team-a --project acme-x --expires 2d").fails("outlasts it");
+    assert_has(&lead.run("token create t --role read --channel team-a --project acme-x --json").ok(), "\"expires_at\": \"2");
+    lead.run("token revoke admin").fails("within its own limits");
+    lead.run("channel set team-a --public").fails("limited to some projects");
+    assert!(!lead.run("log").ok().contains("main") && !lead.run("channel list").ok().contains("main"));
+    let owner = app.setup.clone().set("token", &app.token("owner --role admin --channel team-a"));
+    owner.run("channel set team-a --include main").fails("may not use the channel 'main'");
+}
+
+#[test]
+fn any_password_that_a_person_can_type_logs_in() {
+    let app = TestApp::start();
+    for (at, password) in [" p@ss:w/rd#%20 ", "caf\u{e9}", "\u{c3}\u{a9}", "\u{5bc6}\u{7801}"].into_iter().enumerate() {
+        let user = format!("ci{at}@example.org");
+        add_user(&app, &format!("add {user} --role read"), password);
+        // pip and twine send Latin-1 where they can.
+        if let Ok(latin1) = format!("{user}:{password}").chars().map(u8::try_from).collect::<Result<Vec<u8>, _>>() {
+            let header = format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(latin1));
+            app.anonymous(Method::GET, "/simple/").header("authorization", header).reply().ok();
+        }
+        app.get_as(&user, password, "/simple/").ok();
+        app.get_as(&user, "wrong", "/simple/").is(401, "");
+    }
+}
+
+#[test]
+fn a_changed_password_or_a_removed_user_ends_at_once() {
+    let app = TestApp::start();
+    add_user(&app, "add ops --role read", "first");
+    app.get_as("ops", "first", "/simple/").ok();
+    add_user(&app, "passwd ops", "second");
+    app.get_as("ops", "first", "/simple/").is(401, "");
+    app.get_as("ops", "second", "/simple/").ok();
+    app.cli("user remove ops");
+    app.get_as("ops", "second", "/simple/").is(401, "");
+    app.run("user add ops --role read").fails("no password on standard input");
+}
+
+#[test]
+fn guessing_is_throttled_and_locks_nobody_out() {
+    let app = TestApp::start();
+    add_user(&app, "add ci --role read", "right");
+    add_user(&app, "add other --role read", "right");
+    let guess = |number: usize| app.get_as("ci", &format!("guess {number}"), "/simple/").status;
+    assert_eq!((0..6).map(guess).collect::<Vec<_>>(), [401; 6]);
+    app.get_as("ci", "right", "/simple/").ok();
+    std::thread::scope(|scope| {
+        let guesses: Vec<_> = (6..40).map(|number| scope.spawn(move || guess(number))).collect();
+        app.get_as("ci", "right", "/simple/").ok();
+        app.get_as("other", "right", "/simple/").ok();
+        let statuses: Vec<u16> = guesses.into_iter().map(|guess| guess.join().unwrap()).collect();
+        assert!(statuses.contains(&429) && statuses.iter().all(|status| [401, 429].contains(status)), "{statuses:?}");
+    });
+}
+
+#[test]
+fn channels_keep_their_rules() {
+    let app = TestApp::start();
+    for (line, complaint) in [("create simple", "uses /simple itself"), ("create Big", "not a channel name"), ("create main", "exists already"), ("set mian --public", "Did you mean 'main'?"), ("delete main", "so it stays")] {
+        app.run(&format!("channel {line}")).fails(complaint);
+    }
+    app.cli("channel create nightly --keep-last 3 --keep-days 9 --reserve a --reserve b");
+    let changed = app.json("channel set nightly --no-keep-last --reserve c");
+    assert_eq!(serde_json::json!([changed["keep_last"], changed["keep_days"], changed["reserve"]]), serde_json::json!([null, 9, ["c"]]));
+    app.publish("/nightly/", &["kern-1.0.tar.gz"]);
+    app.run("channel delete nightly").fails("still lists 1 file");
+    app.cli("delete kern==1.0 --channel nightly --yes");
+    app.cli("channel delete nightly");
+    app.get("/nightly/").is(404, "no channel");
+}

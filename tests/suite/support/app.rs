@@ -1,0 +1,233 @@
+//! A running server.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+
+use reqwest::Method;
+use reqwest::blocking::RequestBuilder;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::*;
+
+pub const ADMIN: &str = "the-admin-token-of-the-test-suite";
+
+pub fn wheelyard() -> Command {
+    clean_command(env!("CARGO_BIN_EXE_wheelyard"))
+}
+
+/// How a server is started. It is on SQLite and a folder, or in the suite's second run on PostgreSQL and S3.
+#[derive(Clone)]
+pub struct Setup {
+    home: Arc<TempDir>,
+    variables: Vec<(String, String)>,
+    pub database: Option<Arc<Database>>,
+    pub bucket: Option<Bucket>,
+}
+
+impl Setup {
+    pub fn new() -> Self {
+        if std::env::var_os("TEST_SHARED_STORE").is_some() { Self::shared().unwrap() } else { Self::embedded() }
+    }
+
+    pub fn embedded() -> Self {
+        let setup = Self { home: Arc::new(TempDir::new().unwrap()), variables: Vec::new(), database: None, bucket: None };
+        let data = setup.path("data");
+        setup.set("data", text(&data)).set("listen", "127.0.0.1:0").set("admin-token", ADMIN)
+    }
+
+    pub fn shared() -> Option<Self> {
+        Some(Self::embedded().on_database(Arc::new(Database::new()?)).on_bucket(Bucket::new()?))
+    }
+
+    pub fn on_database(self, database: Arc<Database>) -> Self {
+        Self { database: Some(database.clone()), ..self }.set("database", &database.url)
+    }
+
+    pub fn on_bucket(self, bucket: Bucket) -> Self {
+        let setup = bucket.variables().into_iter().fold(self, |setup, (name, value)| setup.env(name, &value));
+        Self { bucket: Some(bucket), ..setup }
+    }
+
+    /// Another server on the same database and bucket.
+    pub fn replica(&self) -> Self {
+        let home = Arc::new(TempDir::new().unwrap());
+        Self { home: home.clone(), ..self.clone() }.set("data", text(&home.path().join("data")))
+    }
+
+    /// Gives a flag of `serve` its value.
+    pub fn set(self, flag: &str, value: &str) -> Self {
+        self.env(&format!("WHEELYARD_{}", flag.to_uppercase().replace('-', "_")), value)
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// A place in this test's own folder.
+    pub fn path(&self, below: impl AsRef<Path>) -> PathBuf {
+        self.home.path().join(below)
+    }
+
+    /// A command line, split at its spaces, that knows this server's settings.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = wheelyard();
+        command.args(line.split_whitespace()).envs(self.variables.clone()).current_dir(self.home.path());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.command(line).run()
+    }
+
+    pub fn start(self) -> TestApp {
+        let command = self.command("serve");
+        self.start_with(command)
+    }
+
+    pub fn start_with(self, mut command: Command) -> TestApp {
+        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let banner = lines.take_while(|line| !line.contains("token create")).collect::<Vec<_>>().join("\n");
+        let mut app = TestApp { setup: self, process, url: String::new(), banner };
+        assert!(!app.banner.is_empty(), "the server did not start");
+        app.url = std::fs::read_to_string(app.path("data/server.url")).unwrap().trim().to_owned();
+        app
+    }
+
+    /// How many objects the storage holds, with any that the spool does.
+    pub fn stored(&self) -> usize {
+        let on_disk = ["data/storage/blobs", "data/storage/spool", "data/spool"].map(|folder| files_below(&self.path(folder)).len());
+        on_disk.iter().sum::<usize>() + self.bucket.as_ref().map_or(0, Bucket::objects)
+    }
+}
+
+pub struct TestApp {
+    pub setup: Setup,
+    pub process: Child,
+    pub url: String,
+    pub banner: String,
+}
+
+impl std::ops::Deref for TestApp {
+    type Target = Setup;
+
+    fn deref(&self) -> &Setup {
+        &self.setup
+    }
+}
+
+impl TestApp {
+    pub fn start() -> Self {
+        Setup::new().start()
+    }
+
+    /// Runs a command that must work, and gives its standard output.
+    #[track_caller]
+    pub fn cli(&self, line: &str) -> String {
+        self.run(line).ok()
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.cli(&format!("{line} --json"))).unwrap()
+    }
+
+    pub fn token(&self, name_and_flags: &str) -> String {
+        self.cli(&format!("token create {name_and_flags}")).trim().to_owned()
+    }
+
+    pub fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
+        client().request(method, format!("{}{path}", self.url))
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.anonymous(method, path).basic_auth("__token__", Some(ADMIN))
+    }
+
+    pub fn get(&self, path: &str) -> Reply {
+        self.request(Method::GET, path).reply()
+    }
+
+    pub fn get_as(&self, user: &str, secret: &str, path: &str) -> Reply {
+        self.anonymous(Method::GET, path).basic_auth(user, Some(secret)).reply()
+    }
+
+    pub fn upload(&self, path: &str, package: &Package) -> Reply {
+        self.request(Method::POST, path).multipart(package.form()).reply()
+    }
+
+    /// Uploads a package of each name.
+    #[track_caller]
+    pub fn publish(&self, path: &str, filenames: &[&str]) {
+        for filename in filenames {
+            self.upload(path, &Package::named(filename)).ok();
+        }
+    }
+
+    pub fn json_page(&self, path: &str) -> Reply {
+        self.request(Method::GET, path).header("accept", "application/vnd.pypi.simple.v1+json").reply()
+    }
+
+    /// The filenames on a project's page, which are none if there is no page.
+    pub fn listed(&self, path: &str) -> Vec<String> {
+        let reply = self.json_page(path);
+        let files = if reply.status == 404 { Vec::new() } else { reply.json()["files"].as_array().unwrap().clone() };
+        files.iter().map(|file| file["filename"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The path of each file on a project's page.
+    pub fn links(&self, path: &str) -> Vec<String> {
+        let (base, page) = (url::Url::parse(&format!("{}{path}", self.url)).unwrap(), self.json_page(path).json());
+        page["files"].as_array().unwrap().iter().map(|file| base.join(file["url"].as_str().unwrap()).unwrap().path().to_owned()).collect()
+    }
+
+    /// A URL with a token in it, as installers take it.
+    pub fn index_url(&self, token: &str, path: &str) -> String {
+        format!("{}{path}", self.url.replace("://", &format!("://__token__:{token}@")))
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.split_once("://").unwrap().1
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("log")).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        eventually("the server ended", || self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap()
+    }
+
+    /// Kills the server, and gives what starts it again.
+    pub fn kill(self) -> Setup {
+        self.setup.clone()
+    }
+
+    /// The most memory that the server has held, in MiB. None where the system does not say.
+    pub fn peak_memory(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
+        Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+    }
+}
+
+impl Drop for TestApp {
+    fn drop(&mut self) {
+        let _ = (self.process.kill(), self.process.wait());
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!("--- the end of the log of {}\n{}", self.url, &log[log.floor_char_boundary(log.len().saturating_sub(1500))..]);
+        }
+    }
+}

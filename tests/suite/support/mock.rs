@@ -1,0 +1,151 @@
+//! Small servers on loopback: one that answers HTTP as it is told, and one that relays until it is cut.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::thread::spawn;
+
+use parking_lot::Mutex;
+
+/// Accepts until it is dropped.
+struct Listener {
+    address: String,
+    has_ended: Arc<AtomicBool>,
+}
+
+impl Listener {
+    fn new(attend: impl Fn(TcpStream) + Clone + Send + 'static) -> Self {
+        let (listener, has_ended) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
+        let this = Self { address: listener.local_addr().unwrap().to_string(), has_ended: has_ended.clone() };
+        spawn(move || {
+            for stream in listener.incoming().flatten().take_while(|_| !has_ended.load(SeqCst)) {
+                let attend = attend.clone();
+                spawn(move || attend(stream));
+            }
+        });
+        this
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.has_ended.store(true, SeqCst);
+        let _ = TcpStream::connect(&self.address);
+    }
+}
+
+#[derive(Clone)]
+pub struct Answer {
+    status: u16,
+    headers: String,
+    body: Vec<u8>,
+    /// The second half of the body waits here.
+    halfway: Option<Arc<Barrier>>,
+}
+
+impl Answer {
+    pub fn status(status: u16) -> Self {
+        Self { status, headers: String::new(), body: Vec::new(), halfway: None }
+    }
+
+    pub fn of(body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..Self::status(200) }
+    }
+
+    pub fn header(self, line: &str) -> Self {
+        Self { headers: format!("{}{line}\r\n", self.headers), ..self }
+    }
+
+    pub fn pausing_at(self, barrier: Arc<Barrier>) -> Self {
+        Self { halfway: Some(barrier), ..self }
+    }
+}
+
+#[derive(Default)]
+struct Script {
+    answers: HashMap<String, Answer>,
+    requests: Vec<String>,
+    is_down: bool,
+}
+
+pub struct Mock {
+    pub url: String,
+    script: Arc<Mutex<Script>>,
+    _listener: Listener,
+}
+
+impl Mock {
+    pub fn new() -> Self {
+        let script = Arc::new(Mutex::new(Script::default()));
+        let shared = script.clone();
+        let listener = Listener::new(move |stream| drop(answer(stream, &shared)));
+        Self { url: format!("http://{}", listener.address), script, _listener: listener }
+    }
+
+    /// The path `*` stands for all that have no answer of their own.
+    pub fn on(&self, path: &str, answer: Answer) {
+        self.script.lock().answers.insert(path.to_owned(), answer);
+    }
+
+    pub fn set_down(&self, is_down: bool) {
+        self.script.lock().is_down = is_down;
+    }
+
+    /// The head of each request whose first line has `part`.
+    pub fn requests(&self, part: &str) -> Vec<String> {
+        self.script.lock().requests.iter().filter(|head| head.lines().next().unwrap().contains(part)).cloned().collect()
+    }
+}
+
+fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
+    let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let path = head.first()?.split([' ', '?']).nth(1)?;
+    let mut script = script.lock();
+    script.requests.push(head.join("\n"));
+    let answer = script.answers.get(path).or(script.answers.get("*")).cloned().unwrap_or(Answer::status(404));
+    let Answer { status, headers, body, halfway } = Some(answer).filter(|_| !script.is_down)?;
+    drop(script);
+    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len()).ok()?;
+    let (first, second) = body.split_at(body.len() / 2);
+    stream.write_all(first).ok()?;
+    halfway.map(|barrier| barrier.wait());
+    stream.write_all(second).ok()
+}
+
+/// Stands between the server and its database or bucket, so that one test can have an outage to itself.
+pub struct Relay {
+    pub address: String,
+    /// None while it is cut.
+    open: Arc<Mutex<Option<Vec<TcpStream>>>>,
+    _listener: Listener,
+}
+
+impl Relay {
+    pub fn to(target: &str) -> Self {
+        let (open, target) = (Arc::new(Mutex::new(Some(Vec::new()))), target.to_owned());
+        let shared = open.clone();
+        let listener = Listener::new(move |near: TcpStream| {
+            let far = TcpStream::connect(&target).unwrap();
+            let copy = |from: &TcpStream, to: &TcpStream| {
+                let _ = (to.set_nodelay(true), std::io::copy(&mut &*from, &mut &*to), to.shutdown(Shutdown::Both));
+            };
+            if shared.lock().as_mut().map(|streams| streams.push(near.try_clone().unwrap())).is_some() {
+                std::thread::scope(|scope| {
+                    scope.spawn(|| copy(&near, &far));
+                    copy(&far, &near);
+                });
+            }
+        });
+        Self { address: listener.address.clone(), open, _listener: listener }
+    }
+
+    pub fn cut(&self) {
+        self.open.lock().take().into_iter().flatten().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+
+    pub fn mend(&self) {
+        *self.open.lock() = Some(Vec::new());
+    }
+}

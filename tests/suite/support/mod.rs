@@ -1,0 +1,62 @@
+//! What the tests are written with.
+
+/// Ends a test that lacks a tool. Under CI that is a failure.
+macro_rules! need {
+    ($tool:expr) => {
+        match $tool {
+            Some(tool) => tool,
+            None => {
+                assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing: use tests/run", stringify!($tool));
+                return eprintln!("skipped for want of {}: use tests/run", stringify!($tool));
+            }
+        }
+    };
+}
+
+mod app;
+mod mock;
+mod package;
+mod reply;
+mod store;
+mod tools;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use app::{ADMIN, Setup, TestApp, wheelyard};
+pub use mock::{Answer, Mock, Relay};
+pub use package::{Package, sha256};
+pub use reply::{Reply, Send, client};
+pub use store::{Bucket, Database, sql};
+pub use tools::{Installer, Ran, Run, Stopper, clean_command, tool};
+
+/// Waits for something that the server does in its own time. The deadline only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !is_so() {
+        assert!(Instant::now() < deadline, "it never came to be that {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+pub fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect()
+}
+
+pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = path.as_ref();
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, content).unwrap();
+    path.to_owned()
+}
+
+pub fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}

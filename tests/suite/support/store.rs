@@ -1,0 +1,69 @@
+//! A PostgreSQL database and a place in a bucket for one test.
+
+use futures_util::TryStreamExt;
+use object_store::ObjectStore;
+use object_store::aws::AmazonS3Builder;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+}
+
+fn unique_name() -> String {
+    format!("test_{:x}", getrandom::u64().unwrap())
+}
+
+pub fn sql(url: &str, statement: &str) {
+    sqlx::any::install_default_drivers();
+    block_on(async {
+        let mut connection = AnyConnection::connect(url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+    });
+}
+
+pub struct Database {
+    pub url: String,
+}
+
+impl Database {
+    pub fn new() -> Option<Self> {
+        let (server, name) = (std::env::var("TEST_POSTGRES_URL").ok()?, unique_name());
+        sql(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}"));
+        Some(Self { url: format!("{server}/{name}") })
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let (server, name) = self.url.rsplit_once('/').unwrap();
+        sql(&format!("{server}/postgres"), &format!("DROP DATABASE {name} WITH (FORCE)"));
+    }
+}
+
+#[derive(Clone)]
+pub struct Bucket {
+    pub endpoint: String,
+    prefix: String,
+}
+
+impl Bucket {
+    pub fn new() -> Option<Self> {
+        Some(Self { endpoint: std::env::var("TEST_S3_ENDPOINT").ok()?, prefix: unique_name() })
+    }
+
+    pub fn variables(&self) -> [(&'static str, String); 4] {
+        [
+            ("WHEELYARD_STORAGE", format!("s3://wheels/{}", self.prefix)),
+            ("AWS_ENDPOINT_URL", self.endpoint.clone()),
+            ("AWS_ACCESS_KEY_ID", "test-key".to_owned()),
+            ("AWS_SECRET_ACCESS_KEY", "test-secret".to_owned()),
+        ]
+    }
+
+    pub fn objects(&self) -> usize {
+        let builder = AmazonS3Builder::new().with_bucket_name("wheels").with_endpoint(&self.endpoint).with_allow_http(true);
+        let store = builder.with_access_key_id("test-key").with_secret_access_key("test-secret").build().unwrap();
+        block_on(store.list(Some(&format!("{}/blobs", self.prefix).into())).try_collect::<Vec<_>>()).unwrap().len()
+    }
+}
