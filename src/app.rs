@@ -23,6 +23,7 @@ use crate::upstream::Upstreams;
 const SHORTEST_ADMIN_TOKEN: usize = 32;
 /// The hash of the last WHEELYARD_ADMIN_TOKEN: a new value replaces the token, and an old one does not undo a revocation.
 const SUPPLIED_TOKEN: &str = "supplied-admin-token";
+const SAVE_COUNTS_EVERY: Duration = Duration::from_secs(10);
 const READY_WITHIN: Duration = Duration::from_secs(3);
 
 pub struct App {
@@ -70,7 +71,13 @@ impl App {
         let app = self.clone();
         tasks.spawn(async move { jobs::follow_journal(&app.store.db).await });
         let app = self.clone();
-        tasks.spawn(async move { jobs::save_counts(&app.auth, &app.index).await });
+        tasks.spawn(async move {
+            loop {
+                tokio::time::sleep(SAVE_COUNTS_EVERY).await;
+                // What cannot be saved now is still there for the next round.
+                let _ = (app.auth.save_token_uses().await, app.index.save_downloads().await);
+            }
+        });
         let app = self.clone();
         tasks.spawn(async move { jobs::sweep(&app.catalog, &app.metrics).await });
         let (app, interval) = (self.clone(), self.config.times.job_interval);

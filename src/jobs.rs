@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::auth::Auth;
 use crate::catalog::Catalog;
 use crate::db::Db;
-use crate::index::Index;
 use crate::metrics::Metrics;
 use crate::model::access::Caller;
 use crate::model::api::PruneRequest;
@@ -15,7 +13,6 @@ use crate::model::refusal::Result;
 
 /// Well within the second in which every replica must know of a change.
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
-const SAVE_COUNTS_EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// A server that is restarted more often than its job-interval must still do its jobs.
 const FIRST_UPKEEP_WITHIN: Duration = Duration::from_secs(60);
@@ -31,14 +28,6 @@ pub async fn follow_journal(db: &Db) {
             _ => {}
         }
         was_reachable = is_reachable;
-    }
-}
-
-pub async fn save_counts(auth: &Auth, index: &Index) {
-    loop {
-        sleep(SAVE_COUNTS_EVERY).await;
-        // What cannot be saved now is still there for the next round.
-        let _ = (auth.save_token_uses().await, index.save_downloads().await);
     }
 }
 

@@ -14,12 +14,13 @@ pub fn add_user(app: &TestApp, name_and_flags: &str, password: &str) {
 fn a_visitor_is_challenged_whether_or_not_the_thing_exists() {
     let app = TestApp::start();
     app.publish("/", &["kern-1.0.tar.gz"]);
-    let bodies = ["/main/kern/", "/main/absent/", "/absent/kern/", "/main/+files/0/x.whl", "/simple/Kern"].map(|path| {
-        let reply = app.anonymous(Method::GET, path).reply().is(401, "");
-        assert!(reply.header("www-authenticate").starts_with("Basic "));
-        assert_eq!(app.get_as("__token__", "wy_wrong", path).body, reply.body);
-        reply.body
-    });
+    let bodies =
+        ["/main/kern/", "/main/absent/", "/absent/kern/", "/main/+files/0/x.whl", "/simple/Kern"].map(|path| {
+            let reply = app.anonymous(Method::GET, path).reply().is(401, "");
+            assert!(reply.header("www-authenticate").starts_with("Basic "));
+            assert_eq!(app.get_as("__token__", "wy_wrong", path).body, reply.body);
+            reply.body
+        });
     assert!(bodies.iter().all(|body| *body == bodies[0]));
     app.cli("channel set main --public");
     app.anonymous(Method::GET, "/main/kern/").reply().ok();
@@ -42,9 +43,16 @@ fn a_token_works_until_it_is_revoked_or_expires() {
     let brief = app.token("brief --role read --expires 1s");
     eventually("the token expired", || app.get_as("", &brief, "/simple/").status == 401);
     let journal = app.json("log");
-    assert_eq!([&journal[1]["actor"], &journal[1]["action"], &journal[1]["detail"]], ["token:admin", "token-revoke", "ci"]);
+    assert_eq!(
+        [&journal[1]["actor"], &journal[1]["action"], &journal[1]["detail"]],
+        ["token:admin", "token-revoke", "ci"]
+    );
     for file in files_below(&app.path("")) {
-        assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains(&token), "{} has the token", file.display());
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains(&token),
+            "{} has the token",
+            file.display()
+        );
     }
 }
 
@@ -53,7 +61,9 @@ fn patterns_limit_a_credential_and_what_it_creates() {
     let app = TestApp::start();
     app.cli("channel create team-a");
     let token = app.token("lead --role admin --channel team-* --project acme-* --expires 1d");
-    let upload = |path, name| app.anonymous(Method::POST, path).bearer_auth(&token).multipart(Package::named(name).form()).reply();
+    let upload = |path, name| {
+        app.anonymous(Method::POST, path).bearer_auth(&token).multipart(Package::named(name).form()).reply()
+    };
     upload("/team-a/", "Acme_Tools-1.0-py3-none-any.whl").ok();
     upload("/team-a/", "kern-1.0.tar.gz").is(403, "may not change the project kern");
     upload("/main/", "acme_tools-1.0.tar.gz").is(403, "may not use the channel 'main'");
@@ -62,7 +72,10 @@ fn patterns_limit_a_credential_and_what_it_creates() {
         lead.run(&format!("token create t --role read {wider}")).fails("within its own limits");
     }
     lead.run("token create t --role read --channel team-a --project acme-x --expires 2d").fails("outlasts it");
-    assert_has(&lead.run("token create t --role read --channel team-a --project acme-x --json").ok(), "\"expires_at\": \"2");
+    assert_has(
+        &lead.run("token create t --role read --channel team-a --project acme-x --json").ok(),
+        "\"expires_at\": \"2",
+    );
     lead.run("token revoke admin").fails("within its own limits");
     lead.run("channel set team-a --public").fails("limited to some projects");
     assert!(!lead.run("log").ok().contains("main") && !lead.run("channel list").ok().contains("main"));
@@ -119,12 +132,21 @@ fn guessing_is_throttled_and_locks_nobody_out() {
 #[test]
 fn channels_keep_their_rules() {
     let app = TestApp::start();
-    for (line, complaint) in [("create simple", "uses /simple itself"), ("create Big", "not a channel name"), ("create main", "exists already"), ("set mian --public", "Did you mean 'main'?"), ("delete main", "so it stays")] {
+    for (line, complaint) in [
+        ("create simple", "uses /simple itself"),
+        ("create Big", "not a channel name"),
+        ("create main", "exists already"),
+        ("set mian --public", "Did you mean 'main'?"),
+        ("delete main", "so it stays"),
+    ] {
         app.run(&format!("channel {line}")).fails(complaint);
     }
     app.cli("channel create nightly --keep-last 3 --keep-days 9 --reserve a --reserve b");
     let changed = app.json("channel set nightly --no-keep-last --reserve c");
-    assert_eq!(serde_json::json!([changed["keep_last"], changed["keep_days"], changed["reserve"]]), serde_json::json!([null, 9, ["c"]]));
+    assert_eq!(
+        serde_json::json!([changed["keep_last"], changed["keep_days"], changed["reserve"]]),
+        serde_json::json!([null, 9, ["c"]])
+    );
     app.publish("/nightly/", &["kern-1.0.tar.gz"]);
     app.run("channel delete nightly").fails("still lists 1 file");
     app.cli("delete kern==1.0 --channel nightly --yes");

@@ -49,7 +49,8 @@ fn an_sdist_is_never_encoded_and_a_wrong_hash_finds_nothing() {
 #[test]
 fn pipelined_downloads_stay_apart() {
     let app = TestApp::start();
-    let wheels = [1, 2, 3].map(|version| Package::named(&format!("kern-{version}-py3-none-any.whl")).padded(version * 1_300_000));
+    let wheels = [1, 2, 3]
+        .map(|version| Package::named(&format!("kern-{version}-py3-none-any.whl")).padded(version * 1_300_000));
     let mut stream = TcpStream::connect(app.address()).unwrap();
     let mut requests = String::new();
     for wheel in &wheels {
@@ -80,7 +81,10 @@ fn a_bucket_can_send_whole_files_itself() {
     app.get(&format!("{path}.metadata")).has_bytes(wheel.metadata.as_bytes());
     let installer = need!(Installer::new());
     for client in ["pip", "uv pip"] {
-        assert_eq!(installer.install(client, &format!("kern -i {}", app.index_url(ADMIN, "/main/"))), [&*wheel.filename]);
+        assert_eq!(
+            installer.install(client, &format!("kern -i {}", app.index_url(ADMIN, "/main/"))),
+            [&*wheel.filename]
+        );
     }
     let app = app.kill().set("s3-public-endpoint", "https://files.example").start();
     assert!(app.get(&path).header("location").starts_with("https://files.example/wheels/"));

@@ -44,7 +44,10 @@ fn ninety_nightlies_leave_fourteen_in_every_cell_and_the_pinned() {
     let name = |night: usize, variant: &str| format!("kern-1.0.dev{night}+{variant}-cp311-cp311-linux_x86_64.whl");
     for night in 1..=90 {
         // The cu92 job has been broken for seventy nights.
-        ["cu118", "cu92"].iter().take(if night <= 20 { 2 } else { 1 }).for_each(|variant| app.publish("/", &[&name(night, variant)]));
+        ["cu118", "cu92"]
+            .iter()
+            .take(if night <= 20 { 2 } else { 1 })
+            .for_each(|variant| app.publish("/", &[&name(night, variant)]));
     }
     app.upload("/", &Package::named("plugin-1.0-py3-none-any.whl").field("Requires-Dist: kern==1.0.dev30")).ok();
     app.cli("pin kern==1.0.dev3");
@@ -52,9 +55,13 @@ fn ninety_nightlies_leave_fourteen_in_every_cell_and_the_pinned() {
     app.cli("channel set main --keep-last 14 --keep-days 1");
     assert_eq!(app.json("prune")["pruned"], serde_json::json!([]));
     app.cli("channel set main --no-keep-days");
-    app.run("prune").fails("pinned").fails("required by plugin-1.0-py3-none-any.whl").fails("would prune 79 files from main, which frees");
+    app.run("prune")
+        .fails("pinned")
+        .fails("required by plugin-1.0-py3-none-any.whl")
+        .fails("would prune 79 files from main, which frees");
     app.cli("prune --yes");
-    let expected = |nights: Vec<usize>, variant| nights.into_iter().map(|night| name(night, variant)).collect::<Vec<_>>();
+    let expected =
+        |nights: Vec<usize>, variant| nights.into_iter().map(|night| name(night, variant)).collect::<Vec<_>>();
     assert_eq!(app.listed("/main/cu118/kern/"), expected([3, 30].into_iter().chain(77..=90).collect(), "cu118"));
     assert_eq!(app.listed("/main/cu92/kern/"), expected([3].into_iter().chain(7..=20).collect(), "cu92"));
 

@@ -11,17 +11,26 @@ const WHEEL: &str = "kern-1.0-py3-none-any.whl";
 
 #[test]
 fn each_size_limit_names_its_setting() {
-    let limits = [("max-file-size", "1MiB"), ("max-metadata-size", "10KiB"), ("max-form-size", "20KiB"), ("max-archive-members", "10"), ("max-unpacked-size", "2MiB")];
+    let limits = [
+        ("max-file-size", "1MiB"),
+        ("max-metadata-size", "10KiB"),
+        ("max-form-size", "20KiB"),
+        ("max-archive-members", "10"),
+        ("max-unpacked-size", "2MiB"),
+    ];
     let app = limits.iter().fold(Setup::new(), |setup, (flag, value)| setup.set(flag, value)).start();
     for name in [WHEEL, "kern-1.0.tar.gz", "kern-1.0.zip"] {
         let package = Package::named(name);
         app.upload("/", &package.clone().padded(1 << 20)).is(413, "max-file-size");
         app.upload("/", &package.clone().padded(3 << 20)).is(413, "max-file-size");
         app.upload("/", &package.clone().field(&"x".repeat(1 << 20))).is(400, "max-metadata-size");
-        app.upload("/", &(0..11).fold(package, |package, number| package.member(&format!("m{number}"), ""))).is(400, "max-archive-members");
+        app.upload("/", &(0..11).fold(package, |package, number| package.member(&format!("m{number}"), "")))
+            .is(400, "max-archive-members");
     }
     app.upload("/", &Package::named("kern-1.0.tar.gz").member("zeros", vec![0; 50 << 20])).is(400, "max-unpacked-size");
-    let post = |fields: &[(&str, &str)]| app.request(Method::POST, "/").multipart(Package::named(WHEEL).form_with(fields)).reply();
+    let post = |fields: &[(&str, &str)]| {
+        app.request(Method::POST, "/").multipart(Package::named(WHEEL).form_with(fields)).reply()
+    };
     post(&[("description", &"x".repeat(30_000))]).is(413, "max-form-size");
     post(&[("classifiers", ""); 1000]).is(413, "max-form-size");
     app.request(Method::POST, "/api/v1/promote").body(" ".repeat(30_000)).reply().is(413, "max-form-size");
@@ -61,7 +70,12 @@ fn stalled_clients_are_let_go() {
     let token = format!("authorization: Bearer {ADMIN}");
     let _in_headers = stall("GET /health HTTP/1.1\r\nx".to_owned());
     let _not_reading = stall(format!("GET {} HTTP/1.1\r\n{token}\r\n\r\n", wheel.path_in("main")));
-    let in_body = stall(format!("POST / HTTP/1.1\r\n{token}\r\ncontent-type: multipart/form-data; boundary=b\r\ncontent-length: 99\r\n\r\n--b"));
-    assert_has(&std::io::read_to_string(in_body).unwrap(), "408 Nothing came for 1s. Send it again, or raise body-timeout.");
+    let in_body = stall(format!(
+        "POST / HTTP/1.1\r\n{token}\r\ncontent-type: multipart/form-data; boundary=b\r\ncontent-length: 99\r\n\r\n--b"
+    ));
+    assert_has(
+        &std::io::read_to_string(in_body).unwrap(),
+        "408 Nothing came for 1s. Send it again, or raise body-timeout.",
+    );
     eventually("only this connection is left", || app.get("/metrics").text().contains("wheelyard_connections 1\n"));
 }

@@ -27,10 +27,24 @@ fn publish_sends_what_is_new_and_draws_the_matrix() {
                     It lacks 1 cell that 1.0 had.\n\n3 new, 0 identical, 0 skipped, 0 refused\n";
     assert_eq!(app.cli("publish dist --to staging"), expected);
 
-    let received = || app.get("/metrics").text().split("\nwheelyard_received_bytes_total ").nth(1).unwrap().lines().next().unwrap().parse::<u64>().unwrap();
+    let received = || {
+        app.get("/metrics")
+            .text()
+            .split("\nwheelyard_received_bytes_total ")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
     let before = received();
     wheel("1.1", "cu118:cp311").rebuilt(2).save_in(app.path("dist"));
-    app.run("publish dist --to staging").fails("0 new, 2 identical, 0 skipped, 1 refused").fails("File already exists").fails("--skip-existing");
+    app.run("publish dist --to staging")
+        .fails("0 new, 2 identical, 0 skipped, 1 refused")
+        .fails("File already exists")
+        .fails("--skip-existing");
     assert_has(&app.cli("publish dist --to staging --skip-existing"), "0 new, 2 identical, 1 skipped, 0 refused");
     assert!(received() - before < 1 << 20);
     app.run("publish dist --to stagign").fails("Did you mean 'staging'");
@@ -42,8 +56,15 @@ fn publish_tries_again_after_an_outage() {
     let relay = Relay::to(app.address());
     relay.cut();
     wheel("1.0", "cpu:cp311").save_in(app.path("dist"));
-    let mut command = app.setup.clone().set("url", &format!("http://{}", relay.address)).set("token", ADMIN).command("publish dist");
-    let mut publish = Stopper(command.stdout(std::process::Stdio::null()).stderr(std::fs::File::create(app.path("talk")).unwrap()).spawn().unwrap());
+    let mut command =
+        app.setup.clone().set("url", &format!("http://{}", relay.address)).set("token", ADMIN).command("publish dist");
+    let mut publish = Stopper(
+        command
+            .stdout(std::process::Stdio::null())
+            .stderr(std::fs::File::create(app.path("talk")).unwrap())
+            .spawn()
+            .unwrap(),
+    );
     eventually("it failed once", || std::fs::read_to_string(app.path("talk")).unwrap().contains("retrying"));
     relay.mend();
     assert!(publish.0.wait().unwrap().success());
@@ -53,7 +74,10 @@ fn publish_tries_again_after_an_outage() {
 #[test]
 fn a_matrix_with_a_hole_fails_its_gate_and_is_not_promoted() {
     let app = staged("cu118:cp310 cu118:cp311 cu121:cp310");
-    let (check, promote) = (format!("matrix kern==1.0 --channel staging {GATE}"), format!("promote kern==1.0 --from staging --to stable {GATE}"));
+    let (check, promote) = (
+        format!("matrix kern==1.0 --channel staging {GATE}"),
+        format!("promote kern==1.0 --from staging --to stable {GATE}"),
+    );
     assert_eq!(app.run(&check).fails("kern 1.0 lacks cu121:cp311.").code, Some(1));
     app.run(&promote).fails("Nothing was promoted: kern 1.0 lacks cu121:cp311.");
     assert!(app.listed("/stable/kern/").is_empty());
@@ -81,14 +105,27 @@ fn a_promotion_is_all_or_nothing() {
     app.run("promote kern==1.0 kern==1.1 --from staging --to stable").fails("Did you mean 'kern==1.0'?");
     assert!(app.listed("/stable/kern/").is_empty());
     app.cli("channel set stable --on-conflict replace");
-    assert_eq!(app.cli(promote), "replaced  cu121/lib-2.0-cp310-cp310-linux_x86_64.whl\nnew       kern-1.0+cu118-cp310-cp310-linux_x86_64.whl\n");
+    assert_eq!(
+        app.cli(promote),
+        "replaced  cu121/lib-2.0-cp310-cp310-linux_x86_64.whl\nnew       kern-1.0+cu118-cp310-cp310-linux_x86_64.whl\n"
+    );
     assert!(app.listed("/stable/cu118/lib/").is_empty());
 }
 
 #[test]
 fn projects_with_the_variant_in_their_name_are_one_family() {
     let app = staged("cpu:cp310");
-    app.publish("/staging/", &["bagua-0.9.tar.gz", "bagua_cuda102-0.9-cp38-cp38-linux_x86_64.whl", "bagua_cuda117-0.9-cp38-cp38-linux_x86_64.whl"]);
-    assert_has(&app.cli("matrix bagua --channel staging"), "(bagua, bagua-cuda102, bagua-cuda117)\n\nlinux_x86_64  cp38\ncu102         ok\ncu117         ok\n");
+    app.publish(
+        "/staging/",
+        &[
+            "bagua-0.9.tar.gz",
+            "bagua_cuda102-0.9-cp38-cp38-linux_x86_64.whl",
+            "bagua_cuda117-0.9-cp38-cp38-linux_x86_64.whl",
+        ],
+    );
+    assert_has(
+        &app.cli("matrix bagua --channel staging"),
+        "(bagua, bagua-cuda102, bagua-cuda117)\n\nlinux_x86_64  cp38\ncu102         ok\ncu117         ok\n",
+    );
     assert_eq!(app.cli("promote bagua*==0.9 --from staging --to stable --expect cu102,cu117:cp38").lines().count(), 3);
 }

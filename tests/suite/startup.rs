@@ -87,10 +87,16 @@ fn a_mistake_in_the_settings_file_is_named() {
 #[test]
 fn sigterm_lets_a_running_upload_finish() {
     let mut app = TestApp::start();
-    let (package, mut stream) = (Package::named("kern-1.0-py3-none-any.whl"), TcpStream::connect(app.address()).unwrap());
+    let (package, mut stream) =
+        (Package::named("kern-1.0-py3-none-any.whl"), TcpStream::connect(app.address()).unwrap());
     let bytes = package.bytes();
     let target = format!("/api/v1/files?channel=main&filename={}&sha256={}", package.filename, sha256(&bytes));
-    write!(stream, "PUT {target} HTTP/1.1\r\nauthorization: Bearer {ADMIN}\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n", bytes.len()).unwrap();
+    write!(
+        stream,
+        "PUT {target} HTTP/1.1\r\nauthorization: Bearer {ADMIN}\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n",
+        bytes.len()
+    )
+    .unwrap();
     stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
     let _idle = TcpStream::connect(app.address()).unwrap();
     app.signal(Signal::TERM);
@@ -133,7 +139,8 @@ fn every_command_has_an_example_and_completions() {
         let help = wheelyard().args(path.split_whitespace()).arg("--help").run().ok();
         assert_has(&help, "Example:\n  ");
         let commands = help.split("Commands:\n").nth(1).unwrap_or_default().split("\n\n").next().unwrap();
-        let names = commands.lines().filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        let names =
+            commands.lines().filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
         names.filter(|name| *name != "help").for_each(|name| check(&format!("{path} {name}")));
     }
     check("");

@@ -12,7 +12,18 @@ const WHEEL: &str = "kern-1.0-py3-none-any.whl";
 #[test]
 fn every_spelling_of_the_upload_url_stores() {
     let app = TestApp::start();
-    let paths = ["/", "/simple/", "/simple", "/legacy", "/legacy/", "/main", "/main/", "/main/legacy/", "/main/simple", "/main/xpu/"];
+    let paths = [
+        "/",
+        "/simple/",
+        "/simple",
+        "/legacy",
+        "/legacy/",
+        "/main",
+        "/main/",
+        "/main/legacy/",
+        "/main/simple",
+        "/main/xpu/",
+    ];
     for (version, path) in paths.iter().enumerate() {
         app.publish(path, &[&format!("kern-{version}.tar.gz")]);
     }
@@ -27,7 +38,9 @@ fn whatever_pip_installs_is_taken_unchanged() {
     let wheel = |version: &str| Package::named(&format!("larch-{version}-py3-none-any.whl"));
     let mut packages = vec![
         wheel("1").member("larch/_vendor/twig-0.3.dist-info/METADATA", "Name: twig\nVersion: 0.3\n"),
-        wheel("2").with_metadata("Metadata-Version: 2.9\r\nName: Larch\r\nVersion: 2.0\r\nNew-Field: x\r\nLicense-File: L\r\n\r\nCaf\u{e9}"),
+        wheel("2").with_metadata(
+            "Metadata-Version: 2.9\r\nName: Larch\r\nVersion: 2.0\r\nNew-Field: x\r\nLicense-File: L\r\n\r\nCaf\u{e9}",
+        ),
         wheel("3").field(&format!("\n{}", "A long description. ".repeat(150_000))),
         wheel("4+cu118").with_metadata("Metadata-Version: 2.0\nName: larch\nVersion: 4\n"),
         Package::named("larch-5-1-py3-none-any-gpu.whl"),
@@ -83,7 +96,8 @@ fn the_strongest_digest_is_checked() {
     let app = TestApp::start();
     let wheel = Package::named(WHEEL);
     let post = |fields: &[(&str, &str)]| app.request(Method::POST, "/").multipart(wheel.form_with(fields)).reply();
-    let (md5, blake2) = (hex::encode(md5::Md5::digest(wheel.bytes())), hex::encode(blake2::Blake2b::<U32>::digest(wheel.bytes())));
+    let (md5, blake2) =
+        (hex::encode(md5::Md5::digest(wheel.bytes())), hex::encode(blake2::Blake2b::<U32>::digest(wheel.bytes())));
     post(&[("md5_digest", &md5), ("sha256_digest", "00")]).is(400, "sha256 digest");
     post(&[("md5_digest", &md5), ("blake2_256_digest", "00")]).is(400, "blake2_256 digest");
     post(&[("md5_digest", "00"), ("sha256_digest", "")]).is(400, "md5 digest");
@@ -112,7 +126,9 @@ fn the_same_filename_again_follows_the_policy() {
         app.upload(&format!("/{channel}/"), &first).is(200, "same bytes");
     }
     let conflict = app.upload("/strict/", &second).is(409, "File already exists").text();
-    [&sha256(&first.bytes()), &sha256(&second.bytes()), "?skip_existing=true"].iter().for_each(|part| assert_has(&conflict, part));
+    [&sha256(&first.bytes()), &sha256(&second.bytes()), "?skip_existing=true"]
+        .iter()
+        .for_each(|part| assert_has(&conflict, part));
     app.upload("/strict/?skip-exisitng=1", &second).is(400, "Write ?skip_existing=true");
     for path in ["/lax/", "/strict/?skip_existing=true", "/rolling/?skip_existing=true"] {
         app.upload(path, &second).is(200, "skipped");

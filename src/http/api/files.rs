@@ -15,7 +15,8 @@ use crate::model::api::{
     PruneRequest, PublishQuery, Published,
 };
 use crate::model::matrix::Matrix;
-use crate::model::refusal::Result;
+use crate::model::refusal::{Refusal, Result};
+use crate::model::access::Caller;
 use crate::model::time::Moment;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
@@ -60,7 +61,7 @@ async fn publish(
         let (outcome, entry) = app.catalog.publish(received, &destination, Moment::now()).await?;
         Ok(Json(Published { outcome, file: FileInfo::new(&entry, &destination.channel.name) }))
     };
-    publish.await.inspect_err(|refusal| note_refusal(&app, &caller, refusal))
+    publish.await.map_err(|refusal| refused(&app, &caller, refusal))
 }
 
 /// Settle a file by its name and hash. The answer is null if its bytes must be sent
@@ -78,7 +79,12 @@ async fn offer(
                 .map(|(outcome, entry)| Published { outcome, file: FileInfo::new(&entry, &destination.channel.name) }),
         ))
     };
-    offer.await.inspect_err(|refusal| note_refusal(&app, &caller, refusal))
+    offer.await.map_err(|refusal| refused(&app, &caller, refusal))
+}
+
+fn refused(app: &SharedApp, caller: &Caller, refusal: Refusal) -> Refusal {
+    note_refusal(app, caller, &refusal);
+    refusal.with_conflict_cure("give --skip-existing to keep the first")
 }
 
 /// The matrix of each project that the selector names, with the expected cells that it lacks

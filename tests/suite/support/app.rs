@@ -35,7 +35,8 @@ impl Setup {
     }
 
     pub fn embedded() -> Self {
-        let setup = Self { home: Arc::new(TempDir::new().unwrap()), variables: Vec::new(), database: None, bucket: None };
+        let setup =
+            Self { home: Arc::new(TempDir::new().unwrap()), variables: Vec::new(), database: None, bucket: None };
         let data = setup.path("data");
         setup.set("data", text(&data)).set("listen", "127.0.0.1:0").set("admin-token", ADMIN)
     }
@@ -103,7 +104,8 @@ impl Setup {
 
     /// How many objects the storage holds, with any that the spool does.
     pub fn stored(&self) -> usize {
-        let on_disk = ["data/storage/blobs", "data/storage/spool", "data/spool"].map(|folder| files_below(&self.path(folder)).len());
+        let on_disk = ["data/storage/blobs", "data/storage/spool", "data/spool"]
+            .map(|folder| files_below(&self.path(folder)).len());
         on_disk.iter().sum::<usize>() + self.bucket.as_ref().map_or(0, Bucket::objects)
     }
 }
@@ -185,7 +187,12 @@ impl TestApp {
     /// The path of each file on a project's page.
     pub fn links(&self, path: &str) -> Vec<String> {
         let (base, page) = (url::Url::parse(&format!("{}{path}", self.url)).unwrap(), self.json_page(path).json());
-        page["files"].as_array().unwrap().iter().map(|file| base.join(file["url"].as_str().unwrap()).unwrap().path().to_owned()).collect()
+        page["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|file| base.join(file["url"].as_str().unwrap()).unwrap().path().to_owned())
+            .collect()
     }
 
     /// A URL with a token in it, as installers take it.
@@ -227,7 +234,11 @@ impl Drop for TestApp {
         let _ = (self.process.kill(), self.process.wait());
         if std::thread::panicking() {
             let log = self.log();
-            eprintln!("--- the end of the log of {}\n{}", self.url, &log[log.floor_char_boundary(log.len().saturating_sub(1500))..]);
+            eprintln!(
+                "--- the end of the log of {}\n{}",
+                self.url,
+                &log[log.floor_char_boundary(log.len().saturating_sub(1500))..]
+            );
         }
     }
 }

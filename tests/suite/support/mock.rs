@@ -100,14 +100,16 @@ impl Mock {
 }
 
 fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
-    let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<String> =
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path = head.first()?.split([' ', '?']).nth(1)?;
     let mut script = script.lock();
     script.requests.push(head.join("\n"));
     let answer = script.answers.get(path).or(script.answers.get("*")).cloned().unwrap_or(Answer::status(404));
     let Answer { status, headers, body, halfway } = Some(answer).filter(|_| !script.is_down)?;
     drop(script);
-    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len()).ok()?;
+    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len())
+        .ok()?;
     let (first, second) = body.split_at(body.len() / 2);
     stream.write_all(first).ok()?;
     halfway.map(|barrier| barrier.wait());

@@ -6,7 +6,11 @@ macro_rules! need {
         match $tool {
             Some(tool) => tool,
             None => {
-                assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing: use tests/run", stringify!($tool));
+                assert!(
+                    std::env::var("CI").as_deref() != Ok("true"),
+                    "{} is missing: use tests/run",
+                    stringify!($tool)
+                );
                 return eprintln!("skipped for want of {}: use tests/run", stringify!($tool));
             }
         }

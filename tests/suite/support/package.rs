@@ -27,12 +27,21 @@ impl Package {
     pub fn named(filename: &str) -> Self {
         let (name, version) = match filename.strip_suffix(".whl") {
             Some(stem) => stem.split('-').next().zip(stem.split('-').nth(1)),
-            None => [".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip"].iter().find_map(|suffix| filename.strip_suffix(suffix)?.rsplit_once('-')),
+            None => [".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip"]
+                .iter()
+                .find_map(|suffix| filename.strip_suffix(suffix)?.rsplit_once('-')),
         }
         .unwrap_or(("odd", "1.0"));
-        let module = (format!("{}.py", name.to_lowercase().replace(['.', '-'], "_")), format!("BUILD = {filename:?}\n").into());
+        let module =
+            (format!("{}.py", name.to_lowercase().replace(['.', '-'], "_")), format!("BUILD = {filename:?}\n").into());
         let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n");
-        Self { filename: filename.to_owned(), metadata, stem: format!("{name}-{version}"), members: vec![module], raw: None }
+        Self {
+            filename: filename.to_owned(),
+            metadata,
+            stem: format!("{name}-{version}"),
+            members: vec![module],
+            raw: None,
+        }
     }
 
     /// Adds lines to the metadata.
@@ -77,9 +86,15 @@ impl Package {
         if let Some(name) = self.filename.strip_suffix(".whl") {
             let tag = name.splitn(name.matches('-').count().saturating_sub(1).max(1), '-').last().unwrap();
             members.push((format!("{stem}.dist-info/METADATA"), self.metadata.clone().into()));
-            members.push((format!("{stem}.dist-info/WHEEL"), format!("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n").into()));
+            members.push((
+                format!("{stem}.dist-info/WHEEL"),
+                format!("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n").into(),
+            ));
             let digest = |content| base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(Sha256::digest(content));
-            let record: String = members.iter().map(|(path, content)| format!("{path},sha256={},{}\n", digest(content), content.len())).collect();
+            let record: String = members
+                .iter()
+                .map(|(path, content)| format!("{path},sha256={},{}\n", digest(content), content.len()))
+                .collect();
             members.push((format!("{stem}.dist-info/RECORD"), format!("{record}{stem}.dist-info/RECORD,,\n").into()));
             return zip(&members);
         }
@@ -87,8 +102,14 @@ impl Package {
         members.iter_mut().for_each(|(path, _)| *path = format!("{stem}/{path}"));
         match self.filename.rsplit('.').next() {
             Some("zip") => zip(&members),
-            Some("bz2") => tar(&members, bzip2::write::BzEncoder::new(Vec::new(), Default::default())).finish().unwrap(),
-            Some("xz") => tar(&members, lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap()).finish().unwrap(),
+            Some("bz2") => {
+                tar(&members, bzip2::write::BzEncoder::new(Vec::new(), Default::default())).finish().unwrap()
+            }
+            Some("xz") => {
+                tar(&members, lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap())
+                    .finish()
+                    .unwrap()
+            }
             _ => tar(&members, flate2::write::GzEncoder::new(Vec::new(), Default::default())).finish().unwrap(),
         }
     }
@@ -116,7 +137,8 @@ impl Package {
 fn zip(members: &[(String, Vec<u8>)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (path, content) in members {
-        let method = if path.ends_with(".bin") { zip::CompressionMethod::Stored } else { zip::CompressionMethod::Deflated };
+        let method =
+            if path.ends_with(".bin") { zip::CompressionMethod::Stored } else { zip::CompressionMethod::Deflated };
         archive.start_file(path, SimpleFileOptions::DEFAULT.compression_method(method)).unwrap();
         archive.write_all(content).unwrap();
     }

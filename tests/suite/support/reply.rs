@@ -10,7 +10,11 @@ use super::assert_has;
 /// Follows no redirect, unpacks nothing, and keeps no connection to a server that may be gone.
 pub fn client() -> &'static Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-        let builder = Client::builder().no_proxy().no_gzip().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0);
+        let builder = Client::builder()
+            .no_proxy()
+            .no_gzip()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(0);
         builder.tls_certs_only([]).timeout(std::time::Duration::from_secs(120)).build().unwrap()
     });
     &CLIENT
@@ -35,8 +39,16 @@ pub trait Send: Sized {
 impl Send for RequestBuilder {
     fn try_reply(self) -> reqwest::Result<Reply> {
         let response = self.send()?;
-        let reason = response.extensions().get::<hyper::ext::ReasonPhrase>().map(|reason| String::from_utf8_lossy(reason.as_bytes()).into());
-        Ok(Reply { status: response.status().as_u16(), reason, headers: response.headers().clone(), body: response.bytes()?.into() })
+        let reason = response
+            .extensions()
+            .get::<hyper::ext::ReasonPhrase>()
+            .map(|reason| String::from_utf8_lossy(reason.as_bytes()).into());
+        Ok(Reply {
+            status: response.status().as_u16(),
+            reason,
+            headers: response.headers().clone(),
+            body: response.bytes()?.into(),
+        })
     }
 }
 

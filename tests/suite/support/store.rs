@@ -62,7 +62,8 @@ impl Bucket {
     }
 
     pub fn objects(&self) -> usize {
-        let builder = AmazonS3Builder::new().with_bucket_name("wheels").with_endpoint(&self.endpoint).with_allow_http(true);
+        let builder =
+            AmazonS3Builder::new().with_bucket_name("wheels").with_endpoint(&self.endpoint).with_allow_http(true);
         let store = builder.with_access_key_id("test-key").with_secret_access_key("test-secret").build().unwrap();
         block_on(store.list(Some(&format!("{}/blobs", self.prefix).into())).try_collect::<Vec<_>>()).unwrap().len()
     }

@@ -13,7 +13,10 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     let clients = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/clients/bin");
     let is_python = ["python", "pip", "uv", "twine", "poetry", "pdm", "hatch", "flit"].contains(&name);
     let system = std::env::split_paths(&std::env::var_os("PATH")?).chain(["/usr/sbin".into()]).collect();
-    if is_python { vec![clients] } else { system }.into_iter().map(|folder| folder.join(name)).find(|path| path.is_file())
+    if is_python { vec![clients] } else { system }
+        .into_iter()
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
@@ -80,7 +83,11 @@ impl Installer {
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = clean_command(tool(words.next().unwrap()).unwrap());
-        command.args(words).current_dir(self.home.path()).env("HOME", self.home.path()).env("UV_PYTHON", tool("python").unwrap());
+        command
+            .args(words)
+            .current_dir(self.home.path())
+            .env("HOME", self.home.path())
+            .env("UV_PYTHON", tool("python").unwrap());
         command.envs([
             ("PIP_CONFIG_FILE", "/dev/null"),
             ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
@@ -100,8 +107,12 @@ impl Installer {
     pub fn try_install(&self, client: &str, arguments: &str) -> (Ran, Vec<String>) {
         let target = TempDir::new_in(self.home.path()).unwrap();
         let ran = self.command(&format!("{client} install --target {} {arguments}", text(target.path()))).run();
-        let modules = super::files_below(target.path()).into_iter().filter(|path| path.extension().is_some_and(|suffix| suffix == "py"));
-        let build = |path| Some(std::fs::read_to_string(path).ok()?.strip_prefix("BUILD = ")?.trim().trim_matches('"').to_owned());
+        let modules = super::files_below(target.path())
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|suffix| suffix == "py"));
+        let build = |path| {
+            Some(std::fs::read_to_string(path).ok()?.strip_prefix("BUILD = ")?.trim().trim_matches('"').to_owned())
+        };
         (ran, modules.filter_map(build).collect())
     }
 
