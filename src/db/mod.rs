@@ -21,7 +21,7 @@ mod upstream;
 
 use std::ops::{Deref, DerefMut};
 
-pub use blobs::{Blob, LooseObject};
+pub use blobs::Blob;
 pub use browse::ProjectSummary;
 pub use connection::Conn;
 pub use credentials::{Credentials, StoredToken, StoredUser};

@@ -11,13 +11,19 @@ fn verify_names_each_fault_and_an_upload_repairs_it() {
         app.upload("/", wheel).ok();
         app.get(&wheel.path_in("main")).ok();
         wheel.save_in(app.path("dist"));
-        files_below(&app.path("data/storage/blobs")).into_iter().find(|path| std::fs::read(path).unwrap() == wheel.bytes()).unwrap()
+        files_below(&app.path("data/storage/blobs"))
+            .into_iter()
+            .find(|path| std::fs::read(path).unwrap() == wheel.bytes())
+            .unwrap()
     });
     std::fs::remove_file(missing).unwrap();
     write(cut, "short");
     write(rotten, vec![0; wheels[2].bytes().len()]);
     wheels[..2].iter().for_each(|wheel| drop(app.get(&wheel.path_in("main")).is(500, "")));
-    app.run("verify").fails("main/kern-1-py3-none-any.whl: its bytes are missing").fails("kern-2-py3-none-any.whl: it has 5 bytes").fails("2 faults");
+    app.run("verify")
+        .fails("main/kern-1-py3-none-any.whl: its bytes are missing")
+        .fails("kern-2-py3-none-any.whl: it has 5 bytes")
+        .fails("2 faults");
     app.run("verify --deep").fails("kern-3-py3-none-any.whl: its bytes do not match").fails("3 faults");
     eventually("the rotten file is no longer served", || app.get(&wheels[2].path_in("main")).status == 500);
     app.run("backup copy").fails("so the backup lacks them");
@@ -47,7 +53,10 @@ fn a_backup_is_incremental_and_restores_everything() {
         target.run(&restore).ok();
         target.run(&restore).fails("holds data already");
         let restored = target.set("admin-token", "").set("token", ADMIN).start();
-        assert_eq!(restored.get_as("", &token, "/nightly/cu118/kern/").ok().text(), app.get("/nightly/cu118/kern/").text());
+        assert_eq!(
+            restored.get_as("", &token, "/nightly/cu118/kern/").ok().text(),
+            app.get("/nightly/cu118/kern/").text()
+        );
         restored.get_as("ops", "secret", &wheel.path_in("nightly")).has_bytes(&wheel.bytes());
         assert_eq!((restored.cli("log"), restored.cli("channel list")), (app.cli("log"), app.cli("channel list")));
         restored.publish("/", &["kern-3.0.tar.gz"]);
@@ -77,9 +86,18 @@ fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
     let (installer, target, app) = (need!(Installer::new()), need!(Setup::shared()), Setup::embedded().start());
     app.publish("/", &["kern-1.0+cu118-py3-none-any.whl"]);
     let index = format!("[[tool.uv.index]]\nname = 'ours'\nurl = '{}/main/cu118/simple'\ndefault = true\n", app.url);
-    write(installer.home.path().join("pyproject.toml"), format!("[project]\nname = 'app'\nversion = '1'\ndependencies = ['kern']\n{index}"));
+    write(
+        installer.home.path().join("pyproject.toml"),
+        format!("[project]\nname = 'app'\nversion = '1'\ndependencies = ['kern']\n{index}"),
+    );
     let token = app.token("reader --role read");
-    let uv = |line| installer.command(line).envs([("UV_INDEX_OURS_USERNAME", "__token__"), ("UV_INDEX_OURS_PASSWORD", &token)]).run().ok();
+    let uv = |line| {
+        installer
+            .command(line)
+            .envs([("UV_INDEX_OURS_USERNAME", "__token__"), ("UV_INDEX_OURS_PASSWORD", &token)])
+            .run()
+            .ok()
+    };
     uv("uv lock");
     app.cli("backup copy");
     target.run(&format!("restore {}", app.path("copy").display())).ok();

@@ -26,7 +26,14 @@ fn try_upload(app: &TestApp, package: &Package) -> bool {
 #[cfg_attr(not(debug_assertions), ignore)]
 fn publish_and_replace_survive_a_kill_at_every_step() {
     let [old, new] = [1, 2].map(|number| Package::named(WHEEL).rebuilt(number).padded(9 << 20));
-    let steps = ["publish-received", "bytes-synced", "publish-stored", "replace-unlisted", "publish-recorded", "publish-committed"];
+    let steps = [
+        "publish-received",
+        "bytes-synced",
+        "publish-stored",
+        "replace-unlisted",
+        "publish-recorded",
+        "publish-committed",
+    ];
     for (step, replaces) in steps.into_iter().flat_map(|step| [(step, false), (step, true)]) {
         let setup = Setup::new();
         if (step == "bytes-synced" && setup.bucket.is_some()) || (step == "replace-unlisted" && !replaces) {
@@ -85,7 +92,9 @@ fn collection_is_taken_up_again_after_a_kill() {
 fn a_dropped_file_survives_a_kill_at_every_step() {
     for step in ["publish-received", "publish-stored", "drop-published", "drop-renamed"] {
         let wheel = Package::named(WHEEL);
-        let app = dying_at(step, Setup::new().set("scan-interval", "200ms"), |app| drop(wheel.save_in(app.path("data/drop/main"))));
+        let app = dying_at(step, Setup::new().set("scan-interval", "200ms"), |app| {
+            drop(wheel.save_in(app.path("data/drop/main")))
+        });
         eventually("the folder is empty", || files_below(&app.path("data/drop/main")).is_empty());
         app.get(&app.links("/simple/kern/")[0]).has_bytes(&wheel.bytes());
     }
@@ -99,8 +108,13 @@ fn random_kills_under_load_lose_nothing() {
     for round in 0..rounds {
         let app = setup.clone().start();
         let upload_until_killed = |job: usize| {
-            let wheels = (0..).map(|number| Package::named(&format!("kern{job}-{round}.{number}-py3-none-any.whl")).padded(job * job * 100_000));
-            wheels.take_while(|wheel| try_upload(&app, wheel)).map(|wheel| (wheel.path_in("main"), sha256(&wheel.bytes()))).collect::<Vec<_>>()
+            let wheels = (0..).map(|number| {
+                Package::named(&format!("kern{job}-{round}.{number}-py3-none-any.whl")).padded(job * job * 100_000)
+            });
+            wheels
+                .take_while(|wheel| try_upload(&app, wheel))
+                .map(|wheel| (wheel.path_in("main"), sha256(&wheel.bytes())))
+                .collect::<Vec<_>>()
         };
         std::thread::scope(|scope| {
             let jobs = [0, 1, 2, 3].map(|job| scope.spawn(move || upload_until_killed(job)));

@@ -28,7 +28,14 @@ fn what_lands_at_any_depth_is_published_and_removed() {
     app.cli("channel create nightly");
     let folder = app.path("data/drop/nightly");
     eventually("the channel has a folder", || folder.is_dir());
-    let ignored = [".hidden/a-1.tar.gz", ".kern-1.0.tar.gz.Xy12zA", "a-1.tar.gz.filepart", "a-1.tar.gz.asc", "a-1.tar.gz~", "SHA256SUMS"];
+    let ignored = [
+        ".hidden/a-1.tar.gz",
+        ".kern-1.0.tar.gz.Xy12zA",
+        "a-1.tar.gz.filepart",
+        "a-1.tar.gz.asc",
+        "a-1.tar.gz~",
+        "SHA256SUMS",
+    ];
     let ignored = ignored.map(|name| write(folder.join(name), "x"));
     let builds = [("all/cu92/cu118", "cu118"), ("cu121/linux", "cu121")].map(|(below, view)| {
         let wheel = Package::named(WHEEL).member("view", view);
@@ -54,7 +61,14 @@ fn an_incomplete_file_waits_for_its_writer() {
     wait_for_note(&app, "It is incomplete");
     assert!(app.listed("/simple/kern/").is_empty());
 
-    let read = || std::fs::read_to_string(format!("/proc/{}/io", app.process.id())).ok()?.split_whitespace().nth(1)?.parse::<u64>().ok();
+    let read = || {
+        std::fs::read_to_string(format!("/proc/{}/io", app.process.id()))
+            .ok()?
+            .split_whitespace()
+            .nth(1)?
+            .parse::<u64>()
+            .ok()
+    };
     let before = read();
     for version in 1..=2 {
         wait_until_taken(&app, &Package::named(&format!("lib-{version}.tar.gz")).save_in(app.path("data/drop/main")));
@@ -91,7 +105,9 @@ fn what_is_refused_is_set_aside_with_its_reason() {
         assert_has(&std::fs::read_to_string(folder.join(format!(".rejected/{name}.reason.txt"))).unwrap(), reason);
     }
     wait_until_taken(&app, &write(folder.join("old-1.0.egg"), "again"));
-    assert!(folder.join(".rejected/old-1.0.egg.2").exists() && outside.exists() && app.listed("/simple/secret/").is_empty());
+    assert!(
+        folder.join(".rejected/old-1.0.egg.2").exists() && outside.exists() && app.listed("/simple/secret/").is_empty()
+    );
 }
 
 #[test]
@@ -110,7 +126,9 @@ fn a_file_outside_any_channel_stays_until_it_has_one() {
     let drop = setup.path("incoming");
     let app = setup.set("drop", text(&drop)).start();
     let [loose, early] = ["", "nightly"].map(|below| Package::named(WHEEL).save_in(drop.join(below)));
-    eventually("both wait", || app.log().matches(&format!("Move it into one, such as {}/main/", drop.display())).count() == 2);
+    eventually("both wait", || {
+        app.log().matches(&format!("Move it into one, such as {}/main/", drop.display())).count() == 2
+    });
     app.cli("channel create nightly");
     wait_until_taken(&app, &early);
     assert!(loose.exists());
@@ -134,7 +152,8 @@ fn while_downloading(app: &TestApp, wheels: &[Package], copy: impl FnOnce() + st
 }
 
 fn built(app: &TestApp, count: usize) -> Vec<Package> {
-    let wheels: Vec<Package> = (0..count).map(|number| Package::named(&format!("kern-{number}-py3-none-any.whl")).padded(1 << 20)).collect();
+    let wheels: Vec<Package> =
+        (0..count).map(|number| Package::named(&format!("kern-{number}-py3-none-any.whl")).padded(1 << 20)).collect();
     (0..count).for_each(|number| drop(wheels[number].save_in(app.path(format!("dist/{number}")))));
     wheels
 }
@@ -152,11 +171,20 @@ fn rsync_never_shows_a_torn_file() {
         copy("-a", 0).run().ok();
         copy("-a --inplace --bwlimit=500", 1).run().ok();
         for (number, flags) in [(2, "-a --inplace"), (3, "-a --inplace --preallocate")] {
-            let mut slow = Stopper(copy(&format!("{flags} --bwlimit=50"), number).stderr(std::process::Stdio::null()).spawn().unwrap());
-            eventually("a part has come", || target.join(&wheels[number].filename).metadata().is_ok_and(|part| part.len() > 0));
-            rustix::process::kill_process(rustix::process::Pid::from_child(&slow.0), rustix::process::Signal::TERM).unwrap();
+            let mut slow = Stopper(
+                copy(&format!("{flags} --bwlimit=50"), number).stderr(std::process::Stdio::null()).spawn().unwrap(),
+            );
+            eventually("a part has come", || {
+                target.join(&wheels[number].filename).metadata().is_ok_and(|part| part.len() > 0)
+            });
+            rustix::process::kill_process(rustix::process::Pid::from_child(&slow.0), rustix::process::Signal::TERM)
+                .unwrap();
             slow.0.wait().unwrap();
-            eventually("the part was read", || app.cli("drops").lines().any(|line| line.contains(&wheels[number].filename) && line.contains("incomplete")));
+            eventually("the part was read", || {
+                app.cli("drops")
+                    .lines()
+                    .any(|line| line.contains(&wheels[number].filename) && line.contains("incomplete"))
+            });
             copy(flags, number).run().ok();
         }
     });
@@ -164,7 +192,8 @@ fn rsync_never_shows_a_torn_file() {
 
 #[test]
 fn scp_through_a_real_sshd_never_shows_a_torn_file() {
-    let (scp, sshd, keygen, app) = (need!(tool("scp")), need!(tool("sshd")), need!(tool("ssh-keygen")), TestApp::start());
+    let (scp, sshd, keygen, app) =
+        (need!(tool("scp")), need!(tool("sshd")), need!(tool("ssh-keygen")), TestApp::start());
     for key in ["host", "user"] {
         clean_command(&keygen).args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(app.path(key)).run().ok();
     }
@@ -176,11 +205,19 @@ fn scp_through_a_real_sshd_never_shows_a_torn_file() {
         "ListenAddress 127.0.0.1:{port}\nHostKey {home}host\nAuthorizedKeysFile {home}user.pub\nPidFile none\nStrictModes no\n\
          PasswordAuthentication no\nSubsystem sftp internal-sftp\nForceCommand internal-sftp\n"
     );
-    let _sshd = Stopper(clean_command(sshd).args(["-D", "-f"]).arg(write(app.path("sshd_config"), settings)).spawn().unwrap());
+    let _sshd =
+        Stopper(clean_command(sshd).args(["-D", "-f"]).arg(write(app.path("sshd_config"), settings)).spawn().unwrap());
     eventually("sshd listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     let wheels = built(&app, 3);
     while_downloading(&app, &wheels, || {
-        let flags = format!("-B -r -l 8000 -F none -P {port} -i {home}user -o StrictHostKeyChecking=no -o UserKnownHostsFile={home}known");
-        clean_command(&scp).args(flags.split(' ')).arg(app.path("dist")).arg(format!("127.0.0.1:{home}data/drop/main/")).run().ok();
+        let flags = format!(
+            "-B -r -l 8000 -F none -P {port} -i {home}user -o StrictHostKeyChecking=no -o UserKnownHostsFile={home}known"
+        );
+        clean_command(&scp)
+            .args(flags.split(' '))
+            .arg(app.path("dist"))
+            .arg(format!("127.0.0.1:{home}data/drop/main/"))
+            .run()
+            .ok();
     });
 }

@@ -9,7 +9,9 @@ use crate::support::*;
 const WHEEL: &str = "kern-1.0-py3-none-any.whl";
 
 fn start_together(setup: Setup) -> [TestApp; 2] {
-    std::thread::scope(|scope| [setup.replica(), setup].map(|setup| scope.spawn(|| setup.start())).map(|start| start.join().unwrap()))
+    std::thread::scope(|scope| {
+        [setup.replica(), setup].map(|setup| scope.spawn(|| setup.start())).map(|start| start.join().unwrap())
+    })
 }
 
 #[test]
@@ -52,7 +54,9 @@ fn one_replica_at_a_time_works_a_shared_folder_and_the_jobs() {
         eventually("it was taken", || !path.exists());
     };
     (0..3).for_each(drop_one);
-    let counting = |apps: &[TestApp], metric: &str| apps.iter().map(|app| app.get("/metrics").text().contains(metric)).collect::<Vec<_>>();
+    let counting = |apps: &[TestApp], metric: &str| {
+        apps.iter().map(|app| app.get("/metrics").text().contains(metric)).collect::<Vec<_>>()
+    };
     let (publishers, collectors) = (counting(&apps, "uploads_total"), counting(&apps, "job=\"collection\""));
     assert!(publishers[0] != publishers[1] && collectors[0] != collectors[1]);
     apps.remove(usize::from(publishers[1]));
@@ -65,7 +69,8 @@ fn a_database_outage_passes_without_a_restart() {
     let database = Arc::new(need!(Database::new()));
     let address = database.url.split(['@', '/']).nth(3).unwrap();
     let relay = Relay::to(address);
-    let setup = Setup::new().on_database(database.clone()).set("database", &database.url.replace(address, &relay.address));
+    let setup =
+        Setup::new().on_database(database.clone()).set("database", &database.url.replace(address, &relay.address));
     let app = setup.set("max-stale", "10s").start();
     app.publish("/", &[WHEEL]);
     app.get("/simple/kern/").ok();
@@ -103,8 +108,14 @@ fn a_wrong_bucket_or_key_stops_the_start() {
     setup.clone().set("storage", "s3://absent/x").run("serve").fails("The bucket absent does not exist");
     let refusing = Mock::new();
     refusing.on("*", Answer::status(403));
-    let setup = if std::env::var_os("TEST_S3_CHECKS_KEYS").is_some() { setup } else { setup.env("AWS_ENDPOINT_URL", &refusing.url) };
-    assert!(!setup.env("AWS_SECRET_ACCESS_KEY", "hunter2").run("serve").fails("refuses these keys").err.contains("hunter2"));
+    let setup = if std::env::var_os("TEST_S3_CHECKS_KEYS").is_some() {
+        setup
+    } else {
+        setup.env("AWS_ENDPOINT_URL", &refusing.url)
+    };
+    assert!(
+        !setup.env("AWS_SECRET_ACCESS_KEY", "hunter2").run("serve").fails("refuses these keys").err.contains("hunter2")
+    );
 }
 
 #[test]

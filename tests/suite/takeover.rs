@@ -22,7 +22,8 @@ fn wait_for(app: &TestApp, expected: &[&str]) {
 #[test]
 fn a_watched_folder_is_followed_and_never_written_to() {
     let setup = watching();
-    let [one, two] = ["kern-1.tar.gz", "kern-2.tar.gz"].map(|name| Package::named(name).save_in(setup.path("packages/deep/er")));
+    let [one, two] =
+        ["kern-1.tar.gz", "kern-2.tar.gz"].map(|name| Package::named(name).save_in(setup.path("packages/deep/er")));
     let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(1_600_000_000);
     File::open(&one).unwrap().set_modified(modified).unwrap();
     write(setup.path("packages/old-1.0.egg"), "");
@@ -86,7 +87,8 @@ fn a_changed_file_follows_the_policy() {
 fn pypiservers_urls_and_removal_work() {
     let app = TestApp::start();
     app.cli("channel set main --public");
-    let [plain, placed] = [1, 2].map(|number| Package::named("kern-1.0+x-cp311-cp311-linux_x86_64.whl").rebuilt(number));
+    let [plain, placed] =
+        [1, 2].map(|number| Package::named("kern-1.0+x-cp311-cp311-linux_x86_64.whl").rebuilt(number));
     app.upload("/", &plain).ok();
     app.upload("/main/cu118/", &placed).ok();
     let get = |path: &str| app.anonymous(Method::GET, path).reply();
@@ -108,7 +110,16 @@ fn all_seven_htpasswd_kinds_log_in_and_move_to_argon2id() {
     let (htpasswd, app) = (need!(tool("htpasswd")), TestApp::start());
     let kinds = ["m", "B", "s", "2", "5", "d", "p"];
     let password = |kind: &str| if kind == "d" { "pa$s w0d" } else { "a l\u{f6}ng pa$sword: of many bytes" };
-    let mut lines = kinds.map(|kind| clean_command(&htpasswd).args([&format!("-nb{kind}"), &format!("user-{kind}"), password(kind)]).run().ok().trim().to_owned()).to_vec();
+    let mut lines = kinds
+        .map(|kind| {
+            clean_command(&htpasswd)
+                .args([&format!("-nb{kind}"), &format!("user-{kind}"), password(kind)])
+                .run()
+                .ok()
+                .trim()
+                .to_owned()
+        })
+        .to_vec();
     lines.insert(2, "cut:$apr1$abcdefgh$short".to_owned());
     write(app.path("users"), format!("\u{feff}# Ours\r\n\r\n{}\r\n", lines.join("\r\n")));
     let imported = app.run("user import users --role publish");

@@ -44,7 +44,10 @@ impl Issuer {
         let audience = client.get(format!("{}/_/oidc/audience", app.url)).reply().json()["audience"].take();
         let mut issuer = Self { mock: Mock::new(), key: KeyPair::generate().unwrap(), key_id: String::new(), audience };
         let url = &issuer.mock.url;
-        issuer.mock.on("/.well-known/openid-configuration", Answer::of(json!({ "jwks_uri": format!("{url}/keys") }).to_string()));
+        issuer.mock.on(
+            "/.well-known/openid-configuration",
+            Answer::of(json!({ "jwks_uri": format!("{url}/keys") }).to_string()),
+        );
         let claims = "--claim repository=acme/kern --claim repository_owner_id=7 --claim workflow=release.yml";
         app.cli(&format!("publisher add release --issuer {url} {claims} --role publish --project kern"));
         issuer.rotate();
@@ -54,7 +57,8 @@ impl Issuer {
     fn rotate(&mut self) {
         (self.key, self.key_id) = (KeyPair::generate().unwrap(), format!("{}+", self.key_id));
         let [x, y] = [1..33, 33..65].map(|part| URL_SAFE_NO_PAD.encode(&self.key.public_key_raw()[part]));
-        let keys = json!({ "keys": [{ "kty": "new" }, { "kty": "EC", "crv": "P-256", "kid": self.key_id, "x": x, "y": y }] });
+        let keys =
+            json!({ "keys": [{ "kty": "new" }, { "kty": "EC", "crv": "P-256", "kid": self.key_id, "x": x, "y": y }] });
         self.mock.on("/keys", Answer::of(keys.to_string()));
     }
 
@@ -77,7 +81,11 @@ impl Issuer {
     fn job(&self, changes: Value) -> [(&str, String); 3] {
         self.mock.on("/job", Answer::of(json!({ "value": self.sign(&self.key, changes) }).to_string()));
         let url = format!("{}/job?api-version=2", self.mock.url);
-        [("GITHUB_ACTIONS", "true".into()), ("ACTIONS_ID_TOKEN_REQUEST_URL", url), ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "job".into())]
+        [
+            ("GITHUB_ACTIONS", "true".into()),
+            ("ACTIONS_ID_TOKEN_REQUEST_URL", url),
+            ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "job".into()),
+        ]
     }
 }
 
@@ -89,7 +97,8 @@ fn uv_publishes_over_tls_with_no_credentials() {
     let issuer = Issuer::trusted_by(&app, &trusting(&authority));
     Package::named(WHEEL).save_in(installer.home.path().join("dist"));
     let line = format!("uv publish --trusted-publishing always --publish-url {}/main/", app.url);
-    let publish = |job: &[(&str, String)]| installer.command(&line).envs(job.to_vec()).env("SSL_CERT_FILE", &authority).run();
+    let publish =
+        |job: &[(&str, String)]| installer.command(&line).envs(job.to_vec()).env("SSL_CERT_FILE", &authority).run();
     publish(&issuer.job(json!({ "repository": "acme/other" }))).fails("fits no publisher");
     let job = issuer.job(json!({}));
     publish(&job).ok();
@@ -101,19 +110,30 @@ fn uv_publishes_over_tls_with_no_credentials() {
 fn only_a_fresh_token_from_a_configured_issuer_is_exchanged() {
     let (app, stranger) = (TestApp::start(), Mock::new());
     let mut issuer = Issuer::trusted_by(&app, client());
-    let post = |route: &str, token: &str| app.anonymous(Method::POST, &format!("/_/oidc/{route}")).json(&json!({ "token": token })).reply();
+    let post = |route: &str, token: &str| {
+        app.anonymous(Method::POST, &format!("/_/oidc/{route}")).json(&json!({ "token": token })).reply()
+    };
     let signed = |changes| issuer.sign(&issuer.key, changes);
-    let unsigned = format!("{}.{}.", URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#), signed(json!({})).split('.').nth(1).unwrap());
-    let shared_secret = EncodingKey::from_secret(issuer.key.public_key_raw());
+    let unsigned =
+        format!("{}.{}.", URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#), signed(json!({})).split('.').nth(1).unwrap());
+    let shared_secret = EncodingKey::from_secret(issuer.key.public_key_raw()).unwrap();
     for (token, why) in [
         (signed(json!({ "repository_owner_id": "8" })), "fits no publisher"),
-        (signed(json!({ "workflow_ref": "Acme/kern/.github/workflows/test.yml@x/release.yml", "workflow": "release.yml" })), "fits no publisher"),
+        (
+            signed(
+                json!({ "workflow_ref": "Acme/kern/.github/workflows/test.yml@x/release.yml", "workflow": "release.yml" }),
+            ),
+            "fits no publisher",
+        ),
         (signed(json!({ "aud": "pypi" })), "another audience"),
         (signed(json!({ "exp": 1_000_000 })), "has expired"),
         (signed(json!({ "iss": stranger.url })), "which no publisher names"),
         (issuer.sign(&KeyPair::generate().unwrap(), json!({})), "wrong signature"),
         (unsigned, "not signed with a public key"),
-        (jsonwebtoken::encode(&Header::default(), &issuer.claims(json!({})), &shared_secret).unwrap(), "not signed with a public key"),
+        (
+            jsonwebtoken::encode(&Header::default(), &issuer.claims(json!({})), &shared_secret).unwrap(),
+            "not signed with a public key",
+        ),
         ("text".to_owned(), "not a JWT"),
     ] {
         post("mint-token", &token).is(422, why);
@@ -123,7 +143,12 @@ fn only_a_fresh_token_from_a_configured_issuer_is_exchanged() {
     issuer.rotate();
     let [minted, other] = [(); 2].map(|()| post("github/mint-token", &issuer.sign(&issuer.key, json!({}))).json());
     assert!((880..=900).contains(&(minted["expires"].as_u64().unwrap() - jsonwebtoken::get_current_timestamp())));
-    let upload = |minted: &Value, name| app.anonymous(Method::POST, "/").bearer_auth(minted["token"].as_str().unwrap()).multipart(Package::named(name).form()).reply();
+    let upload = |minted: &Value, name| {
+        app.anonymous(Method::POST, "/")
+            .bearer_auth(minted["token"].as_str().unwrap())
+            .multipart(Package::named(name).form())
+            .reply()
+    };
     upload(&minted, WHEEL).ok();
     upload(&minted, "other-1.0.tar.gz").is(403, "");
     post("burn-token", minted["token"].as_str().unwrap()).is(202, "");
@@ -155,7 +180,8 @@ fn a_renewed_certificate_is_used_without_a_restart() {
     let app = with_tls(setup).start();
     let wheel = Package::named(WHEEL).padded(3 << 20);
     app.cli(&format!("publish {}", wheel.save_in(app.path("dist")).display()));
-    let get = |authority| trusting(authority).get(app.url.clone() + &wheel.path_in("main")).bearer_auth(ADMIN).try_reply();
+    let get =
+        |authority| trusting(authority).get(app.url.clone() + &wheel.path_in("main")).bearer_auth(ADMIN).try_reply();
     write(app.path("key.pem"), KeyPair::generate().unwrap().serialize_pem());
     eventually("the odd key is noticed", || app.log().contains("the old certificate stays"));
     get(&old).unwrap().has_bytes(&wheel.bytes());
@@ -172,11 +198,21 @@ fn a_renewed_certificate_is_used_without_a_restart() {
 
 #[test]
 fn forwarded_headers_count_only_from_a_configured_proxy() {
-    for (proxy, site, client) in [("192.0.2.1", "http://127.0.0.1:", "127.0.0.1"), ("127.0.0.0/8", "https://wheels.example/py/main/", "198.51.100.7")] {
+    for (proxy, site, client) in [
+        ("192.0.2.1", "http://127.0.0.1:", "127.0.0.1"),
+        ("127.0.0.0/8", "https://wheels.example/py/main/", "198.51.100.7"),
+    ] {
         let app = Setup::new().set("trusted-proxy", proxy).set("access-log", "true").start();
         app.publish("/", &[WHEEL]);
-        let headers = [("proto", "https"), ("host", "wheels.example"), ("prefix", "/py"), ("for", "10.9.9.9, 198.51.100.7, 127.0.0.2")];
-        let request = headers.iter().fold(app.request(Method::GET, "/pypi/kern/json"), |request, (name, value)| request.header(format!("x-forwarded-{name}"), *value));
+        let headers = [
+            ("proto", "https"),
+            ("host", "wheels.example"),
+            ("prefix", "/py"),
+            ("for", "10.9.9.9, 198.51.100.7, 127.0.0.2"),
+        ];
+        let request = headers.iter().fold(app.request(Method::GET, "/pypi/kern/json"), |request, (name, value)| {
+            request.header(format!("x-forwarded-{name}"), *value)
+        });
         request.reply().is(200, &format!("\"url\":\"{site}"));
         assert_has(app.log().lines().last().unwrap(), &format!("from={client} "));
     }

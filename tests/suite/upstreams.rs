@@ -17,7 +17,10 @@ fn offer(mock: &Mock, index: &str, project: &str, packages: &[&Package]) {
         mock.on(&format!("{index}/{name}"), Answer::of(package.bytes()));
         format!("<A HREF='../{name}#sha256={}'>{}</A><br/>", sha256(&package.bytes()), package.filename)
     };
-    mock.on(&format!("{index}/{project}/"), Answer::of(packages.iter().map(anchor).collect::<String>()).header("content-type: text/html"));
+    mock.on(
+        &format!("{index}/{project}/"),
+        Answer::of(packages.iter().map(anchor).collect::<String>()).header("content-type: text/html"),
+    );
 }
 
 fn pulling_from(upstreams: &str) -> TestApp {
@@ -33,8 +36,13 @@ fn one_url_installs_everything_also_when_the_upstreams_are_down() {
     public.publish("/", &[NUMPY, "torch-9.0-py3-none-any.whl", "acme_tools-99.0-py3-none-any.whl"]);
     let torches = ["cu118", "cu128"].map(|label| Package::named(&format!("torch-2.8+{label}-py3-none-any.whl")));
     offer(&pytorch, "/whl/cu118", "torch", &[&torches[0], &torches[1]]);
-    let app = pulling_from(&format!("torch*,triton={}/whl/{{accelerator}} {}", pytorch.url, public.index_url(ADMIN, "/simple")));
-    let ours = Package::named("Acme.Tools-1.0+cu118-py3-none-any.whl").field("Requires-Dist: torch\nRequires-Dist: numpy");
+    let app = pulling_from(&format!(
+        "torch*,triton={}/whl/{{accelerator}} {}",
+        pytorch.url,
+        public.index_url(ADMIN, "/simple")
+    ));
+    let ours =
+        Package::named("Acme.Tools-1.0+cu118-py3-none-any.whl").field("Requires-Dist: torch\nRequires-Dist: numpy");
     app.upload("/", &ours).ok();
     let install = |app: &TestApp| {
         for client in ["pip", "uv pip"] {
@@ -43,7 +51,11 @@ fn one_url_installs_everything_also_when_the_upstreams_are_down() {
         }
     };
     install(&app);
-    assert!(!public.log().contains("/simple/acme") && !public.log().contains("/simple/torch") && pytorch.requests("numpy").is_empty());
+    assert!(
+        !public.log().contains("/simple/acme")
+            && !public.log().contains("/simple/torch")
+            && pytorch.requests("numpy").is_empty()
+    );
     assert!(pytorch.requests("").iter().all(|head| !head.contains("authorization")));
     app.get("/main/torch/").is(404, "");
     assert_has(&app.cli("why torch --channel main/cu118"), "built for cu128, not cu118");
@@ -67,7 +79,11 @@ fn a_hosted_or_reserved_name_never_goes_upstream() {
     app.cli("channel set main --reserve acme-*");
     app.publish("/other/", &["NumPy-1.0.tar.gz"]);
     let asked = mock.requests("").len();
-    let is_barred = || ["/simple/numpy/", "/pypi/numpy/json", &cached].iter().for_each(|path| drop(app.get(path).is(404, "is hosted on this server")));
+    let is_barred = || {
+        ["/simple/numpy/", "/pypi/numpy/json", &cached]
+            .iter()
+            .for_each(|path| drop(app.get(path).is(404, "is hosted on this server")))
+    };
     is_barred();
     app.cli("delete numpy==1.0 --channel other --yes");
     is_barred();
@@ -92,7 +108,12 @@ fn what_an_upstream_says_is_carried_through_and_nothing_is_invented() {
         "upload-time": "2020-01-02T03:04:05.000000Z", "core-metadata": true });
     let page = json!({ "files": [7, { "filename": "numpy-1.0.egg", "url": "x.egg" }, { "filename": "other-1.0.tar.gz", "url": "o" }, file] });
     mock.on("/numpy/", Answer::status(302).header("location: /moved/numpy/"));
-    mock.on("/moved/numpy/", Answer::of(page.to_string()).header("content-type: application/vnd.pypi.simple.v1+json").header("etag: \"one\""));
+    mock.on(
+        "/moved/numpy/",
+        Answer::of(page.to_string())
+            .header("content-type: application/vnd.pypi.simple.v1+json")
+            .header("etag: \"one\""),
+    );
     mock.on("/f/n.whl", Answer::of(wheel.bytes()));
     mock.on("/f/n.whl.metadata", Answer::of(wheel.metadata.clone()));
     let app = pulling_from(&mock.url);
@@ -136,7 +157,12 @@ fn wrong_bytes_never_complete_a_response_and_are_not_kept() {
     let app = pulling_from(&mock.url);
     let link = app.links("/simple/numpy/").remove(0);
     for range in ["", "bytes=0-9"] {
-        assert!(app.request(Method::GET, &link).header("range", range).try_reply().map_or(true, |reply| reply.status == 502));
+        assert!(
+            app.request(Method::GET, &link)
+                .header("range", range)
+                .try_reply()
+                .map_or(true, |reply| reply.status == 502)
+        );
     }
     offer(&mock, "", "numpy", &[&wheel]);
     app.get(&link).has_bytes(&wheel.bytes());
@@ -145,10 +171,16 @@ fn wrong_bytes_never_complete_a_response_and_are_not_kept() {
 #[test]
 fn the_cache_keeps_to_its_budget_and_pages_and_files_to_their_limits() {
     let mock = Mock::new();
-    let wheels = [(1, 1), (2, 1), (3, 1), (4, 4)].map(|(version, size)| Package::named(&format!("numpy-{version}-py3-none-any.whl")).padded(size << 20));
+    let wheels = [(1, 1), (2, 1), (3, 1), (4, 4)]
+        .map(|(version, size)| Package::named(&format!("numpy-{version}-py3-none-any.whl")).padded(size << 20));
     offer(&mock, "", "numpy", &wheels.each_ref());
     mock.on("/huge/", Answer::of(vec![b' '; 20_000]));
-    let app = pulling_from(&mock.url).kill().set("upstream-cache-size", "2.5MiB").set("max-file-size", "3MiB").set("max-upstream-page-size", "10KiB").start();
+    let app = pulling_from(&mock.url)
+        .kill()
+        .set("upstream-cache-size", "2.5MiB")
+        .set("max-file-size", "3MiB")
+        .set("max-upstream-page-size", "10KiB")
+        .start();
     let links = app.links("/simple/numpy/");
     [0, 1, 0, 2, 0, 1].into_iter().for_each(|at| app.get(&links[at]).has_bytes(&wheels[at].bytes()));
     assert_eq!([1, 2, 3].map(|version| mock.requests(&format!("numpy-{version}")).len()), [1, 2, 1]);
@@ -160,7 +192,9 @@ fn the_cache_keeps_to_its_budget_and_pages_and_files_to_their_limits() {
 #[test]
 fn a_failing_upstream_is_never_passed_over() {
     let (first, second) = (Mock::new(), Mock::new());
-    ["numpy", "scipy"].iter().for_each(|name| offer(&second, "", name, &[&Package::named(&format!("{name}-1.tar.gz"))]));
+    ["numpy", "scipy"]
+        .iter()
+        .for_each(|name| offer(&second, "", name, &[&Package::named(&format!("{name}-1.tar.gz"))]));
     let app = pulling_from(&format!("{} {}", first.url, second.url));
     first.on("*", Answer::status(403));
     app.get("/simple/numpy/").ok();
@@ -189,7 +223,9 @@ fn credentials_go_to_their_own_origin_alone() {
     // What the password fetched is not for a channel that lacks it.
     index.on("/numpy/", Answer::status(401));
     app.cli(&format!("channel create other --upstream {}", index.url));
-    ["/other/numpy/", &link.replace("/main/", "/other/")].iter().for_each(|path| drop(app.get(path).is(502, "it answered 401")));
+    ["/other/numpy/", &link.replace("/main/", "/other/")]
+        .iter()
+        .for_each(|path| drop(app.get(path).is(502, "it answered 401")));
 }
 
 #[test]
@@ -197,7 +233,8 @@ fn a_public_upstream_cannot_send_us_to_a_private_address() {
     // The "public" address is only ever named to this proxy.
     let (proxy, inside) = (Mock::new(), Mock::new());
     let links = [inside.url.clone(), inside.url.replace("127.0.0.1", "localhost"), String::new()];
-    let page: String = (1..).zip(&links).map(|(version, origin)| format!("<a href='{origin}/numpy-{version}.tar.gz'>x</a>")).collect();
+    let page: String =
+        (1..).zip(&links).map(|(version, origin)| format!("<a href='{origin}/numpy-{version}.tar.gz'>x</a>")).collect();
     proxy.on("http://203.0.113.9/numpy/", Answer::of(page));
     proxy.on("http://203.0.113.9/numpy-3.tar.gz", Answer::status(302).header(&format!("location: {}/x", inside.url)));
     let app = Setup::new().env("HTTP_PROXY", &proxy.url).env("NO_PROXY", "127.0.0.1,localhost").start();
@@ -213,7 +250,9 @@ fn an_included_channel_is_listed_beside_the_channels_own_files() {
     app.cli("channel create nightly --include main");
     let [theirs, own] = [1, 2].map(|number| Package::named("lib-1.0.tar.gz").rebuilt(number));
     let newer = Package::named("lib-2.0.tar.gz");
-    [("/main/", &theirs), ("/nightly/", &own), ("/main/", &newer)].iter().for_each(|(path, package)| drop(app.upload(path, package).ok()));
+    [("/main/", &theirs), ("/nightly/", &own), ("/main/", &newer)]
+        .iter()
+        .for_each(|(path, package)| drop(app.upload(path, package).ok()));
     assert_eq!(app.links("/nightly/lib/"), [own.path_in("nightly"), newer.path_in("nightly")]);
     let token = app.token("reader --role read --channel nightly");
     app.get_as("", &token, &newer.path_in("nightly")).has_bytes(&newer.bytes());

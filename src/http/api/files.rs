@@ -10,13 +10,13 @@ use crate::catalog::Claims;
 use crate::http::SharedApp;
 use crate::http::inbound::Inbound;
 use crate::http::upload::note_refusal;
+use crate::model::access::Caller;
 use crate::model::api::{
     ChangeReport, ChangeRequest, Explanation, FileInfo, FileQuery, MatrixRequest, PromoteRequest, PruneReport,
     PruneRequest, PublishQuery, Published,
 };
 use crate::model::matrix::Matrix;
 use crate::model::refusal::{Refusal, Result};
-use crate::model::access::Caller;
 use crate::model::time::Moment;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {

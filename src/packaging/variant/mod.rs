@@ -48,10 +48,6 @@ impl Target {
         }
     }
 
-    pub fn kind(&self) -> &'static str {
-        self.kind
-    }
-
     pub fn is_framework(&self) -> bool {
         self.kind == "torch"
     }

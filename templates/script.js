@@ -1,0 +1,21 @@
+// @ts-check
+// Every page works without this.
+
+/** @param {HTMLElement} text */
+async function copy(text) {
+  // Browsers give a clipboard only to pages over TLS or on loopback.
+  if (navigator.clipboard) return navigator.clipboard.writeText(text.innerText);
+  getSelection()?.selectAllChildren(text);
+  document.execCommand("copy");
+}
+
+for (const snippet of document.querySelectorAll(".snippet")) {
+  const text = snippet.querySelector("pre");
+  const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Copy" });
+  button.addEventListener("click", async () => {
+    if (text) await copy(text);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  });
+  snippet.querySelector("figcaption")?.append(button);
+}
