@@ -39,6 +39,10 @@ impl Upstream {
         hex::encode(&sha2::Sha256::digest(self.template.trim_end_matches('/'))[..8])
     }
 
+    pub fn is_redacted(&self) -> bool {
+        self.template.contains("://****@")
+    }
+
     pub fn redacted(&self) -> Self {
         let (scheme, rest) = self.template.split_once("://").unwrap_or_default();
         let template = match rest.rsplit_once('@') {
@@ -71,8 +75,7 @@ impl FromStr for Upstream {
         let upstream = Self { globs, template: template.trim().to_owned() };
         let is_index = |url: Url| {
             let plain = url.query().is_none() && url.fragment().is_none() && !url.path().contains("%7B");
-            let is_redacted = url.username() == "****";
-            matches!(url.scheme(), "http" | "https") && plain && !is_redacted
+            matches!(url.scheme(), "http" | "https") && plain
         };
         if text.len() > MAX_LENGTH || !template.contains("://") || !upstream.fill("cpu").is_some_and(is_index) {
             return Err(Refusal::invalid(format!(

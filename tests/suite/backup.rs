@@ -105,5 +105,5 @@ fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
     drop(app);
     let _moved = target.start();
     uv("uv sync --frozen");
-    assert_has(&uv("uv pip list"), "1.0+cu118");
+    assert_has(&uv("uv pip list --python .venv"), "1.0+cu118");
 }

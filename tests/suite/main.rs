@@ -22,3 +22,4 @@ mod trusted_publishing;
 mod uploads;
 mod upstreams;
 mod views;
+mod web;

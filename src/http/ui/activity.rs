@@ -26,10 +26,15 @@ struct DropsPage<'a> {
 pub async fn events(visit: Visit) -> Response {
     let page = async {
         let [channel, project] = ["channel", "project"].map(|name| visit.query.given(name).map(str::to_owned));
-        let query = LogQuery { channel, project, before: visit.query.get("before").parse().ok(), limit: Some(EVENTS_PER_PAGE) };
+        let query =
+            LogQuery { channel, project, before: visit.query.get("before").parse().ok(), limit: Some(EVENTS_PER_PAGE) };
         let events = visit.app.index.journal(&query, &visit.caller).await?;
         let older = events.get(EVENTS_PER_PAGE as usize - 1).map(|last| {
-            query_of([("channel", visit.query.get("channel")), ("project", visit.query.get("project")), ("before", &last.serial.to_string())])
+            query_of([
+                ("channel", visit.query.get("channel")),
+                ("project", visit.query.get("project")),
+                ("before", &last.serial.to_string()),
+            ])
         });
         render(&ActivityPage { visit: &visit, events, older })
     };
@@ -37,5 +42,7 @@ pub async fn events(visit: Visit) -> Response {
 }
 
 pub async fn drops(visit: Visit) -> Response {
-    visit.answer(async { render(&DropsPage { visit: &visit, files: visit.app.index.drops(&visit.caller).await? }) }).await
+    visit
+        .answer(async { render(&DropsPage { visit: &visit, files: visit.app.index.drops(&visit.caller).await? }) })
+        .await
 }

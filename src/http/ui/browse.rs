@@ -61,18 +61,32 @@ async fn projects(visit: &Visit, channel_ids: &[i64]) -> Result<Projects> {
         words.iter().all(|(word, as_name)| project.project.contains(as_name) || summary.contains(word))
     });
     let as_name = normalize(&search);
-    all.sort_by_cached_key(|project| (!project.project.starts_with(&as_name), project.project.clone(), project.channel_id));
+    all.sort_by_cached_key(|project| {
+        (!project.project.starts_with(&as_name), project.project.clone(), project.channel_id)
+    });
     let pages = all.len().div_ceil(PROJECTS_PER_PAGE).max(1);
     let page = visit.query.get("page").parse().unwrap_or(1).clamp(1, pages);
-    let link = |page: usize| (1..=pages).contains(&page).then(|| query_of([("q", search.as_str()), ("page", &page.to_string())]));
+    let link = |page: usize| {
+        (1..=pages).contains(&page).then(|| query_of([("q", search.as_str()), ("page", &page.to_string())]))
+    };
     let (total, bytes, mut rows) = (all.len(), all.iter().map(|project| project.bytes).sum(), Vec::new());
     for project in all.into_iter().skip((page - 1) * PROJECTS_PER_PAGE).take(PROJECTS_PER_PAGE) {
         let entries = conn.project_entries(&[project.channel_id], &project.project).await?;
         let releases = releases(&entries);
-        let Some(latest) = releases.iter().rfind(|files| files.iter().any(|entry| entry.is_offered())).or(releases.last()) else { continue };
-        let variants: BTreeSet<_> = latest.iter().map(|entry| entry.matrix_variant()).filter(|variant| !variant.is_empty()).collect();
+        let Some(latest) =
+            releases.iter().rfind(|files| files.iter().any(|entry| entry.is_offered())).or(releases.last())
+        else {
+            continue;
+        };
+        let variants: BTreeSet<_> =
+            latest.iter().map(|entry| entry.matrix_variant()).filter(|variant| !variant.is_empty()).collect();
         let channel = channels.by_id(project.channel_id).map(|channel| channel.name.to_string()).unwrap_or_default();
-        rows.push(Row { project, channel, version: latest[0].release().to_string(), variants: variants.iter().map(ToString::to_string).collect() });
+        rows.push(Row {
+            project,
+            channel,
+            version: latest[0].release().to_string(),
+            variants: variants.iter().map(ToString::to_string).collect(),
+        });
     }
     Ok(Projects { rows, total, bytes, earlier: link(page - 1), later: link(page + 1) })
 }
@@ -86,7 +100,10 @@ pub async fn home(visit: Visit) -> Response {
         if channels.iter().all(|channel| channel.usage.files == 0) {
             let text = "export WHEELYARD_TOKEN=$(wheelyard token create first --role publish)".to_owned();
             let target = channels.iter().map(|channel| channel.name.as_str()).min_by_key(|name| *name != MAIN);
-            first_steps = vec![Snippet { label: "On the server", text }, snippets::twine(&visit.sender.site, target.unwrap_or(MAIN))];
+            first_steps = vec![
+                Snippet { label: "On the server", text },
+                snippets::twine(&visit.sender.site, target.unwrap_or(MAIN)),
+            ];
         }
         render(&HomePage { visit: &visit, channels, found, first_steps })
     };
@@ -96,7 +113,8 @@ pub async fn home(visit: Visit) -> Response {
 pub async fn channel(visit: Visit) -> Response {
     let page = async {
         let channel = visit.app.store.db.channel(&visit.segment(1), &visit.caller, Role::Read).await?;
-        let (projects, snippets) = (projects(&visit, &[channel.id]).await?, snippets::settings(&visit.sender.site, &channel));
+        let (projects, snippets) =
+            (projects(&visit, &[channel.id]).await?, snippets::settings(&visit.sender.site, &channel));
         render(&ChannelPage { visit: &visit, channel: &channel, projects, snippets })
     };
     visit.answer(page).await

@@ -18,7 +18,11 @@ const ACTIONS: [(&str, Option<Action>, &str); 7] = [
     ("unyank", Some(Action::Unyank), "Installers take these files again."),
     ("pin", Some(Action::Pin), "Retention never removes a pinned file."),
     ("unpin", Some(Action::Unpin), "Retention may remove these files."),
-    ("delete", Some(Action::Delete), "Downloads stop at once. 'wheelyard undelete' brings the files back within the grace period."),
+    (
+        "delete",
+        Some(Action::Delete),
+        "Downloads stop at once. 'wheelyard undelete' brings the files back within the grace period.",
+    ),
     ("promote", None, "The other channel lists these files too: all of them, or none."),
     ("revoke", None, "Whatever uses this token stops working at once."),
 ];
@@ -51,7 +55,13 @@ fn list<T: std::str::FromStr<Err = Refusal>>(text: &str) -> Result<Vec<T>> {
 
 fn change(action: Action, fields: &Fields, dry_run: bool) -> Result<ChangeRequest> {
     let reason = fields.given("reason").map(str::to_owned);
-    Ok(ChangeRequest { action, channel: fields.get("channel").parse()?, select: list(fields.get("select"))?, reason, dry_run })
+    Ok(ChangeRequest {
+        action,
+        channel: fields.get("channel").parse()?,
+        select: list(fields.get("select"))?,
+        reason,
+        dry_run,
+    })
 }
 
 pub async fn ask(visit: Visit) -> Response {
@@ -64,7 +74,8 @@ pub async fn ask(visit: Visit) -> Response {
         } else if word == "promote" {
             let channel: Scope = fields.get("channel").parse()?;
             for selector in list::<Selector>(fields.get("select"))? {
-                let query = FileQuery { channel: channel.clone(), project: Some(selector), python: None, platform: None };
+                let query =
+                    FileQuery { channel: channel.clone(), project: Some(selector), python: None, platform: None };
                 files.extend(app.index.files(&query, &visit.caller).await?);
             }
             targets = promotion_targets(&visit, channel.channel.as_str());
@@ -86,7 +97,8 @@ pub async fn carry_out(visit: Visit, body: Body) -> Response {
             }
             ("promote", ..) => {
                 let (select, expect) = (list(form.get("select"))?, list(form.get("expect"))?);
-                let request = PromoteRequest { select, from: form.get("channel").parse()?, to: form.get("to").parse()?, expect };
+                let request =
+                    PromoteRequest { select, from: form.get("channel").parse()?, to: form.get("to").parse()?, expect };
                 app.catalog.promote(&request, caller).await?;
                 back.replacen(&format!("ui/{from}/"), &format!("ui/{}/", request.to), 1)
             }

@@ -46,12 +46,16 @@ fn class(state: CellState) -> &'static str {
 
 fn cells(matrix: &Matrix) -> impl Iterator<Item = ([&str; 3], CellState)> {
     let rows = matrix.grids.iter().flat_map(|grid| grid.rows.iter().map(move |row| (grid, row)));
-    rows.flat_map(|(grid, row)| row.cells.iter().map(move |cell| ([&*grid.platform, &row.variant, &cell.python], cell.state)))
+    rows.flat_map(|(grid, row)| {
+        row.cells.iter().map(move |cell| ([&*grid.platform, &row.variant, &cell.python], cell.state))
+    })
 }
 
 fn strip_mark(matrix: &Matrix, is_current: bool) -> Mark {
-    let holes: Vec<String> =
-        cells(matrix).filter(|(_, state)| *state == CellState::Missing).map(|([_, variant, python], _)| format!("{variant} {python}")).collect();
+    let holes: Vec<String> = cells(matrix)
+        .filter(|(_, state)| *state == CellState::Missing)
+        .map(|([_, variant, python], _)| format!("{variant} {python}"))
+        .collect();
     let (state, text, note) = match (holes.len(), matrix.count(CellState::Yanked)) {
         (0, 0) => (CellState::Present, "✓".to_owned(), "whole".to_owned()),
         (0, yanked) => (CellState::Yanked, "⊘".to_owned(), format!("{yanked} yanked")),
@@ -66,27 +70,45 @@ impl Board {
     pub fn new(releases: &[Vec<&Entry>], current: usize, picked: Option<&Entry>) -> Self {
         let end = releases.len().min(IN_STRIP.max(current + TICKS));
         let start = end.saturating_sub(IN_STRIP);
-        let matrix = |at: usize| Matrix::new("", &releases[at], &releases[at.saturating_sub(REMEMBERED)..at].concat(), &[]);
+        let matrix =
+            |at: usize| Matrix::new("", &releases[at], &releases[at.saturating_sub(REMEMBERED)..at].concat(), &[]);
         let matrices: Vec<Matrix> = (start..end).map(matrix).collect();
         let (past, shown) = (&matrices[..=current - start], &matrices[current - start]);
         let cell = |place: [&str; 3], own: &crate::model::matrix::Cell| {
-            let state_in = |matrix| cells(matrix).find(|(other, _)| *other == place).map_or(CellState::Empty, |(_, state)| state);
+            let state_in =
+                |matrix| cells(matrix).find(|(other, _)| *other == place).map_or(CellState::Empty, |(_, state)| state);
             let last_good = past.iter().rfind(|matrix| state_in(matrix) == CellState::Present);
             let file = releases[current].iter().find(|entry| own.files.first() == Some(&entry.label()));
             let (text, title) = match own.state {
                 CellState::Present => ("✓", own.files.join("\n")),
                 CellState::Yanked => ("⊘ yanked", own.files.join("\n")),
-                CellState::Missing => ("✕ missing", last_good.map(|good| format!("Last built in {}", good.version)).unwrap_or_default()),
+                CellState::Missing => {
+                    ("✕ missing", last_good.map(|good| format!("Last built in {}", good.version)).unwrap_or_default())
+                }
                 CellState::Empty => ("·", "Not built".to_owned()),
             };
-            let link = file.map(|entry| link_to(entry, &own.python)).or(last_good.map(|good| query_of([("version", &*good.version)])));
+            let link = file
+                .map(|entry| link_to(entry, &own.python))
+                .or(last_good.map(|good| query_of([("version", &*good.version)])));
             let is_current = picked.is_some_and(|entry| own.files.contains(&entry.label()));
             let ticks = past[past.len().saturating_sub(TICKS)..].iter().map(|matrix| class(state_in(matrix))).collect();
-            Cell { mark: Mark { state: class(own.state), text: text.to_owned(), title, link: link.unwrap_or_default(), is_current }, ticks }
+            Cell {
+                mark: Mark {
+                    state: class(own.state),
+                    text: text.to_owned(),
+                    title,
+                    link: link.unwrap_or_default(),
+                    is_current,
+                },
+                ticks,
+            }
         };
         let grids = shown.grids.iter().map(|grid| {
             let rows = grid.rows.iter().map(|row| {
-                (row.variant.clone(), row.cells.iter().map(|own| cell([&grid.platform, &row.variant, &own.python], own)).collect())
+                (
+                    row.variant.clone(),
+                    row.cells.iter().map(|own| cell([&grid.platform, &row.variant, &own.python], own)).collect(),
+                )
             });
             Grid { platform: grid.platform.clone(), pythons: grid.pythons.clone(), rows: rows.collect() }
         });

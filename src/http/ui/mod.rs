@@ -21,12 +21,13 @@ use super::{Response, SharedApp};
 use crate::model::refusal::Refusal;
 use visit::Visit;
 
-const POLICY: &str =
-    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub fn router() -> Router<SharedApp> {
     let asset = |content_type: &'static str, body: &'static str| {
-        get(move || async move { ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=600")], body) })
+        get(
+            move || async move { ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=600")], body) },
+        )
     };
     Router::new()
         .route("/", get(browse::home))

@@ -103,8 +103,14 @@ async fn build(visit: &Visit) -> Result<Response> {
     let metadata = CoreMetadata::parse(&bytes);
     let (readme, metadata) = spawn_blocking(move || (readme::read(&metadata), metadata)).await?;
     let members: BTreeSet<&ProjectName> = entries.iter().map(|entry| &entry.filename.project).collect();
-    let query = LogQuery { channel: Some(channel.name.to_string()), project: Some(described.filename.project.to_string()), before: None, limit: Some(EVENTS_SHOWN) };
-    let may_maintain = visit.caller.need_to_write(Role::Maintain, channel.name.as_str(), &described.filename.project).is_ok();
+    let query = LogQuery {
+        channel: Some(channel.name.to_string()),
+        project: Some(described.filename.project.to_string()),
+        before: None,
+        limit: Some(EVENTS_SHOWN),
+    };
+    let may_maintain =
+        visit.caller.need_to_write(Role::Maintain, channel.name.as_str(), &described.filename.project).is_ok();
     render(&ProjectPage {
         visit,
         channel: &channel,
@@ -126,7 +132,8 @@ async fn build(visit: &Visit) -> Result<Response> {
 }
 
 fn actions(visit: &Visit, channel: &Channel, files: &[&Entry], may_maintain: bool) -> Vec<(&'static str, String)> {
-    let pins: BTreeSet<String> = files.iter().map(|entry| format!("{}=={}", entry.filename.project, entry.release())).collect();
+    let pins: BTreeSet<String> =
+        files.iter().map(|entry| format!("{}=={}", entry.filename.project, entry.release())).collect();
     let select = pins.into_iter().collect::<Vec<_>>().join(" ");
     let any = |is: fn(&Entry) -> bool| may_maintain && files.iter().any(|entry| is(entry));
     let actions = [
@@ -152,9 +159,13 @@ async fn downloads(visit: &Visit, channel: &Channel, projects: &BTreeSet<&Projec
         }
     }
     let today = Moment::now().day();
-    let days: Vec<(i64, u64)> = (today + 1 - DAYS_SHOWN..=today).map(|day| (day, by_day.get(&day).copied().unwrap_or(0))).collect();
+    let days: Vec<(i64, u64)> =
+        (today + 1 - DAYS_SHOWN..=today).map(|day| (day, by_day.get(&day).copied().unwrap_or(0))).collect();
     let most = days.iter().map(|(_, total)| *total).max().unwrap_or(0).max(1);
     downloads.recent = days.iter().map(|(_, total)| total).sum();
-    downloads.days = days.into_iter().map(|(day, total)| (Moment::of_day(day).date(), total, (total * BAR_HEIGHT / most).max(1))).collect();
+    downloads.days = days
+        .into_iter()
+        .map(|(day, total)| (Moment::of_day(day).date(), total, (total * BAR_HEIGHT / most).max(1)))
+        .collect();
     Ok(downloads)
 }

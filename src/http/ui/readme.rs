@@ -17,7 +17,10 @@ pub enum Readme {
 pub fn read(metadata: &CoreMetadata) -> Option<Readme> {
     let text = metadata.description()?;
     let text = &text[..text.floor_char_boundary(MOST_SHOWN_BYTES)];
-    if !metadata.get("description-content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/markdown")) {
+    if !metadata
+        .get("description-content-type")
+        .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/markdown"))
+    {
         return Some(Readme::Text(text.to_owned()));
     }
     // An image would be a request to someone else's server, so its description stands in for it.
@@ -26,7 +29,10 @@ pub fn read(metadata: &CoreMetadata) -> Option<Readme> {
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
     let mut sanitiser = ammonia::Builder::default();
-    sanitiser.rm_tags(["img", "map", "area"]).url_schemes(HashSet::from(["http", "https"])).url_relative(ammonia::UrlRelative::Deny);
+    sanitiser
+        .rm_tags(["img", "map", "area"])
+        .url_schemes(HashSet::from(["http", "https"]))
+        .url_relative(ammonia::UrlRelative::Deny);
     Some(Readme::Html(sanitiser.link_rel(Some("nofollow noopener noreferrer")).clean(&html).to_string()))
 }
 

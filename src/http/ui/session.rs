@@ -22,7 +22,8 @@ fn with_cookie(visit: &Visit, secret: &str, response: Response) -> Response {
     let site = &visit.sender.site;
     let seconds = if secret.is_empty() { 0 } else { SESSION_LENGTH.as_secs() };
     let secure = if site.origin.starts_with("https:") { "; Secure" } else { "" };
-    let cookie = format!("{}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", cookie_name(&visit.app));
+    let cookie =
+        format!("{}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", cookie_name(&visit.app));
     ([(header::SET_COOKIE, cookie)], response).into_response()
 }
 
@@ -35,10 +36,12 @@ pub async fn sign_in(visit: Visit, body: Body) -> Response {
         let form = visit.form(body).await?;
         let (user, secret, next) = (form.get("user").trim(), form.get("password"), form.get("next"));
         // A token is often pasted with a space after it.
-        let login = Login { user: user.to_owned(), secret: if user.is_empty() { secret.trim() } else { secret }.to_owned() };
+        let login =
+            Login { user: user.to_owned(), secret: if user.is_empty() { secret.trim() } else { secret }.to_owned() };
         Ok(match visit.app.auth.sign_in(&login, visit.sender.address).await? {
             Some(session) => with_cookie(&visit, &session, visit.go_to(next)),
-            None => (StatusCode::UNAUTHORIZED, render(&SignInPage { visit: &visit, next, user, has_failed: true })?).into_response(),
+            None => (StatusCode::UNAUTHORIZED, render(&SignInPage { visit: &visit, next, user, has_failed: true })?)
+                .into_response(),
         })
     };
     visit.answer(page).await

@@ -16,12 +16,18 @@ pub fn read_url(site: &Site, channel: &Channel, below: &str) -> String {
 
 /// pip ignores a plain HTTP index unless it is on this machine, or named as trusted.
 pub fn pip_trust(site: &Site) -> String {
-    let host = site.origin.strip_prefix("http://").filter(|host| !["localhost", "127.0.0.1", "[::1]"].iter().any(|own| host.starts_with(own)));
+    let host = site
+        .origin
+        .strip_prefix("http://")
+        .filter(|host| !["localhost", "127.0.0.1", "[::1]"].iter().any(|own| host.starts_with(own)));
     host.map(|host| format!(" --trusted-host {host}")).unwrap_or_default()
 }
 
 pub fn twine(site: &Site, channel: &str) -> Snippet {
-    let text = format!("TWINE_USERNAME=__token__ TWINE_PASSWORD=$WHEELYARD_TOKEN \\\n  twine upload --repository-url {}/{channel}/ dist/*", site.url());
+    let text = format!(
+        "TWINE_USERNAME=__token__ TWINE_PASSWORD=$WHEELYARD_TOKEN \\\n  twine upload --repository-url {}/{channel}/ dist/*",
+        site.url()
+    );
     Snippet { label: "twine", text }
 }
 
@@ -35,7 +41,9 @@ pub fn settings(site: &Site, channel: &Channel) -> Vec<Snippet> {
         Snippet { label: "pip", text: format!("export PIP_INDEX_URL=\"{}\"", read_url(site, channel, "simple/")) },
         Snippet {
             label: "uv, in pyproject.toml",
-            text: format!("[[tool.uv.index]]\nname = \"{name}\"\nurl = \"{url}simple/\"\npublish-url = \"{url}\"{uv_login}"),
+            text: format!(
+                "[[tool.uv.index]]\nname = \"{name}\"\nurl = \"{url}simple/\"\npublish-url = \"{url}\"{uv_login}"
+            ),
         },
         Snippet { label: "poetry", text: format!("poetry source add {name} {url}simple/{poetry_login}") },
         twine(site, name.as_str()),

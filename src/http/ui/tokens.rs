@@ -34,10 +34,20 @@ pub async fn create(visit: Visit, body: Body) -> Response {
     let page = async {
         visit.caller.need_role(Role::Admin)?;
         let form = visit.form(body).await?;
-        let globs = |name| form.get(name).split([',', ' ']).filter(|glob| !glob.is_empty()).map(str::parse).collect::<Result<Vec<Glob>>>();
+        let globs = |name| {
+            form.get(name)
+                .split([',', ' '])
+                .filter(|glob| !glob.is_empty())
+                .map(str::parse)
+                .collect::<Result<Vec<Glob>>>()
+        };
         let role = Role::from_str(form.get("role"), true).map_err(|_| Refusal::invalid("Choose a role."))?;
         let grant = Grant { role, channels: globs("channels")?, projects: globs("projects")? };
-        let new = NewToken { name: form.get("name").trim().to_owned(), grant, expires: form.given("expires").map(str::to_owned) };
+        let new = NewToken {
+            name: form.get("name").trim().to_owned(),
+            grant,
+            expires: form.given("expires").map(str::to_owned),
+        };
         let created = visit.app.auth.create_token(new, &visit.caller).await?;
         show(&visit, snippets(&visit, created)).await
     };
@@ -58,5 +68,8 @@ fn snippets(visit: &Visit, created: CreatedToken) -> Vec<Snippet> {
         }
     };
     let step = format!("- run: {run}\n  env:\n    {variables}");
-    vec![Snippet { label: "Token", text: created.token }, Snippet { label: "GitHub Actions, with the token saved as the secret WHEELYARD_TOKEN", text: step }]
+    vec![
+        Snippet { label: "Token", text: created.token },
+        Snippet { label: "GitHub Actions, with the token saved as the secret WHEELYARD_TOKEN", text: step },
+    ]
 }

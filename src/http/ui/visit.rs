@@ -66,10 +66,14 @@ impl FromRequestParts<SharedApp> for Visit {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Result<Self, Response> {
-        let sender = parts.extensions.get::<Sender>().cloned().ok_or_else(|| error::plain(&Refusal::internal("no sender")))?;
-        let cookies = parts.headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        let sender =
+            parts.extensions.get::<Sender>().cloned().ok_or_else(|| error::plain(&Refusal::internal("no sender")))?;
+        let cookies =
+            parts.headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
         let name = cookie_name(app);
-        let session = cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)?.strip_prefix('=')).next();
+        let session = cookies
+            .filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)?.strip_prefix('='))
+            .next();
         let depth = parts.uri.path().matches('/').count().saturating_sub(1);
         let mut visit = Self {
             app: app.clone(),
@@ -113,13 +117,18 @@ impl Visit {
             return Redirect::to(&self.sign_in_link()).into_response();
         }
         let status = error::status(refusal);
-        let page = RefusalPage { visit: self, title: status.canonical_reason().unwrap_or_default(), message: &refusal.message };
+        let page = RefusalPage {
+            visit: self,
+            title: status.canonical_reason().unwrap_or_default(),
+            message: &refusal.message,
+        };
         (status, render(&page)).into_response()
     }
 
     /// Only ever to one of our own pages, whatever `page` is.
     pub fn own_link(&self, page: &str) -> String {
-        let stays_below = !page.split('?').next().unwrap_or_default().to_ascii_lowercase().replace("%2e", ".").contains("..");
+        let stays_below =
+            !page.split('?').next().unwrap_or_default().to_ascii_lowercase().replace("%2e", ".").contains("..");
         let is_ours = page.starts_with("ui/") && stays_below && page.bytes().all(|byte| byte.is_ascii_graphic());
         format!("{}{}", self.root, if is_ours { page } else { "ui/" })
     }

@@ -25,7 +25,8 @@ pub fn wheelyard() -> Command {
 pub struct Setup {
     home: Arc<TempDir>,
     variables: Vec<(String, String)>,
-    pub database: Option<Arc<Database>>,
+    /// Dropped with the last server that uses it.
+    _database: Option<Arc<Database>>,
     pub bucket: Option<Bucket>,
 }
 
@@ -36,7 +37,7 @@ impl Setup {
 
     pub fn embedded() -> Self {
         let setup =
-            Self { home: Arc::new(TempDir::new().unwrap()), variables: Vec::new(), database: None, bucket: None };
+            Self { home: Arc::new(TempDir::new().unwrap()), variables: Vec::new(), _database: None, bucket: None };
         let data = setup.path("data");
         setup.set("data", text(&data)).set("listen", "127.0.0.1:0").set("admin-token", ADMIN)
     }
@@ -46,7 +47,7 @@ impl Setup {
     }
 
     pub fn on_database(self, database: Arc<Database>) -> Self {
-        Self { database: Some(database.clone()), ..self }.set("database", &database.url)
+        Self { _database: Some(database.clone()), ..self }.set("database", &database.url)
     }
 
     pub fn on_bucket(self, bucket: Bucket) -> Self {

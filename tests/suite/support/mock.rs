@@ -80,7 +80,7 @@ impl Mock {
     pub fn new() -> Self {
         let script = Arc::new(Mutex::new(Script::default()));
         let shared = script.clone();
-        let listener = Listener::new(move |stream| drop(answer(stream, &shared)));
+        let listener = Listener::new(move |stream| answer(stream, &shared).unwrap_or_default());
         Self { url: format!("http://{}", listener.address), script, _listener: listener }
     }
 

@@ -18,6 +18,7 @@ macro_rules! need {
 }
 
 mod app;
+mod browser;
 mod mock;
 mod package;
 mod reply;
@@ -28,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use app::{ADMIN, Setup, TestApp, wheelyard};
+pub use browser::Browser;
 pub use mock::{Answer, Mock, Relay};
 pub use package::{Package, sha256};
 pub use reply::{Reply, Send, client};
