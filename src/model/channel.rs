@@ -166,7 +166,9 @@ impl Channels {
                 [settings.include.len(), settings.upstreams.len(), settings.reserve.len(), settings.merge.len()];
             check_list_length("items in one list", lists.into_iter().max().unwrap_or(0))?;
             if settings.upstreams.iter().any(Upstream::is_redacted) {
-                return Err(Refusal::invalid("An upstream has **** in the place of its credentials. Give them in full."));
+                return Err(Refusal::invalid(
+                    "An upstream has **** in the place of its credentials. Give them in full.",
+                ));
             }
             if settings.keep_last == Some(0) {
                 return Err(Refusal::invalid("keep-last must be 1 or more. Use --no-keep-last to clear it."));

@@ -86,11 +86,27 @@ fn rows() -> impl Iterator<Item = Vec<&'static str>> {
 fn every_route_has_a_row() {
     let mut routes = BTreeSet::from(["Upload".to_owned()]);
     for (path, methods) in TestApp::start().get("/api/v1/openapi.json").json()["paths"].as_object().unwrap() {
-        routes.extend(methods.as_object().unwrap().keys().map(|method| format!("{} {}", method.to_uppercase(), &path["/api/v1".len()..])));
+        routes.extend(
+            methods
+                .as_object()
+                .unwrap()
+                .keys()
+                .map(|method| format!("{} {}", method.to_uppercase(), &path["/api/v1".len()..])),
+        );
     }
-    for source in files_below(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/http")).iter().map(|path| std::fs::read_to_string(path).unwrap()) {
-        routes.extend(source.split(".route(").skip(1).filter_map(|rest| Some(rest.trim_start().strip_prefix('"')?.split('"').next()?.to_owned())));
-        routes.extend(source.split("Resource::").skip(1).map(|rest| rest.chars().take_while(char::is_ascii_alphabetic).collect()));
+    for source in files_below(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/http"))
+        .iter()
+        .map(|path| std::fs::read_to_string(path).unwrap())
+    {
+        routes.extend(
+            source
+                .split(".route(")
+                .skip(1)
+                .filter_map(|rest| Some(rest.trim_start().strip_prefix('"')?.split('"').next()?.to_owned())),
+        );
+        routes.extend(
+            source.split("Resource::").skip(1).map(|rest| rest.chars().take_while(char::is_ascii_alphabetic).collect()),
+        );
     }
     assert_eq!(routes, rows().map(|row| row[0].to_owned()).collect());
 }
@@ -103,13 +119,17 @@ fn every_route_lets_in_exactly_those_whom_it_should() {
     crate::access::add_user(&app, "add ops --role read --channel main", "p");
     let mut callers = vec![(None, "", None), (None, "", Some("wy_wrong".to_owned()))];
     for (rank, role) in ROLES.iter().enumerate() {
-        for (at, scope) in ["", "--channel m*", "--channel other", "--project kern", "--project other"].into_iter().enumerate() {
+        for (at, scope) in
+            ["", "--channel m*", "--channel other", "--project kern", "--project other"].into_iter().enumerate()
+        {
             callers.push((Some(rank), scope, Some(app.token(&format!("{role}{at} --role {role} {scope}")))));
         }
     }
     for is_public in [false, true] {
         app.cli(if is_public { "channel set main --public" } else { "channel set main --private" });
-        for (row, (rank, scope, token)) in rows().flat_map(|row| callers.iter().map(move |caller| (row.clone(), caller))) {
+        for (row, (rank, scope, token)) in
+            rows().flat_map(|row| callers.iter().map(move |caller| (row.clone(), caller)))
+        {
             let (role, place) = row[2].split_once(' ').unwrap_or((row[2], ""));
             let barred_scopes: &[&str] = match place {
                 "in" => &["--channel other"],
@@ -118,12 +138,21 @@ fn every_route_lets_in_exactly_those_whom_it_should() {
                 _ => &[],
             };
             let has_role = rank.is_some() && *rank >= ROLES.iter().position(|known| *known == role);
-            let is_let_in = role == "open" || (is_public && row[2] == "read in") || (has_role && !barred_scopes.contains(scope));
-            let expected = if is_let_in { 200 } else if rank.is_some() { 403 } else { 401 };
+            let is_let_in =
+                role == "open" || (is_public && row[2] == "read in") || (has_role && !barred_scopes.contains(scope));
+            let expected = if is_let_in {
+                200
+            } else if rank.is_some() {
+                403
+            } else {
+                401
+            };
 
             let fill = |text: &str| text.replace('@', "main").replace("HASH", &"0".repeat(64));
             let (method, path) = row[1].split_once(' ').unwrap();
-            let request = token.iter().fold(app.anonymous(method.parse().unwrap(), &fill(path)), |request, token| request.bearer_auth(token));
+            let request = token
+                .iter()
+                .fold(app.anonymous(method.parse().unwrap(), &fill(path)), |request, token| request.bearer_auth(token));
             let reply = match row.get(3) {
                 Some(&"FILE") => request.multipart(sdist.form()).reply(),
                 body => request.body(fill(body.unwrap_or(&""))).reply(),
@@ -133,7 +162,13 @@ fn every_route_lets_in_exactly_those_whom_it_should() {
                 status @ (401 | 403 | 405 | 500..) => status,
                 _ => 200,
             };
-            assert_eq!(found, expected, "{row:?} as {:?} {scope}, public: {is_public}\n{}", rank.map(|rank| ROLES[rank]), reply.text());
+            assert_eq!(
+                found,
+                expected,
+                "{row:?} as {:?} {scope}, public: {is_public}\n{}",
+                rank.map(|rank| ROLES[rank]),
+                reply.text()
+            );
         }
     }
 }

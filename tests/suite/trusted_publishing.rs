@@ -11,12 +11,16 @@ use crate::support::*;
 
 const WHEEL: &str = "kern-1.0-py3-none-any.whl";
 
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 /// Writes a new certificate for loopback and its key, and gives the file of the authority that signed it.
 fn certify(setup: &Setup, authority_name: &str) -> std::path::PathBuf {
-    let (mut authority, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    let (mut authority, key) = (CertificateParams::default(), new_key());
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, authority_name);
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let authority = rcgen::CertifiedIssuer::self_signed(authority, new_key()).unwrap();
     let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
     write(setup.path("key.pem"), key.serialize_pem());
     write(setup.path("cert.pem"), certificate.pem());
@@ -42,7 +46,7 @@ struct Issuer {
 impl Issuer {
     fn trusted_by(app: &TestApp, client: &reqwest::blocking::Client) -> Self {
         let audience = client.get(format!("{}/_/oidc/audience", app.url)).reply().json()["audience"].take();
-        let mut issuer = Self { mock: Mock::new(), key: KeyPair::generate().unwrap(), key_id: String::new(), audience };
+        let mut issuer = Self { mock: Mock::new(), key: new_key(), key_id: String::new(), audience };
         let url = &issuer.mock.url;
         issuer.mock.on(
             "/.well-known/openid-configuration",
@@ -55,7 +59,7 @@ impl Issuer {
     }
 
     fn rotate(&mut self) {
-        (self.key, self.key_id) = (KeyPair::generate().unwrap(), format!("{}+", self.key_id));
+        (self.key, self.key_id) = (new_key(), format!("{}+", self.key_id));
         let [x, y] = [1..33, 33..65].map(|part| URL_SAFE_NO_PAD.encode(&self.key.public_key_raw()[part]));
         let keys =
             json!({ "keys": [{ "kty": "new" }, { "kty": "EC", "crv": "P-256", "kid": self.key_id, "x": x, "y": y }] });
@@ -128,7 +132,7 @@ fn only_a_fresh_token_from_a_configured_issuer_is_exchanged() {
         (signed(json!({ "aud": "pypi" })), "another audience"),
         (signed(json!({ "exp": 1_000_000 })), "has expired"),
         (signed(json!({ "iss": stranger.url })), "which no publisher names"),
-        (issuer.sign(&KeyPair::generate().unwrap(), json!({})), "wrong signature"),
+        (issuer.sign(&new_key(), json!({})), "wrong signature"),
         (unsigned, "not signed with a public key"),
         (
             jsonwebtoken::encode(&Header::default(), &issuer.claims(json!({})), &shared_secret).unwrap(),
@@ -182,7 +186,7 @@ fn a_renewed_certificate_is_used_without_a_restart() {
     app.cli(&format!("publish {}", wheel.save_in(app.path("dist")).display()));
     let get =
         |authority| trusting(authority).get(app.url.clone() + &wheel.path_in("main")).bearer_auth(ADMIN).try_reply();
-    write(app.path("key.pem"), KeyPair::generate().unwrap().serialize_pem());
+    write(app.path("key.pem"), new_key().serialize_pem());
     eventually("the odd key is noticed", || app.log().contains("the old certificate stays"));
     get(&old).unwrap().has_bytes(&wheel.bytes());
     let new = certify(&app, "new");

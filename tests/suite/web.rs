@@ -16,7 +16,11 @@ fn sign_in(browser: &Browser, user: &str, password: &str) {
 }
 
 fn session(app: &TestApp, user: &str, password: &str) -> String {
-    let reply = app.anonymous(Method::POST, "/ui/+sign-in").form(&[("user", user), ("password", password), ("next", "//else.example")]).reply().is(303, "");
+    let reply = app
+        .anonymous(Method::POST, "/ui/+sign-in")
+        .form(&[("user", user), ("password", password), ("next", "//else.example")])
+        .reply()
+        .is(303, "");
     assert_eq!(reply.header("location"), "../ui/");
     assert_has(reply.header("set-cookie"), "; HttpOnly; SameSite=Lax");
     reply.header("set-cookie").split(';').next().unwrap().to_owned()
@@ -36,7 +40,11 @@ fn the_picked_command_installs_that_build_with_no_javascript() {
     let run_shown_commands = |expected: &str| {
         for (client, position) in [("pip", 1), ("uv pip", 2)] {
             let shown = browser.text(&format!(".picker figure:nth-of-type({position}) pre"));
-            let arguments = shown.strip_prefix(&format!("{client} install ")).unwrap().replace(['\'', '"'], "").replace("$WHEELYARD_TOKEN", ADMIN);
+            let arguments = shown
+                .strip_prefix(&format!("{client} install "))
+                .unwrap()
+                .replace(['\'', '"'], "")
+                .replace("$WHEELYARD_TOKEN", ADMIN);
             assert_eq!(installer.install(client, &arguments), [expected]);
         }
     };
@@ -115,12 +123,17 @@ fn text_from_a_wheel_stays_text() {
     let app = TestApp::start();
     let hostile = "<script>x()</script><img src=//else.example/i onerror=x()> [a](javascript:x()) [b](../+tokens) ![c](https://else.example/c) [d](https://ok.example)";
     for (version, kind) in [(1, "text/markdown"), (2, "text/x-rst")] {
-        let fields = format!("Summary: <script>\nHome-page: javascript:x()\nRequires-Dist: <script>\nDescription-Content-Type: {kind}\n\n# Title\n\nSee {hostile}");
+        let fields = format!(
+            "Summary: <script>\nHome-page: javascript:x()\nRequires-Dist: <script>\nDescription-Content-Type: {kind}\n\n# Title\n\nSee {hostile}"
+        );
         app.upload("/", &Package::named(&format!("kern-{version}-py3-none-any.whl")).field(&fields)).ok();
         let reply = app.get(&format!("/ui/main/kern/?version={version}&python=%22%3E%3Cscript%3E")).ok();
         assert!(reply.header("content-security-policy").starts_with("default-src 'none';"));
         let page = reply.text().split_once("<main>").unwrap().1.to_owned();
-        assert!(["<script", "<img", "href=\"javascript", "href=\"../+tokens"].iter().all(|part| !page.contains(part)), "{page}");
+        assert!(
+            ["<script", "<img", "href=\"javascript", "href=\"../+tokens"].iter().all(|part| !page.contains(part)),
+            "{page}"
+        );
         assert_eq!(page.contains("<h1>Title</h1>") && page.contains("href=\"https://ok.example\""), version == 1);
     }
 }
@@ -131,12 +144,20 @@ fn a_session_ends_with_its_credential_and_takes_no_post_from_elsewhere() {
     let other = app.bucket.is_some().then(|| app.replica().start());
     app.publish("/", &["kern-1.0.tar.gz"]);
     add_user(&app, "add ops --role maintain", "first");
-    let cookies = [session(&app, "ops", "first"), session(&app, "", &app.token("ci --role read")), session(&app, "", ADMIN)];
-    let is_signed_in = |cookie: &String| other.as_ref().unwrap_or(&app).anonymous(Method::GET, "/ui/main/").header("cookie", cookie).reply().status == 200;
+    let cookies =
+        [session(&app, "ops", "first"), session(&app, "", &app.token("ci --role read")), session(&app, "", ADMIN)];
+    let is_signed_in = |cookie: &String| {
+        other.as_ref().unwrap_or(&app).anonymous(Method::GET, "/ui/main/").header("cookie", cookie).reply().status
+            == 200
+    };
     assert!(cookies.iter().all(is_signed_in));
     let pin = |name, value| {
         let form = [("action", "pin"), ("channel", "main"), ("select", "kern==1.0")];
-        app.anonymous(Method::POST, "/ui/+confirm").header("cookie", &cookies[0]).header(name, value).form(&form).reply()
+        app.anonymous(Method::POST, "/ui/+confirm")
+            .header("cookie", &cookies[0])
+            .header(name, value)
+            .form(&form)
+            .reply()
     };
     for (name, value) in [("origin", "http://else.example"), ("origin", "null"), ("sec-fetch-site", "same-site")] {
         pin(name, value).is(403, "Another site");

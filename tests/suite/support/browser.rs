@@ -21,18 +21,27 @@ impl Browser {
     pub fn new(runs_scripts: bool) -> Option<Self> {
         let (home, binary) = (TempDir::new().unwrap(), tool("chromium")?);
         let mut command = clean_command(tool("chromedriver")?);
-        let mut driver = Stopper(command.arg("--port=0").env("HOME", home.path()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut driver =
+            Stopper(command.arg("--port=0").env("HOME", home.path()).stdout(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(driver.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())).unwrap();
+        let port = lines
+            .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()))
+            .unwrap();
         let mut flags: Vec<&str> = FLAGS.split(' ').collect();
         flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         // Chromium has no sandbox for root.
         flags.extend(rustix::process::getuid().is_root().then_some("--no-sandbox"));
-        let preferences = json!({ "profile.managed_default_content_settings.javascript": if runs_scripts { 1 } else { 2 } });
+        let preferences =
+            json!({ "profile.managed_default_content_settings.javascript": if runs_scripts { 1 } else { 2 } });
         let wishes = json!({ "goog:chromeOptions": { "binary": binary, "args": flags, "prefs": preferences }, "timeouts": { "implicit": 30_000 } });
         let sessions = format!("http://127.0.0.1:{port}/session");
-        let answer = client().post(&sessions).json(&json!({ "capabilities": { "alwaysMatch": wishes } })).reply().json();
-        Some(Self { session: format!("{sessions}/{}", answer["value"]["sessionId"].as_str().unwrap()), _driver: driver, _home: home })
+        let answer =
+            client().post(&sessions).json(&json!({ "capabilities": { "alwaysMatch": wishes } })).reply().json();
+        Some(Self {
+            session: format!("{sessions}/{}", answer["value"]["sessionId"].as_str().unwrap()),
+            _driver: driver,
+            _home: home,
+        })
     }
 
     #[track_caller]
@@ -43,7 +52,10 @@ impl Browser {
     /// Waits for the element. A selector that begins with a slash is XPath, and else CSS.
     #[track_caller]
     fn element(&self, selector: &str) -> String {
-        let found = self.post("element", json!({ "using": if selector.starts_with('/') { "xpath" } else { "css selector" }, "value": selector }));
+        let found = self.post(
+            "element",
+            json!({ "using": if selector.starts_with('/') { "xpath" } else { "css selector" }, "value": selector }),
+        );
         format!("element/{}", found.as_object().unwrap().values().next().unwrap().as_str().unwrap())
     }
 
@@ -71,7 +83,10 @@ impl Browser {
 
     #[track_caller]
     pub fn text(&self, selector: &str) -> String {
-        client().get(format!("{}/{}/text", self.session, self.element(selector))).reply().json()["value"].as_str().unwrap().to_owned()
+        client().get(format!("{}/{}/text", self.session, self.element(selector))).reply().json()["value"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 }
 
