@@ -1,0 +1,233 @@
+"""The work that every server does, in turns."""
+
+import hashlib
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import corpus
+from client import Client, WrongAnswer, check, run, timed, wait_until
+from corpus import Wheel
+from servers import SERVER_CORE, TARGET, Server, Wheelyard, clean_environment
+
+LOAD_SECONDS = 3
+DOWNLOADS_PER_TURN = 4
+Samples = dict[str, list[float]]
+
+
+def figure(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+@dataclass
+class Comparison:
+    servers: list[Server]
+    wheelyard: Wheelyard
+    folder: Path
+    rounds: int
+
+    def load(self, wheels: Sequence[Wheel], servers: Sequence[Server] = ()) -> None:
+        for server in servers or self.servers:
+            print(f"loading {len(wheels)} files into {server.name}", file=sys.stderr)
+            with server.awake() as client:
+                server.load(wheels)
+                client.link(wheels[-1])
+        os.sync()
+
+    def turns(self, measure: Callable[[Server], float | None], servers: Sequence[Server] = ()) -> Samples:
+        """Interleaved, so that a slow minute of the machine falls on all alike."""
+        samples: Samples = {}
+        for _ in range(self.rounds):
+            for server in servers or self.servers:
+                with server.awake():
+                    if (sample := measure(server)) is not None:
+                        samples.setdefault(server.name, []).append(sample)
+        return samples
+
+    def report(self, work: str, unit: str, samples: Samples, base: str = "nginx") -> None:
+        """A ratio is the median of each round's ratio."""
+        if base not in samples:
+            base = self.wheelyard.name
+
+        def cell(name: str) -> str:
+            ratios = [ours / theirs for ours, theirs in zip(samples.get(name, []), samples[base], strict=False)]
+            spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if name == self.wheelyard.name else ""
+            middle = statistics.median(ratios) if ratios else None
+            return "" if middle is None else f"{middle:.2f}{spread}" if middle >= 0.1 else f"{middle:.2g}"
+
+        cells = " | ".join(cell(server.name) for server in self.servers if server.name != "nginx")
+        print(f"| {work} | {base}: {figure(statistics.median(samples[base]))} {unit} | {cells} |", flush=True)
+
+    def rate(self, server: Server, path: str, *flags: str, client: Client | None = None) -> float:
+        rate = (client or server.client).rate(path, LOAD_SECONDS, *flags)
+        # A slow server is still answering the last requests, which the next work must not pay for.
+        server.client.get(path)
+        return rate
+
+    def pages(self) -> None:
+        few = [corpus.small(self.folder, "few", f"1.{number}") for number in range(10)]
+        many = [corpus.small(self.folder, "many", f"1.{number}") for number in range(2000)]
+        self.load(few + many)
+
+        def page(server: Server, wheels: list[Wheel], *flags: str) -> float:
+            names, project = {wheel.path.name for wheel in wheels}, wheels[0].project
+            wait_until(lambda: set(server.client.links(project)) == names, f"{server.name} lists all of {project}")
+            return self.rate(server, server.client.page(project), *flags)
+
+        def file(server: Server, suffix: str, content: bytes) -> float | None:
+            path = server.client.link(few[0]) + suffix
+            if suffix and not offers(server.client, path):
+                return None
+            check(server.client.get(path) == content, f"{server.name} gave other bytes for {path}")
+            return self.rate(server, path)
+
+        with self.wheelyard.awake():
+            user = self.wheelyard.add_user()
+        with_password: list[float] = []
+
+        def small_page(server: Server) -> float:
+            if server is self.wheelyard:
+                user.get(user.page("few"))
+                with_password.append(self.rate(server, user.page("few"), client=user))
+            return page(server, few)
+
+        samples = self.turns(small_page)
+        self.report("10-file page", "a second", samples)
+        token = samples[self.wheelyard.name]
+        self.report("The same with a password", "a second", {"a token": token, "Wheelyard": with_password}, "a token")
+        gzipped = self.turns(lambda server: page(server, many, "-H", "Accept-Encoding: gzip"))
+        self.report("2,000-file page, gzip", "a second", gzipped)
+        self.report("`.metadata`", "a second", self.turns(lambda server: file(server, ".metadata", few[0].metadata)))
+        self.report("10 kB wheel", "a second", self.turns(lambda server: file(server, "", few[0].path.read_bytes())))
+
+    def mix(self) -> None:
+        wheels = [corpus.small(self.folder, f"mix{number}") for number in range(corpus.MIX_PROJECTS)]
+        self.load(wheels)
+        for server in self.servers:
+            with server.awake() as client:
+                # pypiserver's pages are too slow to ask for them all, and its links are known.
+                is_known = server.name == "pypiserver"
+                links = [f"/packages/{wheel.path.name}" if is_known else client.link(wheel) for wheel in wheels]
+                metadata = [f"{link}.metadata" for link in links] if offers(client, f"{links[0]}.metadata") else []
+                for wheel, link in list(zip(wheels, links, strict=True))[::100]:
+                    check(client.get(link) == wheel.path.read_bytes(), f"{server.name} gave other bytes for {link}")
+            paths = [client.page(wheel.project) for wheel in wheels] + links + metadata
+            random.Random(0).shuffle(paths)
+            (server.home / "paths").write_text("\n".join(paths))
+
+        def load(server: Server) -> float:
+            script = str(Path(__file__).with_name("mix.lua"))
+            return self.rate(server, server.client.page("mix0"), "-s", script, "--", str(server.home / "paths"))
+
+        self.turns(load, self.servers[:2])
+        self.report("Pages, metadata and wheels of 10,000 projects", "a second", self.turns(load))
+
+    def download(self) -> None:
+        wheel = corpus.large(self.folder, "large")
+        self.load([wheel])
+        cpu: Samples = {}
+
+        def speed(server: Server) -> float:
+            path = server.client.link(wheel)
+            check(hashlib.sha256(server.client.get(path)).hexdigest() == wheel.sha256, f"{server.name} tore {path}")
+            before = server.cpu_seconds()
+            seconds = sum(timed(lambda: server.client.download(path, wheel)) for _ in range(DOWNLOADS_PER_TURN))
+            cpu.setdefault(server.name, []).append((server.cpu_seconds() - before) / DOWNLOADS_PER_TURN)
+            return DOWNLOADS_PER_TURN * corpus.LARGE_MIBS / seconds
+
+        self.report("1 GiB download, speed", "MiB/s", self.turns(speed))
+        self.report("1 GiB download, CPU", "s", cpu)
+
+    def upload(self) -> None:
+        samples: Samples = {"dd": []}
+        for number in range(self.rounds):
+            wheel, copy = corpus.large(self.folder, f"upload{number}"), self.folder / "copy"
+            dd = ["taskset", "-c", str(SERVER_CORE), "dd", f"if={wheel.path}", f"of={copy}", "bs=1M", "conv=fsync"]
+            samples["dd"].append(timed_on_quiet_disk(dd))
+            for server in self.uploaders():
+                with server.awake() as client:
+                    samples.setdefault(server.name, []).append(timed_on_quiet_disk(server.upload_command(wheel)))
+                    client.download(client.link(wheel), wheel)
+            copy.unlink()
+            wheel.path.unlink()
+        self.report("1 GiB upload, time", "s", samples, "dd")
+
+    def uploaders(self) -> list[Server]:
+        return [server for server in self.servers if server.name != "nginx"]
+
+    def small_uploads(self) -> None:
+        def rate(server: Server) -> float:
+            name, count = f"up{time.monotonic_ns()}", 2000 if server.name in ("Wheelyard", "pypiron") else 80
+            wheels = [corpus.small(self.folder, f"{name}x{number % 20}", f"1.{number}") for number in range(count)]
+            os.sync()
+            rate = server.client.upload_small(wheels)
+            for wheel in wheels[-20:]:
+                check(server.client.get(server.client.link(wheel)) == wheel.path.read_bytes(), "an upload was torn")
+            return rate
+
+        self.report("Small uploads, 8 clients", "a second", self.turns(rate, self.uploaders()), "pypiron")
+
+    def latency(self) -> None:
+        pair, probe = self.servers[:2], corpus.small(self.folder, "probe")
+        wheels = [corpus.large(self.folder, f"cold{number}") for number in range(8)]
+        self.load([*wheels, probe], pair)
+        upload = corpus.large(self.folder, "beside")
+
+        def p99(server: Server) -> float:
+            client = server.client
+            commands = [client.curl(client.link(wheel)) for wheel in wheels] + [server.upload_command(upload)]
+            forget_large_files(server.home)
+            # The transfers share the prober's core, and must not be what delays it.
+            transfers = [subprocess.Popen(["chrt", "-i", "0", *words], stdout=subprocess.PIPE) for words in commands]
+            connection, waits = client.connect(), []
+            while any(transfer.poll() is None for transfer in transfers[:8]):
+                started = time.perf_counter()
+                connection.request("GET", client.page("probe"), headers=client.headers())
+                check(probe.path.name.encode() in connection.getresponse().read(), "a page was wrong under load")
+                waits.append(time.perf_counter() - started)
+                time.sleep(0.005)
+            check(all(transfer.wait() == 0 for transfer in transfers), f"a transfer from {server.name} failed")
+            return statistics.quantiles(waits, n=100)[98] * 1000
+
+        self.report("Page p99 beside 8 cold downloads and an upload", "ms", self.turns(p99, pair))
+
+    def install(self) -> None:
+        wheels = [Wheel(path) for path in sorted((TARGET / "peers/real").iterdir())]
+        self.load(wheels)
+
+        def seconds(server: Server) -> float:
+            target, uv = self.folder / "installed", TARGET / "clients/bin/uv"
+            shutil.rmtree(target, ignore_errors=True)
+            flags = ["--no-config", "--no-cache", "--python", sys.executable, "--index-url", server.index_url()]
+            command = [str(uv), "pip", "install", *flags, "--target", str(target), "requests", "pandas"]
+            took = timed(lambda: run(*command, env=clean_environment(TMPDIR=str(self.folder))))
+            check(len(list(target.glob("*.dist-info"))) == len(wheels), f"uv missed a package of {server.name}")
+            return took
+
+        self.report(f"`uv pip install requests pandas`, {len(wheels)} wheels, time", "s", self.turns(seconds))
+
+
+def offers(client: Client, path: str) -> bool:
+    try:
+        return client.get(path).startswith(b"Metadata-Version")
+    except WrongAnswer:
+        return False
+
+
+def timed_on_quiet_disk(command: list[str]) -> float:
+    os.sync()
+    return timed(lambda: run(*command))
+
+
+def forget_large_files(folder: Path) -> None:
+    os.sync()
+    for name in run("find", folder, "-type", "f", "-size", "+100M").splitlines():
+        with open(name, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
