@@ -11,6 +11,8 @@ mod config;
 mod crash;
 mod db;
 mod dropfolder;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod index;
 mod jobs;

@@ -1,6 +1,6 @@
 //! Who a request is from, and the credentials that say so.
 
-mod htpasswd;
+pub mod htpasswd;
 mod legacy;
 mod oidc;
 mod passwords;

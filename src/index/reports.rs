@@ -10,6 +10,7 @@ use crate::model::access::{Caller, Role};
 use crate::model::api::{ChannelInfo, DropInfo, DropState, Event, FileInfo, FileQuery, LogQuery, MatrixRequest};
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
+use crate::model::expect::is_pure;
 use crate::model::glob::any_matches;
 use crate::model::matrix::{Matrix, releases};
 use crate::model::refusal::{Refusal, Result};
@@ -83,16 +84,21 @@ impl Index {
         entries.retain(|entry| entry.is_listed() && entry.variant.is_in(&scope.view));
         let mut families: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
         entries.iter().for_each(|entry| families.entry(entry.family()).or_default().push(entry.clone()));
-        let matrix = |(family, entries): (&String, &Vec<Entry>)| {
+        let chosen = families.iter().filter_map(|(family, entries)| {
             let releases = releases(entries);
             let at = releases.iter().rposition(|files| files.iter().any(|entry| selector.matches_version(entry)))?;
             let files: Vec<&Entry> =
                 releases[at].iter().copied().filter(|entry| selector.matches_version(entry)).collect();
             let is_one_label = selector.version.as_ref().is_some_and(|version| version.is_local());
             let previous = releases[..at].last().filter(|_| !is_one_label);
-            Some(Matrix::new(family, &files, previous.map_or(&[], Vec::as_slice), expect))
-        };
-        let matrices: Vec<Matrix> = families.iter().filter_map(matrix).collect();
+            Some((family, files, previous.cloned().unwrap_or_default()))
+        });
+        let chosen: Vec<_> = chosen.collect();
+        let has_matrix = chosen.iter().any(|(_, files, _)| !is_pure(files));
+        let matrices = chosen.iter().map(|(family, files, previous)| {
+            Matrix::new(family, files, previous, if has_matrix && is_pure(files) { &[] } else { expect })
+        });
+        let matrices: Vec<Matrix> = matrices.collect();
         if matrices.is_empty() {
             let projects = self.db.read().await?.project_names(&[channel.id]).await?;
             return Err(selector.nothing_matches(&scope.to_string(), &entries, &projects));

@@ -62,16 +62,18 @@ pub fn unmet<'a>(expectations: &'a [Expectation], entries: &[&Entry]) -> Vec<&'a
         .collect()
 }
 
-/// What each release among `entries` lacks. A pure-Python project that travels with a matrix is not held to it.
+/// Whether a release is pure Python. One that travels with a matrix is not held to it.
+pub fn is_pure(files: &[&Entry]) -> bool {
+    files.iter().any(|entry| entry.filename.is_wheel())
+        && files.iter().all(|entry| !entry.filename.is_platform_wheel() && entry.matrix_variant().is_empty())
+}
+
+/// What each release among `entries` lacks.
 pub fn gate(expectations: &[Expectation], entries: &[Entry]) -> Vec<String> {
     let mut releases: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
     for entry in entries {
         releases.entry((entry.family(), entry.release())).or_default().push(entry);
     }
-    let is_pure = |files: &[&Entry]| {
-        files.iter().any(|entry| entry.filename.is_wheel())
-            && files.iter().all(|entry| !entry.filename.is_platform_wheel() && entry.matrix_variant().is_empty())
-    };
     let has_matrix = releases.values().any(|files| !is_pure(files));
     let gated = releases.iter().filter(|(_, files)| !(has_matrix && is_pure(files)));
     gated

@@ -12,7 +12,7 @@ const FLOORS: [&str; 8] = [
     "index dropfolder jobs maintenance",
     "app",
     "http",
-    "cli",
+    "cli fuzz",
 ];
 const OWNERS: [(&str, &str); 3] = [("sqlx::", "db"), ("object_store::", "blobs"), ("axum::", "http")];
 

@@ -129,3 +129,13 @@ fn projects_with_the_variant_in_their_name_are_one_family() {
     );
     assert_eq!(app.cli("promote bagua*==0.9 --from staging --to stable --expect cu102,cu117:cp38").lines().count(), 3);
 }
+
+#[test]
+fn a_pure_companion_is_not_held_to_the_matrix() {
+    let app = staged("cu118:cp310 cu118:cp311 cu121:cp310 cu121:cp311");
+    app.upload("/staging/", &Package::named("kern_tools-1.0-py3-none-any.whl")).ok();
+    assert_has(&app.cli(&format!("matrix kern*==1.0 --channel staging {GATE}")), "kern-tools 1.0 in staging");
+    app.run(&format!("matrix kern-tools==1.0 --channel staging {GATE}")).fails("lacks cu118:cp310");
+    app.cli(&format!("promote kern*==1.0 --from staging --to stable {GATE}"));
+    assert_eq!(app.listed("/stable/kern-tools/").len(), 1);
+}
