@@ -1,7 +1,7 @@
 //! A file on its way in: written to disk and hashed side by side, in memory that does not grow with it.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +18,8 @@ use crate::model::refusal::{Refusal, Result};
 const BATCH_BYTES: usize = 1 << 20;
 /// The disk starts on what is written after this much, so that the last sync has little left to do.
 const WRITEBACK_BYTES: u64 = 8 << 20;
+/// The rest of an upload leaves the page cache once it is on disk, or a night's matrix would push out all that is in use.
+const CACHED_BYTES: u64 = 128 << 20;
 /// Bounds the threads that wait on the disk for early writeback.
 static WRITEBACKS: Semaphore = Semaphore::const_new(4);
 
@@ -83,13 +85,23 @@ impl Spool {
         self.file.as_ref().map(|file| (file, self.written))
     }
 
-    pub async fn push(&mut self, chunk: Bytes) -> Result<()> {
-        self.batch_bytes += chunk.len();
-        self.batch.push(chunk);
-        // A slow sender's small chunks each pin a larger read buffer.
-        if self.batch_bytes < BATCH_BYTES && self.batch.len() < 64 {
-            return Ok(());
+    pub async fn push(&mut self, mut chunk: Bytes) -> Result<()> {
+        while !chunk.is_empty() {
+            // Writes that end on a round offset get large pages in the page cache, which are cheaper to fill and send.
+            let room = BATCH_BYTES - (self.size() % BATCH_BYTES as u64) as usize;
+            let part = chunk.split_to(room.min(chunk.len()));
+            let is_full = part.len() == room;
+            self.batch_bytes += part.len();
+            self.batch.push(part);
+            // A slow sender's small chunks each pin a larger read buffer.
+            if is_full || self.batch.len() == 64 {
+                self.hand_over().await?;
+            }
         }
+        Ok(())
+    }
+
+    async fn hand_over(&mut self) -> Result<()> {
         let (target, mut hasher) = self.join().await?;
         let batch: Arc<[Bytes]> = std::mem::take(&mut self.batch).into();
         self.size += std::mem::take(&mut self.batch_bytes) as u64;
@@ -114,7 +126,10 @@ impl Spool {
         }
         if let (Some(file), Ok(permit)) = (self.file.clone(), WRITEBACKS.try_acquire()) {
             self.written_back = self.written;
-            self.writeback = Some(spawn_blocking(move || file.sync_data().map(|()| drop(permit))));
+            self.writeback = Some(spawn_blocking(move || {
+                let _permit = permit;
+                file.sync_data().map(|()| uncache_from(&file, CACHED_BYTES))
+            }));
         }
         Ok(())
     }
@@ -152,7 +167,16 @@ impl Spool {
 
 fn append(target: Option<Target>, path: PathBuf, batch: &[Bytes]) -> io::Result<Target> {
     let target = target.map_or_else(|| Target::create(path), Ok)?;
-    batch.iter().try_for_each(|chunk| (&*target.file).write_all(chunk))?;
+    let mut slices: Vec<IoSlice> = batch.iter().map(|chunk| IoSlice::new(chunk)).collect();
+    let mut left = &mut slices[..];
+    while !left.is_empty() {
+        match (&*target.file).write_vectored(left) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut left, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
     Ok(target)
 }
 
@@ -203,3 +227,11 @@ fn reflink(source: &File, target: &File) -> bool {
 fn reflink(_source: &File, _target: &File) -> bool {
     false
 }
+
+#[cfg(target_os = "linux")]
+fn uncache_from(file: &File, offset: u64) {
+    let _ = rustix::fs::fadvise(file, offset, None, rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn uncache_from(_file: &File, _offset: u64) {}

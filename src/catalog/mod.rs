@@ -8,6 +8,7 @@ mod promote;
 mod prune;
 mod publish;
 mod receive;
+mod record;
 mod select;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub struct Catalog {
     blobs: Arc<Blobs>,
     metrics: Arc<Metrics>,
     keys: Arc<keys::Keys>,
+    recorder: Arc<record::Recorder>,
     limits: Limits,
     grace: Duration,
     /// The first segment of the public URL's path, which no channel may be named.
@@ -36,8 +38,10 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(db: Arc<Db>, blobs: Arc<Blobs>, metrics: Arc<Metrics>, node: &str, config: &Config) -> Self {
         let prefix = config.public_url.as_ref().map_or("", |url| url.prefix());
+        let keys = Arc::new(keys::Keys::new(node));
         Self {
-            keys: Arc::new(keys::Keys::new(node)),
+            recorder: Arc::new(record::Recorder::new(db.clone(), keys.clone(), blobs.readers_finish_within())),
+            keys,
             limits: config.limits,
             grace: config.times.grace_period,
             mount: prefix.split('/').nth(1).unwrap_or_default().to_owned(),

@@ -1,7 +1,7 @@
 //! Listing releases of one channel in another: all or nothing, and with no bytes copied.
 
 use super::Catalog;
-use super::publish::admit;
+use super::record::admit;
 use super::select::Selection;
 use crate::crash;
 use crate::model::access::{Caller, Role};

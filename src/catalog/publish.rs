@@ -3,26 +3,28 @@
 use std::sync::Arc;
 
 use super::keys::Reservation;
+use super::record::Stored;
 use super::{Catalog, Received};
 use crate::blobs::{Bucket, Parts, Spooled};
 use crate::crash;
-use crate::db::{NewEntry, Write};
+use crate::db::Write;
 use crate::model::access::{Caller, Role};
 use crate::model::channel::Channel;
 use crate::model::conflict::{self, Outcome};
-use crate::model::entry::{Entry, State};
-use crate::model::refusal::{Cause, Refusal, Result};
+use crate::model::entry::Entry;
+use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
 use crate::model::view::Scope;
 use crate::packaging::filename::Filename;
 use crate::packaging::variant::Variant;
 
 /// Where a file is sent, and by whom.
+#[derive(Clone)]
 pub struct Destination {
     pub channel: Arc<Channel>,
     scope: Scope,
-    caller: Caller,
-    skip_existing: bool,
+    pub(super) caller: Caller,
+    pub(super) skip_existing: bool,
 }
 
 impl Destination {
@@ -37,7 +39,7 @@ impl Destination {
         self.scope.place(filename)
     }
 
-    async fn log(&self, write: &mut Write<'_>, outcome: Outcome, entry: &Entry, sha256: &str) -> Result<()> {
+    pub(super) async fn log(&self, write: &mut Write<'_>, outcome: Outcome, entry: &Entry, sha256: &str) -> Result<()> {
         let (action, note) = match outcome {
             Outcome::Identical => return Ok(()),
             Outcome::New => ("publish", String::new()),
@@ -81,33 +83,9 @@ impl Catalog {
         let reservation = self.store(spooled, in_bucket).await?;
         crash::point("publish-stored");
 
-        let mut write = self.db.write().await?;
-        let holder = write.holder_of(to.channel.id, inspection.filename.as_str(), &placement).await?;
-        let outcome = conflict::decide(holder.as_ref(), &sha256, &to.channel, to.skip_existing)?;
-        let entry = match holder {
-            Some(holder) if outcome == Outcome::Skipped => holder,
-            holder => {
-                if let Some(holder) = &holder
-                    && write.blob(&sha256).await?.is_some_and(|blob| blob.damaged)
-                {
-                    write.log_file(to.caller.name(), "repair", to.channel.name.as_str(), holder, "").await?;
-                }
-                self.adopt(&mut write, &reservation, &sha256, size).await?;
-                let (channel_id, added_by) = (to.channel.id, to.caller.name());
-                let (inspection, sha256) = (&inspection, &sha256);
-                let new = NewEntry { inspection, sha256, size, channel_id, placement, uploaded_at, added_by };
-                let candidate = write.save_file(new).await?;
-                admit(&mut write, outcome, holder, candidate).await?
-            }
-        };
-        to.log(&mut write, outcome, &entry, &sha256).await?;
-        crash::point("publish-recorded");
-        write.commit().await?;
-        crash::point("publish-committed");
-        if outcome != Outcome::Skipped {
-            reservation.keep();
-        }
-        Ok((outcome, entry))
+        self.recorder
+            .record(Stored { reservation, inspection, sha256, size, to: to.clone(), placement, uploaded_at })
+            .await
     }
 
     async fn store(&self, spooled: Spooled, started: Option<(Reservation, Parts)>) -> Result<Reservation> {
@@ -123,19 +101,6 @@ impl Catalog {
         };
         self.blobs.commit(&reservation.key, spooled, parts).await?;
         Ok(reservation)
-    }
-
-    /// The new copy always takes the place of an old one, which repairs any damage to that.
-    async fn adopt(&self, write: &mut Write<'_>, reservation: &Reservation, sha256: &str, size: u64) -> Result<()> {
-        if !write.claim_loose(&reservation.key, &self.keys.owner).await? {
-            return Err(Refusal::new(Cause::Unavailable, "The upload took too long and was given up. Send it again."));
-        }
-        let old: Vec<String> = write.save_blob(sha256, size, &reservation.key).await?.into_iter().collect();
-        if !old.is_empty() {
-            write.add_loose(&old, "", Moment::now().plus(self.blobs.readers_finish_within())).await?;
-            self.keys.litter.notify_one();
-        }
-        Ok(())
     }
 
     /// Settles a file by its name and hash alone. None if its bytes are needed.
@@ -163,37 +128,4 @@ impl Catalog {
         }
         Ok(is_settled.then_some((outcome, holder)))
     }
-}
-
-/// Carries out what was decided for `candidate`, whose name `holder` has. Gives the entry that has it afterwards.
-pub(super) async fn admit(
-    write: &mut Write<'_>,
-    outcome: Outcome,
-    holder: Option<Entry>,
-    mut candidate: Entry,
-) -> Result<Entry> {
-    let now = Moment::now();
-    if let Some(mut holder) = holder {
-        match outcome {
-            Outcome::New | Outcome::Identical | Outcome::Skipped => return Ok(holder),
-            Outcome::Relisted => {
-                holder.relist(now);
-                holder.yanked = holder.yanked.or(candidate.yanked);
-                write.update_entry(&holder).await?;
-                return Ok(holder);
-            }
-            // As a replaced file, a deleted one could be downloaded again.
-            Outcome::Replaced if holder.state == State::Deleted || holder.expired => {
-                write.delete_entry(holder.id).await?
-            }
-            Outcome::Replaced => {
-                candidate.pinned = holder.pinned;
-                holder.unlist(State::Replaced, now);
-                write.update_entry(&holder).await?;
-                crash::point("replace-unlisted");
-            }
-        }
-    }
-    write.insert_entry(&mut candidate).await?;
-    Ok(candidate)
 }

@@ -41,15 +41,15 @@ impl Conn {
         Ok(self.optional(sql, args![], |row| Ok((row.size()?, row.size()?))).await?.unwrap_or_default())
     }
 
-    /// Makes `key` the home of these bytes. Gives the key that held them before, if any did.
-    pub async fn save_blob(&mut self, sha256: &str, size: u64, key: &str) -> Result<Option<String>> {
+    /// Makes `key` the home of these bytes. Gives their home before, if they had one.
+    pub async fn save_blob(&mut self, sha256: &str, size: u64, key: &str) -> Result<Option<Blob>> {
         let sql = "INSERT INTO blobs (sha256, size, object_key, damaged) VALUES ($1, $2, $3, 0) ON CONFLICT (sha256) DO NOTHING";
         if self.run(sql, args![sha256, size, key]).await? == 1 {
             return Ok(None);
         }
         let old = self.blob(sha256).await?;
         self.run("UPDATE blobs SET object_key = $2, damaged = 0 WHERE sha256 = $1", args![sha256, key]).await?;
-        Ok(old.map(|blob| blob.key))
+        Ok(old)
     }
 
     pub async fn set_damaged(&mut self, sha256: &str, is_damaged: bool) -> Result<()> {

@@ -34,8 +34,7 @@ impl FileBody {
         Self { file, left: range, handover, is_in_memory, step: None }
     }
 
-    /// Makes a test take the `sendfile` path on any filesystem.
-    #[cfg(test)]
+    /// For a file that is never on a disk.
     pub fn assuming_memory(self) -> Self {
         Self { is_in_memory: |_, _| true, ..self }
     }

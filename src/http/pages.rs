@@ -1,5 +1,6 @@
 //! The index's pages as responses.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -8,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
 use super::Response;
 use super::dispatch::Connection;
+use super::file_body::FileBody;
 use super::peer::Site;
 use super::route::Route;
 use crate::app::App;
@@ -42,8 +44,18 @@ fn format(head: &Parts, kind: &PageKind) -> Format {
         (PageKind::Links, _) => Format::LegacyHtml,
         (PageKind::PypiJson(..), _) => Format::Json,
         (_, Some((_, format))) => negotiate(&format.replace(' ', "+")),
-        (_, None) => negotiate(text(&head.headers, header::ACCEPT)),
+        (_, None) => accepted_format(&head.headers),
     }
+}
+
+/// A fleet's installers all send one header, and reading it costs as much as finding the page.
+fn accepted_format(headers: &HeaderMap) -> Format {
+    thread_local!(static LAST: RefCell<Option<(Vec<u8>, Format)>> = const { RefCell::new(None) });
+    let accept = headers.get(header::ACCEPT).map_or(&[][..], HeaderValue::as_bytes);
+    LAST.with_borrow_mut(|last| match last {
+        Some((header, format)) if header == accept => *format,
+        _ => last.insert((accept.to_vec(), negotiate(text(headers, header::ACCEPT)))).1,
+    })
 }
 
 pub async fn answer(
@@ -82,7 +94,12 @@ pub async fn answer(
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         headers.extend(gzipped.map(|_| (header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
         headers.extend(page.last_serial.map(|serial| (HeaderName::from_static("x-pypi-last-serial"), serial.into())));
-        *response.body_mut() = gzipped.unwrap_or(&page.plain).clone().into();
+        *response.body_mut() = match (gzipped, &page.gzipped_file, &connection.handover) {
+            (Some(body), Some(file), Some(handover)) => {
+                Body::new(FileBody::new(file.clone(), 0..body.len() as u64, Some(handover.clone())).assuming_memory())
+            }
+            _ => gzipped.unwrap_or(&page.plain).clone().into(),
+        };
     }
     *response.headers_mut() = headers;
     Ok(response)

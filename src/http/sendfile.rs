@@ -77,14 +77,17 @@ impl Handover {
     ) -> Option<Poll<io::Result<usize>>> {
         let out_of_step = || Poll::Ready(Err(io::Error::other("sendfile is out of step with hyper")));
         let mut state = self.0.lock();
-        let State::Sending(file, stretch) = &mut *state else {
-            return slices.iter().any(|slice| is_placeholder(slice)).then(out_of_step);
+        let (file, stretch) = match &mut *state {
+            State::Sending(file, stretch) => (file, stretch),
+            _ if slices.iter().any(|slice| is_placeholder(slice)) => return Some(out_of_step()),
+            State::AwaitingFlush(_) => return Some(poll_write(cx, socket, || system::send_head(socket, slices))),
+            _ => return None,
         };
         let offered = slices.iter().find(|slice| !slice.is_empty());
         if !offered.is_some_and(|slice| is_placeholder(slice) && slice.len() as u64 == stretch.end - stretch.start) {
             return Some(out_of_step());
         }
-        let sent = poll_sendfile(cx, socket, file, stretch);
+        let sent = poll_write(cx, socket, || system::send(socket, file, stretch));
         if stretch.is_empty() {
             *state = State::Sent;
             // The body may have been turned away while this stretch was on its way.
@@ -94,15 +97,14 @@ impl Handover {
     }
 }
 
-fn poll_sendfile(
+fn poll_write(
     cx: &mut Context<'_>,
     socket: &TcpStream,
-    file: &File,
-    stretch: &mut Range<u64>,
+    mut write: impl FnMut() -> io::Result<usize>,
 ) -> Poll<io::Result<usize>> {
     loop {
         ready!(socket.poll_write_ready(cx))?;
-        match socket.try_io(Interest::WRITABLE, || system::send(socket, file, stretch)) {
+        match socket.try_io(Interest::WRITABLE, &mut write) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Ok(0) => return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
             sent => return Poll::Ready(sent),
@@ -123,6 +125,11 @@ mod system {
         Ok(rustix::fs::sendfile(socket, file, Some(&mut stretch.start), length)?)
     }
 
+    /// What comes before a stretch waits for it, to share its first packet.
+    pub fn send_head(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        Ok(rustix::net::sendmsg(socket, slices, &mut Default::default(), rustix::net::SendFlags::MORE)?)
+    }
+
     /// `sendfile` would stall the thread on bytes that must come from disk. Pages come and go in runs, so a few tell.
     pub fn is_in_memory(file: &File, stretch: &Range<u64>) -> bool {
         let flags = rustix::io::ReadWriteFlags::NOWAIT;
@@ -137,6 +144,10 @@ mod system {
 
     pub fn send(_: &TcpStream, _: &File, _: &mut Range<u64>) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn send_head(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        socket.try_write_vectored(slices)
     }
 
     pub fn is_in_memory(_: &File, _: &Range<u64>) -> bool {

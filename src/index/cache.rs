@@ -12,7 +12,7 @@ use crate::model::time::Moment;
 use crate::packaging::name::ProjectName;
 
 /// No item may outweigh one shard, so there are few.
-const SHARDS: usize = 4;
+const SHARDS: usize = 2;
 /// What an item costs besides its text: its slot, its headers and the allocator's share.
 const OVERHEAD: usize = 768;
 
@@ -41,7 +41,10 @@ pub struct Weigher;
 impl Weighter<String, Arc<Slot>> for Weigher {
     fn weight(&self, key: &String, slot: &Arc<Slot>) -> u64 {
         let content = match &slot.built.item {
-            Item::Page(page) => page.plain.len() + page.gzipped.as_ref().map_or(0, |body| body.len()),
+            Item::Page(page) => {
+                let copies = 1 + usize::from(page.gzipped_file.is_some());
+                page.plain.len() + page.gzipped.as_ref().map_or(0, |body| body.len()) * copies
+            }
             Item::File(file) => file.content.as_ref().map_or(0, |content| content.len()),
         };
         (OVERHEAD + key.len() + content) as u64

@@ -1,6 +1,7 @@
 //! Pages, rendered and compressed once.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ use crate::simple::{Format, Link, write};
 
 /// A smaller page fits in one packet anyway.
 const GZIP_FROM_BYTES: usize = 1024;
+/// A smaller body costs less to copy than to send from a file.
+const FILE_FROM_BYTES: usize = 64 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum PageKind {
@@ -49,6 +52,8 @@ pub struct PageRequest<'a> {
 pub struct Page {
     pub plain: Bytes,
     pub gzipped: Option<Bytes>,
+    /// A large gzipped body again, as a file in memory, which can be sent without a copy.
+    pub gzipped_file: Option<Arc<File>>,
     /// For the plain and the gzipped body.
     pub etags: [HeaderValue; 2],
     pub last_serial: Option<i64>,
@@ -66,9 +71,21 @@ impl Page {
         }
         body.shrink_to_fit();
         gzipped.shrink_to_fit();
+        let gzipped_file = (gzipped.len() >= FILE_FROM_BYTES).then(|| file_in_memory(&gzipped)).flatten();
         let gzipped = (!gzipped.is_empty()).then(|| gzipped.into());
-        Ok(Self { plain: body.into(), gzipped, etags: [etag("")?, etag("-gzip")?], last_serial })
+        Ok(Self { plain: body.into(), gzipped, gzipped_file, etags: [etag("")?, etag("-gzip")?], last_serial })
     }
+}
+
+#[cfg(target_os = "linux")]
+fn file_in_memory(content: &[u8]) -> Option<Arc<File>> {
+    let mut file = File::from(rustix::fs::memfd_create("page", rustix::fs::MemfdFlags::CLOEXEC).ok()?);
+    std::io::Write::write_all(&mut file, content).ok().map(|()| Arc::new(file))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn file_in_memory(_: &[u8]) -> Option<Arc<File>> {
+    None
 }
 
 type Render = Box<dyn FnOnce() -> Vec<u8> + Send>;

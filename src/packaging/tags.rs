@@ -143,7 +143,8 @@ pub struct Platform {
 
 impl Platform {
     fn read(tag: &str) -> Self {
-        const PREFIXES: [(&str, &str, Option<(u32, u32)>); 7] = [
+        type Glibc = Option<(u32, u32)>;
+        const PREFIXES: [(&str, &str, Glibc); 7] = [
             ("manylinux1_", "linux", Some((2, 5))),
             ("manylinux2010_", "linux", Some((2, 12))),
             ("manylinux2014_", "linux", Some((2, 17))),

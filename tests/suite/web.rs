@@ -57,6 +57,7 @@ fn the_picked_command_installs_that_build_with_no_javascript() {
     assert_has(&browser.text(".matrix"), "missing");
     browser.follow(".picker .notice a");
     run_shown_commands(&wheel("1.0", "cu92", "py3"));
+    browser.open(&format!("{}/ui/main/kern/", app.url));
     assert_eq!(browser.text("#downloads"), "6");
 }
 

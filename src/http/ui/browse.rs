@@ -1,5 +1,6 @@
 //! The home page and a channel's page.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use askama::Template;
@@ -16,6 +17,7 @@ use crate::model::refusal::Result;
 use crate::packaging::name::normalize;
 
 const PROJECTS_PER_PAGE: usize = 50;
+const RECENT_PROJECTS: usize = 8;
 
 struct Row {
     project: ProjectSummary,
@@ -39,6 +41,7 @@ struct HomePage<'a> {
     visit: &'a Visit,
     channels: Vec<ChannelInfo>,
     found: Option<Projects>,
+    recent: Option<Projects>,
     first_steps: Vec<Snippet>,
 }
 
@@ -51,7 +54,12 @@ struct ChannelPage<'a> {
     snippets: Vec<Snippet>,
 }
 
-async fn projects(visit: &Visit, channel_ids: &[i64]) -> Result<Projects> {
+enum Order {
+    ByName,
+    NewestFirst,
+}
+
+async fn projects(visit: &Visit, channel_ids: &[i64], order: Order) -> Result<Projects> {
     let (mut conn, channels) = (visit.app.store.db.read().await?, visit.app.store.db.mirror.channels());
     let search = visit.query.get("q").trim().to_lowercase();
     let words: Vec<(&str, String)> = search.split_whitespace().take(20).map(|word| (word, normalize(word))).collect();
@@ -64,6 +72,10 @@ async fn projects(visit: &Visit, channel_ids: &[i64]) -> Result<Projects> {
     all.sort_by_cached_key(|project| {
         (!project.project.starts_with(&as_name), project.project.clone(), project.channel_id)
     });
+    if matches!(order, Order::NewestFirst) {
+        all.sort_by_key(|project| Reverse(project.updated_at));
+        all.truncate(RECENT_PROJECTS);
+    }
     let pages = all.len().div_ceil(PROJECTS_PER_PAGE).max(1);
     let page = visit.query.get("page").parse().unwrap_or(1).clamp(1, pages);
     let link = |page: usize| {
@@ -95,17 +107,20 @@ pub async fn home(visit: Visit) -> Response {
     let page = async {
         let (channels, known) = (visit.app.index.channels(&visit.caller).await?, visit.app.store.db.mirror.channels());
         let ids: Vec<i64> = known.readable_by(&visit.caller).map(|channel| channel.id).collect();
-        let found = if visit.query.given("q").is_some() { Some(projects(&visit, &ids).await?) } else { None };
-        let mut first_steps = Vec::new();
-        if channels.iter().all(|channel| channel.usage.files == 0) {
+        let (mut found, mut recent, mut first_steps) = (None, None, Vec::new());
+        if visit.query.given("q").is_some() {
+            found = Some(projects(&visit, &ids, Order::ByName).await?);
+        } else if channels.iter().all(|channel| channel.usage.files == 0) {
             let text = "export WHEELYARD_TOKEN=$(wheelyard token create first --role publish)".to_owned();
             let target = channels.iter().map(|channel| channel.name.as_str()).min_by_key(|name| *name != MAIN);
             first_steps = vec![
                 Snippet { label: "On the server", text },
                 snippets::twine(&visit.sender.site, target.unwrap_or(MAIN)),
             ];
+        } else {
+            recent = Some(projects(&visit, &ids, Order::NewestFirst).await?);
         }
-        render(&HomePage { visit: &visit, channels, found, first_steps })
+        render(&HomePage { visit: &visit, channels, found, recent, first_steps })
     };
     visit.answer(page).await
 }
@@ -114,7 +129,7 @@ pub async fn channel(visit: Visit) -> Response {
     let page = async {
         let channel = visit.app.store.db.channel(&visit.segment(1), &visit.caller, Role::Read).await?;
         let (projects, snippets) =
-            (projects(&visit, &[channel.id]).await?, snippets::settings(&visit.sender.site, &channel));
+            (projects(&visit, &[channel.id], Order::ByName).await?, snippets::settings(&visit.sender.site, &channel));
         render(&ChannelPage { visit: &visit, channel: &channel, projects, snippets })
     };
     visit.answer(page).await
