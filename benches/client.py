@@ -29,15 +29,16 @@ def check(is_right: bool, what: str) -> None:
         raise WrongAnswer(what)
 
 
-def wait_until(is_done: Callable[[], object], what: str, seconds: float = 300, pause: float = 0.05) -> None:
+def wait_until(is_done: Callable[[], object], what: str, seconds: float = 20, pause: float = 0.05) -> None:
     deadline = time.monotonic() + seconds
     while True:
+        failure = ""
         try:
             if is_done():
                 return
-        except (OSError, WrongAnswer, http.client.HTTPException):
-            pass
-        check(time.monotonic() < deadline, f"timed out waiting until {what}")
+        except (OSError, WrongAnswer, http.client.HTTPException) as error:
+            failure = f": {error}"
+        check(time.monotonic() < deadline, f"timed out waiting until {what}{failure}")
         time.sleep(pause)
 
 
@@ -105,7 +106,7 @@ class Client:
         return {unquote(path.rsplit("/", 1)[1]): path for path in paths}
 
     def link(self, wheel: Wheel) -> str:
-        wait_until(lambda: wheel.path.name in self.links(wheel.project), f"{wheel.path.name} is listed")
+        wait_until(lambda: wheel.path.name in self.links(wheel.project), f"{self.upload_path} lists {wheel.path.name}")
         return self.links(wheel.project)[wheel.path.name]
 
     def upload_small(self, wheels: Sequence[Wheel]) -> float:

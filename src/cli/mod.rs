@@ -15,6 +15,7 @@ mod promote;
 mod prune;
 mod publish;
 mod publisher;
+mod runtime;
 mod serve;
 mod settings;
 mod token;
@@ -29,9 +30,6 @@ use output::Output;
 
 use crate::config::{Config, Locations};
 use crate::model::api::Action;
-
-/// Each may hold an upload's batch, so their number bounds memory too.
-const BLOCKING_THREADS: usize = 64;
 
 /// A private Python package index that understands wheel matrices
 #[derive(Parser)]
@@ -129,8 +127,7 @@ enum Command {
 /// Runs the `wheelyard` command with this process's arguments.
 pub fn run() -> ExitCode {
     let outcome = settings::parse().and_then(|cli| {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
+        let runtime = runtime::build()?;
         let outcome = runtime.block_on(dispatch(cli));
         runtime.shutdown_background();
         outcome
