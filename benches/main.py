@@ -15,7 +15,7 @@ from servers import CLIENT_CORE, PEERS, TARGET, Nginx, Wheelyard
 
 # In this order, the slow peers hold few files for as long as they can.
 COMPARED = ["install", "download", "upload", "small-uploads", "pages", "mix", "latency"]
-PARTS = [*COMPARED, "crowd", "scale", "replicas"]
+PARTS = [*COMPARED, "crowd", "replicas", "scale"]
 
 
 def compare(parts: list[str], peers: list[str], folder: Path, rounds: int) -> None:
@@ -54,10 +54,10 @@ def main() -> None:
             compare(compared, options.peers, folder, options.rounds)
         if "crowd" in parts:
             crowd(folder)
-        if "scale" in parts:
-            scale(folder, min(options.rounds, 3))
         if "replicas" in parts:
             replicas(folder, min(options.rounds, 3))
+        if "scale" in parts:
+            scale(folder, min(options.rounds, 3))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 import sqlite3
 import statistics
 import sys
@@ -96,7 +95,6 @@ def scale(folder: Path, rounds: int) -> None:
     with ExitStack() as running:
         for files, server in servers.items():
             print(f"seeding {files} files", file=sys.stderr)
-            running.callback(shutil.rmtree, server.home)
             running.callback(server.stop)
             seed(server, files)
         for _ in range(rounds):
@@ -108,7 +106,7 @@ def scale(folder: Path, rounds: int) -> None:
             server.client.get(server.client.page("huge"))
             samples[files].append(last_round(server, files))
             server.stop()
-    print(f"\n| | {' | '.join(f'{files:,} files' for files in SIZES)} |\n|---|---|---|")
-    for work in samples[SIZES[0]][0] | samples[SIZES[0]][-1]:
-        medians = [statistics.median(found[work] for found in samples[files] if work in found) for files in SIZES]
-        print(f"| {work} | {' | '.join(map(figure, medians))} |", flush=True)
+        print(f"\n| | {' | '.join(f'{files:,} files' for files in SIZES)} |\n|---|---|---|")
+        for work in samples[SIZES[0]][0] | samples[SIZES[0]][-1]:
+            medians = [statistics.median(found[work] for found in samples[files] if work in found) for files in SIZES]
+            print(f"| {work} | {' | '.join(map(figure, medians))} |", flush=True)

@@ -15,6 +15,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use super::sendfile::{Handover, STRETCH_BYTES, is_in_memory};
 
 const READ_BYTES: u64 = 256 << 10;
+/// Touching a file that is coming from disk makes the thread read ahead, so after a miss this much is left to the readers.
+const COLD_RUN_BYTES: u64 = 64 << 20;
 
 enum Step {
     Reading(JoinHandle<io::Result<Bytes>>),
@@ -26,12 +28,13 @@ pub struct FileBody {
     left: Range<u64>,
     handover: Option<Arc<Handover>>,
     is_in_memory: fn(&File, &Range<u64>) -> bool,
+    cold_until: u64,
     step: Option<Step>,
 }
 
 impl FileBody {
     pub fn new(file: Arc<File>, range: Range<u64>, handover: Option<Arc<Handover>>) -> Self {
-        Self { file, left: range, handover, is_in_memory, step: None }
+        Self { file, left: range, handover, is_in_memory, cold_until: 0, step: None }
     }
 
     /// For a file that is never on a disk.
@@ -39,11 +42,14 @@ impl FileBody {
         Self { is_in_memory: |_, _| true, ..self }
     }
 
-    fn next_step(&self) -> Step {
+    fn next_step(&mut self) -> Step {
         let Range { start, end } = self.left;
         let stretch = start..end.min(start + STRETCH_BYTES);
-        if let Some(handover) = self.handover.as_ref().filter(|_| (self.is_in_memory)(&self.file, &stretch)) {
-            return Step::HandingOver(handover.clone(), stretch);
+        if let Some(handover) = self.handover.as_ref().filter(|_| start >= self.cold_until) {
+            if (self.is_in_memory)(&self.file, &stretch) {
+                return Step::HandingOver(handover.clone(), stretch);
+            }
+            self.cold_until = start + COLD_RUN_BYTES;
         }
         let file = self.file.clone();
         Step::Reading(spawn_blocking(move || {
