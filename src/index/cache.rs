@@ -13,7 +13,7 @@ use crate::packaging::name::ProjectName;
 
 /// No item may outweigh one shard, so there are few.
 const SHARDS: usize = 2;
-/// What an item costs besides its text: its slot, its headers and the allocator's share.
+/// What an item costs besides its text: its slot and its headers.
 const OVERHEAD: usize = 768;
 
 pub type Cache = quick_cache::sync::Cache<String, Arc<Slot>, Weigher>;
@@ -47,7 +47,8 @@ impl Weighter<String, Arc<Slot>> for Weigher {
             }
             Item::File(file) => file.content.as_ref().map_or(0, |content| content.len()),
         };
-        (OVERHEAD + key.len() + content) as u64
+        // The allocator rounds sizes up.
+        (OVERHEAD + key.len() + content + content / 6) as u64
     }
 }
 

@@ -60,7 +60,7 @@ pub struct Page {
 }
 
 impl Page {
-    fn new(mut body: Vec<u8>, format: Format, last_serial: Option<i64>) -> Result<Self> {
+    fn new(body: Vec<u8>, format: Format, last_serial: Option<i64>) -> Result<Self> {
         let digest = Sha256::new().chain_update(format.content_type()).chain_update(&body).finalize();
         let etag = |suffix| {
             HeaderValue::try_from(format!("\"{}{suffix}\"", hex::encode(&digest[..12]))).map_err(Refusal::internal)
@@ -69,12 +69,15 @@ impl Page {
         if body.len() >= GZIP_FROM_BYTES {
             GzEncoder::new(&body[..], Compression::default()).read_to_end(&mut gzipped)?;
         }
-        body.shrink_to_fit();
-        gzipped.shrink_to_fit();
         let gzipped_file = (gzipped.len() >= FILE_FROM_BYTES).then(|| file_in_memory(&gzipped)).flatten();
-        let gzipped = (!gzipped.is_empty()).then(|| gzipped.into());
-        Ok(Self { plain: body.into(), gzipped, gzipped_file, etags: [etag("")?, etag("-gzip")?], last_serial })
+        let gzipped = (!gzipped.is_empty()).then(|| exact(gzipped));
+        Ok(Self { plain: exact(body), gzipped, gzipped_file, etags: [etag("")?, etag("-gzip")?], last_serial })
     }
+}
+
+/// Without the spare room, which the cache's budget would not count. Shrinking in place may keep it.
+fn exact(content: Vec<u8>) -> Bytes {
+    Bytes::copy_from_slice(&content)
 }
 
 #[cfg(target_os = "linux")]

@@ -161,3 +161,23 @@ fn the_json_api_has_what_update_bots_read() {
     assert_eq!(app.get("/main/cu118/pypi/kern-lib/2.0/json").json()["urls"][0]["packagetype"], "sdist");
     app.get("/pypi/kern-lib/7/json").is(404, "no such release");
 }
+
+#[test]
+fn a_large_gzipped_page_is_whole_each_time_on_one_connection() {
+    let app = TestApp::start();
+    // Random text does not compress, so a few files make a page that is sent from a file.
+    for number in 0..60 {
+        let versions: Vec<String> = (0..200).map(|_| format!("!={}", getrandom::u64().unwrap() >> 16)).collect();
+        let wheel = Package::named(&format!("kern-{number}-py3-none-any.whl"));
+        app.upload("/main/", &wheel.field(&format!("Requires-Python: {}", versions.join(",")))).ok();
+    }
+    let plain = app.get("/main/kern/").ok().text();
+    for method in [Method::GET, Method::HEAD, Method::GET] {
+        let reply = app.request(method.clone(), "/main/kern/").header("accept-encoding", "gzip").reply().ok();
+        if method == Method::GET {
+            let mut text = String::new();
+            flate2::read::GzDecoder::new(&reply.body[..]).read_to_string(&mut text).unwrap();
+            assert!(reply.body.len() > 64 << 10 && text == plain);
+        }
+    }
+}

@@ -178,3 +178,20 @@ fn memory_does_not_grow_with_a_file() {
     app.get(&wheel.path_in("main")).has_bytes(&wheel.bytes());
     assert!(app.peak_memory().unwrap() < before + 32, "it grew from {before} MiB to {:?}", app.peak_memory());
 }
+
+#[test]
+fn files_that_arrive_together_each_get_their_own_answer() {
+    let app = TestApp::start();
+    let wheel = |job: usize| Package::named(&format!("kern-{}-py3-none-any.whl", job / 3)).rebuilt((job % 3) as _);
+    let statuses: Vec<u16> = std::thread::scope(|scope| {
+        let (app, wheel) = (&app, &wheel);
+        let jobs: Vec<_> = (0..36).map(|job| scope.spawn(move || app.upload("/main/", &wheel(job)).status)).collect();
+        jobs.into_iter().map(|job| job.join().unwrap()).collect()
+    });
+    for (release, rivals) in statuses.chunks(3).enumerate() {
+        assert_eq!(rivals.iter().filter(|status| **status == 409).count(), 2, "{rivals:?}");
+        let winner = wheel(release * 3 + rivals.iter().position(|status| *status == 200).unwrap());
+        app.get(&winner.path_in("main")).has_bytes(&winner.bytes());
+    }
+    eventually("only the winners are stored", || app.stored() == 12);
+}
