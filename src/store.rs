@@ -11,7 +11,7 @@ use crate::model::refusal::{Refusal, Result};
 use crate::random;
 
 pub const LOCK_FILE: &str = "lock";
-const INSTANCE: &str = "instance";
+pub const INSTANCE: &str = "instance";
 
 pub struct Store {
     pub db: Arc<Db>,

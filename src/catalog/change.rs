@@ -6,7 +6,7 @@ use crate::crash;
 use crate::db::Write;
 use crate::model::access::{Caller, Role};
 use crate::model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
-use crate::model::entry::{Entry, State};
+use crate::model::entry::{Entry, State, WATCHER};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
 use crate::packaging::text::printable;
@@ -32,7 +32,7 @@ impl Catalog {
         for mut entry in selection.resolve(&mut write, &request.select, eligible).await? {
             caller.need_to_write(role, channel.name.as_str(), &entry.filename.project)?;
             let is_replaced = entry.state == State::Replaced;
-            if !self.apply(*action, &mut entry, &reason, now)? {
+            if !self.apply(*action, &mut entry, &reason, now) {
                 report.unchanged.push(FileInfo::new(&entry, &channel.name));
                 continue;
             }
@@ -46,6 +46,16 @@ impl Catalog {
             report.changed.push(FileInfo::new(&entry, &channel.name));
             crash::point("change-first-file");
         }
+        if let Some(lost) = report.unchanged.iter().find(|file| file.state == State::Deleted)
+            && *action == Action::Undelete
+            && report.changed.is_empty()
+        {
+            return Err(Refusal::invalid(format!(
+                "{} was deleted longer ago than the grace-period. Have an admin run 'wheelyard delete --purge' on it, \
+                 then publish it again.",
+                lost.label()
+            )));
+        }
         if !request.dry_run {
             write.commit().await?;
             crash::point("change-committed");
@@ -55,7 +65,7 @@ impl Catalog {
     }
 
     /// False if the entry is already as asked.
-    fn apply(&self, action: Action, entry: &mut Entry, reason: &str, now: Moment) -> Result<bool> {
+    fn apply(&self, action: Action, entry: &mut Entry, reason: &str, now: Moment) -> bool {
         let before = (entry.state, entry.yanked.clone(), entry.pinned);
         match action {
             Action::Yank if reason.is_empty() && entry.yanked.is_some() => {}
@@ -63,17 +73,10 @@ impl Catalog {
             Action::Unyank => entry.yanked = None,
             Action::Pin | Action::Unpin => entry.pinned = action == Action::Pin,
             Action::Delete | Action::Purge => entry.unlist(State::Deleted, now),
-            Action::Undelete if entry.is_listed() => {}
-            Action::Undelete if entry.is_past(self.grace, now) => {
-                return Err(Refusal::invalid(format!(
-                    "{} was deleted longer ago than the grace-period. Have an admin run 'wheelyard delete --purge' on it, \
-                     then publish it again.",
-                    entry.label()
-                )));
-            }
+            Action::Undelete if entry.is_listed() || entry.is_past(self.grace, now) => {}
             Action::Undelete => entry.relist(now),
         }
-        Ok(action == Action::Purge || before != (entry.state, entry.yanked.clone(), entry.pinned))
+        action == Action::Purge || before != (entry.state, entry.yanked.clone(), entry.pinned)
     }
 
     async fn purge(&self, write: &mut Write<'_>, entry: &Entry) -> Result<()> {
@@ -82,11 +85,12 @@ impl Catalog {
         write.release_blob(&entry.sha256, Moment::now()).await
     }
 
-    /// Forgets a file that has left a watched folder, and unlists its entry if the folder has no other copy.
+    /// Forgets a file that has left a watched folder, and unlists its entry if nobody else has sent it.
     pub async fn withdraw(&self, folder: &str, path: &str, caller: &Caller) -> Result<()> {
         let mut write = self.db.write().await?;
         if let Some(id) = write.forget_watched_file(folder, path).await?
-            && let Some(mut entry) = write.entry(id).await?.filter(Entry::is_listed)
+            && let Some(mut entry) =
+                write.entry(id).await?.filter(|entry| entry.is_listed() && entry.added_by == WATCHER)
             && let Some(channel) = self.db.mirror.channels().by_id(entry.channel_id)
         {
             entry.unlist(State::Withdrawn, Moment::now());

@@ -27,7 +27,8 @@ impl Catalog {
             let holder = write.holder_of(target.id, entry.filename.as_str(), &entry.placement).await?;
             let outcome = conflict::decide(holder.as_ref(), &entry.sha256, &target, false)
                 .map_err(|refusal| refusal.with_conflict_cure("change the channel's --on-conflict"))?;
-            let candidate = Entry { channel_id: target.id, pinned: false, added_at: Moment::now(), ..entry };
+            let mut candidate = Entry { channel_id: target.id, pinned: false, added_at: Moment::now(), ..entry };
+            candidate.pass_to(caller.name());
             let entry = admit(&mut write, outcome, holder, candidate).await?;
             if outcome != Outcome::Identical {
                 let action = if outcome == Outcome::Skipped { "skip" } else { "promote" };

@@ -111,12 +111,14 @@ impl Catalog {
         to.precheck(filename)?;
         let mut write = self.db.write().await?;
         let holder = write.holder_of(to.channel.id, filename.as_str(), &to.scope.place(filename)?).await?;
-        let Some(holder) = holder else { return Ok(None) };
+        let Some(mut holder) = holder else { return Ok(None) };
         to.place(&holder.filename)?;
         let outcome = conflict::decide(Some(&holder), sha256, &to.channel, to.skip_existing)?;
         let blob = write.blob(sha256).await?;
         if outcome == Outcome::Skipped {
             to.log(&mut write, outcome, &holder, sha256).await?;
+        } else if outcome == Outcome::Identical && holder.pass_to(to.caller.name()) {
+            write.update_entry(&holder).await?;
         }
         write.commit().await?;
         let is_settled = match blob.filter(|blob| outcome == Outcome::Identical && !blob.damaged) {

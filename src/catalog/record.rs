@@ -151,8 +151,15 @@ pub(super) async fn admit(
     let now = Moment::now();
     if let Some(mut holder) = holder {
         match outcome {
-            Outcome::New | Outcome::Identical | Outcome::Skipped => return Ok(holder),
+            Outcome::New | Outcome::Skipped => return Ok(holder),
+            Outcome::Identical => {
+                if holder.pass_to(&candidate.added_by) {
+                    write.update_entry(&holder).await?;
+                }
+                return Ok(holder);
+            }
             Outcome::Relisted => {
+                holder.pass_to(&candidate.added_by);
                 holder.relist(now);
                 holder.yanked = holder.yanked.or(candidate.yanked);
                 write.update_entry(&holder).await?;
@@ -164,6 +171,11 @@ pub(super) async fn admit(
             }
             Outcome::Replaced => {
                 candidate.pinned = holder.pinned;
+                // Bytes that were yanked and then replaced are still yanked when they come back.
+                let place = |entry: &Entry| (entry.channel_id, entry.file_id, entry.placement.clone());
+                let earlier = write.entries_named(candidate.filename.as_str()).await?.into_iter();
+                let earlier = earlier.filter(|entry| place(entry) == place(&candidate)).max_by_key(|entry| entry.id);
+                candidate.yanked = candidate.yanked.or(earlier.and_then(|entry| entry.yanked));
                 holder.unlist(State::Replaced, now);
                 write.update_entry(&holder).await?;
                 crash::point("replace-unlisted");

@@ -77,7 +77,7 @@ async fn carry_out(api: &Api, request: &ChangeRequest, out: Output) -> Result<()
     let rest = if report.unchanged.is_empty() {
         String::new()
     } else {
-        format!(" {} needed no change.", count(report.unchanged.len(), "file"))
+        format!(" {} stayed as before.", count(report.unchanged.len(), "file"))
     };
     say(format!(
         "{} {} in {}.{rest}",

@@ -27,7 +27,8 @@ const fn table(name: &'static str, key_length: usize, columns: &'static str) -> 
 pub const CORE_METADATA: Table = Table { rows_at_once: 50, ..table("core_metadata", 1, "sha256 %content") };
 
 /// All that outlasts a server's run, each table after those that it refers to.
-pub const TABLES: [Table; 15] = [
+pub const TABLES: [Table; 16] = [
+    table("facts", 1, "name value"),
     table("journal", 1, "#serial #at actor action channel project detail"),
     table("channels", 1, "#id name settings"),
     table("blobs", 1, "sha256 #size object_key #damaged"),

@@ -212,7 +212,8 @@ impl Conn {
 
     /// Stores the fields that change over an entry's life.
     pub async fn update_entry(&mut self, entry: &Entry) -> Result<()> {
-        let sql = "UPDATE entries SET state = $2, expired = $3, yanked = $4, pinned = $5, added_at = $6, removed_at = $7 WHERE id = $1";
+        let sql = "UPDATE entries SET state = $2, expired = $3, yanked = $4, pinned = $5, added_at = $6, removed_at = $7, \
+                   added_by = $8 WHERE id = $1";
         let values = args![
             entry.id,
             entry.state.as_str(),
@@ -220,7 +221,8 @@ impl Conn {
             entry.yanked.as_deref(),
             entry.pinned,
             entry.added_at,
-            entry.removed_at
+            entry.removed_at,
+            &entry.added_by,
         ];
         self.run(sql, values).await.map(drop)
     }

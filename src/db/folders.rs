@@ -53,7 +53,7 @@ impl Conn {
 
     pub async fn save_watched_file(&mut self, folder: &str, file: &WatchedFile) -> Result<()> {
         let sql = "INSERT INTO watched_files (folder, path, stamp, entry_id) VALUES ($1, $2, $3, (SELECT id FROM entries WHERE id = $4)) \
-                   ON CONFLICT (folder, path) DO UPDATE SET stamp = $3, entry_id = excluded.entry_id";
+                   ON CONFLICT (folder, path) DO UPDATE SET stamp = $3, entry_id = COALESCE(excluded.entry_id, watched_files.entry_id)";
         self.run(sql, args![folder, &file.path, &file.stamp, file.entry_id]).await.map(drop)
     }
 

@@ -78,7 +78,9 @@ impl<'a> Ledger<'a> {
     /// Without a new entry, the file goes on standing for the one that it had.
     pub fn note_read(&mut self, path: &Path, stamp: &Stamp, is_refused: bool, entry_id: Option<i64>) {
         let (stamp, path) = (self.stamp_text(path, stamp, is_refused), path.to_string_lossy().into_owned());
-        let entry_id = entry_id.or(self.read.get(&path).and_then(|file| file.entry_id));
+        // Once an id is saved, only the database knows whether its entry still exists.
+        let unsaved = self.read.get(&path).filter(|_| self.unsaved_reads.contains(&path));
+        let entry_id = entry_id.or(unsaved.and_then(|file| file.entry_id));
         self.unsaved_reads.push(path.clone());
         self.read.insert(path.clone(), WatchedFile { path, stamp, entry_id });
     }

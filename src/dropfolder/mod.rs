@@ -18,6 +18,7 @@ use crate::metrics::Metrics;
 use crate::model::access::Caller;
 use crate::model::api::ChannelChange;
 use crate::model::channel::ChannelName;
+use crate::model::entry::WATCHER;
 use crate::model::refusal::{Refusal, Result};
 
 /// What the folders' workers need of the server.
@@ -52,7 +53,7 @@ impl Folder {
         let caller = Caller::internal("drop-folder");
         let mut folders = vec![Self { root, id, watched_for: None, caller, services: services.clone() }];
         for watch in &config.watch {
-            let (channel, caller): (ChannelName, _) = (watch.channel.parse()?, Caller::internal("watched-folder"));
+            let (channel, caller): (ChannelName, _) = (watch.channel.parse()?, Caller::internal(WATCHER));
             let root: PathBuf = std::path::absolute(&watch.folder)?.components().collect();
             if [&folders[0].root, &config.locations.data].iter().any(|own| lies_in(&root, own))
                 || lies_in(&folders[0].root, &root)

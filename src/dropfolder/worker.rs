@@ -29,6 +29,7 @@ struct Worker<'a> {
     tracked: HashMap<PathBuf, Tracked>,
     queue: VecDeque<PathBuf>,
     reading: JoinSet<(PathBuf, Stamp, Verdict, Duration)>,
+    being_read: HashSet<PathBuf>,
     /// Watched files that the last scan did not find.
     missed: HashSet<String>,
     /// This worker's share of the backlog gauge.
@@ -80,8 +81,8 @@ fn listen(root: &Path, wake: Arc<Notify>) -> Option<RecommendedWatcher> {
 impl<'a> Worker<'a> {
     async fn work(folder: &'a Arc<Folder>, wake: &Notify) -> Result<()> {
         let (ledger, times) = (Ledger::load(folder).await?, folder.services.times);
-        let (tracked, queue, reading, missed) = Default::default();
-        let mut worker = Self { folder, ledger, tracked, queue, reading, missed, backlog: 0 };
+        let (tracked, queue, reading, being_read, missed) = Default::default();
+        let mut worker = Self { folder, ledger, tracked, queue, reading, being_read, missed, backlog: 0 };
         let mut channel_changes = folder.services.db.mirror.channel_changes();
         let [mut next_scan, mut earliest_scan, mut last_progress] = [Instant::now(); 3];
         loop {
@@ -194,9 +195,14 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
+    /// Files of one name go one after another, so that they are published in the queue's order.
     fn start_reading(&mut self) {
         while self.reading.len() < FILES_AT_ONCE
-            && let Some(path) = self.queue.pop_front()
+            && let Some(at) = self
+                .queue
+                .iter()
+                .position(|path| self.being_read.iter().all(|other| other.file_name() != path.file_name()))
+            && let Some(path) = self.queue.remove(at)
         {
             self.spawn(path, None);
         }
@@ -205,6 +211,7 @@ impl<'a> Worker<'a> {
     fn spawn(&mut self, path: PathBuf, give_up: Option<String>) {
         let Some(stamp) = self.tracked.get(&path).map(|file| file.stamp) else { return };
         let (folder, started) = (self.folder.clone(), Instant::now());
+        self.being_read.insert(path.clone());
         self.reading.spawn(async move {
             let verdict = folder.take(&path, stamp, give_up).await;
             (path, stamp, verdict, started.elapsed())
@@ -213,14 +220,13 @@ impl<'a> Worker<'a> {
 
     /// Gives the time at which the file is next due.
     fn finish(&mut self, path: &Path, stamp: &Stamp, verdict: &Verdict, took: Duration) -> Option<Instant> {
+        self.being_read.remove(path);
         let is_watched = self.folder.watched_for.is_some();
         match verdict {
             Verdict::Published(outcome, entry) => {
                 self.ledger.report(path, DropState::Published, outcome.as_str());
                 if is_watched {
-                    // What someone also uploaded stays listed when the folder's copy goes.
-                    let is_ours = entry.added_by == self.folder.caller.name();
-                    self.ledger.note_read(path, stamp, false, is_ours.then_some(entry.id));
+                    self.ledger.note_read(path, stamp, false, Some(entry.id));
                 }
             }
             Verdict::Refused(reason, now_at) => {

@@ -139,7 +139,8 @@ impl Index {
                 .is_some_and(|channel| event.serial >= channel.id)
         };
         events.retain(|event| sees_all || is_of_present_channel(event));
-        for event in events.iter_mut().filter(|event| !sees_all && event.action == "promote") {
+        for event in events.iter_mut().filter(|event| !sees_all && matches!(event.action.as_str(), "promote" | "skip"))
+        {
             let source =
                 event.detail.rsplit_once(" (from ").map(|(label, source)| (label, source.trim_end_matches(')')));
             if let Some((label, _)) =

@@ -12,7 +12,7 @@ use super::{AT_ONCE, Fault, Progress, Report};
 use crate::config::Locations;
 use crate::db::{Blob, Record, TABLES};
 use crate::model::refusal::{Refusal, Result};
-use crate::store::Store;
+use crate::store::{INSTANCE, Store};
 
 const ROWS_AT_ONCE: usize = 100;
 
@@ -57,6 +57,8 @@ pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_
         {
             rows.push(line.row);
         }
+        // The new database and storage are a pair of their own.
+        rows.retain(|row| table.name != "facts" || row.get("name").is_some_and(|name| name != INSTANCE));
         write.import(table, &rows).await?;
     }
     for blob in blobs.iter().filter(|blob| blob.damaged || damaged.contains(&&blob.sha256)) {

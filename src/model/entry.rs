@@ -9,6 +9,8 @@ use crate::packaging::version::{Version, release_of};
 
 /// How many hex digits of the SHA-256 a file's URL carries.
 pub const URL_HASH_LENGTH: usize = 16;
+/// Who adds the files of a watched folder.
+pub const WATCHER: &str = "watched-folder";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -85,6 +87,15 @@ impl Entry {
 
     pub fn relist(&mut self, now: Moment) {
         (self.state, self.expired, self.removed_at, self.added_at) = (State::Listed, false, None, now);
+    }
+
+    /// A watched folder's file is unlisted when it leaves the folder, unless someone has sent it too. True if that changes.
+    pub fn pass_to(&mut self, sender: &str) -> bool {
+        let passes = self.added_by == WATCHER && sender != WATCHER;
+        if passes {
+            self.added_by = sender.to_owned();
+        }
+        passes
     }
 
     /// The path below the channel's URL.

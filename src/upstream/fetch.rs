@@ -40,6 +40,13 @@ pub struct Wanted {
     pub limit: (u64, &'static str),
 }
 
+impl Wanted {
+    /// With the source in it, what one password fetched is not served under another.
+    fn cache_name(&self) -> String {
+        format!("{}-{}", self.source, self.key)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Progress {
     file: Option<Arc<File>>,
@@ -63,10 +70,10 @@ pub struct Growing {
 
 impl Upstreams {
     pub(super) async fn content(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
-        if let Some((file, size)) = self.cached(&wanted.key).await? {
+        if let Some((file, size)) = self.cached(&wanted.cache_name()).await? {
             return Ok(Content::Whole(file, size));
         }
-        let mut fetch = self.fetches.lock().entry(wanted.key.clone()).or_insert_with(|| self.start(wanted)).clone();
+        let mut fetch = self.fetches.lock().entry(wanted.cache_name()).or_insert_with(|| self.start(wanted)).clone();
         let started = fetch.wait_for(|progress| progress.readable >= HEAD_START || progress.end.is_some());
         let progress = started.await.map_err(Refusal::internal)?.clone();
         let is_whole = progress.end.transpose()?.is_some();
@@ -87,7 +94,7 @@ impl Upstreams {
         let (this, (progress, fetch)) = (self.clone(), watch::channel(Progress::default()));
         tokio::spawn(async move {
             let fetched = this.fetch(&wanted, &progress).await;
-            this.fetches.lock().remove(&wanted.key);
+            this.fetches.lock().remove(&wanted.cache_name());
             progress.send_modify(|progress| {
                 progress.end =
                     Some(fetched.map(|(file, size)| (progress.file, progress.readable) = (Some(file), size)));
@@ -97,7 +104,7 @@ impl Upstreams {
     }
 
     async fn fetch(self: &Arc<Self>, wanted: &Wanted, progress: &watch::Sender<Progress>) -> Result<(Arc<File>, u64)> {
-        if let Some(finished_meanwhile) = self.cached(&wanted.key).await? {
+        if let Some(finished_meanwhile) = self.cached(&wanted.cache_name()).await? {
             return Ok(finished_meanwhile);
         }
         let first_seen =
@@ -113,7 +120,7 @@ impl Upstreams {
         let mut write = self.db.write().await?;
         write.save_upstream_file(&wanted.key, &wanted.source, wanted.project.as_str(), &link).await?;
         write.commit().await?;
-        let (this, key) = (self.clone(), wanted.key.clone());
+        let (this, key) = (self.clone(), wanted.cache_name());
         Ok((Arc::new(spawn_blocking(move || this.cache.keep(&key, partial, size)).await??), size))
     }
 

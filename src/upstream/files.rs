@@ -8,6 +8,7 @@ use super::fetch::Wanted;
 use super::pages::unpack;
 use super::{Content, Upstreams, key_of};
 use crate::model::refusal::{Refusal, Result};
+use crate::model::time::Moment;
 use crate::model::upstream::{Upstream, sources_of};
 use crate::packaging::filename::Filename;
 use crate::packaging::name::ProjectName;
@@ -33,7 +34,7 @@ impl Upstreams {
     }
 
     pub async fn find(
-        &self,
+        self: &Arc<Self>,
         upstreams: &[Upstream],
         project: &ProjectName,
         key: &str,
@@ -59,26 +60,28 @@ impl Upstreams {
         if fetched.as_ref().is_some_and(|file| !file.link.url.contains('?')) {
             return Ok(fetched);
         }
-        let stored = self.db.read().await?.upstream_pages_of(project.as_str()).await?;
+        let (stored, mut last_known) = (self.db.read().await?.upstream_pages_of(project.as_str()).await?, fetched);
         for (url, source) in stored {
             let page = self.db.read().await?.upstream_page(&url).await?;
             if let Some(page) = page
                 && let Some(file) = pick(unpack(&page).await?).and_then(|link| listed(&source, link))
             {
-                return Ok(Some(file));
+                if !file.link.url.contains('?') || self.good_until(&page) > Moment::now() {
+                    return Ok(Some(file));
+                }
+                last_known = Some(file);
             }
         }
-        if fetched.is_some() {
-            return Ok(fetched);
-        }
-        // A lock file may be older than the upstream's present password.
+        // A lock file asks for no page, and may be older than a link's signature or the upstream's present password.
         for upstream in &sources {
             let Some(index) = upstream.url_for(&filename.variant().view()) else { continue };
-            if let Some(links) = self.page(upstream, &index, project).await?.links {
-                return Ok(pick(Some(links)).and_then(|link| listed(&upstream.source(), link)));
+            match self.page(upstream, &index, project).await.map(|page| page.links) {
+                Ok(None) => {}
+                Ok(links) => return Ok(pick(links).and_then(|link| listed(&upstream.source(), link)).or(last_known)),
+                Err(refusal) => return last_known.map(Some).ok_or(refusal),
             }
         }
-        Ok(None)
+        Ok(last_known)
     }
 
     pub async fn open(self: &Arc<Self>, file: Listed, wants_metadata: bool) -> Result<Content> {

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::io::Read;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::{GzEncoder, MultiGzDecoder};
 use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use url::Url;
 
 use super::client::{has_credentials, without_credentials};
@@ -29,10 +30,11 @@ const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.
 const ABSENCE_LASTS: Duration = Duration::from_secs(30);
 /// With a stored page to fall back on, the answer must come well within pip's 15 s.
 const WAIT_WITH_FALLBACK: Duration = Duration::from_secs(4);
-const WAIT_WITHOUT: Duration = Duration::from_secs(60);
+const LONGEST_FETCH: Duration = Duration::from_secs(60);
+const TIMED_OUT: &str = "it timed out";
 const STALE_LASTS: Duration = Duration::from_secs(5);
 
-pub type LastFailure = Option<(Instant, String)>;
+pub type LastFailure = Option<(Moment, String)>;
 
 pub struct Page {
     /// None if the upstream lacks the project.
@@ -51,7 +53,12 @@ pub fn failed(upstream: &Url, why: &str) -> Refusal {
 
 impl Upstreams {
     /// Asks in order, up to the first that has the project. One that fails is never passed over.
-    pub async fn ask(&self, upstreams: &[Upstream], view: &Variant, project: &ProjectName) -> Result<Answer> {
+    pub async fn ask(
+        self: &Arc<Self>,
+        upstreams: &[Upstream],
+        view: &Variant,
+        project: &ProjectName,
+    ) -> Result<Answer> {
         let mut answer = Answer { found: None, notes: Vec::new(), good_until: Moment::now().plus(self.ttl) };
         let mut doubt = None;
         for upstream in sources_of(upstreams, project) {
@@ -83,17 +90,23 @@ impl Upstreams {
         }
     }
 
-    pub(super) async fn page(&self, upstream: &Upstream, index: &Url, project: &ProjectName) -> Result<Page> {
+    pub(super) async fn page(
+        self: &Arc<Self>,
+        upstream: &Upstream,
+        index: &Url,
+        project: &ProjectName,
+    ) -> Result<Page> {
         let url = without_credentials(&index.join(&format!("{project}/")).map_err(Refusal::internal)?);
-        let (name, asked_at) = (format!("{url}#{}", upstream.source()), Instant::now());
-        let turn = self.page_turns.get_or_insert_with(&name, || Ok::<_, Refusal>(Arc::default()))?;
-        let mut last_failure = turn.lock().await;
+        let name = format!("{url}#{}", upstream.source());
         let stored = self.db.read().await?.upstream_page(&name).await?;
+        let fresh = async |page: &StoredPage| {
+            Ok(Page { links: unpack(page).await?, good_until: self.good_until(page), outage: None })
+        };
         if let Some(page) = stored.as_ref().filter(|page| self.good_until(page) > Moment::now()) {
-            return Ok(Page { links: unpack(page).await?, good_until: self.good_until(page), outage: None });
+            return fresh(page).await;
         }
-        let blank = || StoredPage {
-            url: name.clone(),
+        let blank = StoredPage {
+            url: name,
             source: upstream.source(),
             project: project.to_string(),
             etag: None,
@@ -101,22 +114,15 @@ impl Upstreams {
             fetched_at: Moment::now(),
             links: Vec::new(),
         };
-        let fetched = match &*last_failure {
-            Some((at, why)) if *at > asked_at => Err(why.clone()),
-            _ => {
-                let wait = if stored.is_some() { WAIT_WITH_FALLBACK } else { WAIT_WITHOUT };
-                let fetching = self.fetch_page(index, &url, project, stored.as_ref(), blank());
-                let fetched = tokio::time::timeout(wait, fetching).await.unwrap_or(Err("it timed out".to_owned()));
-                fetched.inspect_err(|why| *last_failure = Some((Instant::now(), why.clone())))
-            }
+        // A task of its own, so that a slow upstream's page is stored even if nobody waits for it that long.
+        let refresh = tokio::spawn(self.clone().refresh(index.clone(), url.clone(), project.clone(), blank));
+        let wait = if stored.is_some() { WAIT_WITH_FALLBACK } else { LONGEST_FETCH };
+        let fetched = match timeout(wait, refresh).await {
+            Ok(finished) => finished??,
+            Err(_) => Err(TIMED_OUT.to_owned()),
         };
         match (fetched, stored) {
-            (Ok(page), _) => {
-                let mut write = self.db.write().await?;
-                write.save_upstream_page(&page).await?;
-                write.commit().await?;
-                Ok(Page { links: unpack(&page).await?, good_until: self.good_until(&page), outage: None })
-            }
+            (Ok(page), _) => fresh(&page).await,
             (Err(why), Some(page)) => {
                 tracing::warn!(%url, why, "an upstream failed, so its stored page is used");
                 let good_until = Moment::now().plus(STALE_LASTS.min(self.ttl));
@@ -126,7 +132,39 @@ impl Upstreams {
         }
     }
 
-    fn good_until(&self, page: &StoredPage) -> Moment {
+    /// Fetches and stores a page, unless another did meanwhile. The inner error is the upstream's fault.
+    async fn refresh(
+        self: Arc<Self>,
+        index: Url,
+        url: Url,
+        project: ProjectName,
+        blank: StoredPage,
+    ) -> Result<Result<StoredPage, String>> {
+        let asked_at = blank.fetched_at;
+        let turn = self.page_turns.get_or_insert_with(&blank.url, || Ok::<_, Refusal>(Arc::default()))?;
+        let mut last_failure = turn.lock().await;
+        let mut stored = self.db.read().await?.upstream_page(&blank.url).await?;
+        if let Some(page) = stored.take_if(|page| self.good_until(page) > asked_at) {
+            return Ok(Ok(page));
+        }
+        if let Some((_, why)) = last_failure.as_ref().filter(|(at, _)| *at > asked_at) {
+            return Ok(Err(why.clone()));
+        }
+        let fetching = timeout(LONGEST_FETCH, self.fetch_page(&index, &url, &project, stored.as_ref(), blank));
+        let mut fetched = fetching.await.unwrap_or(Err(TIMED_OUT.to_owned()));
+        match &mut fetched {
+            Ok(page) => {
+                page.fetched_at = Moment::now();
+                let mut write = self.db.write().await?;
+                write.save_upstream_page(page).await?;
+                write.commit().await?;
+            }
+            Err(why) => *last_failure = Some((Moment::now(), why.clone())),
+        }
+        Ok(fetched)
+    }
+
+    pub(super) fn good_until(&self, page: &StoredPage) -> Moment {
         page.fetched_at.plus(if page.links.is_empty() { ABSENCE_LASTS.min(self.ttl) } else { self.ttl })
     }
 

@@ -107,3 +107,12 @@ fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
     uv("uv sync --frozen");
     assert_has(&uv("uv pip list --python .venv"), "1.0+cu118");
 }
+
+#[test]
+fn a_restore_does_not_revive_a_supplied_admin_token() {
+    let (app, target) = (TestApp::start(), Setup::new());
+    app.cli("reset-admin-token");
+    app.cli("backup copy");
+    target.run(&format!("restore {}", app.path("copy").display())).ok();
+    assert_eq!(target.start().get("/simple/").status, 401);
+}

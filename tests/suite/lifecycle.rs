@@ -98,3 +98,28 @@ fn collection_never_takes_bytes_that_have_just_come_again() {
     }
     app.cli("verify --deep");
 }
+
+#[test]
+fn yanked_bytes_are_still_yanked_after_they_were_replaced() {
+    let app = TestApp::start();
+    app.cli("channel set main --on-conflict replace");
+    let is_yanked_after = |build| {
+        app.upload("/", &Package::named(WHEEL).rebuilt(build)).ok();
+        app.json_page("/simple/kern/").json()["files"][0]["yanked"] == true
+    };
+    assert!(!is_yanked_after(1));
+    app.cli("yank kern==1.0");
+    assert_eq!([is_yanked_after(2), is_yanked_after(1)], [false, true]);
+}
+
+#[test]
+fn undelete_brings_back_what_it_can() {
+    let app = Setup::new().set("grace-period", "0s").set("job-interval", "100ms").start();
+    app.publish("/", &[WHEEL, "kern-1.0.tar.gz"]);
+    app.cli("delete kern-1.0.tar.gz --yes");
+    eventually("the sdist is collected", || app.stored() == 1);
+    let app = app.kill().set("grace-period", "7d").start();
+    app.cli("delete kern==1.0 --yes");
+    app.cli("undelete kern==1.0");
+    assert_eq!(app.listed("/simple/kern/"), [WHEEL]);
+}

@@ -139,3 +139,13 @@ fn a_pure_companion_is_not_held_to_the_matrix() {
     app.cli(&format!("promote kern*==1.0 --from staging --to stable {GATE}"));
     assert_eq!(app.listed("/stable/kern-tools/").len(), 1);
 }
+
+#[test]
+fn a_visitor_does_not_learn_where_a_promotion_came_from() {
+    let app = staged("cu118:cp310 cu118:cp311");
+    app.cli("channel set stable --public --on-conflict skip");
+    app.upload("/stable/", &wheel("1.0", "cu118:cp310").rebuilt(2)).ok();
+    app.cli("promote kern==1.0 --from staging --to stable");
+    let log = app.anonymous(reqwest::Method::GET, "/api/v1/log").reply().ok().text();
+    assert!(log.contains("\"skip\"") && log.contains("\"promote\"") && !log.contains("staging"), "{log}");
+}

@@ -132,3 +132,21 @@ fn all_seven_htpasswd_kinds_log_in_and_move_to_argon2id() {
     }
     assert_eq!(app.cli("user list").matches("argon2id").count(), 7);
 }
+
+#[test]
+fn a_watched_file_that_is_also_sent_stays_when_it_leaves_the_folder() {
+    let setup = watching();
+    let names = ["kern-1.tar.gz", "kern-2.tar.gz", "kern-3.tar.gz", "kern-4.tar.gz", "kern-5.tar.gz"];
+    let paths = names.map(|name| Package::named(name).save_in(setup.path("packages")));
+    let app = setup.start();
+    wait_for(&app, &names);
+    app.publish("/", &names[..1]);
+    app.cli("publish packages/kern-2.tar.gz");
+    let dropped = Package::named(names[2]).save_in(app.path("wheelyard-data/drop/main"));
+    eventually("the dropped copy is taken", || !dropped.exists());
+    paths[..4].iter().for_each(|path| remove_file(path).unwrap());
+    wait_for(&app, &[names[0], names[1], names[2], names[4]]);
+    // All four left together, so the rest would be unlisted before the folder is scanned again.
+    Package::named("kern-6.tar.gz").save_in(app.path("packages"));
+    wait_for(&app, &[names[0], names[1], names[2], names[4], "kern-6.tar.gz"]);
+}

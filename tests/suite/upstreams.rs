@@ -265,3 +265,40 @@ fn an_included_channel_is_listed_beside_the_channels_own_files() {
     app.cli("channel set nightly --no-include");
     app.get(&newer.path_in("nightly")).is(404, "");
 }
+
+#[test]
+fn a_cached_file_is_not_for_a_channel_without_the_password() {
+    let (index, wheel) = (Mock::new(), Package::named(NUMPY));
+    offer(&index, "", "numpy", &[&wheel]);
+    let app = pulling_from(&index.url.replace("://", "://user:secret@"));
+    app.get(&app.links("/simple/numpy/")[0]).has_bytes(&wheel.bytes());
+    index.on(&format!("/{NUMPY}"), Answer::status(401));
+    app.cli(&format!("channel create other --upstream {}", index.url));
+    app.get(&app.links("/other/numpy/")[0]).is(502, "it answered 401");
+}
+
+#[test]
+fn a_page_that_comes_too_late_for_its_client_is_still_stored() {
+    let (index, barrier, newer) = (Mock::new(), Arc::new(Barrier::new(2)), "numpy-3.0-py3-none-any.whl");
+    offer(&index, "", "numpy", &[&Package::named(NUMPY)]);
+    let app = pulling_from(&index.url);
+    assert_eq!(app.listed("/simple/numpy/"), [NUMPY]);
+    index.on("/numpy/", Answer::of(format!("<a href='{newer}'>new</a>")).pausing_at(barrier.clone()));
+    assert_eq!(app.listed("/simple/numpy/"), [NUMPY]);
+    index.set_down(true);
+    barrier.wait();
+    eventually("the late page is used", || app.listed("/simple/numpy/") == [newer]);
+}
+
+#[test]
+fn a_locked_url_outlasts_the_signature_of_its_link() {
+    let (index, wheel) = (Mock::new(), Package::named(NUMPY));
+    let sign = |signature: &str| index.on("/numpy/", Answer::of(format!("<a href='/{NUMPY}?{signature}'>x</a>")));
+    index.on(&format!("/{NUMPY}"), Answer::of(wheel.bytes()));
+    sign("old");
+    let app = pulling_from(&index.url);
+    let link = app.links("/simple/numpy/").remove(0);
+    sign("new");
+    app.get(&link).has_bytes(&wheel.bytes());
+    assert_eq!((index.requests("?old").len(), index.requests("?new").len()), (0, 1));
+}
