@@ -1,12 +1,11 @@
 //! A file on its way in: written to disk and hashed side by side, in memory that does not grow with it.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, IoSlice, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use tempfile::TempPath;
 use tokio::sync::Semaphore;
@@ -14,7 +13,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::model::refusal::{Refusal, Result};
 
-/// Handing over less at a time costs more in thread wake-ups than the work itself.
+/// Handing over less at a time costs more in thread wake-ups than the work itself. Writes of this size and
+/// alignment also get large pages in the page cache, which are cheaper to fill and to send.
 const BATCH_BYTES: usize = 1 << 20;
 /// The disk starts on what is written after this much, so that the last sync has little left to do.
 const WRITEBACK_BYTES: u64 = 8 << 20;
@@ -38,8 +38,8 @@ impl Target {
 
 pub struct Spool {
     path: PathBuf,
-    batch: Vec<Bytes>,
-    batch_bytes: usize,
+    batch: Vec<u8>,
+    with_workers: Option<Arc<Vec<u8>>>,
     /// Bytes handed to the workers.
     size: u64,
     /// Bytes known to be in the file.
@@ -65,7 +65,7 @@ impl Spool {
         Self {
             path,
             batch: Vec::new(),
-            batch_bytes: 0,
+            with_workers: None,
             size: 0,
             written: 0,
             file,
@@ -77,7 +77,7 @@ impl Spool {
     }
 
     pub fn size(&self) -> u64 {
-        self.size + self.batch_bytes as u64
+        self.size + self.batch.len() as u64
     }
 
     /// The file, and how much of it can be read so far.
@@ -85,16 +85,13 @@ impl Spool {
         self.file.as_ref().map(|file| (file, self.written))
     }
 
-    pub async fn push(&mut self, mut chunk: Bytes) -> Result<()> {
-        while !chunk.is_empty() {
-            // Writes that end on a round offset get large pages in the page cache, which are cheaper to fill and send.
-            let room = BATCH_BYTES - (self.size() % BATCH_BYTES as u64) as usize;
-            let part = chunk.split_to(room.min(chunk.len()));
-            let is_full = part.len() == room;
-            self.batch_bytes += part.len();
-            self.batch.push(part);
-            // A slow sender's small chunks each pin a larger read buffer.
-            if is_full || self.batch.len() == 64 {
+    /// Copies into two buffers that take turns, since holding on to a sender's chunks fragments the heap.
+    pub async fn push(&mut self, mut chunk: &[u8]) -> Result<()> {
+        while let Some(part) = chunk.split_off(..chunk.len().min(BATCH_BYTES - self.batch.len()))
+            && !part.is_empty()
+        {
+            self.batch.extend_from_slice(part);
+            if self.batch.len() == BATCH_BYTES {
                 self.hand_over().await?;
             }
         }
@@ -103,12 +100,15 @@ impl Spool {
 
     async fn hand_over(&mut self) -> Result<()> {
         let (target, mut hasher) = self.join().await?;
-        let batch: Arc<[Bytes]> = std::mem::take(&mut self.batch).into();
-        self.size += std::mem::take(&mut self.batch_bytes) as u64;
-        let (path, to_hash) = (self.path.clone(), batch.clone());
-        self.writing = Some(spawn_blocking(move || append(target, path, &batch)));
+        let spare = self.with_workers.take().and_then(Arc::into_inner);
+        let batch = std::mem::replace(&mut self.batch, spare.unwrap_or_else(|| Vec::with_capacity(BATCH_BYTES)));
+        self.batch.clear();
+        self.size += batch.len() as u64;
+        let batch = self.with_workers.insert(Arc::new(batch));
+        let (path, to_write, to_hash) = (self.path.clone(), batch.clone(), batch.clone());
+        self.writing = Some(spawn_blocking(move || append(target, path, &to_write)));
         self.hashing = Some(spawn_blocking(move || {
-            to_hash.iter().for_each(|chunk| hasher.update(chunk));
+            hasher.update(&*to_hash);
             hasher
         }));
         Ok(())
@@ -153,7 +153,7 @@ impl Spool {
         let (size, writeback) = (self.size(), self.writeback.take());
         let finished = spawn_blocking(move || {
             let Target { file, path } = append(target, self.path, &self.batch)?;
-            self.batch.iter().for_each(|chunk| hasher.update(chunk));
+            hasher.update(&self.batch);
             let spooled = Spooled { file, path, size, sha256: hex::encode(hasher.finalize()) };
             check(&spooled).map(|checked| (spooled, checked))
         });
@@ -165,18 +165,9 @@ impl Spool {
     }
 }
 
-fn append(target: Option<Target>, path: PathBuf, batch: &[Bytes]) -> io::Result<Target> {
+fn append(target: Option<Target>, path: PathBuf, batch: &[u8]) -> io::Result<Target> {
     let target = target.map_or_else(|| Target::create(path), Ok)?;
-    let mut slices: Vec<IoSlice> = batch.iter().map(|chunk| IoSlice::new(chunk)).collect();
-    let mut left = &mut slices[..];
-    while !left.is_empty() {
-        match (&*target.file).write_vectored(left) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(written) => IoSlice::advance_slices(&mut left, written),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
+    (&*target.file).write_all(batch)?;
     Ok(target)
 }
 

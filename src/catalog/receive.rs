@@ -103,7 +103,7 @@ impl Upload<'_> {
     pub async fn push(&mut self, chunk: Bytes) -> Result<()> {
         let catalog = self.catalog;
         catalog.check_size(self.spool.size() + chunk.len() as u64)?;
-        self.spool.push(chunk).await?;
+        self.spool.push(&chunk).await?;
         let Some(bucket) = catalog.blobs.bucket() else { return self.spool.start_writeback().await };
         let Some((file, written)) = self.spool.written().filter(|(_, written)| Bucket::needs_parts(*written)) else {
             return Ok(());
