@@ -60,7 +60,9 @@ services:
       - |
         s3() { curl -sf -o /dev/null --aws-sigv4 aws:amz:us-east-1:s3 -u "wheelyard:$$S3_SECRET" \
             -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' "$$@" http://s3:8333/wheels; }
-        until s3 --head || s3 -X PUT; do sleep 1; done
+        for try in $$(seq 120); do s3 --head || s3 -X PUT && exit 0; sleep 1; done
+        echo "Cannot make the bucket. See the log of s3, and check S3_SECRET." >&2
+        exit 1
     environment:
       S3_SECRET: ${S3_SECRET}
     depends_on: [s3]

@@ -1,6 +1,6 @@
 //! `wheelyard channel`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::json;
 
@@ -137,6 +137,9 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             return out.done(&json!({ "deleted": name }), format!("Deleted the channel {name}."));
         }
     };
-    let channel: ChannelInfo = api.send(method, &format!("channels/{}", settings.name), &settings.change()?).await?;
+    let (path, change) = (format!("channels/{}", settings.name), settings.change()?);
+    let is_blank = serde_json::to_value(&change)? == serde_json::to_value(ChannelChange::default())?;
+    ensure!(method == Method::POST || !is_blank, "Nothing is to be set. See 'wheelyard channel set --help'.");
+    let channel: ChannelInfo = api.send(method, &path, &change).await?;
     out.done(&channel, format!("{verb} the channel {}: {}.", channel.name, channel.settings.describe().join(", ")))
 }

@@ -37,6 +37,8 @@ pub struct Server {
 enum Credential {
     None,
     Token(String),
+    /// From the data folder of a server on this machine.
+    Admin(String),
     Ci(CiIdentity),
 }
 
@@ -52,12 +54,23 @@ pub struct Api {
 #[error("{message}")]
 pub struct Failure {
     pub status: Option<StatusCode>,
+    /// Whether another try may work.
+    pub may_pass: bool,
     message: String,
 }
 
 impl Failure {
-    pub fn may_pass(&self) -> bool {
-        self.status.is_none_or(|status| matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504))
+    /// The causes are known only by their text, which comes from rustls and hyper.
+    fn unanswered(server: &str, error: reqwest::Error) -> Self {
+        let why = describe(error);
+        let cure = [
+            ("certificate", "Check the host's name, or give the certificate's authority as --ca-file."),
+            ("corrupt message", "It speaks no TLS there, so begin WHEELYARD_URL with http://."),
+            ("HTTP version", "It may speak TLS there, so begin WHEELYARD_URL with https://."),
+        ];
+        let cure = cure.into_iter().find(|(sign, _)| why.contains(sign)).map(|(_, cure)| cure);
+        let advice = cure.unwrap_or("Check WHEELYARD_URL, and that the server is running.");
+        Self { status: None, may_pass: cure.is_none(), message: format!("No answer from {server} ({why}). {advice}") }
     }
 }
 
@@ -76,12 +89,19 @@ impl Server {
             bail!("WHEELYARD_URL is no http or https URL. Write it as https://wheels.example.org.");
         };
         let is_local = Some(&base) == local.as_ref();
-        let own_token =
-            || local::admin_token(&self.data).or_else(|| variable("WHEELYARD_ADMIN_TOKEN")).filter(|_| is_local);
-        let credential = match variable("WHEELYARD_TOKEN").or_else(own_token) {
+        // A job whose secret is missing has the variable, empty, and must not run as the admin.
+        let admin_token = (is_local && std::env::var_os("WHEELYARD_TOKEN").is_none())
+            .then(|| local::admin_token(&self.data).or_else(|| variable("WHEELYARD_ADMIN_TOKEN")));
+        let credential = match (variable("WHEELYARD_TOKEN"), admin_token, CiIdentity::find()) {
             _ if url.password().is_some() => Credential::None,
-            Some(token) => Credential::Token(token),
-            None => CiIdentity::find().map_or(Credential::None, Credential::Ci),
+            (Some(token), ..) => Credential::Token(token),
+            (_, Some(Some(token)), _) => Credential::Admin(token),
+            (.., Some(identity)) => Credential::Ci(identity),
+            (_, Some(None), _) => bail!(
+                "{} has no admin token. Set WHEELYARD_TOKEN, or run 'wheelyard reset-admin-token'.",
+                self.data.display()
+            ),
+            _ => Credential::None,
         };
         let builder = Trust::read(self.ca_file.as_deref()).map_err(|why| anyhow!(why))?.client();
         // The local server's certificate is for its public name, and these requests never leave the machine.
@@ -100,7 +120,7 @@ impl Api {
         let request = self.http.request(method, format!("{}/api/v1/{path}", self.base));
         Ok(match &self.credential {
             Credential::None => request,
-            Credential::Token(token) => request.basic_auth("__token__", Some(token)),
+            Credential::Token(token) | Credential::Admin(token) => request.basic_auth("__token__", Some(token)),
             Credential::Ci(identity) => request.bearer_auth(identity.token(&self.http, &self.base).await?),
         })
     }
@@ -123,13 +143,7 @@ impl Api {
 
     pub async fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let server = self.base.rsplit('@').next().unwrap_or_default();
-        let unreachable = |error| Failure {
-            status: None,
-            message: format!(
-                "No answer from {server} ({}). Check WHEELYARD_URL, and that the server is running.",
-                describe(error)
-            ),
-        };
+        let unreachable = |error| Failure::unanswered(server, error);
         let response = request.send().await.map_err(unreachable)?;
         let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
         if status.is_success()
@@ -138,9 +152,15 @@ impl Api {
             return Ok(value);
         }
         let message = match (serde_json::from_slice::<Problem>(&body), &self.credential) {
-            (Ok(_), Credential::None) if status == StatusCode::UNAUTHORIZED => "This needs a valid token. Set WHEELYARD_TOKEN.".to_owned(),
+            (Ok(_), Credential::None) if status == StatusCode::UNAUTHORIZED => {
+                "This needs a valid token. Set WHEELYARD_TOKEN.".to_owned()
+            }
+            (Ok(_), Credential::Admin(_)) if status == StatusCode::UNAUTHORIZED => {
+                "This machine's admin token has ended. Set WHEELYARD_TOKEN, or run 'wheelyard reset-admin-token'."
+                    .to_owned()
+            }
             (Ok(_), _) if status == StatusCode::UNAUTHORIZED => {
-                "The token is wrong, expired or revoked. Set WHEELYARD_TOKEN to a valid one, or run 'wheelyard reset-admin-token'.".to_owned()
+                "The token is wrong, expired or revoked. Set WHEELYARD_TOKEN to a valid one.".to_owned()
             }
             (Ok(problem), _) => problem.detail,
             (Err(_), _) => format!(
@@ -148,6 +168,7 @@ impl Api {
                 status.as_u16()
             ),
         };
-        Err(Failure { status: Some(status), message }.into())
+        let may_pass = matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504);
+        Err(Failure { status: Some(status), may_pass, message }.into())
     }
 }

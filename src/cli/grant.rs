@@ -1,6 +1,9 @@
 //! The flags that say what a credential may do.
 
+use super::client::Api;
+use super::output::say;
 use crate::model::access::{Grant, Role};
+use crate::model::api::ChannelInfo;
 use crate::model::glob::Glob;
 
 #[derive(clap::Args)]
@@ -16,8 +19,18 @@ pub struct GrantArgs {
     project: Vec<Glob>,
 }
 
-impl From<GrantArgs> for Grant {
-    fn from(args: GrantArgs) -> Self {
-        Self { role: args.role, channels: args.channel, projects: args.project }
+impl GrantArgs {
+    /// Warns of a channel that may be misspelt. It is no error, since the channel may be made later.
+    pub async fn checked(self, api: &Api) -> Grant {
+        if !self.channel.is_empty()
+            && let Ok(channels) = api.get::<Vec<ChannelInfo>>("channels", &()).await
+        {
+            for glob in
+                self.channel.iter().filter(|glob| !channels.iter().any(|known| glob.matches(known.name.as_str())))
+            {
+                say(format!("warning: No channel matches {glob} yet."));
+            }
+        }
+        Grant { role: self.role, channels: self.channel, projects: self.project }
     }
 }

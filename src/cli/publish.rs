@@ -132,6 +132,8 @@ fn gather(paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Variant>> {
                 let from_given_folder =
                     entry.path().strip_prefix(path.parent().unwrap_or(path)).unwrap_or(entry.path());
                 files.insert(entry.path().to_owned(), Variant::of_folders(from_given_folder));
+            } else if entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("egg")) {
+                say(format!("warning: {} is an egg, and is left out. Build a wheel.", entry.path().display()));
             }
         }
     }
@@ -171,7 +173,7 @@ async fn publish(
     loop {
         match send(api, path, &query, &bar).await {
             Err(error)
-                if error.downcast_ref().is_some_and(Failure::may_pass)
+                if error.downcast_ref().is_some_and(|failure: &Failure| failure.may_pass)
                     && let Some(pause) = pauses.next() =>
             {
                 bars.suspend(|| say(format!("{:9} {} in {pause} s: {error}", "retrying", query.filename)));

@@ -59,7 +59,7 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
                 "A claim is given twice, and both cannot hold. Add a publisher for each value."
             );
             let publisher: Publisher =
-                api.post("publishers", &Publisher { name, issuer, claims, grant: grant.into() }).await?;
+                api.post("publishers", &Publisher { name, issuer, claims, grant: grant.checked(&api).await }).await?;
             if !publisher.issuer.contains("://") && !publisher.claims.keys().any(|key| key.ends_with("_id")) {
                 say(
                     "warning: A name that is given up can be taken by anyone. Add the claim repository_owner_id or namespace_id.",

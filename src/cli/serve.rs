@@ -75,7 +75,8 @@ fn banner(config: &Config, local_url: &str, is_token_supplied: bool) -> String {
         Ok(file) if !is_token_supplied && file.exists() => {
             format!("\"$(cat '{}')\"", file.to_string_lossy().replace('\'', r"'\''"))
         }
-        _ => "\"$WHEELYARD_ADMIN_TOKEN\"".to_owned(),
+        _ if is_token_supplied => "\"$WHEELYARD_ADMIN_TOKEN\"".to_owned(),
+        _ => "TOKEN  # one of yours, or make one with 'wheelyard reset-admin-token'".to_owned(),
     };
     format!(
         "Wheelyard is serving at {url}\n\nIn another terminal:\n\n  \

@@ -41,7 +41,8 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     let api = server.connect()?;
     match command {
         Command::Create { name, grant, expires } => {
-            let created: CreatedToken = api.post("tokens", &NewToken { name, grant: grant.into(), expires }).await?;
+            let created: CreatedToken =
+                api.post("tokens", &NewToken { name, grant: grant.checked(&api).await, expires }).await?;
             say(format!(
                 "Created the token {} ({}). It is shown only this once.",
                 created.info.name, created.info.grant

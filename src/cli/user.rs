@@ -85,8 +85,9 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     let api = server.connect()?;
     match command {
         Command::Add { name, grant, password } => {
-            let user: UserInfo =
-                api.post("users", &NewUser { name, grant: grant.into(), password: password.read()? }).await?;
+            let user: UserInfo = api
+                .post("users", &NewUser { name, grant: grant.checked(&api).await, password: password.read()? })
+                .await?;
             out.done(&user, format!("Added the user {} ({}).", user.name, user.grant))
         }
         Command::List => {
@@ -107,7 +108,8 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
         }
         Command::Import { htpasswd: path, grant } => {
             let htpasswd = read_saved(&path).map_err(|why| anyhow!("{} {why}. Check its path.", path.display()))?;
-            let report: ImportReport = api.post("htpasswd", &UserImport { htpasswd, grant: grant.into() }).await?;
+            let report: ImportReport =
+                api.post("htpasswd", &UserImport { htpasswd, grant: grant.checked(&api).await }).await?;
             report.existing.iter().for_each(|name| say(format!("{name} exists already, and is left as it is.")));
             report
                 .problems

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::packaging::text::{decode_saved, quote};
 
 const MAX_BYTES: u64 = 1 << 20;
-/// Relative paths in these count from the file's own folder.
+/// Relative paths in these count from the file's own folder, and `~` is the home folder.
 const PATH_KEYS: [&str; 7] = ["data", "storage", "drop", "watch", "tls-cert", "tls-key", "ca-file"];
 
 /// Each key with its values. No error quotes a value, which may hold a password.
@@ -14,9 +14,9 @@ pub fn read(path: &Path, known: &[&str]) -> Result<Vec<(String, Vec<String>)>, S
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("it cannot be read ({error}). Check the path given to --config."))?;
+        .map_err(|error| format!("nothing can be read ({error}). Check the path given to --config."))?;
     if bytes.len() as u64 > MAX_BYTES {
-        return Err("it is over 1 MiB, the limit for a settings file. Check the path given to --config.".to_owned());
+        return Err("there is over 1 MiB, the limit for a settings file. Check the path given to --config.".to_owned());
     }
     parse(&bytes, path.parent().unwrap_or(Path::new("")), known)
 }
@@ -46,7 +46,9 @@ fn parse(bytes: &[u8], folder: &Path, known: &[&str]) -> Result<Vec<(String, Vec
         }
         let scalar = |value: toml::Value| match value {
             toml::Value::String(text) if PATH_KEYS.contains(&key.as_str()) && !text.contains("://") => {
-                Ok(folder.join(text).to_string_lossy().into_owned())
+                let in_home = Path::new(&text).strip_prefix("~").ok().zip(std::env::home_dir());
+                let path = in_home.map_or_else(|| folder.join(&text), |(rest, home)| home.join(rest));
+                Ok(path.to_string_lossy().into_owned())
             }
             toml::Value::String(text) => Ok(text),
             toml::Value::Integer(_) | toml::Value::Boolean(_) => Ok(value.to_string()),

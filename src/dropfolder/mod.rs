@@ -63,6 +63,10 @@ impl Folder {
                     root.display()
                 )));
             }
+            if !root.is_dir() {
+                // No error, since a mount that is late must not keep the server down.
+                tracing::warn!(folder = ?root, "the watched folder does not exist. Check --watch, and that it is mounted");
+            }
             if services.db.mirror.channels().get(channel.as_str()).is_none() {
                 let made = services.catalog.create_channel(&channel, ChannelChange::default(), &caller).await;
                 services.db.catch_up().await?;

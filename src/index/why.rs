@@ -40,7 +40,9 @@ impl Index {
                 let shown = candidates.iter().filter(|candidate| candidate.hidden.is_none());
                 let taken: HashSet<String> = shown.map(|candidate| candidate.offer.link.filename.clone()).collect();
                 let (source, links) = answer.found.unwrap_or_default();
-                notes.extend((!source.is_empty()).then(|| format!("{project} comes from the upstream {source}.")));
+                let also = if candidates.is_empty() { "" } else { "also " };
+                notes
+                    .extend((!source.is_empty()).then(|| format!("{project} {also}comes from the upstream {source}.")));
                 notes.extend(answer.notes);
                 candidates.extend(links.into_iter().filter_map(|link| Offer::upstream(link, &project)).map(|offer| {
                     let variant = offer.filename.variant();

@@ -123,7 +123,7 @@ impl Caller {
         let identity = self.identity()?;
         if identity.grant.role < role {
             return Err(Refusal::forbidden(format!(
-                "{} has the role {}, and this needs {role}. Use a token made with --role {role}.",
+                "{} has the role {}, and this needs {role}. Use a token or user made with --role {role}.",
                 identity.name, identity.grant.role
             )));
         }

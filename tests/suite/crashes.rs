@@ -1,6 +1,7 @@
 //! Killing the real process. The named steps exist only in debug builds.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use reqwest::Method;
 
@@ -81,7 +82,14 @@ fn collection_is_taken_up_again_after_a_kill() {
         let app = Setup::new().set("grace-period", "0s").start();
         app.publish("/", &[WHEEL, "kern-2.0.tar.gz"]);
         app.cli("delete kern==2.0 --yes");
-        let app = dying_at(step, app.kill().set("job-interval", "200ms"), |_| {});
+        let setup = app.kill().set("job-interval", "200ms");
+        // It may die before its banner.
+        let mut dying =
+            Stopper(setup.clone().set("crash-at", step).command("serve").stdout(Stdio::null()).spawn().unwrap());
+        eventually("it dies", || dying.0.try_wait().unwrap().is_some());
+        assert_eq!(dying.0.wait().unwrap().signal(), Some(9), "{step}");
+        let app = setup.start();
+        app.cli("verify --deep");
         eventually("the deleted bytes are gone", || app.stored() == 1);
         app.get(&app.links("/simple/kern/")[0]).ok();
     }

@@ -227,8 +227,7 @@ fn the_newer_of_two_waiting_files_replaces_the_older() {
     let app = TestApp::start();
     app.cli("channel set main --on-conflict replace");
     let (setup, old, new) = (app.kill(), Package::named(WHEEL).padded(8 << 20), Package::named(WHEEL));
-    let paths =
-        [(&old, "z"), (&new, "a")].map(|(wheel, at)| wheel.save_in(setup.path("wheelyard-data/drop/main").join(at)));
+    let paths = [(&old, "z"), (&new, "a")].map(|(wheel, at)| wheel.save_in(setup.path("data/drop/main").join(at)));
     File::open(&paths[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     let app = setup.start();
     paths.iter().for_each(|path| wait_until_taken(&app, path));

@@ -146,6 +146,6 @@ fn a_visitor_does_not_learn_where_a_promotion_came_from() {
     app.cli("channel set stable --public --on-conflict skip");
     app.upload("/stable/", &wheel("1.0", "cu118:cp310").rebuilt(2)).ok();
     app.cli("promote kern==1.0 --from staging --to stable");
-    let log = app.anonymous(reqwest::Method::GET, "/api/v1/log").reply().ok().text();
-    assert!(log.contains("\"skip\"") && log.contains("\"promote\"") && !log.contains("staging"), "{log}");
+    let log = app.anonymous(reqwest::Method::GET, "/ui/stable/kern/").reply().ok().text();
+    assert!(log.contains(">skip<") && log.contains(">promote<") && !log.contains("staging"), "{log}");
 }

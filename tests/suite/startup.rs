@@ -146,3 +146,26 @@ fn every_command_has_an_example_and_completions() {
     check("");
     assert_has(&wheelyard().args(["completions", "bash"]).run().ok(), "--skip-existing");
 }
+
+#[test]
+fn a_command_with_the_wrong_server_or_token_says_what_to_change() {
+    let app = TestApp::start();
+    Package::named("kern-1.0.tar.gz").save_in(app.path("dist"));
+    let with = |name, value: &str| app.setup.clone().set(name, value);
+    let over_tls = with("url", &app.url.replace("http:", "https:")).run("publish dist").fails("with http://");
+    assert!(!over_tls.err.contains("retrying"));
+    with("token", "").run("token list").fails("Set WHEELYARD_TOKEN");
+    assert!(!with("token", "wrong").run("list").fails("is wrong").err.contains("reset-admin-token"));
+    app.run("channel set main").fails("Nothing is to be set");
+    assert_has(&app.run("token create ci --role read --channel mian").err, "No channel matches mian");
+}
+
+#[test]
+fn a_tilde_in_the_settings_file_is_the_home_folder() {
+    let setup = Setup::new();
+    let config = write(setup.path("wheelyard.toml"), "drop = '~/in'\nwatch = ['absent']");
+    let home = setup.path("home");
+    let app = setup.set("config", text(&config)).env("HOME", text(&home)).start();
+    assert!(home.join("in").is_dir());
+    assert_has(&app.log(), "the watched folder does not exist");
+}

@@ -142,7 +142,7 @@ fn a_watched_file_that_is_also_sent_stays_when_it_leaves_the_folder() {
     wait_for(&app, &names);
     app.publish("/", &names[..1]);
     app.cli("publish packages/kern-2.tar.gz");
-    let dropped = Package::named(names[2]).save_in(app.path("wheelyard-data/drop/main"));
+    let dropped = Package::named(names[2]).save_in(app.path("data/drop/main"));
     eventually("the dropped copy is taken", || !dropped.exists());
     paths[..4].iter().for_each(|path| remove_file(path).unwrap());
     wait_for(&app, &[names[0], names[1], names[2], names[4]]);
