@@ -106,8 +106,14 @@ class Client:
         return {unquote(path.rsplit("/", 1)[1]): path for path in paths}
 
     def link(self, wheel: Wheel) -> str:
-        wait_until(lambda: wheel.path.name in self.links(wheel.project), f"{self.upload_path} lists {wheel.path.name}")
-        return self.links(wheel.project)[wheel.path.name]
+        links: dict[str, str] = {}
+
+        def is_listed() -> bool:
+            links.update(self.links(wheel.project))
+            return wheel.path.name in links
+
+        wait_until(is_listed, f"{self.upload_path} lists {wheel.path.name}")
+        return links[wheel.path.name]
 
     def upload_small(self, wheels: Sequence[Wheel]) -> float:
         """Gives uploads a second."""

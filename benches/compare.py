@@ -8,7 +8,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,10 +34,21 @@ class Comparison:
     folder: Path
     rounds: int
 
+    @contextmanager
+    def turn_of(self, server: Server) -> Iterator[Client]:
+        """A peer's wrong answer costs it the sample. Ours or nginx's ends the run."""
+        try:
+            with server.awake() as client:
+                yield client
+        except (WrongAnswer, OSError) as error:
+            if server in self.servers[:2]:
+                raise
+            print(f"{server.name} failed: {error}", file=sys.stderr)
+
     def load(self, wheels: Sequence[Wheel], servers: Sequence[Server] = ()) -> None:
         for server in servers or self.servers:
             print(f"loading {len(wheels)} files into {server.name}", file=sys.stderr)
-            with server.awake() as client:
+            with self.turn_of(server) as client:
                 server.load(wheels)
                 client.link(wheels[-1])
         os.sync()
@@ -46,7 +58,7 @@ class Comparison:
         samples: Samples = {}
         for _ in range(self.rounds):
             for server in servers or self.servers:
-                with server.awake():
+                with self.turn_of(server):
                     if (sample := measure(server)) is not None:
                         samples.setdefault(server.name, []).append(sample)
         return samples
@@ -111,19 +123,20 @@ class Comparison:
         wheels = [corpus.small(self.folder, f"mix{number}") for number in range(corpus.MIX_PROJECTS)]
         self.load(wheels)
         for server in self.servers:
-            with server.awake() as client:
+            with self.turn_of(server) as client:
                 # pypiserver's pages are too slow to ask for them all, and its links are known.
                 is_known = server.name == "pypiserver"
                 links = [f"/packages/{wheel.path.name}" if is_known else client.link(wheel) for wheel in wheels]
                 metadata = [f"{link}.metadata" for link in links] if offers(client, f"{links[0]}.metadata") else []
                 for wheel, link in list(zip(wheels, links, strict=True))[::100]:
                     check(client.get(link) == wheel.path.read_bytes(), f"{server.name} gave other bytes for {link}")
-            paths = [client.page(wheel.project) for wheel in wheels] + links + metadata
-            random.Random(0).shuffle(paths)
-            (server.home / "paths").write_text("\n".join(paths))
+                paths = [client.page(wheel.project) for wheel in wheels] + links + metadata
+                random.Random(0).shuffle(paths)
+                (server.home / "paths").write_text("\n".join(paths))
 
         def load(server: Server) -> float:
             script = str(Path(__file__).with_name("mix.lua"))
+            check((server.home / "paths").exists(), "it was not loaded")
             return self.rate(server, server.client.page("mix0"), "-s", script, "--", str(server.home / "paths"))
 
         self.turns(load, self.servers[:2])
@@ -152,7 +165,7 @@ class Comparison:
             dd = ["taskset", "-c", str(SERVER_CORE), "dd", f"if={wheel.path}", f"of={copy}", "bs=1M", "conv=fsync"]
             samples["dd"].append(timed_on_quiet_disk(dd))
             for server in self.uploaders():
-                with server.awake() as client:
+                with self.turn_of(server) as client:
                     samples.setdefault(server.name, []).append(timed_on_quiet_disk(server.upload_command(wheel)))
                     client.download(client.link(wheel), wheel)
             copy.unlink()

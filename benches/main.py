@@ -30,6 +30,7 @@ def compare(parts: list[str], peers: list[str], folder: Path, rounds: int) -> No
             server.send(signal.SIGSTOP)
         names = [server.name for server in [wheelyard, *others]]
         print(f"| Work | Against | {' | '.join(names)} |\n|---|---|{'---|' * len(names)}")
+        (folder / "corpus").mkdir()
         comparison = Comparison(servers, wheelyard, folder / "corpus", rounds)
         for part in parts:
             getattr(comparison, part.replace("-", "_"))()
