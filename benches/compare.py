@@ -20,6 +20,7 @@ from servers import SERVER_CORE, TARGET, Server, Wheelyard, clean_environment
 
 LOAD_SECONDS = 3
 DOWNLOADS_PER_TURN = 4
+SLOW_PEERS_ROUNDS = 2
 Samples = dict[str, list[float]]
 
 
@@ -56,8 +57,8 @@ class Comparison:
     def turns(self, measure: Callable[[Server], float | None], servers: Sequence[Server] = ()) -> Samples:
         """Interleaved, so that a slow minute of the machine falls on all alike."""
         samples: Samples = {}
-        for _ in range(self.rounds):
-            for server in servers or self.servers:
+        for number in range(self.rounds):
+            for server in taking_part(servers or self.servers, number):
                 with self.turn_of(server):
                     if (sample := measure(server)) is not None:
                         samples.setdefault(server.name, []).append(sample)
@@ -85,7 +86,7 @@ class Comparison:
 
     def pages(self) -> None:
         few = [corpus.small(self.folder, "few", f"1.{number}") for number in range(10)]
-        many = [corpus.small(self.folder, "many", f"1.{number}") for number in range(2000)]
+        many = [corpus.small(self.folder, "many", f"1.{number // 25}", f"py3{number % 25}") for number in range(2000)]
         self.load(few + many)
 
         def page(server: Server, wheels: list[Wheel], *flags: str) -> float:
@@ -139,7 +140,6 @@ class Comparison:
             check((server.home / "paths").exists(), "it was not loaded")
             return self.rate(server, server.client.page("mix0"), "-s", script, "--", str(server.home / "paths"))
 
-        self.turns(load, self.servers[:2])
         self.report("Pages, metadata and wheels of 10,000 projects", "a second", self.turns(load))
 
     def download(self) -> None:
@@ -164,7 +164,7 @@ class Comparison:
             wheel, copy = corpus.large(self.folder, f"upload{number}"), self.folder / "copy"
             dd = ["taskset", "-c", str(SERVER_CORE), "dd", f"if={wheel.path}", f"of={copy}", "bs=1M", "conv=fsync"]
             samples["dd"].append(timed_on_quiet_disk(dd))
-            for server in self.uploaders():
+            for server in taking_part(self.uploaders(), number):
                 with self.turn_of(server) as client:
                     samples.setdefault(server.name, []).append(timed_on_quiet_disk(server.upload_command(wheel)))
                     client.download(client.link(wheel), wheel)
@@ -177,7 +177,7 @@ class Comparison:
 
     def small_uploads(self) -> None:
         def rate(server: Server) -> float:
-            name, count = f"up{time.monotonic_ns()}", 2000 if server.name in ("Wheelyard", "pypiron") else 80
+            name, count = f"up{time.monotonic_ns()}", 80 if server.is_slow else 2000
             wheels = [corpus.small(self.folder, f"{name}x{number % 20}", f"1.{number}") for number in range(count)]
             os.sync()
             rate = server.client.upload_small(wheels)
@@ -225,6 +225,10 @@ class Comparison:
             return took
 
         self.report(f"`uv pip install requests pandas`, {len(wheels)} wheels, time", "s", self.turns(seconds))
+
+
+def taking_part(servers: Sequence[Server], round_number: int) -> list[Server]:
+    return [server for server in servers if not server.is_slow or round_number < SLOW_PEERS_ROUNDS]
 
 
 def offers(client: Client, path: str) -> bool:

@@ -1,5 +1,6 @@
 """The wheels that every server gets."""
 
+import base64
 import hashlib
 import io
 import random
@@ -48,8 +49,8 @@ class Wheel:
         return fields | {key.lower().replace("-", "_"): facts[key] for key in wanted if key in facts}
 
 
-def filename(project: str, version: str) -> str:
-    return f"{project}-{version}-py3-none-any.whl"
+def filename(project: str, version: str, python: str = "py3") -> str:
+    return f"{project}-{version}-{python}-none-any.whl"
 
 
 def core_metadata(project: str, version: str, description: str = README) -> bytes:
@@ -57,32 +58,42 @@ def core_metadata(project: str, version: str, description: str = README) -> byte
     return f"{head}\n{description}".encode()
 
 
-def write_archive(target: IO[bytes], project: str, version: str, payload: Iterator[bytes]) -> None:
+def write_archive(target: IO[bytes], project: str, version: str, python: str, payload: Iterator[bytes]) -> None:
     info = f"{project}-{version}.dist-info"
+    members = {
+        f"{project}/payload.bin": payload,
+        f"{info}/METADATA": iter([core_metadata(project, version)]),
+        f"{info}/WHEEL": iter([f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {python}-none-any\n".encode()]),
+    }
+    record = f"{info}/RECORD,,\n"
     with zipfile.ZipFile(target, "w") as archive:
-        with archive.open(f"{project}/payload.bin", "w") as member:
-            member.writelines(payload)
-        archive.writestr(f"{info}/METADATA", core_metadata(project, version))
-        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr(f"{info}/RECORD", "")
+        for name, chunks in members.items():
+            digest = hashlib.sha256()
+            with archive.open(name, "w") as member:
+                for chunk in chunks:
+                    member.write(chunk)
+                    digest.update(chunk)
+            encoded = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+            record += f"{name},sha256={encoded},{archive.getinfo(name).file_size}\n"
+        archive.writestr(f"{info}/RECORD", record)
 
 
-def save(folder: Path, project: str, version: str, payload: Iterator[bytes]) -> Wheel:
+def save(folder: Path, project: str, version: str, python: str, payload: Iterator[bytes]) -> Wheel:
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / filename(project, version)
+    path = folder / filename(project, version, python)
     with path.open("wb") as file:
-        write_archive(file, project, version, payload)
+        write_archive(file, project, version, python, payload)
     return Wheel(path)
 
 
-def small(folder: Path, project: str, version: str = "1.0") -> Wheel:
+def small(folder: Path, project: str, version: str = "1.0", python: str = "py3") -> Wheel:
     """About 10 kB."""
-    return save(folder, project, version, iter([random.Random(project + version).randbytes(6700)]))
+    return save(folder, project, version, python, iter([random.Random(project + version + python).randbytes(6400)]))
 
 
 def large(folder: Path, project: str) -> Wheel:
     block = random.Random(project).randbytes(MIB)
-    return save(folder, project, "1.0", (block for _ in range(LARGE_MIBS)))
+    return save(folder, project, "1.0", "py3", (block for _ in range(LARGE_MIBS)))
 
 
 def tiny(project: str, version: str) -> tuple[bytes, bytes]:

@@ -69,12 +69,12 @@ def one_round(server: Wheelyard, files: int, folder: Path) -> dict[str, float]:
     found["Small uploads, a second"] = client.upload_small(wheels)
     found["Cold page of the large project, s"] = timed(lambda: client.get(client.page("huge")))
     check(len(client.links("huge")) == files // 5, "the large project's page is not whole")
-    found["`verify`, s"] = timed(lambda: server.cli("verify"))
     return found
 
 
 def last_round(server: Wheelyard, files: int) -> dict[str, float]:
     client, found = server.client, {}
+    found["`verify`, s"] = timed(lambda: server.cli("verify"))
     found["`verify --deep`, s"] = timed(lambda: server.cli("verify", "--deep"))
     paths = server.home / "paths"
     paths.write_text("\n".join(client.page(f"p{number}") for number in range(files * 4 // 50)))

@@ -41,6 +41,7 @@ class Server:
     name: str
     simple, upload_path = "/simple/", "/"
     login: tuple[str, str] | None = ("__token__", SECRET)
+    is_slow = False
     process: subprocess.Popen[bytes]
 
     def __init__(self, home: Path) -> None:
@@ -192,6 +193,7 @@ class Pypiron(Server):
 
 class Peryx(Server):
     name, simple, upload_path = "peryx", "/hosted/simple/", "/hosted/"
+    is_slow = True
 
     def command(self) -> list[str | Path]:
         (self.home / "peryx.toml").write_text(
@@ -204,6 +206,7 @@ class Peryx(Server):
 
 class Pypiserver(Server):
     name, login = "pypiserver", None
+    is_slow = True
 
     def command(self) -> list[str | Path]:
         (self.home / "packages").mkdir(exist_ok=True)
@@ -219,6 +222,7 @@ class Pypiserver(Server):
 
 class Devpi(Server):
     name, simple, upload_path, login = "devpi", "/root/bench/+simple/", "/root/bench/", None
+    is_slow = True
 
     def command(self) -> list[str | Path]:
         data = ["--serverdir", str(self.home / "data")]
