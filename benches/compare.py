@@ -129,8 +129,11 @@ class Comparison:
                 is_known = server.name == "pypiserver"
                 links = [f"/packages/{wheel.path.name}" if is_known else client.link(wheel) for wheel in wheels]
                 metadata = [f"{link}.metadata" for link in links] if offers(client, f"{links[0]}.metadata") else []
-                for wheel, link in list(zip(wheels, links, strict=True))[::100]:
-                    check(client.get(link) == wheel.path.read_bytes(), f"{server.name} gave other bytes for {link}")
+                # This also warms each server's caches.
+                files = [(link, wheel.path.read_bytes()) for link, wheel in zip(links, wheels, strict=True)]
+                files += [(link, wheel.metadata) for link, wheel in zip(metadata, wheels, strict=False)]
+                for link, content in files[:: 100 if server.is_slow else 1]:
+                    check(client.get(link) == content, f"{server.name} gave other bytes for {link}")
                 paths = [client.page(wheel.project) for wheel in wheels] + links + metadata
                 random.Random(0).shuffle(paths)
                 (server.home / "paths").write_text("\n".join(paths))
