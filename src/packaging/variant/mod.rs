@@ -39,7 +39,8 @@ impl Target {
             Some(Self::new(kind, Vec::new()))
         } else if let Some(digits) = word.strip_prefix("cu") {
             let whole = (2..=4).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
-            whole.then(|| Self::new("cuda", label::split_cuda(digits)))
+            // With a leading zero it would be written back as another word.
+            (whole && !digits.starts_with('0')).then(|| Self::new("cuda", label::split_cuda(digits)))
         } else if let Some(version) = word.strip_prefix("rocm") {
             numbers(version).filter(|parts| parts.len() <= 2).map(|parts| Self::new("rocm", parts))
         } else {

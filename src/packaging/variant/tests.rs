@@ -68,6 +68,14 @@ fn view_words_match_whole() {
 }
 
 #[test]
+fn every_cuda_word_is_written_back_as_it_came() {
+    for word in (10..10_000).map(|number| format!("cu{number}")) {
+        assert_eq!(view(&word).to_string(), word);
+    }
+    assert_eq!(["cu08", "cu040", "cu0404"].map(Target::from_word), [None, None, None]);
+}
+
+#[test]
 fn a_name_gives_a_family() {
     let family = |name: &str| Variant::from_project(&name.parse().unwrap()).map(|(a, b)| format!("{a} {b}"));
     assert_eq!(family("reef_cuda116").as_deref(), Some("reef cu116"));
