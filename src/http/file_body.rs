@@ -1,4 +1,4 @@
-//! Part of a file as a response body: by `sendfile` where it is in memory, and else read on another thread.
+//! Part of a file as a response body: by `sendfile` once it is in memory, or else read on another thread.
 
 use std::fs::File;
 use std::io;
@@ -12,14 +12,16 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::sendfile::{Handover, STRETCH_BYTES, is_in_memory};
+use super::sendfile::{Handover, STRETCH_BYTES, is_in_memory, load};
 
 const READ_BYTES: u64 = 256 << 10;
-/// Touching a file that is coming from disk makes the thread read ahead, so after a miss this much is left to the readers.
+const LOAD_BYTES: u64 = 2 * STRETCH_BYTES;
+/// Touching a file that is coming from disk makes the thread read ahead, so after a miss this much is loaded unasked.
 const COLD_RUN_BYTES: u64 = 64 << 20;
 
 enum Step {
     Reading(JoinHandle<io::Result<Bytes>>),
+    Loading(JoinHandle<io::Result<()>>),
     HandingOver(Arc<Handover>, Range<u64>),
 }
 
@@ -29,12 +31,13 @@ pub struct FileBody {
     handover: Option<Arc<Handover>>,
     is_in_memory: fn(&File, &Range<u64>) -> bool,
     cold_until: u64,
+    loaded_until: u64,
     step: Option<Step>,
 }
 
 impl FileBody {
     pub fn new(file: Arc<File>, range: Range<u64>, handover: Option<Arc<Handover>>) -> Self {
-        Self { file, left: range, handover, is_in_memory, cold_until: 0, step: None }
+        Self { file, left: range, handover, is_in_memory, cold_until: 0, loaded_until: 0, step: None }
     }
 
     /// For a file that is never on a disk.
@@ -43,19 +46,23 @@ impl FileBody {
     }
 
     fn next_step(&mut self) -> Step {
-        let Range { start, end } = self.left;
-        let stretch = start..end.min(start + STRETCH_BYTES);
-        if let Some(handover) = self.handover.as_ref().filter(|_| start >= self.cold_until) {
-            if (self.is_in_memory)(&self.file, &stretch) {
-                return Step::HandingOver(handover.clone(), stretch);
-            }
+        let (Range { start, end }, file) = (self.left.clone(), self.file.clone());
+        let Some(handover) = &self.handover else {
+            return Step::Reading(spawn_blocking(move || {
+                let mut chunk = vec![0; (end - start).min(READ_BYTES) as usize];
+                file.read_exact_at(&mut chunk, start).map(|()| chunk.into())
+            }));
+        };
+        let (stretch, is_in_cold_run) = (start..end.min(start + STRETCH_BYTES), start < self.cold_until);
+        if stretch.end <= self.loaded_until || (!is_in_cold_run && (self.is_in_memory)(&file, &stretch)) {
+            return Step::HandingOver(handover.clone(), stretch);
+        }
+        if !is_in_cold_run {
             self.cold_until = start + COLD_RUN_BYTES;
         }
-        let file = self.file.clone();
-        Step::Reading(spawn_blocking(move || {
-            let mut chunk = vec![0; (end - start).min(READ_BYTES) as usize];
-            file.read_exact_at(&mut chunk, start).map(|()| chunk.into())
-        }))
+        self.loaded_until = end.min(start + LOAD_BYTES);
+        let range = start..self.loaded_until;
+        Step::Loading(spawn_blocking(move || load(&file, range)))
     }
 }
 
@@ -68,10 +75,20 @@ impl Body for FileBody {
         if this.left.is_empty() {
             return Poll::Ready(None);
         }
-        let step = this.step.take().unwrap_or_else(|| this.next_step());
-        let chunk = match this.step.insert(step) {
-            Step::Reading(task) => ready!(Pin::new(task).poll(cx)).unwrap_or_else(|error| Err(error.into())),
-            Step::HandingOver(handover, stretch) => Ok(ready!(handover.poll_send(cx, &this.file, stretch.clone()))),
+        let chunk = loop {
+            let step = this.step.take().unwrap_or_else(|| this.next_step());
+            match this.step.insert(step) {
+                Step::Reading(task) => break ready!(Pin::new(task).poll(cx)).unwrap_or_else(|error| Err(error.into())),
+                Step::HandingOver(handover, stretch) => {
+                    break Ok(ready!(handover.poll_send(cx, &this.file, stretch.clone())));
+                }
+                Step::Loading(task) => {
+                    if !matches!(ready!(Pin::new(task).poll(cx)), Ok(Ok(()))) {
+                        this.handover = None;
+                    }
+                    this.step = None;
+                }
+            }
         };
         this.step = None;
         Poll::Ready(Some(chunk.inspect(|chunk| this.left.start += chunk.len() as u64).map(Frame::data)))

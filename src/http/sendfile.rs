@@ -112,22 +112,35 @@ fn poll_write(
     }
 }
 
-pub use system::is_in_memory;
+pub use system::{is_in_memory, load};
 
 #[cfg(target_os = "linux")]
 mod system {
+    use std::os::fd::AsFd;
+
     use super::*;
 
     const PROBE_EVERY: usize = 256 << 10;
 
-    pub fn send(socket: &TcpStream, file: &File, stretch: &mut Range<u64>) -> io::Result<usize> {
+    pub fn send(to: impl AsFd, file: &File, stretch: &mut Range<u64>) -> io::Result<usize> {
         let length = (stretch.end - stretch.start) as usize;
-        Ok(rustix::fs::sendfile(socket, file, Some(&mut stretch.start), length)?)
+        Ok(rustix::fs::sendfile(to, file, Some(&mut stretch.start), length)?)
     }
 
     /// What comes before a stretch waits for it, to share its first packet.
     pub fn send_head(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         Ok(rustix::net::sendmsg(socket, slices, &mut Default::default(), rustix::net::SendFlags::MORE)?)
+    }
+
+    /// Brings bytes into the page cache without copying them. Blocks the thread.
+    pub fn load(file: &File, mut range: Range<u64>) -> io::Result<()> {
+        let nowhere = File::options().write(true).open("/dev/null")?;
+        while !range.is_empty() {
+            if send(&nowhere, file, &mut range)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
     }
 
     /// `sendfile` would stall the thread on bytes that must come from disk. Pages come and go in runs, so a few tell.
@@ -148,6 +161,10 @@ mod system {
 
     pub fn send_head(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         socket.try_write_vectored(slices)
+    }
+
+    pub fn load(_: &File, _: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn is_in_memory(_: &File, _: &Range<u64>) -> bool {
@@ -201,6 +218,16 @@ mod tests {
     #[tokio::test]
     async fn a_file_arrives_in_place_of_the_placeholder() {
         assert!(received(false, whole).await == vec![b'x'; SIZE]);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_is_not_in_memory_arrives_too() {
+        let cold = |file: Arc<File>, handover| {
+            file.sync_all().unwrap();
+            rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+            axum::body::Body::new(FileBody::new(file, 5..SIZE as u64, Some(handover)))
+        };
+        assert!(received(false, cold).await == vec![b'x'; SIZE - 5]);
     }
 
     #[tokio::test]
