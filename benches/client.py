@@ -112,7 +112,7 @@ class Client:
             links.update(self.links(wheel.project))
             return wheel.path.name in links
 
-        wait_until(is_listed, f"{self.upload_path} lists {wheel.path.name}")
+        wait_until(is_listed, f"{self.upload_path} lists {wheel.path.name}", 8)
         return links[wheel.path.name]
 
     def upload_small(self, wheels: Sequence[Wheel]) -> float:

@@ -130,7 +130,7 @@ class Wheelyard(Server):
         return self.home / "wheelyard-data"
 
     def add_user(self) -> Client:
-        user = json.dumps({"name": "reader", "password": SECRET[::-1], "role": "read"}).encode()
+        user = json.dumps({"name": "reader", "password": SECRET[::-1], "grant": {"role": "read"}}).encode()
         self.client.request("POST", "/api/v1/users", user, {"Content-Type": "application/json"})
         return self.client.using(basic("reader", SECRET[::-1]))
 

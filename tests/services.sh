@@ -99,6 +99,7 @@ start_s3() {
         "$tools/moto/bin/moto_server" -H 127.0.0.1 -p "${ports[0]}" >"$scratch/s3.log" 2>&1 &
     fi
     started+=($!)
+    disown
     export TEST_S3_ENDPOINT=http://127.0.0.1:${ports[0]}
     local put=(curl -sf -o /dev/null --noproxy '*' -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u test-key:test-secret
         -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -H 'content-type: application/octet-stream')
