@@ -84,8 +84,16 @@ fn collection_is_taken_up_again_after_a_kill() {
         app.cli("delete kern==2.0 --yes");
         let setup = app.kill().set("job-interval", "200ms");
         // It may die before its banner.
-        let mut dying =
-            Stopper(setup.clone().set("crash-at", step).command("serve").stdout(Stdio::null()).spawn().unwrap());
+        let mut dying = Stopper(
+            setup
+                .clone()
+                .set("crash-at", step)
+                .command("serve")
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         eventually("it dies", || dying.0.try_wait().unwrap().is_some());
         assert_eq!(dying.0.wait().unwrap().signal(), Some(9), "{step}");
         let app = setup.start();
