@@ -6,7 +6,7 @@ use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::config::Config;
 use crate::model::refusal::{Cause, Refusal, Result};
@@ -21,6 +21,7 @@ pub struct Drained {
     /// The client holds the body back until it is asked for, which the first read does.
     is_held_back: bool,
     silence: Duration,
+    silent_since: Option<Instant>,
 }
 
 impl Drained {
@@ -32,6 +33,7 @@ impl Drained {
             body: Some(body),
             is_held_back: headers.contains_key(header::EXPECT),
             silence: config.times.body_timeout,
+            silent_since: None,
         })
     }
 }
@@ -45,7 +47,10 @@ impl HttpBody for Drained {
         cx: &mut std::task::Context<'_>,
     ) -> std::task::Poll<Option<hyper::Result<http_body::Frame<Bytes>>>> {
         self.is_held_back = false;
-        self.body.as_mut().map_or(std::task::Poll::Ready(None), |body| std::pin::Pin::new(body).poll_frame(cx))
+        let frame =
+            self.body.as_mut().map_or(std::task::Poll::Ready(None), |body| std::pin::Pin::new(body).poll_frame(cx));
+        self.silent_since = frame.is_pending().then(|| self.silent_since.unwrap_or_else(Instant::now));
+        frame
     }
 
     fn size_hint(&self) -> http_body::SizeHint {
@@ -55,12 +60,15 @@ impl HttpBody for Drained {
 
 impl Drop for Drained {
     fn drop(&mut self) {
-        let silence = self.silence;
+        // A client that has been silent gets no second period for it.
+        let (silence, mut since) = (self.silence, self.silent_since.unwrap_or_else(Instant::now));
         if let Some(mut body) = self.body.take().filter(|body| !self.is_held_back && !body.is_end_stream())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(timeout(DRAIN_FOR, async move {
-                while let Ok(Some(Ok(_))) = timeout(silence, body.frame()).await {}
+                while let Ok(Some(Ok(_))) = timeout_at(since + silence, body.frame()).await {
+                    since = Instant::now();
+                }
             }));
         }
     }
