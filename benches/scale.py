@@ -48,7 +48,7 @@ def seed(server: Wheelyard, files: int) -> None:
             insert("core_metadata", metadata_sha256, metadata)
             insert("files", number, sha256, name, project, len(content), metadata_sha256, ">=3.9", None, "[]", 0)
             insert("entries", number, channel, number, project, name, "", "", "listed", 0, None, 0, now, now, "", None)
-            insert("journal", serial + number, now, "seed", "publish", "main", project, name)
+            insert("journal", serial + number, now, "seed", "publish", "main", project, name, None)
     os.sync()
 
 

@@ -13,7 +13,8 @@ CREATE TABLE journal (
     action TEXT NOT NULL,
     channel TEXT,
     project TEXT,
-    detail TEXT NOT NULL
+    detail TEXT NOT NULL,
+    source TEXT
 );
 CREATE INDEX journal_by_project ON journal (project, serial);
 

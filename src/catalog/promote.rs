@@ -32,8 +32,7 @@ impl Catalog {
             let entry = admit(&mut write, outcome, holder, candidate).await?;
             if outcome != Outcome::Identical {
                 let action = if outcome == Outcome::Skipped { "skip" } else { "promote" };
-                let note = format!("from {}", source.name);
-                write.log_file(caller.name(), action, target.name.as_str(), &entry, &note).await?;
+                write.log_promotion(caller.name(), action, source.name.as_str(), target.name.as_str(), &entry).await?;
             }
             outcomes.push(outcome);
             promoted.push(entry);

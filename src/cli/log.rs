@@ -31,8 +31,9 @@ pub async fn run(Args { channel, project, before, limit, server }: Args, out: Ou
         "There are no such events.",
         ["SERIAL", "TIME (UTC)", "WHO", "ACTION", "CHANNEL", "WHAT"],
         |event| {
-            let Event { serial, at, actor, action, channel, detail, .. } = event.clone();
-            [serial.to_string(), at.to_the_second(), actor, action, or_dash(channel), detail]
+            let Event { serial, at, actor, action, channel, detail, source, .. } = event.clone();
+            let what = source.map(|source| format!("{detail} (from {source})")).unwrap_or(detail);
+            [serial.to_string(), at.to_the_second(), actor, action, or_dash(channel), what]
         },
     )
 }

@@ -29,7 +29,7 @@ pub const CORE_METADATA: Table = Table { rows_at_once: 50, ..table("core_metadat
 /// All that outlasts a server's run, each table after those that it refers to.
 pub const TABLES: [Table; 16] = [
     table("facts", 1, "name value"),
-    table("journal", 1, "#serial #at actor action channel project detail"),
+    table("journal", 1, "#serial #at actor action channel project detail source"),
     table("channels", 1, "#id name settings"),
     table("blobs", 1, "sha256 #size object_key #damaged"),
     CORE_METADATA,

@@ -9,7 +9,7 @@ use crate::model::entry::Entry;
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
 
-const COLUMNS: &str = "serial, at, actor, action, channel, project, detail";
+const COLUMNS: &str = "serial, at, actor, action, channel, project, detail, source";
 
 /// Something to put in the journal. With a project it concerns files; without, channels or credentials.
 pub struct Change<'a> {
@@ -38,6 +38,7 @@ fn event(row: &mut Row) -> Result<Event> {
         channel: row.next()?,
         project: row.next()?,
         detail: row.next()?,
+        source: row.next()?,
     })
 }
 
@@ -56,26 +57,35 @@ impl Write<'_> {
         self.log(Change { actor, action, channel, project, detail }).await
     }
 
+    pub async fn log_promotion(
+        &mut self,
+        actor: &str,
+        action: &str,
+        from: &str,
+        to: &str,
+        entry: &Entry,
+    ) -> Result<()> {
+        let (channel, project) = (Some(to), Some(entry.filename.project.as_str()));
+        self.append(Change { actor, action, channel, project, detail: entry.label() }, Some(from)).await
+    }
+
     pub async fn log_credential(&mut self, actor: &str, action: &str, detail: String) -> Result<()> {
         self.log(Change { actor, action, channel: None, project: None, detail }).await
     }
 
     pub async fn log(&mut self, change: Change<'_>) -> Result<()> {
+        self.append(change, None).await
+    }
+
+    async fn append(&mut self, change: Change<'_>, source: Option<&str>) -> Result<()> {
         let Change { actor, action, channel, project, detail } = change;
         let at = Moment::now();
-        let sql = "INSERT INTO journal (serial, at, actor, action, channel, project, detail) \
-                   VALUES ((SELECT COALESCE(MAX(serial), 0) + 1 FROM journal), $1, $2, $3, $4, $5, $6) RETURNING serial";
-        let serial = self.number(sql, args![at, actor, action, channel, project, &detail]).await?;
-        let (channel, project) = (channel.map(str::to_owned), project.map(str::to_owned));
-        self.events.push(Event {
-            serial,
-            at,
-            actor: actor.to_owned(),
-            action: action.to_owned(),
-            channel,
-            project,
-            detail,
-        });
+        let sql = "INSERT INTO journal (serial, at, actor, action, channel, project, detail, source) \
+                   VALUES ((SELECT COALESCE(MAX(serial), 0) + 1 FROM journal), $1, $2, $3, $4, $5, $6, $7) RETURNING serial";
+        let serial = self.number(sql, args![at, actor, action, channel, project, &detail, source]).await?;
+        let [channel, project, source] = [channel, project, source].map(|name| name.map(str::to_owned));
+        let (actor, action) = (actor.to_owned(), action.to_owned());
+        self.events.push(Event { serial, at, actor, action, channel, project, detail, source });
         Ok(())
     }
 }

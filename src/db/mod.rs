@@ -92,8 +92,8 @@ impl Write<'_> {
     pub async fn commit(self) -> Result<()> {
         self.conn.commit().await?;
         for event in &self.events {
-            let (channel, project) = (event.channel.as_deref(), event.project.as_deref());
-            tracing::info!(actor = event.actor, channel, project, detail = event.detail, "{}", event.action);
+            let [channel, project, source] = [&event.channel, &event.project, &event.source].map(Option::as_deref);
+            tracing::info!(actor = event.actor, channel, project, source, detail = event.detail, "{}", event.action);
         }
         self.db.absorb(&self.events).await;
         Ok(())

@@ -10,7 +10,7 @@ use crate::model::access::{Caller, Role};
 use crate::model::api::{ChannelInfo, DropInfo, DropState, Event, FileInfo, FileQuery, LogQuery, MatrixRequest};
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
-use crate::model::expect::is_pure;
+use crate::model::expect::held_to;
 use crate::model::glob::any_matches;
 use crate::model::matrix::{Matrix, releases};
 use crate::model::refusal::{Refusal, Result};
@@ -94,10 +94,11 @@ impl Index {
             Some((family, files, previous.cloned().unwrap_or_default()))
         });
         let chosen: Vec<_> = chosen.collect();
-        let has_matrix = chosen.iter().any(|(_, files, _)| !is_pure(files));
-        let matrices = chosen.iter().map(|(family, files, previous)| {
-            Matrix::new(family, files, previous, if has_matrix && is_pure(files) { &[] } else { expect })
-        });
+        let held = held_to(expect, &chosen.iter().map(|(_, files, _)| &files[..]).collect::<Vec<_>>());
+        let matrices = chosen
+            .iter()
+            .zip(held)
+            .map(|((family, files, previous), expect)| Matrix::new(family, files, previous, expect));
         let matrices: Vec<Matrix> = matrices.collect();
         if matrices.is_empty() {
             let projects = self.db.read().await?.project_names(&[channel.id]).await?;
@@ -139,15 +140,8 @@ impl Index {
                 .is_some_and(|channel| event.serial >= channel.id)
         };
         events.retain(|event| sees_all || is_of_present_channel(event));
-        for event in events.iter_mut().filter(|event| !sees_all && matches!(event.action.as_str(), "promote" | "skip"))
-        {
-            let source =
-                event.detail.rsplit_once(" (from ").map(|(label, source)| (label, source.trim_end_matches(')')));
-            if let Some((label, _)) =
-                source.filter(|(_, name)| channels.get(name).is_none_or(|source| !caller.can_read(source)))
-            {
-                event.detail = label.to_owned();
-            }
+        for event in events.iter_mut().filter(|_| !sees_all) {
+            event.source.take_if(|name| channels.get(name).is_none_or(|source| !caller.can_read(source)));
         }
         Ok(events)
     }

@@ -62,10 +62,15 @@ pub fn unmet<'a>(expectations: &'a [Expectation], entries: &[&Entry]) -> Vec<&'a
         .collect()
 }
 
-/// Whether a release is pure Python. One that travels with a matrix is not held to it.
-pub fn is_pure(files: &[&Entry]) -> bool {
+fn is_pure(files: &[&Entry]) -> bool {
     files.iter().any(|entry| entry.filename.is_wheel())
         && files.iter().all(|entry| !entry.filename.is_platform_wheel() && entry.matrix_variant().is_empty())
+}
+
+/// What each of several releases is held to. One in pure Python that travels with a matrix is held to nothing.
+pub fn held_to<'a>(expectations: &'a [Expectation], releases: &[&[&Entry]]) -> Vec<&'a [Expectation]> {
+    let has_matrix = releases.iter().any(|files| !is_pure(files));
+    releases.iter().map(|files| if has_matrix && is_pure(files) { &[] } else { expectations }).collect()
 }
 
 /// What each release among `entries` lacks.
@@ -74,10 +79,9 @@ pub fn gate(expectations: &[Expectation], entries: &[Entry]) -> Vec<String> {
     for entry in entries {
         releases.entry((entry.family(), entry.release())).or_default().push(entry);
     }
-    let has_matrix = releases.values().any(|files| !is_pure(files));
-    let gated = releases.iter().filter(|(_, files)| !(has_matrix && is_pure(files)));
-    gated
-        .filter_map(|((family, version), files)| {
+    let held = held_to(expectations, &releases.values().map(Vec::as_slice).collect::<Vec<_>>());
+    std::iter::zip(&releases, held)
+        .filter_map(|(((family, version), files), expectations)| {
             let cells: Vec<String> = unmet(expectations, files).iter().map(ToString::to_string).collect();
             (!cells.is_empty()).then(|| format!("{family} {version} lacks {}", cells.join(", ")))
         })

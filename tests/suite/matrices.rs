@@ -148,4 +148,6 @@ fn a_visitor_does_not_learn_where_a_promotion_came_from() {
     app.cli("promote kern==1.0 --from staging --to stable");
     let log = app.anonymous(reqwest::Method::GET, "/ui/stable/kern/").reply().ok().text();
     assert!(log.contains(">skip<") && log.contains(">promote<") && !log.contains("staging"), "{log}");
+    assert_eq!(app.json("log --channel stable --project kern")[0]["source"], "staging");
+    assert_has(&app.cli("log --channel stable"), "(from staging)");
 }

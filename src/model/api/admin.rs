@@ -163,6 +163,8 @@ pub struct Event {
     pub channel: Option<String>,
     pub project: Option<String>,
     pub detail: String,
+    /// The channel that a file was promoted from, for those who may read it.
+    pub source: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
