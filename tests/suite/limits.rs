@@ -79,3 +79,14 @@ fn stalled_clients_are_let_go() {
     );
     eventually("only this connection is left", || app.get("/metrics").text().contains("wheelyard_connections 1\n"));
 }
+
+#[test]
+fn a_silent_upload_gets_no_second_timeout_after_its_408() {
+    let app = Setup::new().set("body-timeout", "3s").start();
+    let mut stream = TcpStream::connect(app.address()).unwrap();
+    let form = "content-type: multipart/form-data; boundary=b\r\ncontent-length: 99";
+    write!(stream, "POST / HTTP/1.1\r\nauthorization: Bearer {ADMIN}\r\n{form}\r\n\r\n--b").unwrap();
+    stream.peek(&mut [0]).unwrap();
+    stream.set_read_timeout(Some(std::time::Duration::from_secs(2))).unwrap();
+    assert_has(&std::io::read_to_string(stream).expect("the connection is closed"), "408");
+}

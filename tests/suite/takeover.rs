@@ -150,3 +150,19 @@ fn a_watched_file_that_is_also_sent_stays_when_it_leaves_the_folder() {
     Package::named("kern-6.tar.gz").save_in(app.path("packages"));
     wait_for(&app, &[names[0], names[1], names[2], names[4], "kern-6.tar.gz"]);
 }
+
+#[test]
+fn a_purged_watched_file_does_not_stand_for_the_next_entry() {
+    let setup = watching();
+    let purged = Package::named("kern-1.tar.gz").save_in(setup.path("packages"));
+    let app = setup.start();
+    eventually("it is recorded", || app.cli("drops").contains("published"));
+    app.cli("delete kern==1 --purge --yes");
+    let next = Package::named("kern-2.tar.gz").save_in(app.path("packages"));
+    wait_for(&app, &["kern-2.tar.gz"]);
+    rename(Package::named("other-1.tar.gz").save_in(app.path("away")), purged).unwrap();
+    eventually("it is refused", || app.cli("drops").contains("refused"));
+    Package::named("kern-3.tar.gz").save_in(app.path("packages"));
+    remove_file(next).unwrap();
+    wait_for(&app, &["kern-3.tar.gz"]);
+}
