@@ -1,5 +1,7 @@
 //! Summaries over many projects, and download counts.
 
+use std::collections::BTreeMap;
+
 use std::collections::HashMap;
 
 use sqlx::AssertSqlSafe;
@@ -55,10 +57,12 @@ impl Conn {
     }
 
     /// An entry that has gone since it was downloaded is passed over.
-    pub async fn add_downloads(&mut self, entry_id: i64, day: i64, total: u64) -> Result<()> {
-        let sql = "INSERT INTO downloads (entry_id, day, total) SELECT id, $2, $3 FROM entries WHERE id = $1 \
-                   ON CONFLICT (entry_id, day) DO UPDATE SET total = downloads.total + $3";
-        self.run(sql, args![entry_id, day, total]).await.map(drop)
+    /// `counts` are by entry id. Entries that are gone are passed over.
+    pub async fn add_downloads(&mut self, day: i64, counts: &BTreeMap<i64, u64>) -> Result<()> {
+        let head = "INSERT INTO downloads (entry_id, day, total) SELECT column1, column2, column3 FROM (";
+        let tail = ") AS counts WHERE EXISTS (SELECT 1 FROM entries WHERE id = column1) \
+                    ON CONFLICT (entry_id, day) DO UPDATE SET total = downloads.total + excluded.total";
+        self.insert_many(head, counts.iter().map(|(id, total)| args![*id, day, *total]).collect(), tail).await
     }
 
     /// A project's downloads as entry id, day and count.

@@ -18,19 +18,23 @@ use crate::model::refusal::Result;
 
 /// Projects share counters by hash. A collision only costs a page being built again.
 const PROJECT_SLOTS: usize = 16_384;
+/// The counter after theirs moves with each of them.
+const ANY_PROJECT: usize = PROJECT_SLOTS;
 const EVENTS_PER_QUERY: i64 = 1000;
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Taken before reading from the database. What was built from that read holds while the stamp is the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp(u64);
+/// Taken before reading from the database. What was built from that read holds while the stamp is current.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    counter: usize,
+    count: u64,
+}
 
 pub struct Mirror {
     channels: ArcSwap<Channels>,
     credentials: ArcSwap<Credentials>,
     /// Moves when channels change, which may touch any page.
     everything: AtomicU64,
-    any_project: AtomicU64,
     projects: Box<[AtomicU64]>,
     progress: Mutex<Progress>,
     is_reachable: AtomicBool,
@@ -51,8 +55,7 @@ impl Default for Mirror {
             channels: ArcSwap::default(),
             credentials: ArcSwap::default(),
             everything: AtomicU64::new(0),
-            any_project: AtomicU64::new(0),
-            projects: (0..PROJECT_SLOTS).map(|_| AtomicU64::new(0)).collect(),
+            projects: (0..=ANY_PROJECT).map(|_| AtomicU64::new(0)).collect(),
             progress: Mutex::new(Progress { serial: None, asked_at: Instant::now() }),
             is_reachable: AtomicBool::new(true),
             heard_at: Instant::now().into(),
@@ -76,22 +79,30 @@ impl Mirror {
 
     /// For what is built from one project, or with None from any.
     pub fn stamp(&self, project: Option<&str>) -> Stamp {
-        let counter = project.map_or(&self.any_project, |project| self.slot(project));
-        Stamp(self.everything.load(SeqCst) + counter.load(SeqCst))
+        let counter = project.map_or(ANY_PROJECT, counter_of);
+        Stamp { counter, count: self.count(counter) }
     }
 
-    fn slot(&self, project: &str) -> &AtomicU64 {
-        let mut hasher = std::hash::DefaultHasher::new();
-        hasher.write(project.as_bytes());
-        &self.projects[hasher.finish() as usize % PROJECT_SLOTS]
+    pub fn is_current(&self, stamp: Stamp) -> bool {
+        stamp.count == self.count(stamp.counter)
+    }
+
+    fn count(&self, counter: usize) -> u64 {
+        self.everything.load(SeqCst) + self.projects[counter].load(SeqCst)
     }
 
     fn invalidate(&self, events: &[Event]) {
         for project in events.iter().filter_map(|event| event.project.as_deref()) {
-            self.slot(project).fetch_add(1, SeqCst);
-            self.any_project.fetch_add(1, SeqCst);
+            self.projects[counter_of(project)].fetch_add(1, SeqCst);
+            self.projects[ANY_PROJECT].fetch_add(1, SeqCst);
         }
     }
+}
+
+fn counter_of(project: &str) -> usize {
+    let mut hasher = std::hash::DefaultHasher::new();
+    hasher.write(project.as_bytes());
+    hasher.finish() as usize % PROJECT_SLOTS
 }
 
 impl Db {
@@ -115,7 +126,7 @@ impl Db {
     /// A channel that `caller` may use in `role`. One that another replica has just made is found too.
     pub async fn channel(&self, name: &str, caller: &Caller, role: Role) -> Result<Arc<Channel>> {
         if self.is_shared() && self.is_reachable() && self.mirror.channels.load().get(name).is_none() {
-            let _ = self.catch_up().await;
+            let _ = Box::pin(self.catch_up()).await;
         }
         self.mirror.channels.load().open(name, caller, role)
     }

@@ -137,7 +137,7 @@ impl Dispatcher {
                     .parse()
                     .map_err(|_| Refusal::invalid("The address has no path. Begin it with a slash."))?;
                 head.extensions.insert(sender);
-                let Ok(response) = self.router.clone().oneshot(Request::from_parts(head, body)).await;
+                let Ok(response) = Box::pin(self.router.clone().oneshot(Request::from_parts(head, body))).await;
                 Ok(response)
             }
         }

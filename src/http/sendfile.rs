@@ -8,12 +8,13 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::io::Interest;
 use tokio::net::TcpStream;
+
+use super::socket::poll_write;
 
 pub const STRETCH_BYTES: u64 = 1 << 20;
 
@@ -87,28 +88,16 @@ impl Handover {
         if !offered.is_some_and(|slice| is_placeholder(slice) && slice.len() as u64 == stretch.end - stretch.start) {
             return Some(out_of_step());
         }
-        let sent = poll_write(cx, socket, || system::send(socket, file, stretch));
+        let sent = poll_write(cx, socket, || match system::send(socket, file, stretch)? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            sent => Ok(sent),
+        });
         if stretch.is_empty() {
             *state = State::Sent;
             // The body may have been turned away while this stretch was on its way.
             cx.waker().wake_by_ref();
         }
         Some(sent)
-    }
-}
-
-fn poll_write(
-    cx: &mut Context<'_>,
-    socket: &TcpStream,
-    mut write: impl FnMut() -> io::Result<usize>,
-) -> Poll<io::Result<usize>> {
-    loop {
-        ready!(socket.poll_write_ready(cx))?;
-        match socket.try_io(Interest::WRITABLE, &mut write) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Ok(0) => return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
-            sent => return Poll::Ready(sent),
-        }
     }
 }
 

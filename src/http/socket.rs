@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
@@ -26,6 +26,25 @@ impl Socket {
         metrics.connections.inc();
         Self { stream, handover, metrics, patience, stalled: None }
     }
+}
+
+pub(super) fn poll_write(
+    cx: &mut Context<'_>,
+    socket: &TcpStream,
+    mut write: impl FnMut() -> io::Result<usize>,
+) -> Poll<io::Result<usize>> {
+    loop {
+        ready!(socket.poll_write_ready(cx))?;
+        match socket.try_io(Interest::WRITABLE, &mut write) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            sent => return Poll::Ready(sent),
+        }
+    }
+}
+
+/// `sendmsg` skips the file layer that `writev` goes through.
+fn send(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    Ok(rustix::net::sendmsg(socket, slices, &mut Default::default(), rustix::net::SendFlags::empty())?)
 }
 
 impl Drop for Socket {
@@ -56,7 +75,7 @@ impl AsyncWrite for Socket {
         let this = self.get_mut();
         let from_file = this.handover.as_ref().and_then(|handover| handover.intercept(cx, &this.stream, slices));
         let Poll::Ready(written) =
-            from_file.unwrap_or_else(|| Pin::new(&mut this.stream).poll_write_vectored(cx, slices))?
+            from_file.unwrap_or_else(|| poll_write(cx, &this.stream, || send(&this.stream, slices)))?
         else {
             ready!(this.stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(this.patience))).as_mut().poll(cx));
             // Without this, the kernel would go on holding what the client never took.

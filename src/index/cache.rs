@@ -16,8 +16,9 @@ const SHARDS: usize = 2;
 /// What an item costs besides its text: its slot and its headers.
 const OVERHEAD: usize = 768;
 
-pub type Cache = quick_cache::sync::Cache<String, Arc<Slot>, Weigher>;
+pub type Cache = quick_cache::sync::Cache<String, Slot, Weigher>;
 
+#[derive(Clone)]
 pub enum Item {
     Page(Arc<Page>),
     File(Arc<HostedFile>),
@@ -30,17 +31,19 @@ pub struct Built {
     pub good_until: Option<Moment>,
 }
 
+#[derive(Clone)]
 pub struct Slot {
-    pub built: Built,
+    item: Item,
+    good_until: Option<Moment>,
     stamp: Stamp,
 }
 
 #[derive(Clone)]
 pub struct Weigher;
 
-impl Weighter<String, Arc<Slot>> for Weigher {
-    fn weight(&self, key: &String, slot: &Arc<Slot>) -> u64 {
-        let content = match &slot.built.item {
+impl Weighter<String, Slot> for Weigher {
+    fn weight(&self, key: &String, slot: &Slot) -> u64 {
+        let content = match &slot.item {
             Item::Page(page) => {
                 let copies = 1 + usize::from(page.gzipped_file.is_some());
                 page.plain.len() + page.gzipped.as_ref().map_or(0, |body| body.len()) * copies
@@ -65,14 +68,13 @@ pub fn new(budget: u64) -> Cache {
 
 impl Index {
     fn is_current(&self, slot: &Slot) -> bool {
-        slot.stamp == self.db.mirror.stamp(slot.built.project.as_ref().map(ProjectName::as_str))
-            && slot.built.good_until.is_none_or(|until| until > Moment::now())
+        self.db.mirror.is_current(slot.stamp) && slot.good_until.is_none_or(|until| until > Moment::now())
     }
 
-    pub(super) fn recall(&self, key: &str) -> Option<Arc<Slot>> {
+    pub(super) fn recall(&self, key: &str) -> Option<Item> {
         let slot = self.cache.get(key).filter(|slot| self.is_current(slot))?;
         self.metrics.cache_hits.inc();
-        Some(slot)
+        Some(slot.item)
     }
 
     /// Builds an item once for all who want it at the same time. `project` is what it will probably be built from.
@@ -81,30 +83,29 @@ impl Index {
         key: &str,
         project: Option<&ProjectName>,
         build: impl Future<Output = Result<Built>>,
-    ) -> Result<Arc<Slot>> {
+    ) -> Result<Item> {
         self.metrics.cache_misses.inc();
         // An upstream's page that is merely old is better than none while the database is down.
         if !self.db.is_reachable()
-            && let Some(slot) = self.cache.get(key).filter(|slot| matches!(slot.built.item, Item::Page(_)))
-            && slot.stamp == self.db.mirror.stamp(slot.built.project.as_ref().map(ProjectName::as_str))
+            && let Some(slot) = self.cache.get(key).filter(|slot| matches!(slot.item, Item::Page(_)))
+            && self.db.mirror.is_current(slot.stamp)
         {
-            return Ok(slot);
+            return Ok(slot.item);
         }
         let guard = loop {
             self.db.need_reachable()?;
             self.cache.remove_if(key, |slot| !self.is_current(slot));
             match self.cache.get_value_or_guard_async(key).await {
-                Ok(slot) if self.is_current(&slot) => return Ok(slot),
+                Ok(slot) if self.is_current(&slot) => return Ok(slot.item),
                 Ok(_) => {}
                 Err(guard) => break guard,
             }
         };
         let (of_all, of_project) = (self.db.mirror.stamp(None), self.db.mirror.stamp(project.map(ProjectName::as_str)));
-        let mut built = build.await?;
-        built.project = built.project.filter(|built_from| Some(built_from) == project);
-        let slot = Arc::new(Slot { stamp: if built.project.is_some() { of_project } else { of_all }, built });
-        let _ = guard.insert(slot.clone());
+        let Built { item, project: built_from, good_until } = build.await?;
+        let stamp = if built_from.as_ref() == project { of_project } else { of_all };
+        let _ = guard.insert(Slot { item: item.clone(), good_until, stamp });
         self.metrics.cache_bytes.set(self.cache.weight() as i64);
-        Ok(slot)
+        Ok(item)
     }
 }

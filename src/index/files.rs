@@ -1,5 +1,6 @@
 //! Finding the bytes behind a file's URL, and counting downloads.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,8 +46,8 @@ fn damaged(what: &str) -> Refusal {
 impl Index {
     /// A file that is in memory and current. The caller has checked access to its channel.
     pub fn warm_file(&self, key: &str) -> Option<Arc<HostedFile>> {
-        match &self.recall(key)?.built.item {
-            Item::File(file) => Some(file.clone()),
+        match self.recall(key)? {
+            Item::File(file) => Some(file),
             Item::Page(_) => None,
         }
     }
@@ -63,8 +64,8 @@ impl Index {
             let good_until = ends.into_iter().chain(moves).min();
             Ok(Built { item: Item::File(Arc::new(file)), project: Some(entry.filename.project), good_until })
         };
-        match &self.build(key, project.as_ref(), locate).await?.built.item {
-            Item::File(file) => Ok(file.clone()),
+        match self.build(key, project.as_ref(), locate).await? {
+            Item::File(file) => Ok(file),
             Item::Page(_) => Err(Refusal::internal("a file's key names a page")),
         }
     }
@@ -170,11 +171,15 @@ impl Index {
             return Ok(());
         }
         let mut write = self.db.write().await?;
-        let (counts, day) = (std::mem::take(&mut *self.downloads.lock()), Moment::now().day());
-        for (entry_id, total) in counts {
-            write.add_downloads(entry_id, day, total).await?;
-        }
-        write.commit().await
+        let counts: BTreeMap<i64, u64> = std::mem::take(&mut *self.downloads.lock()).into_iter().collect();
+        let saved = async {
+            write.add_downloads(Moment::now().day(), &counts).await?;
+            write.commit().await
+        };
+        saved.await.inspect_err(|_| {
+            let mut unsaved = self.downloads.lock();
+            counts.iter().for_each(|(id, total)| *unsaved.entry(*id).or_default() += total);
+        })
     }
 }
 

@@ -27,6 +27,8 @@ use crate::simple::{Format, Link, write};
 const GZIP_FROM_BYTES: usize = 1024;
 /// A smaller body costs less to copy than to send from a file.
 const FILE_FROM_BYTES: usize = 64 << 10;
+/// A larger body has its own pages of memory, and those that it never touched cost nothing.
+const UNCOPIED_FROM_BYTES: usize = 32 << 20;
 
 #[derive(Debug, PartialEq)]
 pub enum PageKind {
@@ -77,7 +79,7 @@ impl Page {
 
 /// Without the spare room, which the cache's budget would not count. Shrinking in place may keep it.
 fn exact(content: Vec<u8>) -> Bytes {
-    Bytes::copy_from_slice(&content)
+    if content.len() < UNCOPIED_FROM_BYTES { Bytes::copy_from_slice(&content) } else { content.into() }
 }
 
 #[cfg(target_os = "linux")]
@@ -96,8 +98,8 @@ type Render = Box<dyn FnOnce() -> Vec<u8> + Send>;
 impl Index {
     /// A page that is in memory and current. The caller has checked access to its channel.
     pub fn warm_page(&self, key: &str) -> Option<Arc<Page>> {
-        match &self.recall(key)?.built.item {
-            Item::Page(page) => Some(page.clone()),
+        match self.recall(key)? {
+            Item::Page(page) => Some(page),
             Item::File(_) => None,
         }
     }
@@ -107,8 +109,8 @@ impl Index {
             PageKind::Project(project) | PageKind::PypiJson(project, _) => Some(project),
             PageKind::Projects | PageKind::Links => None,
         };
-        match &self.build(request.key, project, self.render(&request, project)).await?.built.item {
-            Item::Page(page) => Ok(page.clone()),
+        match self.build(request.key, project, self.render(&request, project)).await? {
+            Item::Page(page) => Ok(page),
             Item::File(_) => Err(Refusal::internal("a page's key names a file")),
         }
     }

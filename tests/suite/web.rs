@@ -59,6 +59,9 @@ fn the_picked_command_installs_that_build_with_no_javascript() {
     run_shown_commands(&wheel("1.0", "cu92", "py3"));
     browser.open(&format!("{}/ui/main/kern/", app.url));
     assert_eq!(browser.text("#downloads"), "6");
+    app.get(&Package::named("kern-1.1-py3-none-any.whl").path_in("main")).ok();
+    browser.open(&format!("{}/ui/main/kern/", app.url));
+    assert_eq!(browser.text("#downloads"), "7");
 }
 
 #[test]
