@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import corpus
@@ -19,6 +19,8 @@ from corpus import Wheel
 from servers import SERVER_CORE, TARGET, Server, Wheelyard, clean_environment
 
 LOAD_SECONDS = 3
+# The machine's speed drifts within seconds, so fast servers split a round's load into short turns.
+TURNS_PER_ROUND = 3
 DOWNLOADS_PER_TURN = 4
 SLOW_PEERS_ROUNDS = 2
 Samples = dict[str, list[float]]
@@ -34,6 +36,7 @@ class Comparison:
     wheelyard: Wheelyard
     folder: Path
     rounds: int
+    cpu_per_request: Samples = field(default_factory=dict)
 
     @contextmanager
     def turn_of(self, server: Server) -> Iterator[Client]:
@@ -54,10 +57,12 @@ class Comparison:
                 client.link(wheels[-1])
         os.sync()
 
-    def turns(self, measure: Callable[[Server], float | None], servers: Sequence[Server] = ()) -> Samples:
+    def turns(
+        self, measure: Callable[[Server], float | None], servers: Sequence[Server] = (), per_round: int = 1
+    ) -> Samples:
         """Interleaved, so that a slow minute of the machine falls on all alike."""
         samples: Samples = {}
-        for number in range(self.rounds):
+        for number in range(self.rounds * per_round):
             for server in taking_part(servers or self.servers, number):
                 with self.turn_of(server):
                     if (sample := measure(server)) is not None:
@@ -79,10 +84,22 @@ class Comparison:
         print(f"| {work} | {base}: {figure(statistics.median(samples[base]))} {unit} | {cells} |", flush=True)
 
     def rate(self, server: Server, path: str, *flags: str, client: Client | None = None) -> float:
-        rate = (client or server.client).rate(path, LOAD_SECONDS, *flags)
+        seconds, before = LOAD_SECONDS // (1 if server.is_slow else TURNS_PER_ROUND), server.cpu_seconds()
+        rate = (client or server.client).rate(path, seconds, *flags)
+        if not client:
+            self.cpu_per_request.setdefault(server.name, []).append((server.cpu_seconds() - before) / (rate * seconds))
         # A slow server is still answering the last requests, which the next work must not pay for.
         server.client.get(path)
         return rate
+
+    def report_rates(self, work: str, measure: Callable[[Server], float | None]) -> Samples:
+        """The server's CPU shows where the client's core is what limits the rate."""
+        self.cpu_per_request.clear()
+        samples = self.turns(measure, per_round=TURNS_PER_ROUND)
+        self.report(work, "a second", samples)
+        microseconds = {name: [each * 1e6 for each in cpu] for name, cpu in self.cpu_per_request.items()}
+        self.report("... CPU a request", "µs", microseconds)
+        return samples
 
     def pages(self) -> None:
         few = [corpus.small(self.folder, "few", f"1.{number}") for number in range(10)]
@@ -111,14 +128,11 @@ class Comparison:
                 with_password.append(self.rate(server, user.page("few"), client=user))
             return page(server, few)
 
-        samples = self.turns(small_page)
-        self.report("10-file page", "a second", samples)
-        token = samples[self.wheelyard.name]
-        self.report("The same with a password", "a second", {"a token": token, "Wheelyard": with_password}, "a token")
-        gzipped = self.turns(lambda server: page(server, many, "-H", "Accept-Encoding: gzip"))
-        self.report("2,000-file page, gzip", "a second", gzipped)
-        self.report("`.metadata`", "a second", self.turns(lambda server: file(server, ".metadata", few[0].metadata)))
-        self.report("10 kB wheel", "a second", self.turns(lambda server: file(server, "", few[0].path.read_bytes())))
+        token = self.report_rates("10-file page", small_page)[self.wheelyard.name]
+        self.report("... with a password", "a second", {"a token": token, "Wheelyard": with_password}, "a token")
+        self.report_rates("2,000-file page, gzip", lambda server: page(server, many, "-H", "Accept-Encoding: gzip"))
+        self.report_rates("`.metadata`", lambda server: file(server, ".metadata", few[0].metadata))
+        self.report_rates("10 kB wheel", lambda server: file(server, "", few[0].path.read_bytes()))
 
     def mix(self) -> None:
         wheels = [corpus.small(self.folder, f"mix{number}") for number in range(corpus.MIX_PROJECTS)]
@@ -143,7 +157,7 @@ class Comparison:
             check((server.home / "paths").exists(), "it was not loaded")
             return self.rate(server, server.client.page("mix0"), "-s", script, "--", str(server.home / "paths"))
 
-        self.report("Pages, metadata and wheels of 10,000 projects", "a second", self.turns(load))
+        self.report_rates("Pages, metadata and wheels of 10,000 projects", load)
 
     def download(self) -> None:
         wheel = corpus.large(self.folder, "large")
@@ -158,8 +172,8 @@ class Comparison:
             cpu.setdefault(server.name, []).append((server.cpu_seconds() - before) / DOWNLOADS_PER_TURN)
             return DOWNLOADS_PER_TURN * corpus.LARGE_MIBS / seconds
 
-        self.report("1 GiB download, speed", "MiB/s", self.turns(speed))
-        self.report("1 GiB download, CPU", "s", cpu)
+        self.report("1 GiB download", "MiB/s", self.turns(speed))
+        self.report("... CPU", "s", cpu)
 
     def upload(self) -> None:
         samples: Samples = {"dd": []}
