@@ -121,7 +121,9 @@ fn archives() -> Vec<Vec<u8>> {
 
 fn upstream_page(bytes: &[u8]) {
     let base = Url::parse("https://index.example.org/simple/k/").unwrap();
-    for link in [false, true].into_iter().filter_map(|is_json| read::project(bytes, is_json, &base)).flatten() {
+    for link in
+        [false, true].into_iter().filter_map(|is_json| read::project(bytes, is_json, &base, 1 << 20).ok()).flatten()
+    {
         assert!(matches!(Url::parse(&link.url).unwrap().scheme(), "http" | "https"));
         assert!(link.sha256.is_none_or(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())));
     }

@@ -92,7 +92,7 @@ pub struct Limits {
     /// The largest METADATA or PKG-INFO
     #[arg(long, env = "WHEELYARD_MAX_METADATA_SIZE", value_name = "SIZE", default_value = "16MiB", value_parser = parse_size)]
     pub max_metadata_size: u64,
-    /// The most text in an upload form or an API request
+    /// The most text in an upload form
     #[arg(long, env = "WHEELYARD_MAX_FORM_SIZE", value_name = "SIZE", default_value = "32MiB", value_parser = parse_size)]
     pub max_form_size: u64,
     /// The most members in an archive

@@ -7,6 +7,9 @@ use super::name::ProjectName;
 use super::text::decode_saved;
 use super::version::{self, Version};
 
+/// Each costs far more memory than its shortest line. The largest real projects have a few thousand.
+pub const MAX_FIELDS: usize = 20_000;
+
 #[derive(Debug, Default)]
 pub struct CoreMetadata {
     fields: Vec<(String, String)>,
@@ -18,7 +21,7 @@ impl CoreMetadata {
         let text = decode_saved(bytes);
         let mut fields: Vec<(String, String)> = Vec::new();
         let mut rest = text.as_str();
-        while !rest.is_empty() {
+        while !rest.is_empty() && fields.len() <= MAX_FIELDS {
             let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
             if let Some((_, value)) = fields.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
                 let unfolded = ["       |", "        "].iter().find_map(|indent| line.strip_prefix(indent));
@@ -33,6 +36,10 @@ impl CoreMetadata {
             rest = after;
         }
         Self { fields, body: rest.to_owned() }
+    }
+
+    pub fn has_too_many_fields(&self) -> bool {
+        self.fields.len() > MAX_FIELDS
     }
 
     /// Every value of a field. `key` is in lower case.

@@ -7,15 +7,19 @@ use super::text::quote;
 const MAX_LENGTH: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{} is not a PEP 440 version. Rebuild with one such as 1.2.0, 1.2.0.dev20260101 or 1.2.0+cu118.",
-    quote(.0)
-)]
-pub struct InvalidVersion(String);
+pub enum InvalidVersion {
+    #[error("{} is not a PEP 440 version. Rebuild with one such as 1.2.0, 1.2.0.dev20260101 or 1.2.0+cu118.", quote(.0))]
+    Malformed(String),
+    #[error("The version is over {MAX_LENGTH} characters. Rebuild with a shorter one.")]
+    TooLong,
+}
 
 pub fn parse(text: &str) -> Result<Version, InvalidVersion> {
-    let parsed = (text.len() <= MAX_LENGTH && text.is_ascii()).then(|| text.parse().ok());
-    parsed.flatten().ok_or_else(|| InvalidVersion(text.to_owned()))
+    if text.len() > MAX_LENGTH {
+        return Err(InvalidVersion::TooLong);
+    }
+    let parsed = text.is_ascii().then(|| text.parse().ok());
+    parsed.flatten().ok_or_else(|| InvalidVersion::Malformed(text.to_owned()))
 }
 
 /// The version without its local label. Files that share it are one release.

@@ -1,7 +1,11 @@
 //! Another index's project page. An entry that makes no sense is left out, and the rest stands.
 
-use html5gum::{Token, Tokenizer};
+use std::collections::HashMap;
+
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, Tokenizer};
 use percent_encoding::percent_decode_str;
+use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
@@ -9,20 +13,74 @@ use url::Url;
 use super::Link;
 
 const MAX_TEXT: usize = 4096;
+const MAX_JSON_ENTRY: usize = 16 * MAX_TEXT;
+const MAX_ATTRIBUTES: usize = 64;
 
-/// The links of a page found at `base`, with absolute URLs. None if it is JSON but no project page.
-pub fn project(body: &[u8], is_json: bool, base: &Url) -> Option<Vec<Link>> {
+#[derive(Debug, PartialEq)]
+pub enum Unreadable {
+    NoProjectPage,
+    TooLarge,
+}
+
+/// The links of a page found at `base`, with absolute URLs, if they fit in `room` bytes of memory.
+pub fn project(body: &[u8], is_json: bool, base: &Url, room: u64) -> Result<Vec<Link>, Unreadable> {
+    let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+    let mut found = Found { links: Vec::new(), room: Some(room) };
+    let mut is_page = true;
+    match is_json {
+        true => is_page = read_json(body, base, &mut found).is_ok(),
+        false => read_html(body, base, &mut found),
+    }
+    found.room.ok_or(Unreadable::TooLarge)?;
+    if is_page { Ok(found.links) } else { Err(Unreadable::NoProjectPage) }
+}
+
+/// A few bytes of a page can stand for a long URL, so its size does not bound that of its links.
+struct Found {
+    links: Vec<Link>,
+    /// None once it is used up.
+    room: Option<u64>,
+}
+
+impl Found {
+    /// An entry that is left out takes room too, which bounds the time. False once there is no more.
+    fn add(&mut self, link: Option<Link>) -> bool {
+        let text = link.iter().flat_map(|link| {
+            let optional = [&link.sha256, &link.upload_time, &link.requires_python, &link.metadata, &link.yanked];
+            optional.into_iter().flatten().chain([&link.filename, &link.url]).map(String::len)
+        });
+        let size = size_of::<Link>() + text.sum::<usize>();
+        self.room = self.room.and_then(|room| room.checked_sub(size as u64));
+        self.links.extend(link);
+        self.room.is_some()
+    }
+}
+
+fn read_json(body: &[u8], base: &Url, found: &mut Found) -> serde_json::Result<()> {
     #[derive(serde::Deserialize)]
     struct Page<'a> {
         #[serde(borrow)]
-        files: Vec<&'a RawValue>,
+        files: &'a RawValue,
     }
-    let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
-    if !is_json {
-        return Some(from_html(body, base));
+    struct Files<'a>(&'a Url, &'a mut Found);
+    impl<'de> Visitor<'de> for Files<'_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a list of files")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut files: A) -> Result<(), A::Error> {
+            while let Some(file) = files.next_element::<&RawValue>()? {
+                let file = (file.get().len() <= MAX_JSON_ENTRY).then(|| serde_json::from_str(file.get()).ok());
+                if !self.1.add(file.flatten().and_then(|file| from_json(&file, self.0))) {
+                    return Err(A::Error::custom("there is no more room"));
+                }
+            }
+            Ok(())
+        }
     }
-    let page: Page = serde_json::from_slice(body).ok()?;
-    Some(page.files.iter().filter_map(|file| from_json(&serde_json::from_str(file.get()).ok()?, base)).collect())
+    serde_json::from_slice::<Page>(body)?.files.deserialize_seq(Files(base, found))
 }
 
 fn from_json(file: &Value, base: &Url) -> Option<Link> {
@@ -45,31 +103,57 @@ fn from_json(file: &Value, base: &Url) -> Option<Link> {
     })
 }
 
-fn from_html(body: &[u8], base: &Url) -> Vec<Link> {
-    let mut base = base.clone();
-    let mut links = Vec::new();
-    for token in Tokenizer::new(body).flatten() {
-        let Token::StartTag(tag) = token else { continue };
-        let attribute = |name: &str| tag.attributes.get(name.as_bytes()).and_then(|value| str::from_utf8(value).ok());
-        let Some(href) = attribute("href") else { continue };
-        match tag.name.as_slice() {
-            b"base" => base = base.join(href).unwrap_or(base),
-            b"a" => links.extend(locate(href, &base).map(|link| {
-                let metadata = attribute("data-core-metadata").or(attribute("data-dist-info-metadata"));
-                Link {
-                    size: attribute("data-size").and_then(|size| size.parse().ok()),
-                    upload_time: attribute("data-upload-time").and_then(time),
-                    requires_python: attribute("data-requires-python").and_then(text),
-                    metadata: (metadata.filter(|value| !value.eq_ignore_ascii_case("false")))
-                        .map(|value| value.strip_prefix("sha256=").and_then(sha256).unwrap_or_default()),
-                    yanked: attribute("data-yanked").map(|reason| text(reason).unwrap_or_default()),
-                    ..link
-                }
-            })),
+#[derive(Default)]
+struct Tag {
+    name: Vec<u8>,
+    attributes: HashMap<Vec<u8>, Vec<u8>>,
+}
+
+/// Start tags with their first attributes. The tokenizer's own tokens would hold any number.
+fn start_tags(body: &[u8]) -> impl Iterator<Item = Tag> {
+    let (mut tag, mut key) = (Tag::default(), None);
+    let emitter = CallbackEmitter::new(move |event: CallbackEvent<'_>, _: Span<()>| {
+        match event {
+            CallbackEvent::OpenStartTag { name } => tag = Tag { name: name.to_vec(), ..Tag::default() },
+            CallbackEvent::AttributeName { name } => {
+                let is_kept = tag.attributes.len() < MAX_ATTRIBUTES && !tag.attributes.contains_key(name);
+                key = is_kept.then(|| name.to_vec());
+                tag.attributes.extend(key.clone().map(|key| (key, Vec::new())));
+            }
+            CallbackEvent::AttributeValue { value } => {
+                tag.attributes.extend(key.take().map(|key| (key, value.to_vec())))
+            }
+            CallbackEvent::CloseStartTag { .. } => return Some(std::mem::take(&mut tag)),
             _ => {}
         }
+        None
+    });
+    Tokenizer::new_with_emitter(body, emitter).flatten()
+}
+
+fn read_html(body: &[u8], page: &Url, found: &mut Found) {
+    let mut base = None;
+    for tag in start_tags(body) {
+        let attribute = |name: &str| tag.attributes.get(name.as_bytes()).and_then(|value| str::from_utf8(value).ok());
+        let Some(href) = attribute("href") else { continue };
+        if tag.name == b"base" {
+            base = base.or_else(|| page.join(&text(href)?).ok());
+        } else if tag.name == b"a" {
+            let metadata = attribute("data-core-metadata").or(attribute("data-dist-info-metadata"));
+            let link = locate(href, base.as_ref().unwrap_or(page)).map(|link| Link {
+                size: attribute("data-size").and_then(|size| size.parse().ok()),
+                upload_time: attribute("data-upload-time").and_then(time),
+                requires_python: attribute("data-requires-python").and_then(text),
+                metadata: (metadata.filter(|value| !value.eq_ignore_ascii_case("false")))
+                    .map(|value| value.strip_prefix("sha256=").and_then(sha256).unwrap_or_default()),
+                yanked: attribute("data-yanked").map(|reason| text(reason).unwrap_or_default()),
+                ..link
+            });
+            if !found.add(link) {
+                return;
+            }
+        }
     }
-    links
 }
 
 /// The filename is the URL's last segment, as pip reads it: anchor text is often a path.
@@ -116,8 +200,8 @@ mod tests {
             let links = [Link { filename, url, sha256, metadata, requires_python, yanked, ..Link::default() }];
             for format in [Format::Html, Format::Json] {
                 let page = write::project("kern", &[], &links, format);
-                let read = project(&page, format == Format::Json, &"https://index.test/kern/".parse().unwrap());
-                prop_assert_eq!(read.as_deref(), Some(&links[..]));
+                let read = project(&page, format == Format::Json, &"https://index.test/kern/".parse().unwrap(), 1000);
+                prop_assert_eq!(read.as_deref(), Ok(&links[..]));
             }
         }
     }

@@ -12,6 +12,7 @@ use reqwest::Response;
 use tokio::sync::OnceCell;
 use url::{Origin, Url};
 
+use super::fault::Fault;
 use super::guard::{self, Reach};
 use crate::metrics::Metrics;
 use crate::outbound::{self, Trust};
@@ -45,7 +46,7 @@ impl Client {
     }
 
     /// `upstream` is the configured URL. Its credentials go to its own origin alone.
-    pub async fn get(&self, upstream: &Url, url: &Url, headers: HeaderMap) -> Result<Response, String> {
+    pub async fn get(&self, upstream: &Url, url: &Url, headers: HeaderMap) -> Result<Response, Fault> {
         let mut url = without_credentials(url);
         for _ in 0..MAX_REDIRECTS {
             let response = self.get_once(upstream, &url, headers.clone()).await?;
@@ -55,12 +56,12 @@ impl Client {
             let next = next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
             url = without_credentials(&next.ok_or("it redirects to something other than https")?);
         }
-        Err(format!("it redirects over {MAX_REDIRECTS} times"))
+        Err(format!("it redirects over {MAX_REDIRECTS} times").into())
     }
 
-    async fn get_once(&self, upstream: &Url, url: &Url, headers: HeaderMap) -> Result<Response, String> {
+    async fn get_once(&self, upstream: &Url, url: &Url, headers: HeaderMap) -> Result<Response, Fault> {
         if self.pauses.lock().get(&url.origin()).is_some_and(|until| *until > Instant::now()) {
-            return Err("it asked for a pause".to_owned());
+            return Err("it asked for a pause".into());
         }
         let reach = reach(upstream, url).await?;
         let mut request = self.client(reach).await?.get(url.clone()).headers(headers);
@@ -71,7 +72,7 @@ impl Client {
         let response = request.send().await;
         let is_answer = |status: StatusCode| !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS;
         self.metrics.count_upstream_request(response.as_ref().is_ok_and(|response| is_answer(response.status())));
-        let response = response.map_err(outbound::describe)?;
+        let response = response?;
         if let Some(pause) = retry_after(&response).filter(|_| !is_answer(response.status())) {
             let (mut pauses, now) = (self.pauses.lock(), Instant::now());
             pauses.retain(|_, until| *until > now);

@@ -15,12 +15,10 @@ use tokio::task::spawn_blocking;
 use url::Url;
 
 use super::Upstreams;
-use super::pages::failed;
+use super::fault::Fault;
 use crate::blobs::ByteStream;
 use crate::model::refusal::{Refusal, Result};
-use crate::outbound;
 use crate::packaging::name::ProjectName;
-use crate::packaging::text::human_bytes;
 use crate::simple::Link;
 
 const READ_BYTES: u64 = 256 << 10;
@@ -114,7 +112,7 @@ impl Upstreams {
             wanted.link.sha256.as_ref().or(first_seen.as_ref()).filter(|expected| **expected != sha256)
         {
             let why = format!("{} came with sha256 {sha256}, not {expected}", wanted.link.filename);
-            return Err(failed(&wanted.index, &why));
+            return Err(Fault::from(why).of(&wanted.index));
         }
         let link = Link { sha256: Some(sha256), ..wanted.link.clone() };
         let mut write = self.db.write().await?;
@@ -129,15 +127,15 @@ impl Upstreams {
         wanted: &Wanted,
         progress: &watch::Sender<Progress>,
     ) -> Result<(NamedTempFile, String, u64)> {
-        let fail = |why: String| failed(&wanted.index, &why);
+        let fail = |fault: Fault| fault.of(&wanted.index);
         let headers = HeaderMap::from_iter([(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
         let response = self.client.get(&wanted.index, &wanted.url, headers).await.map_err(fail)?;
         if response.status() != StatusCode::OK {
-            return Err(fail(format!("it answered {}", response.status().as_u16())));
+            return Err(fail(format!("it answered {}", response.status().as_u16()).into()));
         }
         let (declared, (limit, setting)) = (response.content_length(), wanted.limit);
         let check_size = |size: u64| match size > limit {
-            true => Err(fail(format!("the file is over {}, the {setting}", human_bytes(limit)))),
+            true => Err(fail(Fault::too_large("the file", limit, setting))),
             false => Ok(()),
         };
         check_size(declared.unwrap_or(0))?;
@@ -148,7 +146,7 @@ impl Upstreams {
 
         let (mut hasher, mut size) = (Sha256::new(), 0);
         let mut batches = response.bytes_stream().try_ready_chunks(CHUNKS_AT_ONCE);
-        while let Some(batch) = batches.try_next().await.map_err(|error| fail(outbound::describe(error.1)))? {
+        while let Some(batch) = batches.try_next().await.map_err(|error| fail(error.1.into()))? {
             size += batch.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
             check_size(size)?;
             let file = file.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use url::Url;
 
 use super::fetch::Wanted;
-use super::pages::unpack;
+use super::links::unpack;
 use super::{Content, Upstreams, key_of};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;

@@ -2,9 +2,11 @@
 
 mod cache;
 mod client;
+mod fault;
 mod fetch;
 mod files;
 mod guard;
+mod links;
 mod pages;
 
 use std::collections::HashMap;

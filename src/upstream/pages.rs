@@ -1,54 +1,41 @@
 //! Upstreams' project pages: stored, checked again when old, and used as they are in an outage.
 
-use std::collections::HashSet;
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flate2::Compression;
-use flate2::read::{GzEncoder, MultiGzDecoder};
 use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use url::Url;
 
 use super::client::{has_credentials, without_credentials};
+use super::fault::Fault;
+use super::links::{read_and_pack, unpack};
 use super::{Answer, Upstreams};
 use crate::db::StoredPage;
-use crate::model::refusal::{Cause, Refusal, Result};
+use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
 use crate::model::upstream::{Upstream, sources_of};
-use crate::outbound;
-use crate::packaging::filename::Filename;
 use crate::packaging::name::ProjectName;
-use crate::packaging::text::human_bytes;
 use crate::packaging::variant::Variant;
-use crate::simple::{self, Link};
+use crate::simple::Link;
 
 const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01";
 const ABSENCE_LASTS: Duration = Duration::from_secs(30);
 /// With a stored page to fall back on, the answer must come well within pip's 15 s.
 const WAIT_WITH_FALLBACK: Duration = Duration::from_secs(4);
 const LONGEST_FETCH: Duration = Duration::from_secs(60);
-const TIMED_OUT: &str = "it timed out";
+const TIMED_OUT: &str = "its page took too long";
 const STALE_LASTS: Duration = Duration::from_secs(5);
 
-pub type LastFailure = Option<(Moment, String)>;
+pub type LastFailure = Option<(Moment, Fault)>;
 
 pub struct Page {
     /// None if the upstream lacks the project.
     pub links: Option<Vec<Link>>,
     good_until: Moment,
     /// Why it could not be checked again.
-    outage: Option<String>,
-}
-
-pub fn failed(upstream: &Url, why: &str) -> Refusal {
-    let upstream = without_credentials(upstream);
-    tracing::warn!(%upstream, why, "an upstream failed");
-    let message = format!("The upstream {upstream} failed ({why}), and this is not cached. Try again later.");
-    Refusal::new(Cause::UpstreamFailed, message)
+    outage: Option<Fault>,
 }
 
 impl Upstreams {
@@ -75,9 +62,9 @@ impl Upstreams {
             }
             let page = self.page(upstream, &index, project).await?;
             answer.good_until = answer.good_until.min(page.good_until);
-            if let Some(why) = page.outage {
-                answer.notes.push(format!("{shown} is out of reach ({why}), so its last answer is used."));
-                doubt = Some((index, why));
+            if let Some(fault) = page.outage {
+                answer.notes.push(format!("{shown} is out of reach ({}), so its last answer is used.", fault.why));
+                doubt = Some((index, fault));
             }
             match page.links {
                 Some(links) => answer.found = Some((shown.into(), links)),
@@ -85,7 +72,7 @@ impl Upstreams {
             }
         }
         match doubt {
-            Some((index, why)) if answer.found.is_none() => Err(failed(&index, &why)),
+            Some((index, fault)) if answer.found.is_none() => Err(fault.of(&index)),
             _ => Ok(answer),
         }
     }
@@ -119,16 +106,16 @@ impl Upstreams {
         let wait = if stored.is_some() { WAIT_WITH_FALLBACK } else { LONGEST_FETCH };
         let fetched = match timeout(wait, refresh).await {
             Ok(finished) => finished??,
-            Err(_) => Err(TIMED_OUT.to_owned()),
+            Err(_) => Err(TIMED_OUT.into()),
         };
         match (fetched, stored) {
             (Ok(page), _) => fresh(&page).await,
-            (Err(why), Some(page)) => {
-                tracing::warn!(%url, why, "an upstream failed, so its stored page is used");
+            (Err(fault), Some(page)) => {
+                tracing::warn!(%url, why = fault.why, "an upstream failed, so its stored page is used");
                 let good_until = Moment::now().plus(STALE_LASTS.min(self.ttl));
-                Ok(Page { links: unpack(&page).await?, good_until, outage: Some(why) })
+                Ok(Page { links: unpack(&page).await?, good_until, outage: Some(fault) })
             }
-            (Err(why), None) => Err(failed(index, &why)),
+            (Err(fault), None) => Err(fault.of(index)),
         }
     }
 
@@ -139,7 +126,7 @@ impl Upstreams {
         url: Url,
         project: ProjectName,
         blank: StoredPage,
-    ) -> Result<Result<StoredPage, String>> {
+    ) -> Result<Result<StoredPage, Fault>> {
         let asked_at = blank.fetched_at;
         let turn = self.page_turns.get_or_insert_with(&blank.url, || Ok::<_, Refusal>(Arc::default()))?;
         let mut last_failure = turn.lock().await;
@@ -147,11 +134,11 @@ impl Upstreams {
         if let Some(page) = stored.take_if(|page| self.good_until(page) > asked_at) {
             return Ok(Ok(page));
         }
-        if let Some((_, why)) = last_failure.as_ref().filter(|(at, _)| *at > asked_at) {
-            return Ok(Err(why.clone()));
+        if let Some((_, fault)) = last_failure.as_ref().filter(|(at, _)| *at > asked_at) {
+            return Ok(Err(fault.clone()));
         }
         let fetching = timeout(LONGEST_FETCH, self.fetch_page(&index, &url, &project, stored.as_ref(), blank));
-        let mut fetched = fetching.await.unwrap_or(Err(TIMED_OUT.to_owned()));
+        let mut fetched = fetching.await.unwrap_or(Err(TIMED_OUT.into()));
         match &mut fetched {
             Ok(page) => {
                 page.fetched_at = Moment::now();
@@ -159,7 +146,7 @@ impl Upstreams {
                 write.save_upstream_page(page).await?;
                 write.commit().await?;
             }
-            Err(why) => *last_failure = Some((Moment::now(), why.clone())),
+            Err(fault) => *last_failure = Some((Moment::now(), fault.clone())),
         }
         Ok(fetched)
     }
@@ -175,7 +162,7 @@ impl Upstreams {
         project: &ProjectName,
         stored: Option<&StoredPage>,
         blank: StoredPage,
-    ) -> Result<StoredPage, String> {
+    ) -> Result<StoredPage, Fault> {
         let response = self.client.get(index, url, request_headers(stored)).await?;
         match (response.status(), stored) {
             (StatusCode::OK, _) => {}
@@ -190,30 +177,11 @@ impl Upstreams {
             (StatusCode::NOT_FOUND | StatusCode::GONE, _) => return Ok(blank),
             // So does an index in a bucket say that it lacks a project.
             (StatusCode::FORBIDDEN, _) if !has_credentials(index) => return Ok(blank),
-            (status, _) => return Err(format!("it answered {}", status.as_u16())),
+            (status, _) => return Err(format!("it answered {}", status.as_u16()).into()),
         }
         let text = |name: HeaderName| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let (etag, last_modified) = (text(header::ETAG), text(header::LAST_MODIFIED));
-        let is_json = text(header::CONTENT_TYPE).is_some_and(|kind| kind.to_ascii_lowercase().contains("json"));
-        let is_packed = text(header::CONTENT_ENCODING).is_some_and(|encoding| encoding.eq_ignore_ascii_case("gzip"));
-        let (base, project, limit) = (response.url().clone(), project.clone(), self.limits.max_upstream_page_size);
-        let too_large = format!("its page is over {}, the max-upstream-page-size", human_bytes(limit));
-        let mut body = outbound::read_body(response, limit).await.map_err(outbound::describe)?.ok_or(&too_large)?;
-        let read = move || {
-            if is_packed {
-                let packed = std::mem::take(&mut body);
-                MultiGzDecoder::new(&packed[..])
-                    .take(limit + 1)
-                    .read_to_end(&mut body)
-                    .map_err(|_| "its page is damaged")?;
-            }
-            if body.len() as u64 > limit {
-                return Err(too_large);
-            }
-            let links = simple::read::project(&body, is_json, &base).ok_or("its JSON is no project page")?;
-            pack(&own_files(links, &project)).map_err(|error| error.to_string())
-        };
-        let links = spawn_blocking(read).await.map_err(|error| error.to_string())??;
+        let links = read_and_pack(response, project.clone(), self.limits.max_upstream_page_size).await?;
         Ok(StoredPage { etag, last_modified, links, ..blank })
     }
 }
@@ -226,28 +194,4 @@ fn request_headers(stored: Option<&StoredPage>) -> HeaderMap {
         (header::IF_MODIFIED_SINCE, stored.and_then(|page| page.last_modified.as_deref())),
     ];
     headers.into_iter().filter_map(|(name, value)| Some((name, HeaderValue::from_str(value?).ok()?))).collect()
-}
-
-/// The project's own wheels and sdists, each name once.
-fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
-    let mut seen = HashSet::new();
-    let is_own =
-        |link: &Link| Filename::parse(&link.filename, Some(project)).is_ok_and(|name| name.project == *project);
-    links.retain(|link| is_own(link) && seen.insert(link.filename.clone()));
-    links
-}
-
-fn pack(links: &[Link]) -> std::io::Result<Vec<u8>> {
-    let mut packed = Vec::new();
-    GzEncoder::new(&serde_json::to_vec(links)?[..], Compression::fast()).read_to_end(&mut packed)?;
-    Ok(packed)
-}
-
-pub async fn unpack(page: &StoredPage) -> Result<Option<Vec<Link>>> {
-    if page.links.is_empty() {
-        return Ok(None);
-    }
-    let packed = page.links.clone();
-    let read = move || serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(&packed[..])));
-    spawn_blocking(read).await?.map_err(Refusal::internal)
 }

@@ -33,7 +33,7 @@ fn each_size_limit_names_its_setting() {
     };
     post(&[("description", &"x".repeat(30_000))]).is(413, "max-form-size");
     post(&[("classifiers", ""); 1000]).is(413, "max-form-size");
-    app.request(Method::POST, "/api/v1/promote").body(" ".repeat(30_000)).reply().is(413, "max-form-size");
+    app.request(Method::POST, "/api/v1/promote").body(" ".repeat(2 << 20)).reply().is(413, "over 1 MiB");
     assert_eq!(app.stored(), 0);
 }
 
@@ -54,6 +54,8 @@ fn long_lists_and_texts_are_refused() {
     app.run(&format!("channel set main {}", "--reserve a ".repeat(101))).fails("at most 100");
     app.run(&format!("token create {} --role read", "n".repeat(101))).fails("up to 100");
     app.run(&format!("channel create {}", "n".repeat(65))).fails("up to 64");
+    app.upload("/", &Package::named(&format!("kern-1.0+{}-py3-none-any.whl", "a".repeat(200))))
+        .is(400, "over 200 characters");
     app.run("log --limit 10001").fails("up to 10000");
 }
 
@@ -89,4 +91,68 @@ fn a_silent_upload_gets_no_second_timeout_after_its_408() {
     stream.peek(&mut [0]).unwrap();
     stream.set_read_timeout(Some(std::time::Duration::from_secs(2))).unwrap();
     assert_has(&std::io::read_to_string(stream).expect("the connection is closed"), "408");
+}
+
+fn sdist_of(tar: &[u8]) -> Package {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(tar).unwrap();
+    Package::named("kern-1.0.tar.gz").with_bytes(packer.finish().unwrap())
+}
+
+fn tar_header(kind: tar::EntryType, stored: u64, adjust: impl Fn(&mut tar::GnuHeader)) -> Vec<u8> {
+    let mut header = tar::Header::new_gnu();
+    header.set_path("kern-1.0/data").unwrap();
+    header.set_entry_type(kind);
+    header.set_size(stored);
+    adjust(header.as_gnu_mut().unwrap());
+    header.set_cksum();
+    header.as_bytes().to_vec()
+}
+
+#[test]
+fn a_small_archive_cannot_ask_for_much_memory_or_time() {
+    let app = TestApp::start();
+    app.upload("/", &Package::named(WHEEL).field(&"a:b\n".repeat(20_000))).is(400, "over 20000 fields");
+    app.upload("/", &sdist_of(&tar_header(tar::EntryType::Regular, 65 << 30, |_| {}))).is(400, "max-unpacked-size");
+    let hole = tar_header(tar::EntryType::GNUSparse, 0, |header| {
+        header.set_real_size(8 << 20);
+        header.sparse[0].set_offset(8 << 20);
+        header.sparse[0].set_length(0);
+    });
+    let long_name = [tar_header(tar::EntryType::GNULongName, 4 << 20, |_| {}), vec![b'x'; 4 << 20]].concat();
+    app.upload("/", &sdist_of(&[hole, long_name].concat())).is(400, "a tar header is over 1 MiB");
+    app.upload("/", &Package::named(WHEEL).field(&"a:b\n".repeat(19_000))).ok();
+}
+
+#[test]
+fn a_small_upstream_page_cannot_ask_for_much_memory() {
+    let (mock, app) = (Mock::new(), Setup::new().set("max-upstream-page-size", "1MiB").start());
+    app.cli(&format!("channel set main --upstream {}", mock.url));
+    let long_links = format!("<base href=/{}/>{}", "a".repeat(4000), "<a href=a>".repeat(300));
+    mock.on("/based/", Answer::of(long_links));
+    mock.on("/anchors/", Answer::of("<a href=x:>".repeat(10_000)));
+    let entries = format!("{{\"files\": [{}0]}}", "0,".repeat(10_000));
+    mock.on("/entries/", Answer::of(entries).header("content-type: application/json"));
+    for project in ["based", "anchors", "entries"] {
+        app.get(&format!("/simple/{project}/")).is(502, "Raise max-upstream-page-size");
+    }
+}
+
+#[test]
+fn a_page_shows_a_bounded_part_of_any_metadata() {
+    let app = TestApp::start();
+    let page_with = |version: usize, fields: &str, readme: &str| {
+        let fields = format!("{fields}Description-Content-Type: text/markdown\n\n# Title\n\n{readme}");
+        app.upload("/", &Package::named(&format!("kern-{version}-py3-none-any.whl")).field(&fields)).ok();
+        app.get(&format!("/ui/main/kern/?version={version}")).ok().text()
+    };
+    let reopened = format!("<a href='https://example.org/{}'>{}", "x".repeat(50_000), "\n\nx".repeat(1000));
+    for (version, nested) in [">".repeat(250_000), "<div>".repeat(50_000), reopened].iter().enumerate() {
+        assert_has(&page_with(version, "", nested), "<pre># Title");
+    }
+    let table = format!("|a|b|\n|-|-|\n{}", "|[a](https://example.org)|`b`|\n".repeat(10_000));
+    let page = page_with(3, "", &table);
+    assert!(page.contains("<h1>Title</h1>") && page.contains("The rest is left out"));
+    let fields = format!("Summary: {}\n{}", "<".repeat(1 << 20), "Project-URL: a, https://a.example\n".repeat(15_000));
+    assert!(page_with(4, &fields, "").len() < 200_000);
 }

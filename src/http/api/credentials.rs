@@ -80,12 +80,15 @@ async fn set_password(
     app.auth.set_password(&name, new.password, &caller).await.map(|()| StatusCode::NO_CONTENT)
 }
 
+/// The largest htpasswd file, with room for JSON's escapes.
+const MAX_IMPORT_BYTES: u64 = 8 << 20;
+
 /// Add the users of an htpasswd file
 #[utoipa::path(post, path = "/htpasswd", request_body = UserImport, responses((status = OK, body = ImportReport)))]
 async fn import_users(
     Known(caller): Known,
     State(app): State<SharedApp>,
-    Body(import): Body<UserImport>,
+    Body(import): Body<UserImport, MAX_IMPORT_BYTES>,
 ) -> Result<Json<ImportReport>> {
     app.auth.import_users(&import, &caller).await.map(Json)
 }

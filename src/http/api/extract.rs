@@ -12,6 +12,8 @@ use crate::model::refusal::{Refusal, Result};
 use crate::packaging::text::ascii_line;
 
 const MAX_VISITOR_BODY_BYTES: u64 = 64 << 10;
+/// Parsed, a list of short items takes many times its text.
+const MAX_BODY_BYTES: u64 = 1 << 20;
 const LONGEST_COMPLAINT: usize = 600;
 
 /// Whoever sent the request, a visitor too.
@@ -20,7 +22,7 @@ pub struct Anyone(pub Caller);
 pub struct Known(pub Caller);
 pub struct Name(pub String);
 pub struct Params<T>(pub T);
-pub struct Body<T>(pub T);
+pub struct Body<T, const MAX_BYTES: u64 = MAX_BODY_BYTES>(pub T);
 
 fn caller(extensions: &http::Extensions) -> Caller {
     extensions.get::<Sender>().map(|sender| sender.caller.clone()).unwrap_or_default()
@@ -70,12 +72,12 @@ impl<T: DeserializeOwned> FromRequestParts<SharedApp> for Params<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<SharedApp> for Body<T> {
+impl<T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<SharedApp> for Body<T, MAX_BYTES> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, app: &SharedApp) -> Result<Self> {
         let (limit, cure) = match caller(request.extensions()).0 {
-            Some(_) => (app.config.limits.max_form_size, "Send less, or raise max-form-size."),
+            Some(_) => (MAX_BYTES, "Send less at once."),
             None => (MAX_VISITOR_BODY_BYTES, "Send less, or send a token."),
         };
         let bytes = Inbound::new(request.into_body(), &app.config).read_all(limit, cure).await?;

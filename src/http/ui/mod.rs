@@ -1,12 +1,12 @@
 //! The web pages. They call the same services as the API, so they pass the same checks.
 
+mod about;
 mod activity;
 mod browse;
 mod confirm;
 mod grid;
 mod picker;
 mod project;
-mod readme;
 mod session;
 mod snippets;
 mod tokens;

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use askama::Template;
 use tokio::task::spawn_blocking;
 
+use super::about::{About, Readme};
 use super::grid::{Board, REMEMBERED};
 use super::picker::Picker;
-use super::readme::{self, Readme};
 use super::visit::{Visit, render};
 use crate::http::Response;
 use crate::model::access::Role;
@@ -19,7 +19,6 @@ use crate::model::refusal::Result;
 use crate::model::selector::Selector;
 use crate::model::time::Moment;
 use crate::model::view::Scope;
-use crate::packaging::metadata::CoreMetadata;
 use crate::packaging::name::ProjectName;
 use crate::packaging::version;
 
@@ -40,9 +39,7 @@ struct ProjectPage<'a> {
     files: Vec<&'a Entry>,
     picker: Picker<'a>,
     board: Board,
-    metadata: CoreMetadata,
-    readme: Option<Readme>,
-    links: Vec<(String, String)>,
+    about: About,
     downloads: Downloads,
     /// The listed files of all releases: their number and size.
     storage: (usize, u64),
@@ -100,8 +97,7 @@ async fn build(visit: &Visit) -> Result<Response> {
     let picker = Picker::new(visit, &channel, &files, &recent, &releases.concat());
     let described = picker.file.unwrap_or(files[0]);
     let bytes = app.store.db.read().await?.core_metadata(&described.metadata_sha256).await?.unwrap_or_default();
-    let metadata = CoreMetadata::parse(&bytes);
-    let (readme, metadata) = spawn_blocking(move || (readme::read(&metadata), metadata)).await?;
+    let about = spawn_blocking(move || About::read(&bytes)).await?;
     let members: BTreeSet<&ProjectName> = entries.iter().map(|entry| &entry.filename.project).collect();
     let query = LogQuery {
         channel: Some(channel.name.to_string()),
@@ -117,7 +113,6 @@ async fn build(visit: &Visit) -> Result<Response> {
         name: if described.filename.project == project { described.display_name.clone() } else { project.to_string() },
         versions: releases.iter().rev().map(|files| files[0].release().to_string()).collect(),
         board: Board::new(&releases, current, picker.file),
-        links: readme::links(&metadata),
         downloads: downloads(visit, &channel, &members).await?,
         storage: (entries.len(), entries.iter().map(|entry| entry.size).sum()),
         events: app.index.journal(&query, &visit.caller).await?,
@@ -125,8 +120,7 @@ async fn build(visit: &Visit) -> Result<Response> {
         version,
         files,
         picker,
-        metadata,
-        readme,
+        about,
         may_maintain,
     })
 }

@@ -6,7 +6,7 @@ mod zipfile;
 use std::io::{Read, Seek};
 
 use super::filename::{Filename, Kind, SdistFormat};
-use super::metadata::CoreMetadata;
+use super::metadata::{CoreMetadata, MAX_FIELDS};
 use super::name::ProjectName;
 use super::text::{ascii_line, human_bytes, quote};
 use super::version::{self, release_of};
@@ -59,11 +59,16 @@ pub enum ArchiveError {
     Mismatch { field: &'static str, found: String },
     #[error("has a {0} of over {LINE_LIMIT} bytes in its metadata. Shorten it.")]
     LongField(&'static str),
+    #[error("has over {MAX_FIELDS} fields in its metadata. Declare fewer.")]
+    TooManyFields,
+    #[error("needs over {XZ_MEMORY_MIB} MiB of memory to unpack. Compress it with gzip, or a smaller dictionary.")]
+    NeedsMemory,
 }
 
 /// For the fields that go on every page that lists the file.
 const LINE_LIMIT: usize = 4096;
 const SUMMARY_CHARS: usize = 512;
+const XZ_MEMORY_MIB: u32 = 128;
 
 fn broken(error: impl ToString) -> ArchiveError {
     ArchiveError::Broken(error.to_string())
@@ -105,6 +110,9 @@ pub fn inspect(
 
 fn compare(filename: &Filename, bytes: Vec<u8>) -> Result<Inspection, ArchiveError> {
     let metadata = CoreMetadata::parse(&bytes);
+    if metadata.has_too_many_fields() {
+        return Err(ArchiveError::TooManyFields);
+    }
     let mismatch = |field, found: &str| ArchiveError::Mismatch { field, found: found.to_owned() };
     let name = metadata.get("name").ok_or(ArchiveError::Missing("Name in its metadata"))?;
     let spelled = metadata.get("version").ok_or(ArchiveError::Missing("Version in its metadata"))?;

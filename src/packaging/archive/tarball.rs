@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
-use super::{ArchiveError, ArchiveLimits, NO_SOURCE, broken, is_build_file, read_metadata, top_level_depth};
+use super::{
+    ArchiveError, ArchiveLimits, NO_SOURCE, XZ_MEMORY_MIB, broken, is_build_file, read_metadata, top_level_depth,
+};
 use crate::packaging::filename::SdistFormat;
 
-const XZ_MEMORY_KIB: u32 = 128 * 1024;
 /// The tar reader holds long names and extended headers in memory.
 const HEADER_BYTES: u64 = 1 << 20;
 
@@ -18,7 +19,7 @@ pub(super) fn sdist_metadata(
     let file = BufReader::with_capacity(1 << 16, file);
     let unpacked: Box<dyn Read> = match format {
         SdistFormat::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
-        SdistFormat::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, XZ_MEMORY_KIB)),
+        SdistFormat::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, XZ_MEMORY_MIB * 1024)),
         _ => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
     };
     let allowance = Cell::new(HEADER_BYTES);
@@ -36,21 +37,32 @@ fn scan(
     limits: ArchiveLimits,
 ) -> Result<Option<Vec<u8>>, ArchiveError> {
     let mut best: Option<(usize, Vec<u8>)> = None;
-    let mut buildable = false;
+    let (mut buildable, mut unpacked) = (false, 0u64);
     for (number, member) in archive.entries().map_err(broken)?.enumerate() {
         if number as u64 >= limits.members {
             return Err(ArchiveError::TooManyMembers(limits.members));
         }
-        let member = member.map_err(broken)?;
+        let mut member = member.map_err(unreadable)?;
+        unpacked = unpacked.saturating_add(member.size());
+        if unpacked > limits.unpacked_bytes {
+            return Err(ArchiveError::UnpacksTooLarge(limits.unpacked_bytes));
+        }
         allowance.set(member.size().saturating_add(HEADER_BYTES));
         let path = member.path_bytes().into_owned();
         buildable |= is_build_file(&path);
         let depth = top_level_depth(&path, "PKG-INFO").filter(|_| member.header().entry_type().is_file());
         if let Some(depth) = depth.filter(|depth| best.as_ref().is_none_or(|(least, _)| depth < least)) {
-            best = Some((depth, read_metadata(member, limits)?));
+            best = Some((depth, read_metadata(&mut member, limits)?));
         }
+        // A sparse member is stored in less than its size, and the rest must not be left over for the next header.
+        io::copy(&mut member, &mut io::sink()).map_err(unreadable)?;
+        allowance.set(HEADER_BYTES);
     }
     if best.is_none() && !buildable { Err(NO_SOURCE) } else { Ok(best.map(|(_, bytes)| bytes)) }
+}
+
+fn unreadable(error: io::Error) -> ArchiveError {
+    if error.kind() == io::ErrorKind::OutOfMemory { ArchiveError::NeedsMemory } else { broken(error) }
 }
 
 /// Fails once more is read than the current member and one header account for.

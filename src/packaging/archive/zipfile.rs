@@ -64,6 +64,9 @@ fn open<R: Read + Seek>(
     let config = zip::read::Config { archive_offset: zip::read::ArchiveOffset::Known(0) };
     let mut archive = ZipArchive::with_config(config, BufReader::with_capacity(1 << 16, file)).map_err(broken)?;
     if depth == Depth::Whole {
+        if archive.decompressed_size().is_some_and(|declared| declared > limits.unpacked_bytes.into()) {
+            return Err(ArchiveError::UnpacksTooLarge(limits.unpacked_bytes));
+        }
         let mut left = limits.unpacked_bytes;
         for index in 0..archive.len() {
             let mut member = archive.by_index(index).map_err(broken)?.take(left);

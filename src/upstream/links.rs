@@ -1,0 +1,91 @@
+//! From a page's response to its links as they are stored, in memory that is bounded however many are fetched at once.
+
+use std::collections::HashSet;
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use reqwest::Response;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::fault::Fault;
+use crate::db::StoredPage;
+use crate::model::refusal::{Refusal, Result};
+use crate::packaging::filename::Filename;
+use crate::packaging::name::ProjectName;
+use crate::simple::Link;
+use crate::simple::read::{self, Unreadable};
+
+/// Few real pages are larger as they are sent. Those that are take turns.
+const LARGE_BYTES: usize = 2 << 20;
+static LARGE_BODIES: Semaphore = Semaphore::const_new(1);
+/// Unpacked and parsed, a small body may take the whole limit too.
+static PARSERS: Semaphore = Semaphore::const_new(2);
+
+pub async fn read_and_pack(mut response: Response, project: ProjectName, limit: u64) -> Result<Vec<u8>, Fault> {
+    let says = |name, word| {
+        let value = response.headers().get(name).and_then(|value| value.to_str().ok());
+        value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
+    };
+    let (is_json, is_packed, base) =
+        (says(CONTENT_TYPE, "json"), says(CONTENT_ENCODING, "gzip"), response.url().clone());
+    let too_large = move |what| Fault::too_large(what, limit, "max-upstream-page-size");
+    let (mut body, mut large_turn) = (Vec::new(), None);
+    while let Some(chunk) = response.chunk().await? {
+        if (body.len() + chunk.len()) as u64 > limit {
+            return Err(too_large("its page"));
+        }
+        body.extend_from_slice(&chunk);
+        if body.len() > LARGE_BYTES && large_turn.is_none() {
+            large_turn = LARGE_BODIES.acquire().await.ok();
+        }
+    }
+    let turns = (large_turn, PARSERS.acquire().await);
+    let parse = move || {
+        let _turns = turns;
+        if is_packed {
+            let packed = std::mem::take(&mut body);
+            MultiGzDecoder::new(&packed[..])
+                .take(limit + 1)
+                .read_to_end(&mut body)
+                .map_err(|_| "its page is damaged")?;
+        }
+        if body.len() as u64 > limit {
+            return Err(too_large("its page"));
+        }
+        let links = read::project(&body, is_json, &base, limit).map_err(|unreadable| match unreadable {
+            Unreadable::NoProjectPage => "its JSON is no project page".into(),
+            Unreadable::TooLarge => too_large("the list of its links"),
+        })?;
+        drop(body);
+        Ok(pack(&own_files(links, &project)).map_err(|error| error.to_string())?)
+    };
+    spawn_blocking(parse).await.map_err(|error| error.to_string())?
+}
+
+/// The project's own wheels and sdists, each name once.
+fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
+    let mut seen = HashSet::new();
+    let is_own =
+        |link: &Link| Filename::parse(&link.filename, Some(project)).is_ok_and(|name| name.project == *project);
+    links.retain(|link| is_own(link) && seen.insert(link.filename.clone()));
+    links
+}
+
+fn pack(links: &[Link]) -> std::io::Result<Vec<u8>> {
+    let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    serde_json::to_writer(&mut packer, links)?;
+    packer.into_inner()?.finish()
+}
+
+pub async fn unpack(page: &StoredPage) -> Result<Option<Vec<Link>>> {
+    if page.links.is_empty() {
+        return Ok(None);
+    }
+    let packed = page.links.clone();
+    let read = move || serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(&packed[..])));
+    spawn_blocking(read).await?.map_err(Refusal::internal)
+}
