@@ -1,11 +1,14 @@
 //! Yanking, deleting and pinning, and their inverses.
 
+use std::sync::Arc;
+
 use super::Catalog;
 use super::select::Selection;
 use crate::crash;
-use crate::db::Write;
+use crate::db::{Conn, Write};
 use crate::model::access::{Caller, Role};
 use crate::model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
+use crate::model::channel::Channel;
 use crate::model::entry::{Entry, State, WATCHER};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
@@ -44,6 +47,9 @@ impl Catalog {
             }
             write.log_file(caller.name(), action.as_str(), channel.name.as_str(), &entry, &reason).await?;
             report.changed.push(FileInfo::new(&entry, &channel.name));
+            if !entry.is_listed() {
+                report.still_included.extend(self.included_namesakes(&mut write, &channel, &entry).await?);
+            }
             crash::point("change-first-file");
         }
         if let Some(lost) = report.unchanged.iter().find(|file| file.state == State::Deleted)
@@ -62,6 +68,20 @@ impl Catalog {
             self.keys.litter.notify_one();
         }
         Ok(report)
+    }
+
+    async fn included_namesakes(
+        &self,
+        conn: &mut Conn,
+        channel: &Arc<Channel>,
+        entry: &Entry,
+    ) -> Result<Vec<FileInfo>> {
+        let mut found = Vec::new();
+        for other in self.db.mirror.channels().with_included(channel).iter().filter(|other| other.id != channel.id) {
+            let holder = conn.holder_of(other.id, entry.filename.as_str(), &entry.placement).await?;
+            found.extend(holder.filter(Entry::is_listed).map(|holder| FileInfo::new(&holder, &other.name)));
+        }
+        Ok(found)
     }
 
     /// False if the entry is already as asked.

@@ -85,5 +85,8 @@ async fn carry_out(api: &Api, request: &ChangeRequest, out: Output) -> Result<()
         count(report.changed.len(), "file"),
         request.channel
     ));
+    for file in &report.still_included {
+        say(format!("warning: installers still get {} from the included channel {}.", file.label(), file.channel));
+    }
     Ok(())
 }

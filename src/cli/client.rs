@@ -64,6 +64,7 @@ impl Failure {
     fn unanswered(server: &str, error: reqwest::Error) -> Self {
         let why = describe(error);
         let cure = [
+            ("CaUsedAsEndEntity", "Its certificate is an authority's. Give the server one made with CA:FALSE."),
             ("certificate", "Check the host's name, or give the certificate's authority as --ca-file."),
             ("corrupt message", "It speaks no TLS there, so begin WHEELYARD_URL with http://."),
             ("HTTP version", "It may speak TLS there, so begin WHEELYARD_URL with https://."),
@@ -81,7 +82,7 @@ impl Server {
             self.url.as_deref().or(local.as_deref()).map(|url| url.trim().trim_end_matches('/').to_owned())
         else {
             bail!(
-                "No server is running on {}. Start one with 'wheelyard serve', give its --data, or set WHEELYARD_URL and WHEELYARD_TOKEN.",
+                "No server is running on {}, or this user may not read it. Start one with 'wheelyard serve', give its --data, or set WHEELYARD_URL and WHEELYARD_TOKEN.",
                 self.data.display()
             );
         };
@@ -98,7 +99,7 @@ impl Server {
             (_, Some(Some(token)), _) => Credential::Admin(token),
             (.., Some(identity)) => Credential::Ci(identity),
             (_, Some(None), _) => bail!(
-                "{} has no admin token. Set WHEELYARD_TOKEN, or run 'wheelyard reset-admin-token'.",
+                "{} has no admin token that this user may read. Set WHEELYARD_TOKEN, or run 'wheelyard reset-admin-token'.",
                 self.data.display()
             ),
             _ => Credential::None,

@@ -1,6 +1,7 @@
 //! `wheelyard verify`, `backup`, `restore` and `reset-admin-token`, which work on the data itself.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -95,6 +96,7 @@ pub async fn backup(FolderArgs { dir, locations }: FolderArgs, out: Output) -> R
 }
 
 pub async fn restore(FolderArgs { dir, locations }: FolderArgs, out: Output) -> Result<()> {
+    need_owner(&locations.data)?;
     let report = with_progress(async |progress| maintenance::restore(&locations, &dir, progress).await).await?;
     say(format!(
         "Every token works as before. Copy {ADMIN_TOKEN_FILE} from the old data folder, or run 'wheelyard reset-admin-token'."
@@ -103,6 +105,7 @@ pub async fn restore(FolderArgs { dir, locations }: FolderArgs, out: Output) -> 
 }
 
 pub async fn reset_admin_token(locations: Locations, out: Output) -> Result<()> {
+    need_owner(&locations.data)?;
     let db = Store::visit_database(&locations).await?;
     create_private_folder(&locations.data)?;
     let mut write = db.write().await?;
@@ -113,4 +116,15 @@ pub async fn reset_admin_token(locations: Locations, out: Output) -> Result<()> 
         &json!({ "file": file.to_string_lossy() }),
         format!("The new admin token is in {}. The old one has ended.", file.display()),
     )
+}
+
+/// What root writes, only root can read, which would lock the server out of its own data.
+fn need_owner(data: &Path) -> Result<()> {
+    let owner = data.metadata().map_or(0, |folder| folder.uid());
+    ensure!(
+        owner == 0 || !rustix::process::geteuid().is_root(),
+        "{} belongs to another user, who could not read what root writes there. Run this under sudo -u '#{owner}'.",
+        data.display()
+    );
+    Ok(())
 }

@@ -99,7 +99,8 @@ invalid_input!(FilenameError, InvalidName, InvalidTag, InvalidVersion);
 
 /// A sentence, with its leading space, that offers the closest of `known`. Empty if none is close.
 pub fn suggest<T: AsRef<str>>(wanted: &str, known: impl IntoIterator<Item = T>) -> String {
-    let scored = known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(wanted, name.as_ref()), name));
+    let others = known.into_iter().filter(|name| name.as_ref() != wanted);
+    let scored = others.map(|name| (strsim::normalized_damerau_levenshtein(wanted, name.as_ref()), name));
     let mut close: Vec<(f64, T)> =
         scored.filter(|(score, name)| *score >= 0.5 || name.as_ref().starts_with(wanted)).collect();
     close.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| b.1.as_ref().cmp(a.1.as_ref())));

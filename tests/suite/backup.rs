@@ -116,3 +116,16 @@ fn a_restore_does_not_revive_a_supplied_admin_token() {
     target.run(&format!("restore {}", app.path("copy").display())).ok();
     assert_eq!(target.start().get("/simple/").status, 401);
 }
+
+#[test]
+fn root_does_not_write_into_another_users_data() {
+    let app = Setup::embedded().start();
+    app.cli("backup saved");
+    std::fs::create_dir(app.path("theirs")).unwrap();
+    // Only root can give a folder away.
+    if std::os::unix::fs::chown(app.path("theirs"), Some(65_534), None).is_ok() {
+        app.run("restore saved --data theirs").fails("sudo -u '#65534'");
+        app.run("reset-admin-token --data theirs").fails("sudo -u '#65534'");
+    }
+    app.cli("restore saved --data ours");
+}

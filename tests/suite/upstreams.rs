@@ -257,6 +257,11 @@ fn an_included_channel_is_listed_beside_the_channels_own_files() {
     let token = app.token("reader --role read --channel nightly");
     app.get_as("", &token, &newer.path_in("nightly")).has_bytes(&newer.bytes());
     assert_has(&app.cli("why lib --channel nightly"), "shadowed");
+    assert_has(
+        &app.run("delete lib==1.0 --channel nightly --yes").err,
+        "still get lib-1.0.tar.gz from the included channel main",
+    );
+    assert!(!app.run("list lib --channel nightly").err.contains("Did you mean"));
 
     app.run("channel set main --include nightly").fails("would include itself");
     app.run("channel set nightly --public").fails("would include the private channel main");

@@ -187,6 +187,8 @@ pub struct ChangeReport {
     pub changed: Vec<FileInfo>,
     /// Files that were already as asked.
     pub unchanged: Vec<FileInfo>,
+    /// Files of included channels that installers now get under a deleted file's name.
+    pub still_included: Vec<FileInfo>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
