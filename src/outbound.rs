@@ -31,7 +31,7 @@ impl Trust {
     }
 }
 
-/// None if the body, once unpacked, is over `limit` bytes.
+/// None if the body is over `limit` bytes.
 pub async fn read_body(response: Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
     let (mut body, mut chunks) = (Vec::new(), response.bytes_stream());
     while let Some(chunk) = chunks.try_next().await? {

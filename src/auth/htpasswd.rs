@@ -11,14 +11,17 @@ pub enum Secret<'a> {
     Plain(&'a str),
 }
 
+/// The lines that are neither blank nor a comment, with their numbers.
+pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let numbered = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    numbered.filter(|(_, content)| !content.is_empty() && !content.starts_with('#'))
+}
+
 /// The users on the good lines, and what is wrong with the others. No problem quotes what may be a password.
 pub fn parse(text: &str) -> (Vec<(&str, Secret<'_>)>, Vec<LineProblem>) {
     let (mut users, mut problems) = (Vec::new(), Vec::new());
     let mut seen = std::collections::HashSet::new();
-    for (line, content) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
-        if content.is_empty() || content.starts_with('#') {
-            continue;
-        }
+    for (line, content) in lines(text) {
         match parse_line(content) {
             Ok((name, secret)) if seen.insert(name) => users.push((name, secret)),
             Ok((name, _)) => {

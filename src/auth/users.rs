@@ -114,11 +114,10 @@ impl Auth {
     pub async fn import_users(&self, import: &UserImport, caller: &Caller) -> Result<ImportReport> {
         caller.need_to_manage(&import.grant)?;
         need_lasting(caller)?;
-        let (users, problems) = htpasswd::parse(&import.htpasswd);
-        if users.len() + problems.len() > MAX_IMPORTED_USERS {
+        if htpasswd::lines(&import.htpasswd).count() > MAX_IMPORTED_USERS {
             return Err(Refusal::invalid(format!("The file has over {MAX_IMPORTED_USERS} users. Import it in parts.")));
         }
-        let mut hashed = Vec::new();
+        let ((users, problems), mut hashed) = (htpasswd::parse(&import.htpasswd), Vec::new());
         for (name, secret) in users {
             hashed.push(match secret {
                 Secret::Hashed(hash) => (name, hash.to_owned()),

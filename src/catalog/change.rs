@@ -76,12 +76,14 @@ impl Catalog {
         channel: &Arc<Channel>,
         entry: &Entry,
     ) -> Result<Vec<FileInfo>> {
-        let mut found = Vec::new();
-        for other in self.db.mirror.channels().with_included(channel).iter().filter(|other| other.id != channel.id) {
-            let holder = conn.holder_of(other.id, entry.filename.as_str(), &entry.placement).await?;
-            found.extend(holder.filter(Entry::is_listed).map(|holder| FileInfo::new(&holder, &other.name)));
+        let included = self.db.mirror.channels().with_included(channel).split_off(1);
+        if included.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(found)
+        let namesakes = conn.entries_named(entry.filename.as_str()).await?.into_iter();
+        let namesakes = namesakes.filter(|other| other.is_listed() && other.variant.is_in(&entry.placement));
+        let home = |other: &Entry| included.iter().find(|channel| channel.id == other.channel_id);
+        Ok(namesakes.filter_map(|other| Some(FileInfo::new(&other, &home(&other)?.name))).collect())
     }
 
     /// False if the entry is already as asked.

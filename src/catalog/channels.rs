@@ -48,7 +48,7 @@ impl Catalog {
             caller.need_to_configure(included.as_str())?;
         }
         channels.0.insert(name.to_string(), Arc::new(Channel { settings: settings.clone(), ..old }));
-        channels.check()?;
+        channels.check(caller)?;
         write.save_channel(name, &settings).await?;
         let action = if is_new { "channel-create" } else { "channel-set" };
         let detail = settings.describe().join(", ");
@@ -76,7 +76,7 @@ impl Catalog {
             )));
         }
         channels.0.remove(name.as_str());
-        channels.check()?;
+        channels.check(caller)?;
         write.delete_channel(channel.id).await?;
         let (actor, channel) = (caller.name(), Some(name.as_str()));
         write.log(Change { actor, action: "channel-delete", channel, project: None, detail: String::new() }).await?;

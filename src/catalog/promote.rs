@@ -8,7 +8,7 @@ use crate::model::access::{Caller, Role};
 use crate::model::api::{FileInfo, PromoteRequest, Published};
 use crate::model::conflict::{self, Outcome};
 use crate::model::entry::Entry;
-use crate::model::expect::gate;
+use crate::model::expect::{check_total, gate};
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::model::time::Moment;
 
@@ -19,6 +19,7 @@ impl Catalog {
         if source.id == target.id {
             return Err(Refusal::invalid(format!("The files are in {} already. Give another --to.", target.name)));
         }
+        check_total(&request.expect)?;
         let mut write = self.db.write().await?;
         let selection = Selection { channel: &source, scope: &request.from, takes_neutral_files: true };
         let (mut outcomes, mut promoted) = (Vec::new(), Vec::new());

@@ -49,6 +49,7 @@ fn draw_one(matrix: &Matrix, channel: &Scope) -> Vec<String> {
         format!(" ({})", matrix.projects.join(", "))
     };
     let mut lines = vec![format!("{} {} in {channel}{family}", matrix.project, matrix.version)];
+    lines.extend(matrix.is_too_large.then(|| "It has too many cells to draw. Give a view in --channel.".to_owned()));
     for grid in &matrix.grids {
         let mark = |state| match state {
             CellState::Present => "ok",

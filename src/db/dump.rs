@@ -17,14 +17,15 @@ pub struct Table {
     key_length: usize,
     /// `#` marks a number and `%` bytes. The rest is text.
     columns: &'static str,
-    rows_at_once: i64,
+    /// Few where a row may have many megabytes.
+    pub rows_at_once: usize,
 }
 
 const fn table(name: &'static str, key_length: usize, columns: &'static str) -> Table {
     Table { name, key_length, columns, rows_at_once: 2000 }
 }
 
-pub const CORE_METADATA: Table = Table { rows_at_once: 50, ..table("core_metadata", 1, "sha256 %content") };
+pub const CORE_METADATA: Table = Table { rows_at_once: 8, ..table("core_metadata", 1, "sha256 %content") };
 
 /// All that outlasts a server's run, each table after those that it refers to.
 pub const TABLES: [Table; 16] = [
@@ -50,10 +51,7 @@ pub const TABLES: [Table; 16] = [
     table("publishers", 1, "name definition"),
     table("spent_identity_tokens", 1, "sha256 #expires_at"),
     table("watched_files", 2, "folder path stamp #entry_id"),
-    Table {
-        rows_at_once: 20,
-        ..table("upstream_pages", 1, "url source project etag last_modified #fetched_at %links")
-    },
+    Table { rows_at_once: 8, ..table("upstream_pages", 1, "url source project etag last_modified #fetched_at %links") },
     table("upstream_files", 2, "url_key source project link"),
 ];
 

@@ -95,8 +95,15 @@ impl Conn {
         self.number("SELECT MAX(serial) FROM journal", args![]).await
     }
 
-    pub async fn last_serial_of(&mut self, project: &str) -> Result<i64> {
-        self.number("SELECT MAX(serial) FROM journal WHERE project = $1", args![project]).await
+    pub async fn last_serial_of(&mut self, project: &str, channels: Vec<&str>) -> Result<i64> {
+        let filter = JournalFilter {
+            channels: Some(channels),
+            project: Some(project),
+            only_files: true,
+            before: i64::MAX,
+            limit: 1,
+        };
+        Ok(self.journal(filter).await?.first().map_or(0, |event| event.serial))
     }
 
     pub(super) async fn events_after(&mut self, serial: i64, limit: i64) -> Result<Vec<Event>> {

@@ -10,6 +10,7 @@ mod browse;
 mod channels;
 mod connection;
 mod credentials;
+mod downloads;
 mod dump;
 mod entries;
 mod folders;

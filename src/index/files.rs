@@ -1,6 +1,5 @@
-//! Finding the bytes behind a file's URL, and counting downloads.
+//! Finding the bytes behind a file's URL.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +32,7 @@ pub struct HostedFile {
     pub content: Option<Bytes>,
     pub object_key: String,
     /// None for metadata, whose downloads are not counted.
-    entry_id: Option<i64>,
+    pub(super) entry_id: Option<i64>,
     sha256: String,
 }
 
@@ -158,28 +157,6 @@ impl Index {
             }
         }
         Err(Refusal::absent(format!("No upstream of {} offers {}. {why}", channel.name, quote(name))))
-    }
-
-    pub fn count_download(&self, file: &HostedFile) {
-        if let Some(id) = file.entry_id {
-            *self.downloads.lock().entry(id).or_default() += 1;
-        }
-    }
-
-    pub async fn save_downloads(&self) -> Result<()> {
-        if self.downloads.lock().is_empty() {
-            return Ok(());
-        }
-        let mut write = self.db.write().await?;
-        let counts: BTreeMap<i64, u64> = std::mem::take(&mut *self.downloads.lock()).into_iter().collect();
-        let saved = async {
-            write.add_downloads(Moment::now().day(), &counts).await?;
-            write.commit().await
-        };
-        saved.await.inspect_err(|_| {
-            let mut unsaved = self.downloads.lock();
-            counts.iter().for_each(|(id, total)| *unsaved.entry(*id).or_default() += total);
-        })
     }
 }
 

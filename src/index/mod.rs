@@ -1,6 +1,7 @@
 //! Every read: a view's pages from hosted and upstream files, downloads, and the reports of the commands.
 
 mod cache;
+mod downloads;
 mod files;
 mod listing;
 mod pages;

@@ -154,7 +154,9 @@ impl Index {
             }
             PageKind::PypiJson(project, version) => {
                 let listing = self.listing(channel, &view, project).await?;
-                let serial = self.db.read().await?.last_serial_of(project.as_str()).await?;
+                let reach = channels.with_included(channel);
+                let names = reach.iter().map(|channel| channel.name.as_str()).collect();
+                let serial = self.db.read().await?.last_serial_of(project.as_str(), names).await?;
                 (good_until, last_serial) = (listing.good_until, Some(serial));
                 let document = self.pypi_json(project, version.as_ref(), &listing.offers, &base, serial).await?;
                 Box::new(move || document.to_string().into())

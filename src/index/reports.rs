@@ -10,8 +10,9 @@ use crate::model::access::{Caller, Role};
 use crate::model::api::{ChannelInfo, DropInfo, DropState, Event, FileInfo, FileQuery, LogQuery, MatrixRequest};
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
-use crate::model::expect::held_to;
+use crate::model::expect::{check_total, held_to};
 use crate::model::glob::any_matches;
+use crate::model::glob::check_list_length;
 use crate::model::matrix::{Matrix, releases};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::selector::Selector;
@@ -80,6 +81,7 @@ impl Index {
     pub async fn matrices(&self, request: &MatrixRequest, caller: &Caller) -> Result<Vec<Matrix>> {
         let MatrixRequest { channel: scope, project: selector, expect } = request;
         let channel = self.db.channel(scope.channel.as_str(), caller, Role::Read).await?;
+        check_total(expect)?;
         let mut entries = self.family_entries(&channel, selector).await?;
         entries.retain(|entry| entry.is_listed() && entry.variant.is_in(&scope.view));
         let mut families: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
@@ -94,6 +96,7 @@ impl Index {
             Some((family, files, previous.cloned().unwrap_or_default()))
         });
         let chosen: Vec<_> = chosen.collect();
+        check_list_length("matching projects", chosen.len())?;
         let held = held_to(expect, &chosen.iter().map(|(_, files, _)| &files[..]).collect::<Vec<_>>());
         let matrices = chosen
             .iter()

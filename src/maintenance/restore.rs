@@ -14,8 +14,6 @@ use crate::db::{Blob, Record, TABLES};
 use crate::model::refusal::{Refusal, Result};
 use crate::store::{INSTANCE, Store};
 
-const ROWS_AT_ONCE: usize = 100;
-
 /// The rows go in last and in one transaction, so a restore that is cut short can simply be run again.
 pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_>) -> Result<Report> {
     let no_backup = || {
@@ -52,7 +50,7 @@ pub async fn restore(locations: &Locations, folder: &Path, progress: Progress<'_
             .find(|table| table.name == first.table)
             .ok_or_else(|| unusable(folder, "it has an unknown table"))?;
         let mut rows = vec![first.row];
-        while rows.len() < ROWS_AT_ONCE
+        while rows.len() < table.rows_at_once
             && let Some(Ok(line)) = lines.next_if(|line| line.as_ref().is_ok_and(|line| line.table == table.name))
         {
             rows.push(line.row);

@@ -159,7 +159,7 @@ impl Channels {
     }
 
     /// Checks the rules that hold between channels.
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self, caller: &Caller) -> Result<()> {
         for channel in self.0.values() {
             let (name, settings) = (&channel.name, &channel.settings);
             let lists =
@@ -176,6 +176,7 @@ impl Channels {
             for other in &settings.include {
                 let refuse = |why: String| Err(Refusal::invalid(why));
                 let Some(included) = self.get(other.as_str()) else {
+                    let name = if caller.can_read(channel) { name.as_str() } else { "Another channel" };
                     return refuse(format!(
                         "{name} would include {other}, which would not exist. Change its --include."
                     ));
@@ -186,7 +187,10 @@ impl Channels {
                     ));
                 }
                 if self.with_included(included).iter().any(|reached| reached.name == *name) {
-                    return refuse(format!("{name} would include itself through {other}. Leave one --include out."));
+                    return refuse(match caller.can_read(channel) && caller.can_read(included) {
+                        true => format!("{name} would include itself through {other}. Leave one --include out."),
+                        false => "A channel would include itself. Leave one --include out.".to_owned(),
+                    });
                 }
             }
         }

@@ -53,6 +53,13 @@ impl fmt::Display for ExpectedCell {
     }
 }
 
+pub fn check_total(expectations: &[Expectation]) -> Result<()> {
+    match expectations.iter().map(|expectation| expectation.cells.len()).sum() {
+        0..=MAX_CELLS => Ok(()),
+        total => Err(Refusal::invalid(format!("The expectations have {total} cells. Give at most {MAX_CELLS}."))),
+    }
+}
+
 /// The expected cells that no entry fills, each once.
 pub fn unmet<'a>(expectations: &'a [Expectation], entries: &[&Entry]) -> Vec<&'a ExpectedCell> {
     let mut seen = std::collections::HashSet::new();

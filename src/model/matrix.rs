@@ -12,6 +12,8 @@ use crate::packaging::tags::Interpreter;
 use crate::packaging::variant::Variant;
 
 const ANY_PLATFORM: &str = "any";
+/// Rows times columns grows much faster than the files or expectations that make them.
+const MOST_DRAWN_CELLS: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -54,6 +56,8 @@ pub struct Matrix {
     /// More than one where the variant is part of the name.
     pub projects: Vec<String>,
     pub grids: Vec<Grid>,
+    /// The grids are left out for having too many cells. `missing` is whole all the same.
+    pub is_too_large: bool,
     pub sdists: Vec<String>,
     /// The expected cells that no wheel fills, as `VIEW:PYTHON[:PLATFORM]`.
     pub missing: Vec<String>,
@@ -114,6 +118,8 @@ impl Matrix {
             pythons.insert(cell.python.clone());
             wanted.insert((home(cell), cell.view.clone(), Some(cell.python.clone())));
         }
+        let size: usize = axes.values().map(|(variants, pythons)| variants.len() * pythons.len().max(1)).sum();
+        let is_too_large = size > MOST_DRAWN_CELLS;
         let cell = |platform: &str, variant: &Variant, python: Option<&Interpreter>| {
             let wheels = serving(&now, platform, variant, python);
             let state = if wheels.iter().any(|entry| entry.is_offered()) {
@@ -144,7 +150,8 @@ impl Matrix {
             version: release.first().map(|entry| entry.release().to_string()).unwrap_or_default(),
             previous: previous.first().map(|entry| entry.release().to_string()),
             projects: projects.into_iter().collect(),
-            grids: grids.collect(),
+            grids: if is_too_large { Vec::new() } else { grids.collect() },
+            is_too_large,
             sdists: release.iter().filter(|entry| !entry.filename.is_wheel()).map(|entry| entry.label()).collect(),
             missing: missing.iter().map(ToString::to_string).collect(),
         }

@@ -99,6 +99,10 @@ invalid_input!(FilenameError, InvalidName, InvalidTag, InvalidVersion);
 
 /// A sentence, with its leading space, that offers the closest of `known`. Empty if none is close.
 pub fn suggest<T: AsRef<str>>(wanted: &str, known: impl IntoIterator<Item = T>) -> String {
+    // The distance takes a table of one length by the other, and no name is this long.
+    if wanted.len() > 500 {
+        return String::new();
+    }
     let others = known.into_iter().filter(|name| name.as_ref() != wanted);
     let scored = others.map(|name| (strsim::normalized_damerau_levenshtein(wanted, name.as_ref()), name));
     let mut close: Vec<(f64, T)> =

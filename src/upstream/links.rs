@@ -1,14 +1,15 @@
-//! From a page's response to its links as they are stored, in memory that is bounded however many are fetched at once.
+//! From a page's response to its links as they are stored, and back. Few large pages are in memory at once.
 
 use std::collections::HashSet;
 use std::io::Read;
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::Response;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
 
 use super::fault::Fault;
@@ -19,13 +20,17 @@ use crate::packaging::name::ProjectName;
 use crate::simple::Link;
 use crate::simple::read::{self, Unreadable};
 
-/// Few real pages are larger as they are sent. Those that are take turns.
+/// Few real pages are larger as they are sent. Those that are take turns, with the others of their upstream.
 const LARGE_BYTES: usize = 2 << 20;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(1);
 /// Unpacked and parsed, a small body may take the whole limit too.
 static PARSERS: Semaphore = Semaphore::const_new(2);
 
-pub async fn read_and_pack(mut response: Response, project: ProjectName, limit: u64) -> Result<Vec<u8>, Fault> {
+pub async fn read_and_pack(
+    mut response: Response,
+    project: ProjectName,
+    limit: u64,
+    large_turns: Arc<Mutex<()>>,
+) -> Result<Vec<u8>, Fault> {
     let says = |name, word| {
         let value = response.headers().get(name).and_then(|value| value.to_str().ok());
         value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
@@ -40,7 +45,7 @@ pub async fn read_and_pack(mut response: Response, project: ProjectName, limit: 
         }
         body.extend_from_slice(&chunk);
         if body.len() > LARGE_BYTES && large_turn.is_none() {
-            large_turn = LARGE_BODIES.acquire().await.ok();
+            large_turn = Some(large_turns.clone().lock_owned().await);
         }
     }
     let turns = (large_turn, PARSERS.acquire().await);
@@ -85,6 +90,7 @@ pub async fn unpack(page: &StoredPage) -> Result<Option<Vec<Link>>> {
     if page.links.is_empty() {
         return Ok(None);
     }
+    let _turn = PARSERS.acquire().await;
     let packed = page.links.clone();
     let read = move || serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(&packed[..])));
     spawn_blocking(read).await?.map_err(Refusal::internal)

@@ -32,6 +32,8 @@ pub struct Upstreams {
     cache: cache::FileCache,
     /// Those who want one page take turns, so that the first fetches it for all. Each holds its last failure.
     page_turns: quick_cache::sync::Cache<String, Arc<tokio::sync::Mutex<pages::LastFailure>>>,
+    /// By upstream, so that one that stalls holds up no other.
+    large_page_turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     fetches: Mutex<HashMap<String, fetch::Fetch>>,
     limits: Limits,
     ttl: Duration,
@@ -56,6 +58,7 @@ impl Upstreams {
                 config.limits.upstream_cache_size,
             ),
             page_turns: quick_cache::sync::Cache::new(PAGE_LOCKS),
+            large_page_turns: Mutex::default(),
             fetches: Mutex::default(),
             limits: config.limits,
             ttl: config.times.upstream_ttl,

@@ -181,7 +181,8 @@ impl Upstreams {
         }
         let text = |name: HeaderName| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let (etag, last_modified) = (text(header::ETAG), text(header::LAST_MODIFIED));
-        let links = read_and_pack(response, project.clone(), self.limits.max_upstream_page_size).await?;
+        let turns = self.large_page_turns.lock().entry(blank.source.clone()).or_default().clone();
+        let links = read_and_pack(response, project.clone(), self.limits.max_upstream_page_size, turns).await?;
         Ok(StoredPage { etag, last_modified, links, ..blank })
     }
 }

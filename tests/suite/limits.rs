@@ -156,3 +156,29 @@ fn a_page_shows_a_bounded_part_of_any_metadata() {
     let fields = format!("Summary: {}\n{}", "<".repeat(1 << 20), "Project-URL: a, https://a.example\n".repeat(15_000));
     assert!(page_with(4, &fields, "").len() < 200_000);
 }
+
+#[test]
+fn a_matrix_too_large_to_draw_still_gates() {
+    let app = TestApp::start();
+    app.publish("/", &["kern-1.0+cu100-cp310-cp310-linux_x86_64.whl"]);
+    let list = |word: &str, numbers: std::ops::Range<u32>| {
+        numbers.map(|number| format!("{word}{number}")).collect::<Vec<_>>().join(",")
+    };
+    let (views, pythons) = (list("cu", 100..190), list("cp3", 10..90));
+    let ran =
+        app.run(&format!("matrix kern --expect {views}:cp310 --expect cu100:{pythons}")).fails("lacks cu101:cp310");
+    assert_has(&ran.out, "too many cells to draw");
+    app.run(&format!("matrix kern {}", format!("--expect {views}:cp310 ").repeat(12))).fails("1080 cells");
+}
+
+#[test]
+fn a_dropped_zip_whose_members_overlap_is_refused() {
+    let app = Setup::new().set("scan-interval", "100ms").set("drop-patience", "1s").start();
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    zip.start_file("kern-1.0/setup.py", stored).unwrap();
+    zip.write_all(&[b'#'; 10_000]).unwrap();
+    zip.shallow_copy_file("kern-1.0/setup.py", "kern-1.0/again.py").unwrap();
+    Package::named("kern-1.0.zip").with_bytes(zip.finish().unwrap().into_inner()).save_in(app.path("data/drop/main"));
+    eventually("it is refused", || app.cli("drops").contains("its members overlap"));
+}

@@ -307,3 +307,19 @@ fn a_locked_url_outlasts_the_signature_of_its_link() {
     app.get(&link).has_bytes(&wheel.bytes());
     assert_eq!((index.requests("?old").len(), index.requests("?new").len()), (0, 1));
 }
+
+#[test]
+fn a_private_channel_shows_in_no_refusal_and_no_serial() {
+    let app = TestApp::start();
+    app.cli("channel create team");
+    app.cli("channel create secret --include team");
+    let lead = app.setup.clone().set("url", &app.url).set("token", &app.token("lead --role admin --channel team"));
+    assert!(!lead.run("channel delete team").fails("Another channel would include").err.contains("secret"));
+    app.publish("/main/", &["kern-1.0.tar.gz"]);
+    let serial = || app.get("/main/pypi/kern/json").ok().json()["last_serial"].as_i64().unwrap();
+    let before = serial();
+    app.publish("/secret/", &["kern-2.0.tar.gz"]);
+    assert_eq!(serial(), before);
+    app.publish("/main/", &["kern-3.0.tar.gz"]);
+    assert!(serial() > before);
+}

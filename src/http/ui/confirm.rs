@@ -34,6 +34,7 @@ struct ConfirmPage<'a> {
     action: &'a str,
     effect: &'a str,
     files: Vec<FileInfo>,
+    still_included: Vec<FileInfo>,
     targets: Vec<String>,
 }
 
@@ -68,9 +69,10 @@ pub async fn ask(visit: Visit) -> Response {
     let page = async {
         let (app, fields) = (&visit.app, &visit.query);
         let (word, action, effect) = action(&visit, fields)?;
-        let (mut files, mut targets) = (Vec::new(), Vec::new());
+        let (mut files, mut still_included, mut targets) = Default::default();
         if let Some(action) = action {
-            files = app.catalog.change(&change(action, fields, true)?, &visit.caller).await?.changed;
+            let preview = app.catalog.change(&change(action, fields, true)?, &visit.caller).await?;
+            (files, still_included) = (preview.changed, preview.still_included);
         } else if word == "promote" {
             let channel: Scope = fields.get("channel").parse()?;
             for selector in list::<Selector>(fields.get("select"))? {
@@ -80,7 +82,7 @@ pub async fn ask(visit: Visit) -> Response {
             }
             targets = promotion_targets(&visit, channel.channel.as_str());
         }
-        render(&ConfirmPage { visit: &visit, action: word, effect, files, targets })
+        render(&ConfirmPage { visit: &visit, action: word, effect, files, still_included, targets })
     };
     visit.answer(page).await
 }

@@ -1,5 +1,7 @@
 //! A release's matrix, with the recent history of each cell.
 
+use std::collections::HashMap;
+
 use super::picker::link_to;
 use super::visit::query_of;
 use crate::model::entry::Entry;
@@ -12,6 +14,7 @@ const TICKS: usize = 10;
 
 pub struct Board {
     pub grids: Vec<Grid>,
+    pub is_too_large: bool,
     pub present: usize,
     pub holes: usize,
     pub yanked: usize,
@@ -57,6 +60,7 @@ fn strip_mark(matrix: &Matrix, is_current: bool) -> Mark {
         .map(|([_, variant, python], _)| format!("{variant} {python}"))
         .collect();
     let (state, text, note) = match (holes.len(), matrix.count(CellState::Yanked)) {
+        _ if matrix.is_too_large => (CellState::Empty, "·".to_owned(), "too many cells to draw".to_owned()),
         (0, 0) => (CellState::Present, "✓".to_owned(), "whole".to_owned()),
         (0, yanked) => (CellState::Yanked, "⊘".to_owned(), format!("{yanked} yanked")),
         (number, _) => (CellState::Missing, format!("−{number}"), format!("lacks {}", holes.join(", "))),
@@ -74,11 +78,12 @@ impl Board {
             |at: usize| Matrix::new("", &releases[at], &releases[at.saturating_sub(REMEMBERED)..at].concat(), &[]);
         let matrices: Vec<Matrix> = (start..end).map(matrix).collect();
         let (past, shown) = (&matrices[..=current - start], &matrices[current - start]);
+        let states: Vec<HashMap<_, _>> = past.iter().map(|matrix| cells(matrix).collect()).collect();
+        let files: HashMap<_, _> = releases[current].iter().map(|entry| (entry.label(), entry)).collect();
         let cell = |place: [&str; 3], own: &crate::model::matrix::Cell| {
-            let state_in =
-                |matrix| cells(matrix).find(|(other, _)| *other == place).map_or(CellState::Empty, |(_, state)| state);
-            let last_good = past.iter().rfind(|matrix| state_in(matrix) == CellState::Present);
-            let file = releases[current].iter().find(|entry| own.files.first() == Some(&entry.label()));
+            let history: Vec<_> = states.iter().map(|of| of.get(&place).copied().unwrap_or(CellState::Empty)).collect();
+            let last_good = history.iter().rposition(|state| *state == CellState::Present).map(|at| &past[at]);
+            let file = own.files.first().and_then(|label| files.get(label));
             let (text, title) = match own.state {
                 CellState::Present => ("✓", own.files.join("\n")),
                 CellState::Yanked => ("⊘ yanked", own.files.join("\n")),
@@ -91,7 +96,7 @@ impl Board {
                 .map(|entry| link_to(entry, &own.python))
                 .or(last_good.map(|good| query_of([("version", &*good.version)])));
             let is_current = picked.is_some_and(|entry| own.files.contains(&entry.label()));
-            let ticks = past[past.len().saturating_sub(TICKS)..].iter().map(|matrix| class(state_in(matrix))).collect();
+            let ticks = history[history.len().saturating_sub(TICKS)..].iter().copied().map(class).collect();
             Cell {
                 mark: Mark {
                     state: class(own.state),
@@ -114,6 +119,7 @@ impl Board {
         });
         Self {
             grids: grids.collect(),
+            is_too_large: shown.is_too_large,
             present: shown.count(CellState::Present),
             holes: shown.count(CellState::Missing),
             yanked: shown.count(CellState::Yanked),

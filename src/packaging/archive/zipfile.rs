@@ -60,6 +60,7 @@ fn open<R: Read + Seek>(
     if declared_members(&mut file).map_err(broken)? > limits.members {
         return Err(ArchiveError::TooManyMembers(limits.members));
     }
+    let mut unread = file.seek(SeekFrom::End(0)).map_err(broken)?;
     // A fixed offset keeps a truncated wheel from passing as an archive that is stored inside it.
     let config = zip::read::Config { archive_offset: zip::read::ArchiveOffset::Known(0) };
     let mut archive = ZipArchive::with_config(config, BufReader::with_capacity(1 << 16, file)).map_err(broken)?;
@@ -69,8 +70,9 @@ fn open<R: Read + Seek>(
         }
         let mut left = limits.unpacked_bytes;
         for index in 0..archive.len() {
-            let mut member = archive.by_index(index).map_err(broken)?.take(left);
-            left -= io::copy(&mut member, &mut io::sink()).map_err(broken)?;
+            let member = archive.by_index(index).map_err(broken)?;
+            unread = unread.checked_sub(member.compressed_size()).ok_or_else(|| broken("its members overlap"))?;
+            left -= io::copy(&mut member.take(left), &mut io::sink()).map_err(broken)?;
             if left == 0 {
                 return Err(ArchiveError::UnpacksTooLarge(limits.unpacked_bytes));
             }
