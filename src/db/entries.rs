@@ -11,10 +11,10 @@ use crate::model::retention::Requirements;
 use crate::model::time::Moment;
 use crate::packaging::archive::Inspection;
 use crate::packaging::filename::Filename;
-use crate::packaging::metadata::CoreMetadata;
 use crate::packaging::variant::Variant;
 use crate::packaging::version;
 
+/// Frequent conditions say `IN ($1)`: with `= $1`, SQLite plans the statement again for each value.
 const SELECT: &str = "SELECT e.project, e.filename, e.placement, e.state, e.id, e.channel_id, e.file_id, f.display_name, f.sha256, \
     f.size, f.metadata_sha256, f.requires_python, f.lacks_local_version, e.expired, e.yanked, e.pinned, e.uploaded_at, e.added_at, \
     e.added_by, e.removed_at FROM entries e JOIN files f ON f.id = e.file_id WHERE ";
@@ -75,7 +75,7 @@ impl Conn {
 
     /// In any state.
     pub async fn project_entries(&mut self, channel_ids: &[i64], project: &str) -> Result<Vec<Entry>> {
-        self.entries_where(&format!("e.project = $1 AND e.channel_id IN ({})", id_list(channel_ids)), args![project])
+        self.entries_where(&format!("e.project IN ($1) AND e.channel_id IN ({})", id_list(channel_ids)), args![project])
             .await
     }
 
@@ -96,14 +96,14 @@ impl Conn {
     /// In any channel and state.
     pub async fn entries_named(&mut self, filename: &str) -> Result<Vec<Entry>> {
         let sql = format!(
-            "{SELECT}e.filename = $1 AND e.state <> 'replaced' UNION ALL {SELECT}e.filename = $1 AND e.state = 'replaced'"
+            "{SELECT}e.filename IN ($1) AND e.state <> 'replaced' UNION ALL {SELECT}e.filename IN ($1) AND e.state = 'replaced'"
         );
         self.all(AssertSqlSafe(sql), args![filename], entry).await
     }
 
     /// The entry that holds a filename in a channel and placement, listed or not.
     pub async fn holder_of(&mut self, channel_id: i64, filename: &str, placement: &Variant) -> Result<Option<Entry>> {
-        let condition = "e.filename = $1 AND e.channel_id = $2 AND e.placement = $3 AND e.state <> 'replaced'";
+        let condition = "e.filename IN ($1) AND e.channel_id IN ($2) AND e.placement IN ($3) AND e.state <> 'replaced'";
         Ok(self.entries_where(condition, args![filename, channel_id, placement.to_string()]).await?.pop())
     }
 
@@ -113,7 +113,7 @@ impl Conn {
 
     /// The entries that still need these bytes.
     pub async fn entries_holding(&mut self, sha256: &str) -> Result<Vec<Entry>> {
-        self.entries_where("f.sha256 = $1 AND e.expired = 0", args![sha256]).await
+        self.entries_where("f.sha256 IN ($1) AND e.expired = 0", args![sha256]).await
     }
 
     pub async fn entries_removed_before(&mut self, moment: Moment, limit: i64) -> Result<Vec<Entry>> {
@@ -148,8 +148,8 @@ impl Conn {
         let sql = "INSERT INTO core_metadata (sha256, content) VALUES ($1, $2) ON CONFLICT (sha256) DO UPDATE SET content = $2 \
                    WHERE core_metadata.content <> $2";
         self.run(sql, args![&metadata_sha256, &file.metadata[..]]).await?;
-        let pins = CoreMetadata::parse(&file.metadata).exact_pins();
-        let pins: Vec<_> = pins.iter().map(|(project, version)| (project.as_str(), version.to_string())).collect();
+        let pins: Vec<_> =
+            file.exact_pins.iter().map(|(project, version)| (project.as_str(), version.to_string())).collect();
         let sql = "INSERT INTO files (id, sha256, filename, display_name, size, metadata_sha256, requires_python, summary, exact_pins, \
                    lacks_local_version) VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM files), $1, $2, $3, $4, $5, $6, $7, $8, $9) \
                    ON CONFLICT (sha256, filename) DO UPDATE SET size = $4 RETURNING id";

@@ -9,7 +9,7 @@ use super::filename::{Filename, Kind, SdistFormat};
 use super::metadata::{CoreMetadata, MAX_FIELDS};
 use super::name::ProjectName;
 use super::text::{ascii_line, human_bytes, quote};
-use super::version::{self, release_of};
+use super::version::{self, Version, release_of};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ArchiveLimits {
@@ -37,6 +37,7 @@ pub struct Inspection {
     pub metadata: Vec<u8>,
     pub requires_python: Option<String>,
     pub summary: Option<String>,
+    pub exact_pins: Vec<(ProjectName, Version)>,
     /// The metadata lacks the filename's local version, so pip will not install it from an index.
     pub lacks_local_version: bool,
 }
@@ -134,6 +135,7 @@ fn compare(filename: &Filename, bytes: Vec<u8>) -> Result<Inspection, ArchiveErr
         display_name: name.to_owned(),
         requires_python: requires_python.map(without_nul),
         summary: metadata.line("summary").map(|line| without_nul(line).chars().take(SUMMARY_CHARS).collect()),
+        exact_pins: metadata.exact_pins(),
         lacks_local_version: version != filename.version,
         filename,
         metadata: bytes,

@@ -86,7 +86,7 @@ fn declared_members(file: &mut (impl Read + Seek)) -> io::Result<u64> {
     let window = (usize::from(u16::MAX) + END_RECORD_LENGTH + END_RECORD_64_LENGTH) as u64;
     let length = file.seek(SeekFrom::End(0))?;
     file.seek(SeekFrom::Start(length.saturating_sub(window)))?;
-    let mut tail = Vec::new();
+    let mut tail = Vec::with_capacity(length.min(window) as usize);
     file.take(window).read_to_end(&mut tail)?;
     let number =
         |at: usize, width: usize| tail[at..at + width].iter().rev().fold(0, |n, byte| n << 8 | u64::from(*byte));
