@@ -17,6 +17,8 @@ pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
                             PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864";
+/// Hashes scatter the writes over the indexes, so the writer keeps more pages and checkpoints less often.
+const SQLITE_WRITER_SETUP: &str = "PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000";
 /// A replica that hangs in a transaction must not hold the write lock for ever.
 const POSTGRES_SETUP: &str = "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '60s'; \
                               SET synchronous_commit = on; SET client_min_messages = warning";
@@ -50,9 +52,14 @@ impl Db {
             let probe = tokio::time::timeout(Duration::from_secs(15), AnyConnection::connect(&url)).await;
             let _ = probe.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(cannot_open)?.close().await;
         }
-        let writers = pool(&url, is_postgres, if is_postgres { 4 } else { 1 }).map_err(cannot_open)?;
+        let (writers, readers) = match is_postgres {
+            true => (pool(&url, true, 4, &[POSTGRES_SETUP]), pool(&url, true, 8, &[POSTGRES_SETUP])),
+            false => {
+                (pool(&url, false, 1, &[SQLITE_SETUP, SQLITE_WRITER_SETUP]), pool(&url, false, 4, &[SQLITE_SETUP]))
+            }
+        };
+        let (writers, readers) = (writers.map_err(cannot_open)?, readers.map_err(cannot_open)?);
         writers.acquire().await.map_err(cannot_open)?.return_to_pool().await;
-        let readers = pool(&url, is_postgres, if is_postgres { 8 } else { 4 }).map_err(cannot_open)?;
         let db = Self { readers, writers, is_postgres, mirror: Mirror::default() };
         db.migrate().await?;
         Ok(db)
@@ -83,14 +90,18 @@ fn sqlite_url(path: &Path) -> Result<String> {
     Ok(format!("sqlite://{}?mode=rwc", segments.map(|part| format!("/{part}")).collect::<String>()))
 }
 
-fn pool(url: &str, is_postgres: bool, size: u32) -> sqlx::Result<AnyPool> {
-    let setup = if is_postgres { POSTGRES_SETUP } else { SQLITE_SETUP };
+fn pool(url: &str, is_postgres: bool, size: u32, setup: &'static [&'static str]) -> sqlx::Result<AnyPool> {
     AnyPoolOptions::new()
         .max_connections(size)
         .test_before_acquire(is_postgres)
         .acquire_timeout(if is_postgres { POSTGRES_WAIT } else { SQLITE_WAIT })
         .after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::Executor::execute(connection, setup).await.map(drop) })
+            Box::pin(async move {
+                for statements in setup {
+                    sqlx::Executor::execute(&mut *connection, *statements).await?;
+                }
+                Ok(())
+            })
         })
         .connect_lazy(url)
 }
