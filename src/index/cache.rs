@@ -56,8 +56,8 @@ impl Weighter<String, Slot> for Weigher {
 }
 
 pub fn new(budget: u64) -> Cache {
-    // Filling the cache also fills the database's caches and the allocator's free lists.
-    let budget = budget - budget / 8;
+    // The rest is for the idle server, the database's caches and the allocator's free lists.
+    let budget = budget - budget / 4;
     let items = (budget / 8192).clamp(1024, 1 << 20) as usize;
     let options = OptionsBuilder::new().shards(SHARDS).estimated_items_capacity(items).weight_capacity(budget).build();
     Cache::with_options(
