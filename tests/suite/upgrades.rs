@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const MIGRATION_STEPS: [&str; 2] = ["migration-applied", "migration-derived"];
 /// They matter only to the servers that are running, so a backup leaves them out.
 const TRANSIENT_TABLES: [&str; 6] = ["loose_objects", "sessions", "logins", "leases", "drops", "cached_objects"];
 
@@ -133,6 +132,11 @@ fn reset_admin_token_leaves_an_older_database_in_its_format() {
     }
 }
 
+/// Where a migration can be killed. Format 9 brought release keys, so only older data is sure to have them derived.
+fn migration_steps(fixture: &Fixture) -> &'static [&'static str] {
+    if fixture.format < 9 { &["migration-applied", "migration-derived"] } else { &["migration-applied"] }
+}
+
 fn assert_dies_at(step: &str, mut command: Command) {
     let mut process = Stopper(command.env("WHEELYARD_CRASH_AT", step).stdout(Stdio::null()).spawn().unwrap());
     eventually(&format!("it died at {step}"), || process.0.try_wait().unwrap().is_some());
@@ -146,7 +150,7 @@ fn a_migration_that_is_killed_leaves_the_old_data_whole() {
         let site = fixture.live();
         let database = site.database_url();
         let before = (schema(&database), contents(&database));
-        for step in MIGRATION_STEPS {
+        for step in migration_steps(&fixture) {
             assert_dies_at(step, site.command("serve"));
             assert_eq!(format_of(&database), fixture.format, "{step}");
             assert_eq!((schema(&database), contents(&database)), before, "{step}");
@@ -160,7 +164,7 @@ fn a_migration_that_is_killed_leaves_the_old_data_whole() {
 #[cfg_attr(not(debug_assertions), ignore)]
 fn a_restore_that_is_killed_as_it_migrates_can_be_run_again() {
     for fixture in Fixture::outdated() {
-        for step in MIGRATION_STEPS {
+        for step in migration_steps(&fixture) {
             let site = fixture.backup();
             assert_dies_at(step, site.command("restore backup"));
             site.run("restore backup").ok();
@@ -215,17 +219,10 @@ fn variants_are_derived_again_when_the_filename_parser_has_changed() {
 
 #[test]
 fn a_backup_holds_every_table_and_column() {
-    // The newest fixture has a row in each table of its format. A table that came later must be filled here.
+    // The newest fixture has a row in each table of its format, but for long_prunes, which would take hundreds of
+    // files. A table that came later must be filled here too.
     let site = Fixture::all().pop().unwrap().live();
     let app = site.start();
-    app.upload("/", &Package::built("native-1.0", "for-torch-2.5.so")).ok();
-    app.cli("inspect native");
-    app.cli("snapshot create kept");
-    app.cli("group set ml --role read");
-    let receiver = Mock::new();
-    app.cli(&format!("hook add failing {}", receiver.url));
-    app.cli("yank native==1.0");
-    eventually("a delivery waits", || app.json("hook list")[0]["waiting"] == 1);
     sql(&site.database_url(), "INSERT INTO long_prunes (channel_id, began_at, ended_at) VALUES (1, 1, 2)");
     drop(app);
     site.run("backup copy").ok();

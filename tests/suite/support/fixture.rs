@@ -5,7 +5,10 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use flate2::read::GzDecoder;
+use hmac::{Hmac, KeyInit, Mac};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
@@ -86,7 +89,7 @@ pub struct Site {
     is_original: bool,
     /// Whether the server's clock shows the day on which the fixture was made.
     is_same_day: bool,
-    /// Gets every request that is meant for the fixture's upstream or issuer.
+    /// Gets every request that is meant for the fixture's upstreams, issuer or hooks.
     proxy: Mock,
 }
 
@@ -114,6 +117,8 @@ impl Site {
             .set("watch", "/proc/self/cwd/watched=shelf")
             .set("grace-period", "100y")
             .set("upstream-ttl", "100y")
+            .set("oidc-token-lifetime", "100y")
+            .set("secret-vault", "from-the-environment")
             .set("token", ADMIN)
             .env("HTTP_PROXY", &proxy.url)
             .env("NO_PROXY", "127.0.0.1")
@@ -151,18 +156,27 @@ impl Site {
 
     /// Starts the server, and holds it to what the released binary answered.
     pub fn start_and_check(&self) -> TestApp {
-        let app = self.start();
-        for answer in &self.answers {
-            let holds = answer.needs.iter().all(|need| match need {
-                Need::Original => self.is_original,
-                Need::SameDay => self.is_same_day,
-            });
-            if holds {
-                answer.check(&app, &format!("format {}, {}", self.fixture.format, self.server));
-            }
+        let answers: Vec<&Recorded> = self.answers.iter().filter(|answer| self.meets(&answer.needs)).collect();
+        for answer in &answers {
+            answer.prepare(&self.proxy);
         }
-        assert_eq!(self.proxy.requests(""), [""; 0], "the upstream was asked");
+        let app = self.start();
+        let origin = format!("format {}, {}", self.fixture.format, self.server);
+        for answer in &answers {
+            answer.check(&app, &self.proxy, &origin);
+        }
+        let mut asked = self.proxy.requests("");
+        asked.retain(|head| !head.starts_with("POST "));
+        let fetches = answers.iter().filter(|answer| answer.fetches.is_some()).count();
+        assert_eq!(asked.len(), fetches, "{origin}: an upstream was asked for what is stored: {asked:#?}");
         app
+    }
+
+    fn meets(&self, needs: &[Need]) -> bool {
+        needs.iter().all(|need| match need {
+            Need::Original => self.is_original,
+            Need::SameDay => self.is_same_day,
+        })
     }
 }
 
@@ -173,7 +187,7 @@ enum Need {
     SameDay,
 }
 
-/// A command or a request, with as much of its answer as must stay the same.
+/// A command, a request or a hook's delivery, with as much of its answer as must stay the same.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Recorded {
@@ -187,10 +201,70 @@ struct Recorded {
     sha256: Option<String>,
     contains: Option<String>,
     json: Option<Value>,
+    /// Files that a project's page has, yanked or not, each with its path.
+    lists: BTreeMap<String, String>,
+    /// All the files of that page that are not yanked.
+    offers: Option<Vec<String>>,
+    fetches: Option<Fetch>,
+    delivers: Option<Delivery>,
+}
+
+/// What the server asks of an upstream to answer a request, and the bytes that it gets.
+#[derive(Deserialize)]
+struct Fetch {
+    url: String,
+    authorization: Option<String>,
+    base64: String,
+}
+
+impl Fetch {
+    fn check(&self, proxy: &Mock, what: &str) {
+        let heads = proxy.requests(&format!("GET {} ", self.url));
+        assert_eq!(heads.len(), 1, "{what}: requests for {}", self.url);
+        let authorization = heads[0].lines().find_map(|line| line.strip_prefix("authorization: "));
+        assert_eq!(authorization, self.authorization.as_deref(), "{what}: the upstream's credentials");
+    }
+}
+
+/// One that was waiting for its hook when the fixture was made.
+#[derive(Deserialize)]
+struct Delivery {
+    url: String,
+    id: String,
+    secret: String,
+}
+
+impl Delivery {
+    /// Waits for it, checks its signature, and gives its body.
+    fn receive(&self, proxy: &Mock, origin: &str) -> Value {
+        let find = || proxy.posts().into_iter().find(|post| post.headers["webhook-id"] == self.id);
+        eventually(&format!("{} was delivered ({origin})", self.id), || find().is_some());
+        let post = find().unwrap();
+        let key = STANDARD.decode(self.secret.trim_start_matches("whsec_")).unwrap();
+        let signed = format!("{}.{}.{}", self.id, post.headers["webhook-timestamp"], post.body);
+        let signature = Hmac::<sha2::Sha256>::new_from_slice(&key).unwrap().chain_update(signed).finalize();
+        let expected = format!("v1,{}", STANDARD.encode(signature.into_bytes()));
+        assert_eq!(post.headers["webhook-signature"], expected, "{origin}: {}", self.id);
+        post.json()
+    }
 }
 
 impl Recorded {
-    fn check(&self, app: &TestApp, origin: &str) {
+    /// Has the proxy play the upstream or the receiver that this answer needs.
+    fn prepare(&self, proxy: &Mock) {
+        if let Some(fetch) = &self.fetches {
+            proxy.on(&fetch.url, Answer::of(STANDARD.decode(&fetch.base64).unwrap()));
+        }
+        if let Some(delivery) = &self.delivers {
+            proxy.on(&delivery.url, Answer::status(200));
+        }
+    }
+
+    fn check(&self, app: &TestApp, proxy: &Mock, origin: &str) {
+        if let Some(delivery) = &self.delivers {
+            let place = format!("{origin}: {}: ", delivery.id);
+            return assert_keeps(&delivery.receive(proxy, origin), self.json.as_ref().unwrap(), &place);
+        }
         if let Some(line) = &self.run {
             return assert_keeps(&app.json(line), self.json.as_ref().unwrap(), &format!("{origin}: {line}: "));
         }
@@ -215,6 +289,16 @@ impl Recorded {
         }
         for (name, value) in &self.headers {
             assert_eq!(reply.header(name), value, "{what}: {name}");
+        }
+        for (filename, path) in &self.lists {
+            let links = app.links(&self.get);
+            assert!(links.contains(path), "{what}: {filename} is not at {path}, among {links:#?}");
+        }
+        if let Some(offers) = &self.offers {
+            assert_eq!(&app.offered(&self.get), offers, "{what}");
+        }
+        if let Some(fetch) = &self.fetches {
+            fetch.check(proxy, &what);
         }
     }
 }
