@@ -22,7 +22,8 @@ use crate::model::event::{Change, ChannelEdit};
 use crate::model::hash::Sha256;
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::outbound::Trust;
-use crate::setup::Applier;
+use crate::remote::Client;
+use crate::setup::Settings;
 use crate::store::Store;
 use crate::upstream::{Feed, Upstreams};
 use crate::vitals::Vitals;
@@ -41,7 +42,7 @@ pub struct App {
     pub metrics: Arc<Metrics>,
     pub auth: Arc<Auth>,
     pub hooks: Arc<Hooks>,
-    pub applier: Applier,
+    pub settings: Settings,
     pub vitals: Vitals,
     pub catalog: Arc<Catalog>,
     pub index: Arc<Index>,
@@ -72,12 +73,13 @@ impl App {
         };
         let inspector =
             Arc::new(Inspector::new(db.clone(), blobs.clone(), budget.clone(), config.limits.archive(), &store.node));
+        let client = Arc::new(Client::new(trust.clone(), metrics.clone(), config.times.body_timeout, clock.clone()));
         let catalog = Arc::new(Catalog::new(
             db.clone(),
             blobs.clone(),
             budget.clone(),
             inspector.clone(),
-            metrics.clone(),
+            client.clone(),
             &store.node,
             &config,
         ));
@@ -85,8 +87,15 @@ impl App {
         if let Err(error) = catalog.recover().await.and_then(|()| db.headroom.secure()) {
             tracing::warn!(%error, "the server starts, but may not be able to write");
         }
-        let upstreams =
-            Arc::new(Upstreams::new(&store, budget.clone(), catalog.clone(), metrics.clone(), trust.clone(), &config));
+        let upstreams = Arc::new(Upstreams::new(
+            &store,
+            budget.clone(),
+            catalog.clone(),
+            metrics.clone(),
+            client,
+            trust.clone(),
+            &config,
+        ));
         let index = Arc::new(Index::new(
             db.clone(),
             blobs,
@@ -100,7 +109,12 @@ impl App {
         let folders = [("data", Some(config.locations.data.clone())), ("storage", store.blobs.folder())];
         Ok(Self {
             hooks: Arc::new(Hooks::new(db.clone(), auth.clone(), trust, &config)),
-            applier: Applier { db: db.clone(), auth: auth.clone(), catalog: catalog.clone() },
+            settings: Settings {
+                db: db.clone(),
+                auth: auth.clone(),
+                catalog: catalog.clone(),
+                upstreams: upstreams.clone(),
+            },
             vitals: Vitals::new(db, folders.into_iter().filter_map(|(name, path)| Some((name, path?))).collect()),
             auth,
             config,
@@ -132,9 +146,11 @@ impl App {
         supervisor.start("upkeep", jobs, Jobs::upkeep);
         supervisor.start("wheels", self.inspector.clone(), Inspector::read_backlog);
         supervisor.start("fetched-files", self.upstreams.clone(), Upstreams::tidy);
+        supervisor.start("kept-files", self.upstreams.clone(), Upstreams::retry_kept);
         if self.upstreams.feed.is_configured() {
             self.upstreams.feed.begin().await;
             supervisor.start("advisories", self.upstreams.feed.clone(), Feed::follow);
+            supervisor.start("audit", self.upstreams.clone(), Upstreams::follow_advisories);
         }
         supervisor.start("hooks", self.hooks.clone(), Hooks::run);
         supervisor.start("counts", self.clone(), Self::save_counts);

@@ -30,6 +30,7 @@ mod outbound;
 mod packaging;
 mod pypi;
 mod random;
+mod remote;
 mod server;
 mod setup;
 mod simple;

@@ -13,6 +13,8 @@ use crate::random;
 
 pub const LOCK_FILE: &str = "lock";
 pub const INSTANCE: &str = "instance";
+/// The fact that is there from the start of a restore until its end.
+pub const RESTORING: &str = "restoring";
 
 pub struct Store {
     pub db: Arc<Db>,
@@ -27,7 +29,16 @@ impl Store {
     /// Opens the data for a server: makes whatever is missing, and migrates what is old.
     pub async fn open(locations: &Locations, bucket: BucketSettings, clock: Clock) -> Result<Self> {
         let store = Self::claim(locations, bucket, clock).await?;
-        store.db.change_schema(async |conn| conn.upgrade(store.db.clock.now()).await).await?;
+        let upgrade = async |conn: &mut Conn| {
+            // The server would be ready with no files, and no restore could then fill it.
+            if conn.format().await? > 0 && conn.fact(RESTORING).await?.is_some() {
+                return Err(Refusal::invalid(
+                    "A restore into this database is running, or was cut short. Run 'wheelyard restore' to its end first.",
+                ));
+            }
+            conn.upgrade(store.db.clock.now()).await
+        };
+        store.db.change_schema(upgrade).await?;
         store.paired().await
     }
 
@@ -36,7 +47,10 @@ impl Store {
         let store = Self::claim(locations, bucket, Clock::new()).await?;
         let prepare = async |conn: &mut Conn| match conn.format().await? {
             found if found > 0 && (found != format || conn.last_serial().await? > 0) => Err(holds_data()),
-            _ => conn.migrate_to(format).await,
+            _ => {
+                conn.migrate_to(format).await?;
+                conn.set_fact(RESTORING, "").await
+            }
         };
         store.db.change_schema(prepare).await?;
         store.paired().await

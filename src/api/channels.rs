@@ -34,8 +34,8 @@ async fn create_channel(
     Name(name): Name,
     Body(change): Body<ChannelChange>,
 ) -> Result<Json<ChannelInfo>> {
-    let channel = app.catalog.create_channel(&name.parse()?, change, &caller).await?;
-    Ok(Json(ChannelInfo::new(&channel, Usage::default(), &caller)))
+    let (channel, warnings) = app.settings.create_channel(&name.parse()?, change, &caller).await?;
+    Ok(Json(ChannelInfo { warnings, ..ChannelInfo::new(&channel, Usage::default(), &caller) }))
 }
 
 /// Change a channel's settings
@@ -46,8 +46,9 @@ async fn change_channel(
     Name(name): Name,
     Body(change): Body<ChannelChange>,
 ) -> Result<Json<ChannelInfo>> {
-    let channel = app.catalog.change_channel(&name.parse()?, change, &caller).await?;
-    Ok(Json(ChannelInfo::new(&channel, app.index.usage(&channel).await?, &caller)))
+    let (channel, warnings) = app.settings.change_channel(&name.parse()?, change, &caller).await?;
+    let usage = app.index.usage(&channel).await?;
+    Ok(Json(ChannelInfo { warnings, ..ChannelInfo::new(&channel, usage, &caller) }))
 }
 
 /// Delete an empty channel

@@ -57,7 +57,7 @@ async fn list_files(
 async fn destination(app: &SharedApp, query: &PublishQuery, caller: &Caller) -> Result<Destination> {
     let skipping = Skipping::asked_if(query.skip_existing);
     let destination = app.catalog.destination(query.channel.clone(), caller, skipping).await?;
-    destination.importing(query.uploaded_at, query.yanked.as_deref())
+    destination.importing(query)
 }
 
 /// Publish the request's body as a file
@@ -224,7 +224,8 @@ async fn prune_and_report(
         draft.push(std::mem::replace(&mut comma, ",").as_bytes())?;
         draft.push(&serde_json::to_vec(&file).map_err(Refusal::internal)?)
     };
-    let PruneReport { spared, kept, bytes_freed, .. } = app.catalog.prune(request, caller, write).await?;
-    draft.push(format!(r#"],"spared":{},"kept":{kept},"bytes_freed":{bytes_freed}}}"#, json!(spared)).as_bytes())?;
+    let PruneReport { spared, kept, bytes_freed, plan, action, .. } = app.catalog.prune(request, caller, write).await?;
+    let rest = json!({ "spared": spared, "kept": kept, "bytes_freed": bytes_freed, "plan": plan, "action": action });
+    draft.push(rest.to_string().replacen('{', "],", 1).as_bytes())?;
     packed_json(app, connection, &draft.finish()?)
 }

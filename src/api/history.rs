@@ -13,7 +13,8 @@ use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp};
 use crate::model::access::Role;
 use crate::model::api::{
-    CreatedSnapshot, DiffQuery, NewSnapshot, RollbackReport, RollbackRequest, SnapshotInfo, SnapshotQuery,
+    CreatedSnapshot, DiffQuery, NewSnapshot, RollbackReport, RollbackRequest, SnapshotInfo, SnapshotQuery, UndoReport,
+    UndoRequest,
 };
 use crate::model::diff::Difference;
 use crate::model::refusal::{Refusal, Result};
@@ -24,6 +25,7 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
         .routes(routes!(delete_snapshot))
         .routes(routes!(diff))
         .routes(routes!(rollback))
+        .routes(routes!(undo))
 }
 
 /// The snapshots of a channel, or of all
@@ -43,7 +45,7 @@ async fn create_snapshot(
     State(app): State<SharedApp>,
     Body(request): Body<NewSnapshot>,
 ) -> Result<Json<CreatedSnapshot>> {
-    app.catalog.create_snapshot(&request, &caller).await.map(Json)
+    app.upstreams.create_snapshot(&request, &caller).await.map(Json)
 }
 
 /// Delete a snapshot
@@ -81,7 +83,22 @@ async fn rollback(
     let (catalog, index) = (app.catalog.clone(), app.index.clone());
     let work = async move {
         let (report, comparison) = catalog.rollback(&request, &caller).await?;
-        Ok::<_, Refusal>(Json(RollbackReport { difference: index.compare_builds(comparison).await?, ..report }))
+        let difference = index.compare_in(&request.channel, comparison, &caller).await?;
+        Ok::<_, Refusal>(Json(RollbackReport { difference, ..report }))
     };
     answer_aside(&app, &app.budget.prunes, sender, async move { work.await.into_response() }).await
+}
+
+/// Give each file of an action the state, reason and pin that it had
+#[utoipa::path(post, path = "/undo", request_body = UndoRequest, responses((status = OK, body = UndoReport)))]
+async fn undo(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Extension(sender): Extension<Sender>,
+    Body(request): Body<UndoRequest>,
+) -> Result<Response> {
+    caller.need_role(Role::Maintain)?;
+    let catalog = app.catalog.clone();
+    let work = async move { catalog.undo(&request, &caller).await.map(Json).into_response() };
+    answer_aside(&app, &app.budget.prunes, sender, work).await
 }

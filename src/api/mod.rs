@@ -1,5 +1,6 @@
 //! The management API. Each route is a thin call into a service, which makes the access checks.
 
+mod blocks;
 mod channels;
 mod credentials;
 mod extract;
@@ -37,6 +38,7 @@ struct Document;
 
 fn parts() -> (Router<SharedApp>, utoipa::openapi::OpenApi) {
     let routes = channels::routes()
+        .merge(blocks::routes())
         .merge(credentials::routes())
         .merge(files::routes())
         .merge(history::routes())

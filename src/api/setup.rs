@@ -17,7 +17,7 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 /// The channels, groups, publishers and hooks as TOML, without secrets
 #[utoipa::path(get, path = "/setup", responses((status = OK, body = SetupFile)))]
 async fn dump(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<SetupFile>> {
-    app.applier.dump(&caller).await.map(|toml| Json(SetupFile { toml }))
+    app.settings.dump(&caller).await.map(|toml| Json(SetupFile { toml }))
 }
 
 /// Make them match a file, all or nothing
@@ -27,5 +27,5 @@ async fn apply(
     State(app): State<SharedApp>,
     Body(request): Body<ApplyRequest>,
 ) -> Result<Json<Vec<SetupChange>>> {
-    app.applier.apply(&request, &caller).await.map(Json)
+    app.settings.apply(&request, &caller).await.map(Json)
 }

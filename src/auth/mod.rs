@@ -28,6 +28,7 @@ pub use provider::{Attempt, Provider};
 pub use publishers::{delete_publisher, insert_publisher};
 pub use sessions::SESSION_LENGTH;
 pub use tokens::{ADMIN_TOKEN_FILE, set_admin_token};
+pub use users::check_new_password;
 
 use crate::config::SignOn;
 use crate::db::{Db, StoredToken, Write};

@@ -15,6 +15,7 @@ use crate::model::refusal::{Refusal, Result};
 use crate::packaging::text::quote;
 
 const MAX_IMPORTED_USERS: usize = 10_000;
+const SHORTEST_PASSWORD: usize = 12;
 
 impl Auth {
     pub(super) async fn check_password(&self, login: &Login, from: IpAddr) -> Result<Caller> {
@@ -59,7 +60,8 @@ impl Auth {
         let NewUser { name, grant, password } = new;
         need_to_add(caller, &grant)?;
         check_credential_name(&name)?;
-        let hash = self.passwords.hash(checked(password)?).await?;
+        check_new_password(&password)?;
+        let hash = self.passwords.hash(password).await?;
         let (mut write, caller) = self.begin(caller).await?;
         need_to_add(&caller, &grant)?;
         let created_at = write.now;
@@ -106,7 +108,8 @@ impl Auth {
             caller.need_role(Role::Admin)?;
             caller.need_lasting()?;
         }
-        let hash = self.passwords.hash(checked(password)?).await?;
+        check_new_password(&password)?;
+        let hash = self.passwords.hash(password).await?;
         let (mut write, caller) = self.begin(caller).await?;
         let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
         if !is_own {
@@ -189,9 +192,12 @@ fn no_user(name: &str) -> Refusal {
     Refusal::absent(format!("There is no user {}.", quote(name))).advising(Advice::List("user"))
 }
 
-fn checked(password: String) -> Result<String> {
-    if password.is_empty() || password.len() > MAX_PASSWORD_BYTES {
-        return Err(Refusal::invalid(format!("A password has 1 to {MAX_PASSWORD_BYTES} bytes. Choose another.")));
+/// Passwords that are stored or imported may be shorter than a new one.
+pub fn check_new_password(password: &str) -> Result<()> {
+    if password.chars().count() < SHORTEST_PASSWORD || password.len() > MAX_PASSWORD_BYTES {
+        return Err(Refusal::invalid(format!(
+            "A password has at least {SHORTEST_PASSWORD} characters, and at most {MAX_PASSWORD_BYTES} bytes. Choose another."
+        )));
     }
-    Ok(password)
+    Ok(())
 }

@@ -1,10 +1,12 @@
 //! Yanking, deleting and pinning, and their inverses.
 
 use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Catalog;
-use super::edit::{Edit, deletions, explain_futile_undelete, is_eligible, shared_reason};
+use super::changed::{Changed, describe_removals};
+use super::edit::{Edit, explain_futile_undelete, is_eligible, shared_reason, split_off_other_removals};
 use super::select::Selection;
 use crate::crash;
 use crate::db::{Conn, Which, Write};
@@ -13,83 +15,78 @@ use crate::model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
 use crate::model::channel::Channel;
 use crate::model::entry::{Entry, State};
 use crate::model::event::FileChange;
+use crate::model::plan;
 use crate::model::reason::read_reason;
 use crate::model::refusal::Result;
 
 impl Catalog {
     pub async fn change(&self, request: &ChangeRequest, caller: &Caller) -> Result<ChangeReport> {
-        self.change_if(request, &[], caller, |_| Ok(())).await
-    }
-
-    /// Nothing is changed unless `approve` takes what is about to be done. Keys in `only` narrow the selection.
-    pub async fn change_if(
-        &self,
-        request: &ChangeRequest,
-        only: &[String],
-        caller: &Caller,
-        approve: impl FnOnce(&ChangeReport) -> Result<()>,
-    ) -> Result<ChangeReport> {
-        let ChangeRequest { action, channel: scope, .. } = request;
+        let ChangeRequest { action, channel: scope, only, .. } = request;
         let role = if *action == Action::Purge { Role::Admin } else { Role::Maintain };
         scope.need_writable()?;
         self.find_channel(&scope.channel, caller, role).await?;
         let reason = read_reason(request.reason.as_deref().unwrap_or_default())?;
+
         let (mut write, caller) = self.begin(caller).await?;
-        let (channel, now) = (self.channel(&scope.channel, &caller, role)?, write.now);
+        let channel = self.channel(&scope.channel, &caller, role)?;
         let selection = Selection { channel: &channel, scope, which: Which::All, takes_neutral_files: false, only };
-        let entries =
+        let mut entries =
             selection.resolve(&mut write, &request.select, |entry, by| is_eligible(*action, entry, by)).await?;
-        let (mut report, mut restored) = (ChangeReport::default(), Vec::new());
-        let mut gated = Vec::new();
-        if matches!(action, Action::Delete | Action::Purge) {
-            report.snapshots = self.snapshots_holding(&mut write, &entries, &caller).await?;
+        let mut report = ChangeReport::default();
+        let mut removals = HashMap::new();
+        if *action == Action::Undelete {
+            removals = write.removals(&entries).await?;
+            let mut others = split_off_other_removals(&mut entries, request, &removals);
+            others.retain(|entry| entry.state == State::Deleted && request.removal.is_none());
+            report.warnings = describe_removals(&others, &removals, "stays deleted, as that was done earlier");
         }
+        if matches!(action, Action::Delete | Action::Purge) {
+            report.snapshots = self.snapshots_holding(&mut write, &channel, &entries, &caller).await?;
+        }
+
         let edit = Edit {
             request,
             reason: &reason,
             grace: channel.settings.grace(self.grace),
-            now,
+            now: write.now,
             shared: shared_reason(&entries),
-            deletions: deletions(&entries),
+            removals: &removals,
         };
-        for mut entry in entries {
-            caller.need_to_write(role, channel.name.as_str(), &entry.filename.project)?;
-            let was = entry.state;
+        let mut changes = Vec::new();
+        for before in entries {
+            caller.need_to_write(role, channel.name.as_str(), &before.filename.project)?;
+            let mut entry = before.clone();
             if !edit.apply(&mut entry) {
                 // It is the newer bytes that keep it from coming back.
-                if was == State::Discarded && *action == Action::Undelete {
+                if entry.state == State::Discarded && *action == Action::Undelete {
                     entry.state = State::Replaced;
                 }
                 report.unchanged.push(FileInfo::new(&entry, &channel.name));
                 continue;
             }
             if *action == Action::Purge {
-                purge(&mut write, &entry, was, &caller).await?;
+                purge(&mut write, &entry, before.state, &caller).await?;
             } else {
-                write.update_entry(&entry, was).await?;
+                write.update_entry(&entry, before.state).await?;
             }
             if entry.state == State::Deleted {
                 write.forbid_forgotten_namesakes(&entry).await?;
+                report.still_included.extend(self.included_namesakes(&mut write, &channel, &entry).await?);
             }
             write.log_file(caller.actor(), &channel.name, &entry, event(*action, reason.clone()));
             report.changed.push(FileInfo::new(&entry, &channel.name));
-            if channel.settings.is_gated(&entry.filename.project) && !matches!(action, Action::Pin | Action::Unpin) {
-                gated.push(entry.clone());
-            }
-            if entry.state == State::Deleted {
-                report.still_included.extend(self.included_namesakes(&mut write, &channel, &entry).await?);
-            } else if entry.is_listed() && was != State::Listed {
-                restored.push(entry);
-            }
+            changes.push(Changed::new(&before, entry));
             crash::point("change-first-file");
         }
         if *action == Action::Undelete && report.changed.is_empty() {
             explain_futile_undelete(&report.unchanged)?;
         }
-        self.admit_restored(&mut write, &channel, &mut restored).await?;
-        report.warnings = Self::holes_left(&mut write, &channel, &gated).await?;
-        approve(&report)?;
+        report.warnings.extend(self.admit_changes(&mut write, &channel, &changes).await?);
+
+        report.plan = plan::of(changes.iter().map(Changed::describe));
+        plan::need_as_shown(request.plan.as_deref(), &report.plan)?;
         if !request.dry_run {
+            report.action = write.action().filter(|_| *action != Action::Purge);
             write.commit().await?;
             crash::point("change-committed");
             self.keys.litter.notify_one();
@@ -97,14 +94,20 @@ impl Catalog {
         Ok(report)
     }
 
-    /// As `CHANNEL@NAME`, of the channels that `caller` may read.
-    async fn snapshots_holding(&self, conn: &mut Conn, entries: &[Entry], caller: &Caller) -> Result<Vec<String>> {
-        let (channels, mut names) = (self.db.mirror.channels(), BTreeSet::new());
+    /// The snapshots that keep some of a channel's entries, as `CHANNEL@NAME`, where `caller` may read them.
+    pub(super) async fn snapshots_holding(
+        &self,
+        conn: &mut Conn,
+        channel: &Channel,
+        entries: &[Entry],
+        caller: &Caller,
+    ) -> Result<Vec<String>> {
+        let channels = self.db.mirror.channels();
         let ids: Vec<i64> = entries.iter().filter(|entry| !entry.expired).map(|entry| entry.id).collect();
-        for batch in ids.chunks(1000) {
-            for (channel_id, name) in conn.snapshots_holding(batch).await? {
-                let channel = channels.by_id(channel_id).filter(|channel| caller.can_read(channel));
-                names.extend(channel.map(|channel| format!("{}@{name}", channel.name)));
+        let mut names = BTreeSet::new();
+        for (channel_id, name) in conn.snapshots_holding(channel.id, &ids).await? {
+            if let Some(channel) = channels.by_id(channel_id).filter(|channel| caller.can_read(channel)) {
+                names.insert(format!("{}@{name}", channel.name));
             }
         }
         Ok(names.into_iter().collect())

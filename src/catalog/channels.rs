@@ -3,16 +3,22 @@
 use std::sync::Arc;
 
 use super::Catalog;
-use crate::db::Write;
+use super::blocks::Downloads;
+use crate::db::{Served, Write};
 use crate::model::access::{Caller, Role};
+use crate::model::actor::Actor;
 use crate::model::advice::Advice;
 use crate::model::api::ChannelChange;
 use crate::model::channel::{Channel, ChannelName, ChannelSettings, MAIN};
 use crate::model::channels::Channels;
 use crate::model::event::{Change, ChannelEdit};
+use crate::model::gate::Gate;
 use crate::model::glob::check_list_length;
+use crate::model::reach::PastSettings;
 use crate::model::refusal::{Refusal, Result};
-use crate::model::upstream::Upstream;
+use crate::model::selector::Selector;
+use crate::model::upstream::{Upstream, identify};
+use crate::packaging::filename::Filename;
 use crate::packaging::text::count;
 
 /// Parsing lets these slips pass, since what is stored must still be read.
@@ -46,7 +52,7 @@ fn check_secrets(upstream: &Upstream, caller: &Caller) -> Result<()> {
 pub struct ChannelStep {
     pub channel: Channel,
     /// For a new channel, the defaults.
-    old: ChannelSettings,
+    pub old: ChannelSettings,
     is_new: bool,
 }
 
@@ -55,7 +61,7 @@ impl ChannelStep {
     pub fn new(old: Option<Arc<Channel>>, name: &ChannelName, mut settings: ChannelSettings, serial: i64) -> Self {
         let (id, is_new) = (old.as_ref().map_or(serial, |old| old.id), old.is_none());
         let old = old.map(|old| old.settings.clone()).unwrap_or_default();
-        settings.upstreams.iter_mut().for_each(|upstream| upstream.succeed(&old.upstreams));
+        identify(&mut settings.upstreams, &old.upstreams);
         Self { channel: Channel { id, name: name.clone(), settings }, old, is_new }
     }
 
@@ -66,6 +72,13 @@ impl ChannelStep {
             check_secrets(upstream, caller)?;
         }
         Ok(())
+    }
+
+    /// Those that are stored stay, whatever they say.
+    pub fn check_rules(&self) -> Result<()> {
+        let settings = &self.channel.settings;
+        let is_new = |rule: &&Selector| !self.old.block.contains(rule) && !self.old.allow.contains(rule);
+        settings.block.iter().chain(&settings.allow).filter(is_new).try_for_each(Selector::check_as_rule)
     }
 
     pub fn check_includes(&self, channels: &Channels, caller: &Caller) -> Result<()> {
@@ -90,21 +103,35 @@ impl ChannelStep {
 }
 
 impl Catalog {
+    /// A new channel has no files, so nothing follows from its settings.
     pub async fn create_channel(&self, name: &ChannelName, change: ChannelChange, caller: &Caller) -> Result<Channel> {
-        self.save_channel(name, change, caller, true).await
+        Ok(self.save_channel(name, change, None, caller, true).await?.channel)
     }
 
-    pub async fn change_channel(&self, name: &ChannelName, change: ChannelChange, caller: &Caller) -> Result<Channel> {
-        self.save_channel(name, change, caller, false).await
+    /// With `based_on`, nothing is changed unless the settings that `change` names are still as they are in there.
+    pub async fn change_channel(
+        &self,
+        name: &ChannelName,
+        change: ChannelChange,
+        based_on: Option<&ChannelSettings>,
+        caller: &Caller,
+    ) -> Result<ChannelStep> {
+        caller.need_to_configure(name.as_str())?;
+        let channel = self.find_channel(name, caller, Role::Admin).await?;
+        if channel.settings.no_claim && change.no_claim == Some(false) {
+            self.admit_claims(&channel, caller).await?;
+        }
+        self.save_channel(name, change, based_on, caller, false).await
     }
 
     async fn save_channel(
         &self,
         name: &ChannelName,
         change: ChannelChange,
+        based_on: Option<&ChannelSettings>,
         caller: &Caller,
         is_new: bool,
-    ) -> Result<Channel> {
+    ) -> Result<ChannelStep> {
         caller.need_to_configure(name.as_str())?;
         let (mut write, caller) = self.begin(caller).await?;
         caller.need_to_configure(name.as_str())?;
@@ -117,14 +144,58 @@ impl Catalog {
             None if is_new => None,
             _ => Some(channels.open(name.as_str(), &caller, Role::Admin)?),
         };
+        if let Some((old, based_on)) = old.as_ref().zip(based_on)
+            && change.overwrites(&old.settings, based_on)
+        {
+            return Err(Refusal::invalid("Someone else has just changed that too, so nothing was saved. Look again."));
+        }
         let settings = change.apply(old.as_ref().map(|old| old.settings.clone()).unwrap_or_default());
         let step = ChannelStep::new(old, name, settings, write.serial() + 1);
         channels.insert(step.channel.clone());
         step.check_upstreams(&caller)?;
+        step.check_rules()?;
         step.check_includes(&channels, &caller)?;
         step.check_sources(&channels, &caller)?;
         self.store_channel(&mut write, &step, &channels, &caller).await?;
-        write.commit().await.map(|()| step.channel)
+        self.log_blocked(&mut write, &step, &channels, caller.actor()).await?;
+        write.commit().await.map(|()| step)
+    }
+
+    /// Refuses a new gate whose project seems misspelt.
+    async fn check_gates(&self, step: &ChannelStep, caller: &Caller) -> Result<()> {
+        let is_new = |gate: &&Gate| step.old.gates.iter().all(|old| old.projects != gate.projects);
+        let new_gates: Vec<&Gate> = step.channel.settings.gates.iter().filter(is_new).collect();
+        if new_gates.is_empty() {
+            return Ok(());
+        }
+        let mut ungated = self.readable_projects(&step.channel, caller).await?;
+        ungated.retain(|project| !step.channel.settings.is_gated(project));
+        for gate in new_gates {
+            if let Some(near) = ungated.iter().find(|project| gate.nearly_names(project)) {
+                self.need_gated_project(gate, near, &step.channel, caller).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the journal which served files a channel's new block rules touch.
+    pub async fn log_blocked(
+        &self,
+        write: &mut Write<'_>,
+        step: &ChannelStep,
+        channels: &Channels,
+        by: &Actor,
+    ) -> Result<()> {
+        let Channel { id, settings, .. } = &step.channel;
+        for rule in settings.block.iter().filter(|rule| !step.is_new && !step.old.block.contains(rule)) {
+            let is_touched = |asked: &Arc<Channel>, served: &Served, filename: &Filename| {
+                let is_allowed = settings.allow.iter().any(|allowed| allowed.matches_file(filename));
+                served.home_id.is_none() && !is_allowed && channels.reach_of(asked).ids().contains(id)
+            };
+            let downloads = Downloads::matching(write, channels, rule, is_touched).await?;
+            downloads.log(write, by, &format!("blocked by the rule block {rule}"));
+        }
+        Ok(())
     }
 
     /// `channels` are as they will be when `write` commits. It logs one event.
@@ -141,6 +212,7 @@ impl Catalog {
             return Err(Refusal::invalid(format!("--public-url begins with /{name}. Choose another channel name.")));
         }
         settings.check()?;
+        self.check_gates(step, caller).await?;
         if !is_new {
             channels.check_includers_of(name, caller)?;
         }
@@ -149,14 +221,14 @@ impl Catalog {
             write.keep_all_fetched(channel.id, at).await?;
             write.secure_kept(None).await?;
         }
-        if *is_new || settings.include != old.include {
+        if *is_new || settings.include != old.include || PastSettings::of(settings) != PastSettings::of(old) {
             write.note_inclusions(channel, channels, at).await?;
         }
         if settings.keep_history != old.keep_history {
             write.move_end_of_grace(channel.id, settings.grace(self.grace), at).await?;
         }
         let change =
-            if *is_new { ChannelEdit::Create(settings.for_logs()) } else { ChannelEdit::Set(settings.for_logs()) };
+            if *is_new { ChannelEdit::Create(settings.redacted()) } else { ChannelEdit::Set(settings.redacted()) };
         write.log(caller.actor(), Change::Channel { name: name.clone(), change });
         Ok(())
     }

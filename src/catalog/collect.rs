@@ -5,11 +5,12 @@ use strum::IntoEnumIterator;
 
 use super::Catalog;
 use crate::crash;
-use crate::db::{Batch, Conn, Leftover, LooseObject};
+use crate::db::{Batch, Circumstances, Conn, Leftover, LooseObject};
 use crate::model::actor::System;
 use crate::model::entry::Entry;
 use crate::model::event::FileChange;
 use crate::model::refusal::Result;
+use crate::model::upstream::Upstream;
 
 /// Keeps each transaction short, so that uploads go on beside a large collection.
 const BATCH: usize = 200;
@@ -106,16 +107,22 @@ impl Catalog {
 
     async fn delete_leftovers(&self, kind: Leftover) -> Result<()> {
         let most = if matches!(kind, Leftover::Metadata) { METADATA_BATCH } else { BATCH };
-        let (mut batch, now) = (Batch::default(), self.db.clock.now());
+        let mut batch = Batch::default();
         loop {
-            batch = self.db.read().await?.find_leftovers(kind, &batch, most, now).await?;
+            batch = self.db.read().await?.find_leftovers(kind, &batch, most, &self.circumstances()).await?;
             if batch.is_empty() {
                 return Ok(());
             }
             let mut write = self.db.write().await?;
-            write.delete_leftovers(kind, &batch, now).await?;
+            write.delete_leftovers(kind, &batch, &self.circumstances()).await?;
             write.commit().await?;
         }
+    }
+
+    fn circumstances(&self) -> Circumstances {
+        let channels = self.db.mirror.channels();
+        let upstreams = channels.iter().flat_map(|channel| &channel.settings.upstreams);
+        Circumstances { now: self.db.clock.now(), sources: upstreams.map(Upstream::source).collect() }
     }
 
     async fn forget_old_counts(&self) -> Result<()> {

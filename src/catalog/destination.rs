@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use crate::db::{Db, Write};
 use crate::model::access::{Caller, Role};
+use crate::model::api::{Owner, PublishQuery};
 use crate::model::channel::Channel;
 use crate::model::conflict::{Outcome, Skipping};
 use crate::model::entry::Entry;
+use crate::model::entry::State;
 use crate::model::event::FileChange;
 use crate::model::hash::Sha256;
 use crate::model::reason::read_reason;
@@ -30,13 +32,16 @@ pub struct Destination {
 pub(super) struct Imported {
     pub uploaded_at: Option<Moment>,
     pub yanked: Option<String>,
+    pub owner: Option<Owner>,
 }
 
 impl Destination {
     /// For a file that has had a life in another index.
-    pub fn importing(self, uploaded_at: Option<Moment>, yanked: Option<&str>) -> Result<Self> {
-        let this = Self { imported: Imported { uploaded_at, yanked: yanked.map(read_reason).transpose()? }, ..self };
-        this.caller.need(this.role(), this.channel.name.as_str()).map(|()| this)
+    pub fn importing(mut self, query: &PublishQuery) -> Result<Self> {
+        let yanked = query.yanked.as_deref().map(read_reason).transpose()?;
+        self.imported = Imported { uploaded_at: query.uploaded_at, yanked, owner: query.import };
+        self.caller.need(self.role(), self.channel.name.as_str())?;
+        Ok(self)
     }
 
     /// Cut-offs by date trust upload times, so a build job may not choose its own.
@@ -64,8 +69,32 @@ impl Destination {
         Ok(Self { channel, caller, ..self.clone() })
     }
 
-    /// Yanks a listed file that is yanked where it is imported from.
-    pub(super) async fn carry_yank(&self, write: &mut Write<'_>, entry: &mut Entry) -> Result<()> {
+    /// Skipped, if an import would bring back bytes that the channel has replaced or rolled back. Otherwise `outcome`.
+    /// Imports are run again and again, and must not reverse what someone has done in between.
+    pub(super) async fn unless_imported_before(
+        &self,
+        write: &mut Write<'_>,
+        outcome: Outcome,
+        holder: Option<&Entry>,
+        sha256: Sha256,
+    ) -> Result<Outcome> {
+        let may_reverse = self.imported.owner.is_some() && matches!(outcome, Outcome::Replaced | Outcome::Relisted);
+        match holder {
+            Some(holder)
+                if may_reverse && holder.state != State::Withdrawn && write.has_had(holder, sha256).await? =>
+            {
+                Ok(Outcome::Skipped)
+            }
+            _ => Ok(outcome),
+        }
+    }
+
+    /// Gives a listed file what its import says of it: a yank, and that it is the company's own.
+    pub(super) async fn carry_marks(&self, write: &mut Write<'_>, entry: &mut Entry) -> Result<()> {
+        if entry.is_third_party && self.imported.owner == Some(Owner::Own) {
+            write.mark_as_own(entry).await?;
+            write.log_file(self.caller.actor(), &self.channel.name, entry, FileChange::MarkOwn);
+        }
         let Some(reason) = self.imported.yanked.clone().filter(|_| entry.yanked.is_none()) else { return Ok(()) };
         entry.yanked = Some(reason.clone());
         write.update_entry(entry, entry.state).await?;

@@ -1,6 +1,6 @@
 //! What yanking, deleting, pinning and their inverses do to one entry.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::model::advice::Advice;
@@ -9,6 +9,7 @@ use crate::model::entry::{Entry, State};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::selector::Selector;
 use crate::model::time::Moment;
+use crate::model::undo::Removal;
 
 /// A pruned file is rescued only by its very version, or `pin kern` would bring back every old nightly.
 pub fn can_rescue(entry: &Entry, selector: &Selector) -> bool {
@@ -32,10 +33,33 @@ pub fn shared_reason(entries: &[Entry]) -> Option<String> {
     entries.first()?.yanked.clone().filter(|reason| entries.iter().all(|entry| entry.yanked.as_ref() == Some(reason)))
 }
 
-/// The name of each deleted entry, and when it was deleted.
-pub fn deletions(entries: &[Entry]) -> HashSet<(String, Moment)> {
-    let deleted = entries.iter().filter(|entry| entry.state == State::Deleted);
-    deleted.filter_map(|entry| Some((entry.label(), entry.removed_at?))).collect()
+/// Takes out of `entries` those that an `undelete` leaves as they are, and gives them.
+///
+/// It takes back one removal: the one that the request names, or for each selector the latest deletion. A file that was
+/// deleted earlier had a reason of its own. Pruned files come back only where there is no deletion to take back.
+pub fn split_off_other_removals(
+    entries: &mut Vec<Entry>,
+    request: &ChangeRequest,
+    removals: &HashMap<i64, Removal>,
+) -> Vec<Entry> {
+    let latest_deletion = |selector: &Selector| {
+        let deleted = entries.iter().filter(|entry| entry.state == State::Deleted && selector.matches(entry));
+        let steps = deleted.filter_map(|entry| removals.get(&entry.id)).map(|removal| &removal.step);
+        steps.max_by_key(|step| step.at).map(|step| step.action)
+    };
+    let wanted: Vec<(&Selector, Option<i64>)> = request
+        .select
+        .iter()
+        .map(|selector| (selector, request.removal.or_else(|| latest_deletion(selector))))
+        .collect();
+    let is_of_another_removal = |entry: &mut Entry| {
+        let Some(removal) = removals.get(&entry.id) else { return false };
+        let is_wanted = |(selector, action): &(&Selector, Option<i64>)| {
+            selector.matches(entry) && action.is_none_or(|action| action == removal.step.action)
+        };
+        !wanted.iter().any(is_wanted)
+    };
+    entries.extract_if(.., is_of_another_removal).collect()
 }
 
 pub struct Edit<'a> {
@@ -43,8 +67,8 @@ pub struct Edit<'a> {
     pub reason: &'a str,
     /// As `shared_reason` gives it.
     pub shared: Option<String>,
-    /// As `deletions` gives them.
-    pub deletions: HashSet<(String, Moment)>,
+    /// By entry id. Only an `undelete` needs them.
+    pub removals: &'a HashMap<i64, Removal>,
     pub grace: Duration,
     pub now: Moment,
 }
@@ -52,7 +76,8 @@ pub struct Edit<'a> {
 impl Edit<'_> {
     /// False if the entry is already as asked.
     pub fn apply(&self, entry: &mut Entry) -> bool {
-        let (action, before) = (self.request.action, (entry.state, entry.yanked.clone(), entry.pinned));
+        let action = self.request.action;
+        let before = (entry.state, entry.yanked.clone(), entry.pinned);
         match action {
             Action::Yank if self.keeps_own_reason(entry) => {}
             Action::Yank => entry.yanked = Some(self.reason.to_owned()),
@@ -64,19 +89,21 @@ impl Edit<'_> {
             }
             Action::Pin | Action::Unpin => entry.pinned = action == Action::Pin,
             Action::Delete | Action::Purge => entry.delete(self.now),
-            Action::Undelete if entry.state == State::Deleted && !entry.is_past(self.grace, self.now) => {
-                entry.relist(self.now)
+            Action::Undelete => {
+                if let Some(undeleted) = self.undeleted(entry) {
+                    *entry = undeleted;
+                }
             }
-            Action::Undelete if self.was_deleted_with_its_holder(entry) => entry.state = State::Replaced,
-            Action::Undelete => {}
         }
         action == Action::Purge || before != (entry.state, entry.yanked.clone(), entry.pinned)
     }
 
-    fn was_deleted_with_its_holder(&self, entry: &Entry) -> bool {
-        entry.state == State::Discarded
-            && !entry.is_past(self.grace, self.now)
-            && entry.removed_at.is_some_and(|at| self.deletions.contains(&(entry.label(), at)))
+    /// A deleted entry in the state that it had before. None if it is not deleted, or cannot come back.
+    fn undeleted(&self, entry: &Entry) -> Option<Entry> {
+        let removal = self.removals.get(&entry.id).filter(|_| entry.is_deleted())?;
+        let undeleted = removal.step.with_earlier_state(entry.clone(), self.grace, self.now)?;
+        // Other bytes may have taken its name since it was deleted.
+        (undeleted.holds_name() == entry.holds_name()).then_some(undeleted)
     }
 
     /// A new reason takes the place of one that all the files share, or that of a file which is named by itself.

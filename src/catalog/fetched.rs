@@ -12,10 +12,10 @@ use super::examine::{Claims, Examination, Examined, Finding};
 use crate::blobs::Spooled;
 use crate::budget::blocking;
 use crate::crash;
-use crate::db::{Fetched, NewEntry, Use};
+use crate::db::{Fetched, NewEntry, Use, Write};
 use crate::model::access::{Caller, Role};
 use crate::model::actor::{Actor, System};
-use crate::model::channel::{Channel, ChannelName};
+use crate::model::channel::Channel;
 use crate::model::entry::Entry;
 use crate::model::event::{Change, FileChange};
 use crate::model::glob::any_matches;
@@ -37,8 +37,12 @@ pub struct Arrival {
     pub file: Fetched,
     pub spooled: Arc<Spooled>,
     pub examined: Option<Examined>,
-    /// The request that it was fetched for, and that request's channel.
-    pub asked: Option<(Use, ChannelName)>,
+    /// The request that it was fetched for.
+    pub asked: Option<Use>,
+    /// Whether that request's client gets these bytes.
+    pub is_download: bool,
+    /// A kept file is stored whatever its size.
+    pub is_kept: bool,
     /// Whether these are the new bytes of a file whose page gives no hash.
     pub is_rebuilt: bool,
 }
@@ -72,7 +76,7 @@ impl Catalog {
 
     /// The bytes are durable before any row names them. Without `is_stored`, only the file's facts are recorded.
     pub async fn record_fetched(&self, arrival: Arrival, is_stored: bool) -> Result<()> {
-        let Arrival { mut file, spooled, examined, asked, is_rebuilt } = arrival;
+        let Arrival { mut file, spooled, examined, asked, is_download, is_rebuilt, .. } = arrival;
         let (sha256, size, server) = (spooled.sha256, spooled.size, Actor::from(System::Server));
         let mut reservation = None;
         if is_stored {
@@ -91,18 +95,13 @@ impl Catalog {
         if is_rebuilt {
             write.note_rebuilt(&file.link.key(), &file.source, &file.key).await?;
         }
-        if let Some((used, channel)) =
-            asked.filter(|(used, _)| self.db.mirror.channels().by_id(used.channel_id).is_some())
-        {
-            // Nobody has got the new bytes of a rebuilt file yet.
-            if !is_rebuilt {
-                write.note_use(&used, now).await?;
+        if let Some(used) = asked.filter(|used| self.db.mirror.channels().by_id(used.channel_id).is_some()) {
+            if is_download {
+                let at = write.at;
+                write.note_use(&used, at).await?;
             }
-            // These change pages, and only the journal tells the replicas of that.
-            if is_rebuilt || (file.project == TORCH && !file.is_metadata()) {
-                let (project, label) = (file.project.clone(), file.link.filename.clone());
-                let change = FileChange::Fetch { sha256 };
-                write.log(&server, Change::File { channel, project, entry_id: 0, label, change });
+            if is_rebuilt || file.project == TORCH {
+                self.log_fetch(&mut write, &file, used.channel_id);
             }
         }
         if let Some(reservation) = &reservation {
@@ -121,6 +120,30 @@ impl Catalog {
         Ok(())
     }
 
+    /// Records that a client gets an upstream's file, and keeps its bytes if that follows. False if it has not come yet.
+    pub async fn note_use(&self, used: &Use) -> Result<bool> {
+        let mut write = self.db.write().await?;
+        let file = write.fetched_from(&[used.channel_id], &used.key, &used.source).await?;
+        let at = write.at;
+        write.note_use(used, at).await?;
+        if let Some(file) = &file {
+            write.secure_kept(Some(file.sha256)).await?;
+            if file.project == TORCH && file.used_by.is_none() {
+                self.log_fetch(&mut write, file, used.channel_id);
+            }
+        }
+        write.commit().await?;
+        Ok(file.is_some())
+    }
+
+    /// A rebuilt file and a channel's new torch change pages, and only the journal tells the replicas of that.
+    fn log_fetch(&self, write: &mut Write<'_>, file: &Fetched, channel_id: i64) {
+        if let Some((channel, filename)) = self.db.mirror.channels().by_id(channel_id).zip(file.filename()) {
+            let change = Change::of_filename(&channel.name, &filename, FileChange::Fetch { sha256: file.sha256 });
+            write.log(&System::Server.into(), change);
+        }
+    }
+
     pub async fn keep_fetched(
         &self,
         channel: &Channel,
@@ -137,11 +160,10 @@ impl Catalog {
                 let kept_at = keep.then_some(write.at);
                 write.set_kept(channel.id, file, kept_at).await?;
                 write.secure_kept(Some(file.sha256)).await?;
-                let (channel, project, label) =
-                    (channel.name.clone(), file.project.clone(), file.link.filename.clone());
+
                 let reason = reason.clone();
                 let change = if keep { FileChange::Pin { reason } } else { FileChange::Unpin { reason } };
-                write.log(caller.actor(), Change::File { channel, project, entry_id: 0, label, change });
+                write.log(caller.actor(), Change::of_filename(&channel.name, filename, change));
             }
         }
         write.commit().await

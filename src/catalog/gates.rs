@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Catalog;
+use super::changed::Changed;
 use super::select::projects_named;
 use crate::db::{Conn, Which};
+use crate::inspector::Torches;
 use crate::inspector::need_read;
 use crate::model::api::PromoteRequest;
 use crate::model::channel::Channel;
 use crate::model::channels::Channels;
 use crate::model::entry::Entry;
 use crate::model::expect::{Expectation, Gap, PUBLISH_THE_REST, by_release, is_pure};
-use crate::model::glob::any_matches;
 use crate::model::gpu_gate::GpuGate;
 use crate::model::promotion::{Doubt, is_met, lost_cells, mixed_commits, unmet_pin};
 use crate::model::refusal::Result;
+use crate::model::supply::Supply;
 use crate::packaging::metadata::CoreMetadata;
 use crate::packaging::name::ProjectName;
 use crate::packaging::variant::Variant;
@@ -63,6 +65,15 @@ fn release_in(family: &[Entry], version: &Version) -> Vec<Entry> {
     family.iter().filter(|entry| entry.release() == *version).cloned().collect()
 }
 
+/// The warning for a release that is offered, and lacks cells that the channel's gates ask for.
+fn hole_in(release: &[Entry], project: &ProjectName, channel: &Channel) -> Option<String> {
+    let offered: Vec<&Entry> = release.iter().filter(|entry| entry.is_offered()).collect();
+    let gates = channel.settings.gates.iter().filter(|gate| gate.covers(project));
+    let expectations: Vec<Expectation> = gates.map(|gate| gate.expect.clone()).collect();
+    let gap = Gap::of(&expectations, &offered).filter(|_| !is_pure(&offered))?;
+    Some(format!("After this, {gap}, which the gate of {} asks for.", channel.name))
+}
+
 impl Catalog {
     /// Refuses what the target's gates do not pass, and gives the doubts about the rest.
     pub(super) async fn admit_promoted(
@@ -90,47 +101,40 @@ impl Catalog {
         Ok(doubts)
     }
 
-    /// For files that are listed again, by `undelete`, `pin` or `rollback`. Their releases must pass the gates.
-    pub(super) async fn admit_restored(
+    /// Checks what an action other than a promotion has changed. What comes back must pass `on-mismatch` and the gates.
+    /// A maintainer may take files away from a gated release, and the warnings say which cells it then lacks.
+    pub(super) async fn admit_changes(
         &self,
         conn: &mut Conn,
-        channel: &Channel,
-        restored: &mut [Entry],
-    ) -> Result<()> {
+        channel: &Arc<Channel>,
+        changes: &[Changed],
+    ) -> Result<Vec<String>> {
+        let entries_where = |is_meant: &dyn Fn(&Changed) -> bool| -> Vec<Entry> {
+            changes.iter().filter(|change| is_meant(change)).map(|change| change.entry.clone()).collect()
+        };
         if channel.rejects_mismatches() {
-            self.inspector.check_torch(restored, &Variant::default()).await?;
-            restored.iter().try_for_each(|entry| channel.admit_mismatches(&entry.filename, &entry.mismatches()))?;
+            let mut listed = entries_where(&Changed::is_listed_again);
+            self.inspector.check_torch(&mut listed, &Torches::of(channel)).await?;
+            listed.iter().try_for_each(|entry| channel.admit_mismatches(&entry.filename, &entry.mismatches()))?;
         }
-        let gated: Vec<Entry> =
-            restored.iter().filter(|entry| channel.settings.is_gated(&entry.filename.project)).cloned().collect();
+        let is_gated = |change: &Changed| channel.settings.is_gated(&change.entry.filename.project);
+        let gated = entries_where(&|change| is_gated(change) && change.was_offered != change.entry.is_offered());
         if gated.is_empty() {
-            return Ok(());
-        }
-        let families = listed_families(conn, channel, &gated).await?;
-        for ((family, version), files) in by_release(&gated) {
-            let mut release = release_in(&families[&family], &version);
-            let is_ever_built = families[&family].iter().any(|entry| entry.filename.is_platform_wheel());
-            // A part of a release fills more cells, and so cannot make it less complete.
-            let cells = if release.len() == files.len() { Cells::Expected } else { Cells::Any };
-            self.pass_gates(channel, &mut release, cells, is_ever_built, Way::Return).await?;
-        }
-        Ok(())
-    }
-
-    /// A maintainer may take files away from a gated release, and is told which cells it then lacks.
-    pub(super) async fn holes_left(conn: &mut Conn, channel: &Channel, changed: &[Entry]) -> Result<Vec<String>> {
-        if changed.is_empty() {
             return Ok(Vec::new());
         }
-        let (families, mut holes) = (listed_families(conn, channel, changed).await?, Vec::new());
-        for ((family, version), files) in by_release(changed) {
-            let release = release_in(&families[&family], &version);
-            let offered: Vec<&Entry> = release.iter().filter(|entry| entry.is_offered()).collect();
-            let gates = channel.settings.gates.iter().filter(|gate| gate.covers(&files[0].filename.project));
-            let expectations: Vec<Expectation> = gates.map(|gate| gate.expect.clone()).collect();
-            if let Some(gap) = Gap::of(&expectations, &offered).filter(|_| !is_pure(&offered)) {
-                holes.push(format!("After this, {gap}, which the gate of {} asks for.", channel.name));
+        let families = listed_families(conn, channel, &gated).await?;
+        let mut holes = Vec::new();
+        for ((family, version), files) in by_release(&gated) {
+            let mut release = release_in(&families[&family], &version);
+            let returning = files.iter().filter(|entry| entry.is_offered()).count();
+            if returning > 0 {
+                let is_ever_built = families[&family].iter().any(|entry| entry.filename.is_platform_wheel());
+                // A part of a release fills more cells, and so cannot make it less complete.
+                let is_all_of_it = release.iter().filter(|entry| entry.is_offered()).count() == returning;
+                let cells = if is_all_of_it { Cells::Expected } else { Cells::Any };
+                self.pass_gates(channel, &mut release, cells, is_ever_built, Way::Return).await?;
             }
+            holes.extend(hole_in(&release, &files[0].filename.project, channel));
         }
         holes.truncate(MOST_DOUBTS);
         Ok(holes)
@@ -139,7 +143,7 @@ impl Catalog {
     /// A project that has only ever been pure Python fills no cells, so a pattern that takes it in does not hold it to them.
     async fn pass_gates(
         &self,
-        channel: &Channel,
+        channel: &Arc<Channel>,
         release: &mut [Entry],
         cells: Cells,
         is_ever_built: bool,
@@ -163,7 +167,7 @@ impl Catalog {
         }
         let gpu_gate = GpuGate { gpus: &channel.settings.gate_gpus, is_strict: false };
         if gpu_gate.is_asked_for() && !is_companion {
-            self.inspector.check_torch(release, &Variant::default()).await?;
+            self.inspector.check_torch(release, &Torches::of(channel)).await?;
             need_read(&*release)?;
             gpu_gate.refuse(release, lead)?;
         }
@@ -172,8 +176,7 @@ impl Catalog {
 
     /// The `==` requirements of one release on hosted projects, which an installer could not meet from `target`.
     async fn unmet_pins(&self, conn: &mut Conn, target: &Arc<Channel>, release: &[&Entry]) -> Result<Vec<Doubt>> {
-        let reach: Vec<i64> =
-            self.db.mirror.channels().with_included(target).iter().map(|channel| channel.id).collect();
+        let channels = self.db.mirror.channels();
         let pins = conn.requirements_of(&release.iter().map(|entry| entry.id).collect::<Vec<_>>()).await?;
         let mut candidates: HashMap<&ProjectName, Option<Vec<Entry>>> = HashMap::new();
         let mut unmet: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -181,10 +184,7 @@ impl Catalog {
             let mut lacking = Vec::new();
             for (project, version) in pins.get(&wheel.file_id).into_iter().flatten() {
                 if !candidates.contains_key(project) {
-                    candidates.insert(
-                        project,
-                        hosted_files(conn, target, &reach, &self.db.mirror.channels(), project).await?,
-                    );
+                    candidates.insert(project, hosted_files(conn, target, &channels, project).await?);
                 }
                 if candidates[project].as_ref().is_some_and(|files| !is_met(wheel, version, files)) {
                     lacking.push((project.clone(), version.clone()));
@@ -205,16 +205,17 @@ impl Catalog {
 /// None for a project that `target` may get from elsewhere.
 async fn hosted_files(
     conn: &mut Conn,
-    target: &Channel,
-    reach: &[i64],
+    target: &Arc<Channel>,
     channels: &Channels,
     project: &ProjectName,
 ) -> Result<Option<Vec<Entry>>> {
-    let claim = conn.claim(project.as_str()).await?;
-    if any_matches(&target.settings.merge, project.as_str()) || claim.against(target.id, reach, channels).is_none() {
+    let claim = conn.claim(project).await?;
+    let reach = channels.reach_of(target);
+    let supply = Supply::new(&reach, channels, &claim, None);
+    if supply.channel_ids.contains(&target.id) || !supply.routes.is_empty() {
         return Ok(None);
     }
-    conn.project_entries(reach, project.as_str(), Which::Listed).await.map(Some)
+    conn.project_entries(&reach.ids(), project.as_str(), Which::Listed).await.map(Some)
 }
 
 /// The projects that a pattern takes in, and whose every build of that version may have failed.

@@ -41,7 +41,10 @@ async fn holding(conn: &mut Conn, file: &Incoming, to: &Destination) -> Result<H
     match holder.state {
         // Sending its bytes again repairs it.
         State::Listed if conn.blob(sha256).await?.is_none_or(|blob| blob.damaged) => Ok(Holding::Free),
-        State::Listed => Ok(Holding::Listed { sha256, size, yanked: holder.yanked.is_some() }),
+        State::Listed => {
+            Ok(Holding::Listed { sha256, size, yanked: holder.yanked.is_some(), third_party: holder.is_third_party })
+        }
+        State::Reverted => Ok(Holding::RolledBack { sha256, size }),
         State::Pruned => Ok(Holding::Pruned { sha256, size }),
         State::Deleted => Ok(Holding::Deleted { sha256, size }),
         _ => Ok(Holding::Free),

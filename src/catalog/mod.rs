@@ -1,7 +1,10 @@
 //! Every change to channels and their files.
 
+mod blocks;
 mod change;
+mod changed;
 mod channels;
+mod claims;
 mod collect;
 mod destination;
 mod edit;
@@ -19,6 +22,7 @@ mod record;
 mod rollback;
 mod select;
 mod snapshots;
+mod undo;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +30,7 @@ use std::time::Duration;
 pub use channels::{ChannelStep, remove_channel};
 pub use destination::Destination;
 pub use examine::Claims;
+pub use prune::Due;
 pub use receive::Upload;
 
 use crate::blobs::Blobs;
@@ -39,6 +44,7 @@ use crate::model::channel::{Channel, ChannelName};
 use crate::model::past::Past;
 use crate::model::refusal::Result;
 use crate::model::when::When;
+use crate::remote::{Client, ProjectLists};
 pub use examine::Examined;
 pub use fetched::Arrival;
 
@@ -47,6 +53,7 @@ pub struct Catalog {
     blobs: Arc<Blobs>,
     budget: Arc<Budget>,
     inspector: Arc<Inspector>,
+    project_lists: ProjectLists,
     metrics: Arc<Metrics>,
     keys: Arc<keys::Keys>,
     recorder: Arc<record::Recorder>,
@@ -63,7 +70,7 @@ impl Catalog {
         blobs: Arc<Blobs>,
         budget: Arc<Budget>,
         inspector: Arc<Inspector>,
-        metrics: Arc<Metrics>,
+        client: Arc<Client>,
         node: &str,
         config: &Config,
     ) -> Self {
@@ -77,6 +84,8 @@ impl Catalog {
                 blobs.readers_finish_within(),
             )),
             keys,
+            project_lists: ProjectLists::new(client.clone(), budget.clone(), db.clock.clone(), config),
+            metrics: client.metrics.clone(),
             limits: config.limits,
             grace: config.times.grace_period,
             download_retention: config.times.download_retention,
@@ -85,7 +94,6 @@ impl Catalog {
             blobs,
             budget,
             inspector,
-            metrics,
         }
     }
 

@@ -1,5 +1,8 @@
 //! Listing releases of one channel in another: all or nothing, and with no bytes copied.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::Catalog;
 use super::edit::can_rescue;
 use super::gates::absent_siblings;
@@ -7,6 +10,7 @@ use super::record::admit;
 use super::select::Selection;
 use crate::crash;
 use crate::db::{Conn, Which, Write};
+use crate::inspector::Torches;
 use crate::inspector::need_read;
 use crate::model::access::{Caller, Role};
 use crate::model::api::{PromoteRequest, Published};
@@ -17,25 +21,16 @@ use crate::model::event::FileChange;
 use crate::model::expect::{Gap, PUBLISH_THE_REST, check_total, gaps};
 use crate::model::gpu_gate::GpuGate;
 use crate::model::past::Fate;
+use crate::model::plan;
 use crate::model::promotion::Doubt;
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::native::Gpus;
-use crate::packaging::variant::Variant;
 
 const NOT_DONE: &str = "Nothing was promoted";
 
 impl Catalog {
     pub async fn promote(&self, request: &PromoteRequest, caller: &Caller) -> Result<Vec<Published>> {
-        self.promote_if(request, caller, |_| Ok(())).await
-    }
-
-    /// Nothing is changed unless `approve` takes what is about to be done.
-    pub async fn promote_if(
-        &self,
-        request: &PromoteRequest,
-        caller: &Caller,
-        approve: impl FnOnce(&[Published]) -> Result<()>,
-    ) -> Result<Vec<Published>> {
+        need_versions(request)?;
         let target = self.find_channel(&request.to, caller, Role::Promote).await?;
         let source = self.find_channel(&request.from.channel, caller, Role::Read).await?;
         let which = match &request.from.when {
@@ -46,8 +41,9 @@ impl Catalog {
         let gpus = Gpus::of(request.gpus.iter().copied())?;
         let gpu_gate = GpuGate { gpus: &gpus, is_strict: request.strict };
         if gpu_gate.is_asked_for() || target.rejects_mismatches() || !target.settings.gate_gpus.is_empty() {
-            self.have_read(request, &source, which, caller).await?;
+            self.have_read(request, [&source, &target], which, caller).await?;
         }
+        self.admit_promoted_names(request, &source, &target, which, caller).await?;
 
         let (mut write, caller) = self.begin(caller).await?;
         let target = self.channel(&request.to, &caller, Role::Promote)?;
@@ -58,7 +54,8 @@ impl Catalog {
         }
         target.admit_promotion(&source.name)?;
         let mut selected = resolve(&mut write, request, &source, which).await?;
-        self.inspector.check_torch(&mut selected, &Variant::default()).await?;
+        self.need_unblocked(&selected, &source)?;
+        self.inspector.check_torch(&mut selected, &Torches::of(&source)).await?;
         let (mut outcomes, mut promoted) = (Vec::new(), Vec::new());
         for entry in selected {
             let (outcome, entry) = list_in(&mut write, &target, entry, &source, &caller).await?;
@@ -66,7 +63,13 @@ impl Catalog {
             promoted.push(entry);
             crash::point("promote-first-file");
         }
-        self.inspector.check_torch(&mut promoted, &Variant::default()).await?;
+        self.inspector.check_torch(&mut promoted, &Torches::of(&target)).await?;
+        for (entry, outcome) in promoted.iter().zip(&outcomes) {
+            // The target's torch may be another than the source's.
+            if !matches!(outcome, Outcome::Identical | Outcome::Skipped) {
+                target.admit_mismatches(&entry.filename, &entry.mismatches())?;
+            }
+        }
         Gap::refuse(&gaps(&request.expect, &promoted), NOT_DONE, PUBLISH_THE_REST)?;
         if gpu_gate.is_asked_for() {
             // A file that the target keeps in place of a skipped one may not have been read.
@@ -83,7 +86,13 @@ impl Catalog {
             let at = promoted.iter().position(|entry| entry.filename.project == doubt.project);
             answers[at.unwrap_or(0)].warnings.push(doubt.message);
         }
-        approve(&answers)?;
+        let plan = plan::of(answers.iter().map(describe));
+        plan::need_as_shown(request.plan.as_deref(), &plan)?;
+        let has_changed = answers.iter().any(|answer| !matches!(answer.outcome, Outcome::Identical | Outcome::Skipped));
+        for answer in &mut answers {
+            answer.plan = Some(plan.clone());
+            answer.action = write.action().filter(|_| has_changed && !request.dry_run);
+        }
         if !request.dry_run {
             write.commit().await?;
             crash::point("promote-committed");
@@ -91,13 +100,69 @@ impl Catalog {
         Ok(answers)
     }
 
-    /// Waits for the selected wheels' binaries, without the write lock.
-    async fn have_read(&self, request: &PromoteRequest, source: &Channel, which: Which, caller: &Caller) -> Result<()> {
+    /// Waits, without the write lock, for the selected wheels' binaries and for the torches of the source and the target.
+    async fn have_read(
+        &self,
+        request: &PromoteRequest,
+        [source, target]: [&Arc<Channel>; 2],
+        which: Which,
+        caller: &Caller,
+    ) -> Result<()> {
         let _place = self.budget.reports.enter(caller.actor()).await?;
         let mut entries = resolve(&mut self.db.read().await?, request, source, which).await?;
-        self.inspector.hurry(&mut entries, &Variant::default(), |_| true).await?;
-        need_read(&entries)
+        for channel in [source, target] {
+            self.inspector.hurry(&mut entries, &Torches::of(channel), |_| true).await?;
+            need_read(&entries)?;
+        }
+        Ok(())
     }
+
+    /// A promotion may bring a new name into a channel, as an upload does.
+    async fn admit_promoted_names(
+        &self,
+        request: &PromoteRequest,
+        source: &Channel,
+        target: &Arc<Channel>,
+        which: Which,
+        caller: &Caller,
+    ) -> Result<()> {
+        if !self.checks_names_for(target) {
+            return Ok(());
+        }
+        let entries = resolve(&mut self.db.read().await?, request, source, which).await?;
+        let by_project: BTreeMap<_, _> = entries.iter().map(|entry| (&entry.filename.project, entry)).collect();
+        for entry in by_project.into_values() {
+            self.admit_name(&entry.filename, target, caller).await?;
+        }
+        Ok(())
+    }
+
+    /// A block that names only the source would not follow the file.
+    fn need_unblocked(&self, entries: &[Entry], source: &Channel) -> Result<()> {
+        let blocks = self.db.mirror.blocks();
+        for entry in entries {
+            if let Some(block) = blocks.covering(&entry.filename, source) {
+                let (label, why) = (entry.label(), block.describe());
+                return Err(Refusal::forbidden(format!("{NOT_DONE}: {label} is {why}. Promote other files.")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A project's name alone stands for all its releases, which is seldom what someone means to promote.
+fn need_versions(request: &PromoteRequest) -> Result<()> {
+    match request.select.iter().find(|selector| !selector.has_versions()) {
+        Some(selector) if !request.all => Err(Refusal::invalid(format!(
+            "{selector} names no version. Write {selector}==VERSION, or give --all for every release."
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// A file's line of the plan.
+fn describe(Published { outcome, file, .. }: &Published) -> String {
+    format!("{outcome} {} {} {}", file.label(), file.sha256, file.yanked)
 }
 
 async fn resolve(conn: &mut Conn, request: &PromoteRequest, source: &Channel, which: Which) -> Result<Vec<Entry>> {
@@ -133,6 +198,9 @@ async fn list_in(
     candidate.relist(write.now);
     candidate.pass_to(caller.actor());
     let (entry, from) = (admit(write, outcome, holder, candidate).await?, source.name.clone());
+    if matches!(outcome, Outcome::New | Outcome::Replaced) {
+        write.note_new_entry(&entry).await?;
+    }
     match outcome {
         Outcome::Identical => {}
         Outcome::Skipped => write.log_file(caller.actor(), &target.name, &entry, FileChange::SkipPromotion { from }),

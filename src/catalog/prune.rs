@@ -1,9 +1,12 @@
 //! Applying a channel's retention: planned without a lock, and carried out in short transactions.
 
 use std::collections::HashMap;
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::Catalog;
 use super::prune_plan::{Doomed, Plan};
+use crate::budget::run_aside;
 use crate::crash;
 use crate::db::Write;
 use crate::model::access::{Caller, Role};
@@ -11,6 +14,7 @@ use crate::model::api::{FileInfo, PruneReport, PruneRequest};
 use crate::model::channel::Channel;
 use crate::model::entry::{Entry, State};
 use crate::model::event::{Change, FileChange};
+use crate::model::plan::need_as_shown;
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
 
@@ -27,6 +31,13 @@ struct Progress {
     is_at_last_batch: bool,
 }
 
+/// The files that a retention would prune at once.
+pub struct Due {
+    pub files: usize,
+    /// Stands for these very files.
+    pub plan: String,
+}
+
 impl Catalog {
     /// Each pruned file goes to `tell`, and not into the report. It blocks its thread, so run it aside, in the lane for prunes.
     pub async fn prune(
@@ -36,11 +47,21 @@ impl Catalog {
         mut tell: impl FnMut(FileInfo) -> Result<()>,
     ) -> Result<PruneReport> {
         let (mut report, mut progress) = (PruneReport::default(), Progress::default());
+        let mut agreed: Option<HashSet<i64>> = None;
         for _ in 0..MOST_PLANS {
             // Another replica may have changed the retention a moment ago.
             self.db.catch_up().await?;
             let channel = self.find_channel(&request.channel, caller, Role::Maintain).await?;
             let mut plan = Plan::make(&mut self.db.snapshot().await?, channel, caller, self.db.clock.now()).await?;
+            match &agreed {
+                // A later plan must not take what the first did not.
+                Some(ids) => plan.narrow_to(ids),
+                None => {
+                    report.plan = plan.fingerprint();
+                    need_as_shown(request.plan.as_deref(), &report.plan)?;
+                    agreed = request.plan.as_ref().map(|_| plan.doomed.iter().map(|doomed| doomed.id).collect());
+                }
+            }
             (report.spared, report.kept) = (std::mem::take(&mut plan.spared), plan.kept);
             let (doomed, mut is_whole) = (std::mem::take(&mut plan.doomed), true);
             for (number, batch) in doomed.chunks(BATCH).enumerate() {
@@ -57,16 +78,23 @@ impl Catalog {
                 }
             }
             if is_whole {
-                return Ok(report);
+                return Ok(PruneReport { action: progress.action, ..report });
             }
         }
         Err(Refusal::busy("other changes to the files that are to be pruned"))
     }
 
-    /// How many files a prune would take now, if the channel were as given. Run it as `prune` is run.
-    pub async fn count_doomed(&self, channel: Channel, caller: &Caller) -> Result<usize> {
-        let plan = Plan::make(&mut self.db.snapshot().await?, channel.into(), caller, self.db.clock.now()).await?;
-        Ok(plan.doomed.len())
+    /// What a prune would take now, if the channel were as given.
+    pub async fn due(self: &Arc<Self>, channel: Channel, caller: &Caller) -> Result<Due> {
+        let place = self.budget.prunes.enter(caller.actor()).await?;
+        let catalog = self.clone();
+        let caller = caller.clone();
+        let count = async move {
+            let now = catalog.db.clock.now();
+            let plan = Plan::make(&mut catalog.db.snapshot().await?, channel.into(), &caller, now).await?;
+            Ok(Due { files: plan.doomed.len(), plan: plan.fingerprint() })
+        };
+        run_aside(place, count).await
     }
 
     /// In the order of the plan.
@@ -90,13 +118,14 @@ impl Catalog {
         if channel != plan.channel || plan.is_overtaken(&mut write).await? {
             return Ok(false);
         }
+        write.set_action(progress.action);
         write.prune_entries(batch, channel.settings.grace(self.grace)).await?;
         if progress.began_at.is_some() || !progress.is_at_last_batch {
             let at = write.at;
             progress.began_at =
                 Some(write.note_prune_batch(channel.id, progress.began_at, at, progress.is_at_last_batch).await?);
         }
-        write.set_action(progress.action);
+
         for entry in batch {
             caller.need_to_write(Role::Maintain, channel.name.as_str(), &entry.filename.project)?;
             write.log_file(caller.actor(), &channel.name, entry, FileChange::Prune);
@@ -118,6 +147,7 @@ impl Plan {
             match change {
                 FileChange::Skip { .. } | FileChange::SkipPromotion { .. } => {}
                 FileChange::Expire | FileChange::Damage { .. } | FileChange::Repair | FileChange::Mismatch(_) => {}
+                FileChange::Block { .. } | FileChange::Advisory { .. } | FileChange::MarkOwn => {}
                 FileChange::Publish | FileChange::Promote { .. } | FileChange::Replace { .. } => {
                     arrivals.push(entry_id)
                 }

@@ -8,6 +8,7 @@ use crate::model::access::{Caller, Role};
 use crate::model::api::{FileInfo, Spared};
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
+use crate::model::plan;
 use crate::model::refusal::Result;
 use crate::model::retention::{self, Verdict, is_required};
 use crate::model::time::Moment;
@@ -54,6 +55,16 @@ impl Plan {
         }
         plan.count_shared_bytes_once(snapshot).await?;
         Ok(plan)
+    }
+
+    /// Stands for the doomed files.
+    pub fn fingerprint(&self) -> String {
+        plan::of(self.doomed.iter().map(|doomed| doomed.id.to_string()))
+    }
+
+    /// Spares all that are not among `ids`.
+    pub fn narrow_to(&mut self, ids: &HashSet<i64>) {
+        self.kept += self.doomed.extract_if(.., |doomed| !ids.contains(&doomed.id)).count();
     }
 
     pub fn dooms_some_of(&self, project: &ProjectName) -> bool {

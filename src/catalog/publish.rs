@@ -9,6 +9,7 @@ use super::receive::Received;
 use super::record::{Recorded, Stored};
 use crate::blobs::{Bucket, Parts, Spooled};
 use crate::crash;
+use crate::inspector::Torches;
 use crate::inspector::Urgency;
 use crate::model::access::{Caller, Role};
 use crate::model::api::Published;
@@ -43,6 +44,7 @@ impl Catalog {
     ) -> Result<(Published, Entry)> {
         let Received { spooled, examined, in_bucket, _place } = file;
         let placement = to.place(&examined.inspection.filename)?;
+        self.admit_name(&examined.inspection.filename, &to.channel, &to.caller).await?;
         let (sha256, size, mut warnings) = (spooled.sha256, spooled.size, examined.inspection.warnings());
         let findings = self.read_if_required(&spooled, &examined.inspection.filename, &placement, to).await?;
         crash::point("publish-received");
@@ -61,11 +63,10 @@ impl Catalog {
         self.inspector.note_new_file();
         // The file is published whether or not this can be told.
         warnings.extend(self.warn_of_commit_order(&entry).await.unwrap_or_default());
-        if let Ok(Some(warning)) = self.warn_of_upstreams(&entry, to).await {
-            // twine shows no warning.
-            tracing::warn!(file = entry.filename.as_str(), warning, "an upload has the name of an upstream's project");
-            warnings.push(warning);
+        if let Some(block) = self.db.mirror.blocks().covering(&entry.filename, &to.channel) {
+            warnings.push(format!("{} is {}, so no installer gets it.", entry.filename.as_str(), block.describe()));
         }
+        warnings.extend(self.warn_of_upstreams(&entry, to).await.unwrap_or_default());
         Ok((Published { warnings, ..Published::new(outcome, &entry, &to.channel.name) }, entry))
     }
 
@@ -82,8 +83,9 @@ impl Catalog {
         }
         let findings =
             self.inspector.read(spooled.file.clone(), filename, to.caller.actor(), Urgency::SomeoneWaits).await?;
-        let binaries =
-            self.inspector.check_unsaved_fully(&findings, filename, &filename.variant().or(placement)).await?;
+        let variant = filename.variant().or(placement);
+        let torches = Torches::of(&to.channel);
+        let binaries = self.inspector.check_unsaved_fully(&findings, filename, &variant, &torches).await?;
         Ok(Some((findings, binaries)))
     }
 
@@ -137,6 +139,7 @@ impl Catalog {
         let Some(mut holder) = holder else { return Ok(None) };
         to.place(&holder.filename)?;
         let outcome = conflict::decide(Some(&holder), sha256, &to.channel, to.skipping)?;
+        let outcome = to.unless_imported_before(&mut write, outcome, Some(&holder), sha256).await?;
         let blob = write.blob(sha256).await?;
         if outcome == Outcome::Skipped {
             to.log(&mut write, outcome, &holder, sha256);
@@ -144,7 +147,7 @@ impl Catalog {
             write.update_sender(&holder).await?;
         }
         if outcome == Outcome::Identical {
-            to.carry_yank(&mut write, &mut holder).await?;
+            to.carry_marks(&mut write, &mut holder).await?;
         }
         write.commit().await?;
         let is_settled = match blob.filter(|blob| outcome == Outcome::Identical && !blob.damaged) {
@@ -154,7 +157,7 @@ impl Catalog {
         if is_settled {
             self.metrics.count_upload(outcome.into());
         }
-        self.inspector.check_torch(std::slice::from_mut(&mut holder), &Variant::default()).await?;
+        self.inspector.check_torch(std::slice::from_mut(&mut holder), &Torches::of(&to.channel)).await?;
         Ok(is_settled.then(|| Published::new(outcome, &holder, &to.channel.name)))
     }
 }

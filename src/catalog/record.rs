@@ -12,6 +12,8 @@ use super::keys::{Keys, Reservation};
 use crate::crash;
 use crate::db::{Db, NewEntry, UnreadFile, Write};
 use crate::inspector::Inspector;
+use crate::inspector::Torches;
+use crate::model::api::Owner;
 use crate::model::binaries::{Binaries, Findings};
 use crate::model::channel::Channel;
 use crate::model::conflict::{self, Outcome};
@@ -140,7 +142,7 @@ impl Recorder {
         };
         let holder = write.holder_of(to.channel.id, inspection.filename.as_str(), &placement).await?;
         let outcome = match conflict::decide(holder.as_ref(), file.sha256, &to.channel, to.skipping) {
-            Ok(outcome) => outcome,
+            Ok(outcome) => to.unless_imported_before(write, outcome, holder.as_ref(), file.sha256).await?,
             Err(refusal) => return not_stored(Err(refusal)),
         };
         write.set_action(None);
@@ -170,18 +172,20 @@ impl Recorder {
             added_by: to.caller.actor(),
         };
         let mut candidate = write.save_file(new).await?;
+        candidate.is_third_party = to.imported.owner == Some(Owner::ThirdParty);
         if let Some((findings, binaries)) = &file.findings {
             let filename = inspection.filename.as_str().to_owned();
             let unread = UnreadFile { id: candidate.file_id, filename, sha256: file.sha256, size: file.size };
             write.save_findings(&unread, Some(findings)).await?;
             candidate.binaries = binaries.clone();
         } else {
-            self.inspector.check_torch(std::slice::from_mut(&mut candidate), &Variant::default()).await?;
+            let torches = Torches::of(&to.channel);
+            self.inspector.check_torch(std::slice::from_mut(&mut candidate), &torches).await?;
         }
         let binaries = candidate.binaries.clone();
         let mut entry = Entry { binaries, ..admit(write, outcome, holder, candidate).await? };
         to.log(write, outcome, &entry, file.sha256);
-        to.carry_yank(write, &mut entry).await?;
+        to.carry_marks(write, &mut entry).await?;
         if outcome != Outcome::Identical {
             write.log_mismatches(&to.channel.name, &entry);
         }
@@ -253,7 +257,14 @@ pub(super) async fn admit(
 /// Frees the name that `holder` has, for other bytes.
 pub(super) async fn displace(write: &mut Write<'_>, mut holder: Entry, successor: &Entry) -> Result<()> {
     let was = holder.state;
-    write.undiscard(successor).await?;
+    // The successor's bytes are about to be listed again, and so no longer count as deleted.
+    for mut earlier in write.entries_of_files(&[successor.file_id]).await? {
+        let is_same_place = earlier.channel_id == successor.channel_id && earlier.placement == successor.placement;
+        if is_same_place && earlier.state == State::Discarded {
+            earlier.state = State::Replaced;
+            write.update_entry(&earlier, State::Discarded).await?;
+        }
+    }
     if holder.expired {
         return write.delete_entry(&holder, was).await;
     }

@@ -1,12 +1,16 @@
 //! Naming a moment, so that its files are kept.
 
+use std::sync::Arc;
+
 use super::Catalog;
 use crate::crash;
 use crate::db::{Which, no_such_snapshot};
 use crate::model::access::{Caller, Role};
-use crate::model::api::{CreatedSnapshot, NewSnapshot, SnapshotInfo};
+use crate::model::api::{NewSnapshot, SnapshotInfo};
+use crate::model::channel::Channel;
 use crate::model::channel::ChannelName;
 use crate::model::event::Change;
+use crate::model::not_kept::NotKept;
 use crate::model::past::Past;
 use crate::model::refusal::{Refusal, Result};
 use crate::model::when::SnapshotName;
@@ -14,8 +18,19 @@ use crate::model::when::SnapshotName;
 /// Of one channel. That is one a night for 27 years.
 const MOST_SNAPSHOTS: u64 = 10_000;
 
+const MOST_NAMED_FILES: usize = 50;
+
+/// A snapshot that has been recorded. Upstreams' files that were evicted are still to be fetched for it.
+pub struct MadeSnapshot {
+    pub info: SnapshotInfo,
+    pub channel: Arc<Channel>,
+    pub past: Arc<Past>,
+    /// The hosted files that it comes too late for.
+    pub not_kept: NotKept,
+}
+
 impl Catalog {
-    pub async fn create_snapshot(&self, request: &NewSnapshot, caller: &Caller) -> Result<CreatedSnapshot> {
+    pub async fn create_snapshot(&self, request: &NewSnapshot, caller: &Caller) -> Result<MadeSnapshot> {
         let NewSnapshot { channel: scope, name } = request;
         if !scope.view.is_empty() || !scope.gpus.is_empty() {
             return Err(Refusal::invalid(format!("A snapshot is of a whole channel. Use {}.", scope.home())));
@@ -39,32 +54,41 @@ impl Catalog {
                 format!("{} has {MOST_SNAPSHOTS} snapshots, which is the limit. Delete some first.", channel.name);
             return Err(Refusal::invalid(message));
         }
-        let (at, included) = (write.at, self.db.mirror.channels().with_included(&channel));
-        let reach: Vec<i64> = included.iter().map(|channel| channel.id).collect();
-        let present = Past { cut: write.cut_at(&reach, at).await?, reach };
-        let past = earlier.as_deref().unwrap_or(&present);
-        let has_upstreams = !channel.settings.upstreams.is_empty();
-        let (channel, name, at) = (channel.name.clone(), name.clone(), past.cut.at);
-        write.log(
-            caller.actor(),
-            Change::Snapshot { channel: channel.clone(), name: name.clone(), at, is_deleted: false },
-        );
-        let info = SnapshotInfo { channel, name, at, created_at: write.now, created_by: caller.actor().clone() };
-        write.insert_snapshot(&info, past).await?;
-        if has_upstreams {
-            write.secure_kept(None).await?;
-        }
+        let past = match &earlier {
+            Some(past) => past.clone(),
+            None => {
+                let reach = self.db.mirror.channels().reach_of(&channel);
+                let at = write.at;
+                Arc::new(Past { cut: write.cut_at(&reach.ids(), at).await?, reach })
+            }
+        };
+        let info = SnapshotInfo {
+            channel: channel.name.clone(),
+            name: name.clone(),
+            at: past.cut.at,
+            created_at: write.now,
+            created_by: caller.actor().clone(),
+        };
+        let change =
+            Change::Snapshot { channel: channel.name.clone(), name: name.clone(), at: info.at, is_deleted: false };
+        write.log(caller.actor(), change);
+        write.insert_snapshot(&info, &past).await?;
+        write.secure_kept(None).await?;
         crash::point("snapshot-recorded");
         write.commit().await?;
         crash::point("snapshot-committed");
-        let files_not_kept = if earlier.is_some() { self.count_not_kept(past, &caller).await? } else { 0 };
-        Ok(CreatedSnapshot { info, files_not_kept })
+
+        let not_kept = if earlier.is_some() { self.not_kept(&past, &caller).await? } else { NotKept::default() };
+        Ok(MadeSnapshot { info, channel, past, not_kept })
     }
 
     /// Those that were deleted, or whose grace period was over. Another channel may still have their bytes.
-    async fn count_not_kept(&self, past: &Past, caller: &Caller) -> Result<u64> {
+    async fn not_kept(&self, past: &Past, caller: &Caller) -> Result<NotKept> {
         let _place = self.budget.reports.enter(caller.actor()).await?;
-        self.db.read().await?.count_not_kept(&past.reach, Which::ListedAt(past.cut)).await
+        let listed = Which::ListedAt(past.cut);
+        let (filenames, count) = self.db.read().await?.not_kept(&past.reach.ids(), listed, MOST_NAMED_FILES).await?;
+        let named = filenames.iter().map(|name| format!("{name}: It was deleted since, or is past its grace period."));
+        Ok(NotKept { count, named: named.collect() })
     }
 
     pub async fn delete_snapshot(&self, channel: &ChannelName, name: &SnapshotName, caller: &Caller) -> Result<()> {

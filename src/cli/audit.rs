@@ -20,7 +20,7 @@ pub async fn run(Args { channel, server }: Args, out: Output) -> Result<()> {
     let findings: Vec<AuditFinding> = server.connect()?.get("audit", &AuditQuery { channel }).await?;
     out.rows(
         &findings,
-        "No advisory touches a file that was served from an upstream.",
+        "No advisory touches a served file of an upstream or an import.",
         ["ADVISORY", "CHANNEL", "FILE", "FETCHED BY", "SUMMARY"],
         |finding| {
             let people = finding.fetched_by.iter().map(|one| format!("{} ({})", one.actor, one.first_at.date()));

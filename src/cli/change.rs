@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::client::{Api, Server};
 use super::output::{Output, confirm, say};
+use super::undo::offer_undo;
 use crate::model::api::{
     Action, ChangeReport, ChangeRequest, FetchedInfo, FileInfo, FileQuery, KeepReport, KeepRequest,
 };
@@ -44,10 +45,17 @@ pub struct DeleteArgs {
 
 impl Args {
     fn request(self, action: Action) -> Result<(Api, ChangeRequest)> {
-        Ok((
-            self.server.connect()?,
-            ChangeRequest { action, channel: self.channel, select: self.select, reason: self.reason, dry_run: false },
-        ))
+        let request = ChangeRequest {
+            action,
+            channel: self.channel,
+            select: self.select,
+            reason: self.reason,
+            only: Vec::new(),
+            removal: None,
+            dry_run: false,
+            plan: None,
+        };
+        Ok((self.server.connect()?, request))
     }
 }
 
@@ -90,7 +98,7 @@ pub async fn pin(keep: bool, args: Args, out: Output) -> Result<()> {
 }
 
 pub async fn delete(DeleteArgs { purge, yes, files }: DeleteArgs, out: Output) -> Result<()> {
-    let (api, request) = files.request(if purge { Action::Purge } else { Action::Delete })?;
+    let (api, mut request) = files.request(if purge { Action::Purge } else { Action::Delete })?;
     if !yes {
         let preview: ChangeReport = api.post("change", &ChangeRequest { dry_run: true, ..request.clone() }).await?;
         if !preview.changed.is_empty() {
@@ -102,9 +110,10 @@ pub async fn delete(DeleteArgs { purge, yes, files }: DeleteArgs, out: Output) -
                 request.channel
             ));
             out.result(&preview, || preview.changed.iter().map(FileInfo::label).collect())?;
-            warn_of_snapshots(&preview);
+            warn_of_effects(&preview);
             confirm(if purge { "Delete them for good?" } else { "Delete them?" })?;
         }
+        request.plan = Some(preview.plan);
     }
     carry_out(&api, &request, out).await
 }
@@ -123,15 +132,20 @@ async fn carry_out(api: &Api, request: &ChangeRequest, out: Output) -> Result<()
         count(report.changed.len(), "file"),
         request.channel
     ));
-    warn_of_snapshots(&report);
     if request.action == Action::Undelete && report.changed.iter().any(|file| file.pinned) {
         say("Files that had been pruned are pinned too, so that retention keeps them. 'wheelyard unpin' undoes that.");
     }
+    warn_of_effects(&report);
+    offer_undo(report.action);
+    Ok(())
+}
+
+pub fn warn_of_effects(report: &ChangeReport) {
+    warn_of_snapshots(report);
     report.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
     for file in &report.still_included {
         say(format!("warning: installers still get {} from the included channel {}.", file.label(), file.channel));
     }
-    Ok(())
 }
 
 fn warn_of_snapshots(report: &ChangeReport) {

@@ -8,7 +8,6 @@ use super::client::Server;
 use super::output::{Output, say};
 use crate::model::api::{ChannelChange, ChannelInfo};
 use crate::model::channel::{ChannelName, OnConflict, OnMismatch};
-use crate::model::channel_warnings::new_warnings;
 use crate::model::gate::Gate;
 use crate::model::glob::Glob;
 use crate::model::selector::Selector;
@@ -65,9 +64,9 @@ struct Settings {
     /// Also list this channel's files. May be repeated
     #[arg(long, value_name = "CHANNEL", value_delimiter = ',')]
     include: Vec<ChannelName>,
-    /// An index to pull other projects from, or a find-links page that ends in .html. {accelerator} stands for the view's, and ${WHEELYARD_SECRET_NAME} for a password in the server's environment. May be repeated
+    /// An index to pull other projects from, or a find-links page that ends in .html. {accelerator} stands for the view's, and ${WHEELYARD_SECRET_NAME} for a password in the server's environment. Write own: before an index of your company, to which records of malware do not apply. May be repeated
     // Parsed later, since clap would repeat a password in its error.
-    #[arg(long, value_name = "[GLOB,...=]URL")]
+    #[arg(long, value_name = "[own:][GLOB,...=]URL")]
     upstream: Vec<String>,
     /// Names that no upstream is asked for. May be repeated
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
@@ -90,10 +89,10 @@ struct Settings {
     /// Hide an upstream's file until it is this old, such as 7d
     #[arg(long, value_name = "TIME")]
     cooldown: Option<Period>,
-    /// Hide these files of upstreams, such as 'litellm==1.82.7' or 'evil-*'. May be repeated
+    /// Hide these files of upstreams, such as 'litellm==1.82.7' or 'evil-*', as a standing policy. In an emergency, use 'wheelyard block add'. May be repeated
     #[arg(long, value_name = "REQUIREMENT")]
     block: Vec<Selector>,
-    /// Let these files of upstreams pass every rule. May be repeated
+    /// Let these files pass its --block and --cooldown, and with == a record of malware too. May be repeated
     #[arg(long, value_name = "REQUIREMENT")]
     allow: Vec<Selector>,
     /// Keep all that it fetches from upstreams: never evicted, in backups, and listed for good
@@ -231,7 +230,7 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     let after = channel.settings.describe();
     out.done(&channel, format!("{verb} the channel {}: {}.", channel.name, after.join(", ")))?;
     let before = before.into_iter().find(|old| old.name == channel.name).map(|old| old.settings).unwrap_or_default();
-    for warning in new_warnings(&before, &change.apply(before.clone())) {
+    for warning in &channel.warnings {
         say(format!("warning: {warning}"));
     }
     let is_dropped = |setting: &String| !after.contains(setting) && !["public", "private"].contains(&setting.as_str());

@@ -67,6 +67,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                 file.pinned.then_some("pinned"),
                 file.warning.as_ref().map(|_| "pip discards it"),
                 yanked.as_deref(),
+                file.withheld.as_deref().filter(|_| mismatch.is_none()),
             ];
             let notes: Vec<&str> = flags.into_iter().flatten().collect();
             [

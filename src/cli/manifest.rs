@@ -48,6 +48,9 @@ pub struct Exported {
     pub uploaded_at: Moment,
     /// The reason, which may be empty.
     pub yanked: Option<String>,
+    /// It is the company's own, so records of malware do not apply to it.
+    #[serde(default)]
+    pub own: bool,
     pub bytes: Bytes,
 }
 

@@ -2,6 +2,7 @@
 
 mod apply;
 mod audit;
+mod block;
 mod change;
 mod channel;
 mod client;
@@ -44,6 +45,7 @@ mod snapshot;
 mod tally;
 mod token;
 mod torch;
+mod undo;
 mod url;
 mod usage;
 mod user;
@@ -153,7 +155,10 @@ enum Command {
     /// Name a moment of a channel, and keep its files
     #[command(after_help = "Example:\n  wheelyard snapshot create paper-2026 --channel nightly@2026-12-01")]
     Snapshot(snapshot::Args),
-    /// List the advisories that touch files which were served from upstreams, and who got those
+    /// Keep files from every installer, be they hosted or an upstream's
+    #[command(after_help = "Example:\n  wheelyard block add litellm==1.82.7 --reason 'steals keys'")]
+    Block(block::Args),
+    /// List the advisories that touch served files of upstreams and imports, and who got those
     #[command(after_help = "Example:\n  wheelyard audit --channel main")]
     Audit(audit::Args),
     /// Show what differs between two channels or moments
@@ -162,6 +167,9 @@ enum Command {
     /// Make a channel list what it listed at an earlier moment
     #[command(after_help = "Example:\n  wheelyard rollback kern --channel stable --to 2026-12-01T10:00:00Z")]
     Rollback(rollback::Args),
+    /// Give each file of a yank, delete, pin, prune, promotion or rollback the state that it had
+    #[command(after_help = "Example:\n  wheelyard undo 1234")]
+    Undo(undo::Args),
     /// Have installers pass files over unless they are pinned exactly
     #[command(after_help = "Example:\n  wheelyard yank kern==1.2.0+cu118 --reason 'wrong results on sm_70'")]
     Yank(change::Args),
@@ -171,7 +179,7 @@ enum Command {
     /// Unlist files and stop their downloads
     #[command(after_help = "Example:\n  wheelyard delete kern==1.2.0 --channel nightly --yes")]
     Delete(change::DeleteArgs),
-    /// Undo delete or prune, within the grace period
+    /// Take back the latest delete of some files, or their prune, within the grace period
     #[command(after_help = "Example:\n  wheelyard undelete kern==1.2.0 --channel nightly")]
     Undelete(change::Args),
     /// Keep files whatever the retention
@@ -263,6 +271,8 @@ async fn dispatch(command: Command, out: Output) -> Result<()> {
         Command::Matrix(args) => matrix::run(args, out).await,
         Command::Promote(args) => promote::run(args, out).await,
         Command::Snapshot(args) => snapshot::run(args, out).await,
+        Command::Block(args) => block::run(args, out).await,
+        Command::Undo(args) => undo::run(args, out).await,
         Command::Audit(args) => audit::run(args, out).await,
         Command::Diff(args) => diff::run(args, out).await,
         Command::Rollback(args) => rollback::run(args, out).await,

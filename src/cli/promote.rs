@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::client::Server;
 use super::list::warn_of_mismatches;
 use super::output::{Output, say, table};
+use super::undo::offer_undo;
 use crate::model::api::{PromoteRequest, Published};
 use crate::model::channel::ChannelName;
 use crate::model::conflict::Outcome;
@@ -19,6 +20,9 @@ pub struct Args {
     /// The releases
     #[arg(required = true, value_name = "PROJECT==VERSION")]
     select: Vec<Selector>,
+    /// Take every release of a project that is named without a version
+    #[arg(long)]
+    all: bool,
     /// The channel or view that has them
     #[arg(long, value_name = "CHANNEL[@WHEN][/VIEW]")]
     from: Scope,
@@ -41,8 +45,9 @@ pub struct Args {
     server: Server,
 }
 
-pub async fn run(Args { select, from, to, expect, gpus, strict, dry_run, server }: Args, out: Output) -> Result<()> {
-    let request = PromoteRequest { select, from, to, expect, gpus, strict, dry_run };
+pub async fn run(args: Args, out: Output) -> Result<()> {
+    let Args { select, all, from, to, expect, gpus, strict, dry_run, server } = args;
+    let request = PromoteRequest { select, all, from, to, expect, gpus, strict, dry_run, plan: None };
     let files: Vec<Published> = server.connect()?.post("promote", &request).await?;
     out.result(&files, || {
         table(files.iter().map(|promoted| vec![promoted.outcome.to_string(), promoted.file.label()]))
@@ -58,5 +63,6 @@ pub async fn run(Args { select, from, to, expect, gpus, strict, dry_run, server 
     };
     let verb = if dry_run { "This would promote" } else { "Promoted" };
     say(format!("{verb} {} from {} to {}.{rest}", count(moved, "file"), request.from, request.to));
+    offer_undo(files.first().and_then(|file| file.action));
     Ok(())
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::client::Server;
 use super::output::{Output, confirm, say, table};
+use super::undo::offer_undo;
 use crate::model::api::{ChannelInfo, PruneReport, PruneRequest};
 use crate::model::channel::{ChannelName, MAIN};
 use crate::model::retention::Verdict;
@@ -23,14 +24,16 @@ pub struct Args {
 
 pub async fn run(Args { channel, yes, server }: Args, out: Output) -> Result<()> {
     let api = server.connect()?;
-    let prune =
-        async |dry_run| api.post::<PruneReport>("prune", &PruneRequest { channel: channel.clone(), dry_run }).await;
+    let prune = async |dry_run, plan| {
+        api.post::<PruneReport>("prune", &PruneRequest { channel: channel.clone(), dry_run, plan }).await
+    };
     let summary = |verb: &str, report: &PruneReport| {
         let (gone, kept, freed) =
             (count(report.pruned.len(), "file"), report.kept + report.spared.len(), human_bytes(report.bytes_freed));
         say(format!("{verb} {gone} from {channel}, which frees {freed} after the grace period. {kept} stay."));
+        offer_undo(report.action);
     };
-    let report = prune(!yes).await?;
+    let report = prune(!yes, None).await?;
     out.result(&report, || {
         let pruned = report.pruned.iter().map(|file| vec!["prune".to_owned(), file.label(), human_bytes(file.size)]);
         let spared = report.spared.iter().map(|spared| {
@@ -56,7 +59,7 @@ pub async fn run(Args { channel, yes, server }: Args, out: Output) -> Result<()>
     } else {
         summary("This would prune", &report);
         confirm("Prune them?")?;
-        summary("Pruned", &prune(false).await?);
+        summary("Pruned", &prune(false, Some(report.plan)).await?);
     }
     Ok(())
 }

@@ -164,6 +164,7 @@ async fn publish(
         skip_existing,
         uploaded_at: None,
         yanked: None,
+        import: None,
     };
     let send = async || {
         if file.metadata()?.len() >= HASHED_ON_THE_WAY_FROM && is_name_free(api, &query).await {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::client::Server;
 use super::diff::describe;
 use super::output::{Output, confirm, say};
+use super::undo::offer_undo;
 use crate::model::api::{RollbackReport, RollbackRequest};
 use crate::model::channel::{ChannelName, MAIN};
 use crate::model::glob::Glob;
@@ -30,8 +31,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { projects, channel, to, yes, server }: Args, out: Output) -> Result<()> {
-    let (api, mut request) =
-        (server.connect()?, RollbackRequest { channel, to, projects, release: None, dry_run: !yes, plan: None });
+    let api = server.connect()?;
+    let mut request = RollbackRequest { channel, to, projects, dry_run: !yes, plan: None };
     let mut report: RollbackReport = api.post("rollback", &request).await?;
     out.result(&report, || describe(&report.difference))?;
     report.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
@@ -44,10 +45,9 @@ pub async fn run(Args { projects, channel, to, yes, server }: Args, out: Output)
         (request.dry_run, request.plan) = (false, Some(report.plan));
         report = api.post("rollback", &request).await?;
     }
-    if let Some(before) = report.undo_to {
-        let projects: String = request.projects.iter().map(|glob| format!("'{glob}' ")).collect();
+    if report.action.is_some() {
         say(format!("Rolled {channel} back to {to}, which changed {files}."));
-        say(format!("To undo that: wheelyard rollback {projects}--channel {channel} --to {before}"));
     }
+    offer_undo(report.action);
     Ok(())
 }

@@ -56,7 +56,8 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             let SnapshotInfo { channel, name, at, .. } = &created.info;
             if created.files_not_kept > 0 {
                 let files = count(created.files_not_kept as usize, "file");
-                say(format!("warning: It cannot keep {files}, deleted since or past the grace period."));
+                say(format!("warning: It cannot keep {files}."));
+                created.not_kept.iter().for_each(|file| say(format!("  {file}")));
             }
             let url = format!("{}/{channel}@{name}/simple/", api.public_url()?);
             out.done(

@@ -43,12 +43,15 @@ fn blob(row: BlobRow) -> Result<Blob> {
     })
 }
 
-/// The condition that some channel keeps the fetched bytes of a row of `table`, by a pin, its settings or a snapshot.
+/// The condition that the use `s` keeps its file: by a pin, `mirror` or the channel's settings, or by a snapshot.
+pub(super) const USE_KEEPS: &str = "(s.kept_at IS NOT NULL OR EXISTS \
+    (SELECT 1 FROM snapshot_holds h WHERE h.held_channel_id = s.channel_id AND h.at >= s.held_from))";
+
+/// The condition that some channel keeps the fetched bytes of a row of `table`.
 pub(super) fn is_kept(table: &str) -> String {
     format!(
         "EXISTS (SELECT 1 FROM upstream_files u JOIN upstream_uses s ON s.url_key = u.url_key AND s.source = u.source \
-         WHERE u.sha256 = {table}.sha256 AND (s.kept_at IS NOT NULL \
-         OR EXISTS (SELECT 1 FROM snapshots n WHERE n.channel_id = s.channel_id AND n.at >= u.appeared_at)))"
+         WHERE u.sha256 = {table}.sha256 AND {USE_KEEPS})"
     )
 }
 

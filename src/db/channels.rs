@@ -1,33 +1,38 @@
 //! Channels.
 
 use serde_json::{Map, Value as Json};
+use sqlx::AssertSqlSafe;
 
 use super::connection::Conn;
 use super::value::{from_json, parsed, to_json};
 use crate::model::channel::{Channel, ChannelName};
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
-use crate::model::upstream::Upstream;
+use crate::model::upstream::{Identity, Upstream};
 
-fn channel((id, name, settings, sources): (i64, String, String, Option<String>)) -> Result<Channel> {
+const SELECT: &str = "SELECT id, name, settings, upstream_sources, upstream_numbers FROM channels";
+
+type Row = (i64, String, String, Option<String>, Option<String>);
+
+fn channel((id, name, settings, sources, numbers): Row) -> Result<Channel> {
     let mut channel = Channel { id, name: parsed(&name)?, settings: from_json(&settings)? };
     let sources: Vec<String> = sources.as_deref().map(from_json).transpose()?.unwrap_or_default();
-    channel.settings.upstreams.iter_mut().zip(sources).for_each(|(upstream, source)| upstream.set_source(source));
+    let numbers: Vec<u32> = numbers.as_deref().map(from_json).transpose()?.unwrap_or_default();
+    for (at, upstream) in channel.settings.upstreams.iter_mut().enumerate() {
+        let source = sources.get(at).cloned().unwrap_or_else(|| upstream.source());
+        let number = numbers.get(at).copied().unwrap_or(at as u32 + 1);
+        upstream.set_identity(Identity { source, number });
+    }
     Ok(channel)
 }
 
 impl Conn {
     pub async fn channels(&mut self) -> Result<Vec<Channel>> {
-        self.all("SELECT id, name, settings, upstream_sources FROM channels", args![], channel).await
+        self.all(SELECT, args![], channel).await
     }
 
     pub(super) async fn channel(&mut self, name: &ChannelName) -> Result<Option<Channel>> {
-        self.optional(
-            "SELECT id, name, settings, upstream_sources FROM channels WHERE name = $1",
-            args![name.as_str()],
-            channel,
-        )
-        .await
+        self.optional(AssertSqlSafe(format!("{SELECT} WHERE name = $1")), args![name.as_str()], channel).await
     }
 
     /// Stored settings that this release does not know stay as they are.
@@ -35,10 +40,13 @@ impl Conn {
         let stored: Vec<String> = self.column("SELECT settings FROM channels WHERE id = $1", args![channel.id]).await?;
         let mut settings: Map<String, Json> = stored.first().map_or(Ok(Map::new()), |text| from_json(text))?;
         settings.append(&mut from_json(&to_json(&channel.settings)?)?);
-        let sql = "INSERT INTO channels (id, name, settings, upstream_sources) VALUES ($1, $2, $3, $4) \
-                   ON CONFLICT (id) DO UPDATE SET settings = $3, upstream_sources = $4";
+        let sql = "INSERT INTO channels (id, name, settings, upstream_sources, upstream_numbers) VALUES ($1, $2, $3, $4, $5) \
+                   ON CONFLICT (id) DO UPDATE SET settings = $3, upstream_sources = $4, upstream_numbers = $5";
         let sources: Vec<String> = channel.settings.upstreams.iter().map(Upstream::source).collect();
-        self.run(sql, args![channel.id, channel.name.as_str(), to_json(&settings)?, to_json(&sources)?]).await.map(drop)
+        let numbers: Vec<u32> = channel.settings.upstreams.iter().map(Upstream::number).collect();
+        let values =
+            args![channel.id, channel.name.as_str(), to_json(&settings)?, to_json(&sources)?, to_json(&numbers)?];
+        self.run(sql, values).await.map(drop)
     }
 
     /// Its unlisted entries go with it.

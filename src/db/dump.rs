@@ -23,7 +23,7 @@ const fn table(name: &'static str, primary_key: &'static [&'static str]) -> Tabl
 }
 
 /// All that outlasts a server's run, in any format, each table after those that it refers to.
-pub const TABLES: [Table; 30] = [
+pub const TABLES: [Table; 33] = [
     table("facts", &["name"]),
     table("journal", &["serial"]),
     table("channels", &["id"]),
@@ -34,6 +34,9 @@ pub const TABLES: [Table; 30] = [
     Table { rows_at_once: 8, ..table("torch_symbols", &["file_id"]) },
     table("entries", &["id"]),
     table("past_entries", &["id", "shown_from"]),
+    table("undo_steps", &["action", "entry_id"]),
+    table("blocks", &["id"]),
+    table("reported_advisories", &["channel_id", "filename", "advisory"]),
     table("inclusions", &["channel_id", "since"]),
     table("long_prunes", &["channel_id", "began_at"]),
     table("snapshots", &["channel_id", "name"]),

@@ -14,13 +14,14 @@ use crate::model::retention::Requirements;
 use crate::model::time::Moment;
 use crate::packaging::archive::Inspection;
 use crate::packaging::filename::Filename;
+use crate::packaging::name::ProjectName;
 use crate::packaging::variant::Variant;
 use crate::packaging::version;
 
 /// For `e`, a row of `entries` or of `past_entries`, and its file `f`.
 pub(super) const COLUMNS: &str = "e.project, e.filename, e.placement, e.state, e.id, e.channel_id, e.file_id, f.display_name, f.sha256, \
     f.size, f.metadata_sha256, f.requires_python, f.lacks_local_version, e.expired, e.yanked, e.pinned, e.uploaded_at, e.added_at, \
-    e.added_by, e.removed_at, e.shown_until, f.binaries, f.reader";
+    e.added_by, e.removed_at, e.shown_until, e.is_third_party, f.binaries, f.reader";
 
 /// In the words of the index `entries_by_name`, so that it is used.
 const HOLDS_NAME: &str = "e.state <> 'replaced' AND e.state <> 'discarded'";
@@ -54,6 +55,7 @@ pub(super) struct EntryRow {
     added_by: String,
     removed_at: Option<i64>,
     shown_until: i64,
+    is_third_party: i64,
     binaries: Option<String>,
     reader: i64,
 }
@@ -97,6 +99,8 @@ pub(super) fn entry(row: EntryRow) -> Result<Entry> {
         removed_at: row.removed_at.map(Moment),
         shown_until: Moment(row.shown_until),
         lingers: false,
+        is_third_party: row.is_third_party != 0,
+        withheld: None,
         binaries: binaries(row.binaries, row.reader),
     })
 }
@@ -156,6 +160,14 @@ impl Conn {
         Ok(self.entries_where(&condition, args![filename, channel_id, placement.to_string()]).await?.pop())
     }
 
+    /// Whether a channel has ever had these bytes on its pages under this name and placement, and then changed them.
+    pub async fn has_had(&mut self, holder: &Entry, sha256: Sha256) -> Result<bool> {
+        let sql = "SELECT COUNT(*) FROM files f JOIN past_entries p ON p.file_id = f.id \
+                   WHERE f.sha256 = $1 AND f.filename = $2 AND p.channel_id = $3 AND p.placement = $4";
+        let values = args![sha256, holder.filename.as_str(), holder.channel_id, holder.placement.to_string()];
+        Ok(self.number(sql, values).await? > 0)
+    }
+
     pub async fn entry(&mut self, id: i64) -> Result<Option<Entry>> {
         Ok(self.entries_where("e.id = $1", args![id]).await?.pop())
     }
@@ -204,7 +216,8 @@ impl Conn {
         self.column(AssertSqlSafe(sql), args![]).await
     }
 
-    pub async fn claim(&mut self, project: &str) -> Result<Claim> {
+    pub async fn claim(&mut self, name: &ProjectName) -> Result<Claim> {
+        let project = name.as_str();
         let sql = "SELECT id FROM channels c WHERE EXISTS (SELECT 1 FROM entries e WHERE e.project = $1 AND e.channel_id = c.id) ORDER BY id";
         let hosts: Vec<i64> = self.column(sql, args![project]).await?;
         let is_retired =
@@ -213,7 +226,7 @@ impl Conn {
         if is_retired || !hosts.is_empty() {
             fetchers = self.channels_that_fetched(project).await?;
         }
-        Ok(Claim { hosts, is_retired, fetchers })
+        Ok(Claim { project: name.clone(), hosts, is_retired, fetchers })
     }
 
     /// From here on, only its entries keep the name hosted.
@@ -271,6 +284,8 @@ impl Conn {
             removed_at: None,
             shown_until: Moment::default(),
             lingers: false,
+            is_third_party: false,
+            withheld: None,
             binaries: binaries(summary, reader),
         })
     }

@@ -12,16 +12,17 @@ use crate::model::time::Moment;
 use crate::packaging::version::release_key;
 
 const KEPT_COLUMNS: &str = "id, shown_from, channel_id, file_id, project, filename, placement, variant, state, yanked, \
-                            pinned, uploaded_at, added_at, added_by, removed_at, release_key";
+                            pinned, uploaded_at, added_at, added_by, removed_at, release_key, is_third_party";
 
 /// `at` is the transaction's place in history throughout.
 impl Conn {
     /// Gives its id, which no entry of the past has either.
     pub(super) async fn insert_entry_row(&mut self, entry: &Entry, at: Moment) -> Result<i64> {
         let sql = "INSERT INTO entries (id, channel_id, file_id, project, filename, placement, variant, state, expired, yanked, \
-                   pinned, uploaded_at, added_at, added_by, shown_from, release_key) VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM \
+                   pinned, uploaded_at, added_at, added_by, shown_from, release_key, is_third_party) \
+                   VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM \
                    (SELECT MAX(id) AS id FROM entries UNION ALL SELECT MAX(id) FROM past_entries) ids), $1, $2, $3, $4, $5, $6, \
-                   'listed', 0, $7, $8, $9, $10, $11, $12, $13) RETURNING id";
+                   'listed', 0, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING id";
         let values = args![
             entry.channel_id,
             entry.file_id,
@@ -36,6 +37,7 @@ impl Conn {
             &entry.added_by,
             at,
             release_key(&entry.filename.version),
+            entry.is_third_party,
         ];
         self.number(sql, values).await
     }
@@ -44,8 +46,8 @@ impl Conn {
     async fn copy_to_past(&mut self, ids: &[i64], at: Moment, is_prune: bool) -> Result<()> {
         let sql = format!(
             "INSERT INTO past_entries ({KEPT_COLUMNS}, shown_until, expired, was_pruned) SELECT {KEPT_COLUMNS}, \
-             CASE WHEN state = 'pruned' AND shown_until < $1 THEN shown_until ELSE $1 END, 0, $2 FROM entries \
-             WHERE id IN ({}) AND shown_from < $1 AND (state = 'listed' OR (state = 'pruned' AND shown_until > shown_from))",
+             CASE WHEN state <> 'listed' AND shown_until < $1 THEN shown_until ELSE $1 END, 0, $2 FROM entries \
+             WHERE id IN ({}) AND shown_from < $1 AND (state = 'listed' OR (state IN ('pruned', 'reverted') AND shown_until > shown_from))",
             id_list(ids)
         );
         self.run(AssertSqlSafe(sql), args![at, is_prune]).await.map(drop)
@@ -73,6 +75,15 @@ impl Conn {
     /// No page shows who sent a file, so this is no part of history.
     pub async fn update_sender(&mut self, entry: &Entry) -> Result<()> {
         self.run("UPDATE entries SET added_by = $2 WHERE id = $1", args![entry.id, &entry.added_by]).await.map(drop)
+    }
+
+    /// Marks an imported file as the company's own, at every moment and in every placement of its channel.
+    pub async fn mark_as_own(&mut self, entry: &Entry) -> Result<()> {
+        for table in ["entries", "past_entries"] {
+            let sql = format!("UPDATE {table} SET is_third_party = 0 WHERE file_id = $1 AND channel_id = $2");
+            self.run(AssertSqlSafe(sql), args![entry.file_id, entry.channel_id]).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn prune_entry_rows(&mut self, ids: &[i64], now: Moment, until: Moment, at: Moment) -> Result<()> {
@@ -104,13 +115,6 @@ impl Conn {
         self.run(sql, args![name.as_str(), entry.channel_id, placement, name.project.as_str()]).await.map(drop)
     }
 
-    /// For bytes that are about to be listed again, and so no longer count as deleted.
-    pub async fn undiscard(&mut self, entry: &Entry) -> Result<()> {
-        let sql = "UPDATE entries SET state = 'replaced' \
-                   WHERE state = 'discarded' AND file_id = $1 AND channel_id = $2 AND placement = $3";
-        self.run(sql, args![entry.file_id, entry.channel_id, entry.placement.to_string()]).await.map(drop)
-    }
-
     /// Ends the grace period of unlisted entries. A replaced one holds no name, so nothing is left of it.
     pub async fn expire_entries(&mut self, ids: &[i64], at: Moment) -> Result<()> {
         let ids = id_list(ids);
@@ -126,16 +130,16 @@ impl Conn {
         self.run(AssertSqlSafe(sql), args![at]).await.map(drop)
     }
 
-    /// Gives the pruned files that are still on a channel's pages a grace period of another length. The past stays as it is.
+    /// Gives the unlisted files that are still on a channel's pages a grace period of another length. The past stays as it is.
     pub async fn move_end_of_grace(&mut self, channel_id: i64, grace: Duration, at: Moment) -> Result<()> {
         let sql = "UPDATE entries SET shown_until = CASE WHEN removed_at + $2 > $3 THEN removed_at + $2 ELSE $3 END \
-                   WHERE channel_id = $1 AND state = 'pruned' AND shown_until > $3";
+                   WHERE channel_id = $1 AND state IN ('pruned', 'reverted') AND shown_until > $3";
         self.run(sql, args![channel_id, Moment(0).plus(grace), at]).await.map(drop)
     }
 
     /// For a channel that lists nothing. Its past stays, since other channels may have included it.
     pub(super) async fn delete_entries_of(&mut self, channel_id: i64, at: Moment) -> Result<()> {
-        let sql = "SELECT id FROM entries WHERE channel_id = $1 AND state = 'pruned' AND shown_until > shown_from";
+        let sql = "SELECT id FROM entries WHERE channel_id = $1 AND state IN ('pruned', 'reverted') AND shown_until > shown_from";
         for batch in self.column::<i64>(sql, args![channel_id]).await?.chunks(1000) {
             self.copy_to_past(batch, at, false).await?;
         }

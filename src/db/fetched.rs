@@ -2,26 +2,39 @@
 
 use sqlx::{AssertSqlSafe, FromRow};
 
+use super::binaries::binaries;
+use super::blobs::USE_KEEPS;
 use super::connection::Conn;
-use super::entries::{entry, select};
-use super::value::{Value, from_json, parsed, to_json};
-use crate::model::actor::{Actor, System};
+use super::served::Served;
+use super::value::{Value, from_json, id_list, parsed, to_json};
 use crate::model::api::Fetcher;
-use crate::model::entry::Entry;
+use crate::model::binaries::Binaries;
+use crate::model::candidate::{Candidate, Origin, Stored};
 use crate::model::hash::Sha256;
 use crate::model::refusal::{Refusal, Result};
+use crate::model::supply::Supply;
 use crate::model::time::Moment;
+use crate::packaging::filename::Filename;
 use crate::simple::Link;
 
-/// For `u`, a row of `upstream_files`, and the channel `$1`.
-const SELECT: &str = "SELECT u.url_key, u.source, u.project, u.link, u.sha256, u.file_id, u.rebuilt_as, \
-    (SELECT MIN(kept_at) FROM upstream_uses s WHERE s.url_key = u.url_key AND s.source = u.source AND s.channel_id = $1) AS kept_at, \
-    (SELECT MIN(first_at) FROM upstream_uses s WHERE s.url_key = u.url_key AND s.source = u.source AND s.channel_id = $1) AS first_at, \
-    COALESCE((SELECT size FROM blobs b WHERE b.sha256 = u.sha256), (SELECT size FROM cached_objects c WHERE c.sha256 = u.sha256)) AS size \
-    FROM upstream_files u";
+/// The rows `u` of `upstream_files`, with what some channels have to do with each.
+fn select(channel_ids: &[i64]) -> String {
+    let uses = format!(
+        "FROM upstream_uses s WHERE s.url_key = u.url_key AND s.source = u.source AND s.channel_id IN ({})",
+        id_list(channel_ids)
+    );
+    format!(
+        "SELECT u.url_key, u.source, u.project, u.link, u.sha256, u.file_id, u.rebuilt_as, u.left_at, \
+         f.metadata_sha256, f.binaries, f.reader, \
+         (SELECT MIN(kept_at) {uses}) AS kept_at, (SELECT MIN(first_at) {uses}) AS first_at, \
+         (SELECT MIN(held_from) {uses}) AS held_from, (SELECT MIN(channel_id) {uses}) AS used_by, \
+         COALESCE((SELECT size FROM blobs b WHERE b.sha256 = u.sha256), (SELECT size FROM cached_objects c WHERE c.sha256 = u.sha256)) AS size \
+         FROM upstream_files u LEFT JOIN files f ON f.id = u.file_id"
+    )
+}
 const WITH_USES: &str = "upstream_files u JOIN upstream_uses s ON s.url_key = u.url_key AND s.source = u.source";
 
-/// A file, or the `.metadata` of one, as one channel sees it.
+/// A file, or the `.metadata` of one, as some channels see it: one, or one with those that it includes.
 #[derive(Clone)]
 pub struct Fetched {
     pub key: String,
@@ -40,6 +53,15 @@ pub struct Fetched {
     pub first_at: Option<Moment>,
     /// Since when the channel keeps it, if it does.
     pub kept_at: Option<Moment>,
+    /// The channel's snapshots from this moment on keep it.
+    pub held_from: Option<Moment>,
+    /// The id of a channel that was asked for it.
+    pub used_by: Option<i64>,
+    /// When its upstream's page was first seen not to list it any more.
+    pub left_at: Option<Moment>,
+    /// Of the metadata that was read from it.
+    pub metadata_sha256: Option<Sha256>,
+    pub binaries: Binaries,
 }
 
 #[derive(FromRow)]
@@ -54,6 +76,12 @@ struct Row {
     kept_at: Option<i64>,
     first_at: Option<i64>,
     size: Option<i64>,
+    held_from: Option<i64>,
+    used_by: Option<i64>,
+    left_at: Option<i64>,
+    metadata_sha256: Option<String>,
+    binaries: Option<String>,
+    reader: Option<i64>,
 }
 
 fn fetched(row: Row) -> Result<Fetched> {
@@ -75,16 +103,65 @@ fn fetched(row: Row) -> Result<Fetched> {
         size: row.size.map(i64::unsigned_abs),
         first_at: row.first_at.map(Moment),
         kept_at: row.kept_at.map(Moment),
+        held_from: row.held_from.map(Moment),
+        used_by: row.used_by,
+        left_at: row.left_at.map(Moment),
+        metadata_sha256: row.metadata_sha256.as_deref().map(parsed).transpose()?,
+        binaries: row.reader.map(|reader| binaries(row.binaries, reader)).unwrap_or_default(),
     })
 }
 
 impl Fetched {
-    pub fn is_kept(&self) -> bool {
-        self.kept_at.is_some()
+    /// A file that has just come, and that no channel is known to have asked for.
+    pub fn new(key: String, source: String, project: String, link: Link, sha256: Sha256) -> Self {
+        Self {
+            key,
+            source,
+            project,
+            link,
+            sha256,
+            file_id: None,
+            rebuilt_as: None,
+            size: None,
+            first_at: None,
+            kept_at: None,
+            held_from: None,
+            used_by: None,
+            left_at: None,
+            metadata_sha256: None,
+            binaries: Binaries::default(),
+        }
     }
 
-    pub fn is_metadata(&self) -> bool {
-        self.key.ends_with(".metadata")
+    /// Whether the channel had it at a past moment, or its snapshot of then has fetched it.
+    pub fn is_held_at(&self, at: Moment) -> bool {
+        self.held_from.is_some_and(|from| from <= at)
+    }
+
+    pub fn filename(&self) -> Option<Filename> {
+        Filename::parse(&self.link.filename, self.project.parse().ok().as_ref()).ok()
+    }
+
+    /// The file as a page may offer it, whatever has become of its upstream's.
+    pub fn candidate(&self, supply: &Supply) -> Option<Candidate> {
+        let route = supply.route_of(&self.source);
+        let channel_id = route.map(|route| route.chain.origin().id).or(self.used_by)?;
+        let is_third_party = route.is_none_or(|route| !route.upstream.is_own);
+        let mut candidate = Candidate::upstream(self.filename()?, self.listed(), channel_id, is_third_party);
+        self.inform(&mut candidate);
+        Some(candidate)
+    }
+
+    /// Adds what fetching has shown to a candidate for the same file.
+    pub fn inform(&self, candidate: &mut Candidate) {
+        let stored = Stored { sha256: self.sha256, size: self.size, kept_at: self.kept_at, held_from: self.held_from };
+        candidate.origin = Origin::Upstream { is_quarantined: false, fetched: Some(stored) };
+        candidate.file_id = self.file_id;
+        candidate.metadata_sha256 = self.metadata_sha256;
+        candidate.binaries = self.binaries.clone();
+    }
+    pub fn is_kept(&self) -> bool {
+        self.kept_at.is_some()
     }
 
     /// Its link on our pages.
@@ -103,22 +180,54 @@ pub struct Use {
     pub channel_id: i64,
     pub actor: String,
     pub is_kept: bool,
+    /// The moment of the snapshot through which it came, if it did.
+    pub snapshot_at: Option<Moment>,
 }
 
 impl Conn {
-    async fn fetched_where(&mut self, condition: &str, values: Vec<Value>) -> Result<Vec<Fetched>> {
-        self.all(AssertSqlSafe(format!("{SELECT} WHERE {condition}")), values, fetched).await
+    async fn fetched_where(
+        &mut self,
+        channel_ids: &[i64],
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Vec<Fetched>> {
+        self.all(AssertSqlSafe(format!("{} WHERE {condition}", select(channel_ids))), values, fetched).await
     }
 
     /// One for each source through which it was fetched.
-    pub async fn fetched_as(&mut self, channel_id: i64, key: &str) -> Result<Vec<Fetched>> {
-        self.fetched_where("u.url_key = $2", args![channel_id, key]).await
+    pub async fn fetched_as(&mut self, channel_ids: &[i64], key: &str) -> Result<Vec<Fetched>> {
+        self.fetched_where(channel_ids, "u.url_key = $1", args![key]).await
+    }
+
+    pub async fn fetched_from(&mut self, channel_ids: &[i64], key: &str, source: &str) -> Result<Option<Fetched>> {
+        Ok(self.fetched_where(channel_ids, "u.url_key = $1 AND u.source = $2", args![key, source]).await?.pop())
     }
 
     /// Through any source, and without their `.metadata`. The latest come first.
-    pub async fn fetched_of(&mut self, channel_id: i64, project: &str) -> Result<Vec<Fetched>> {
-        let condition = "u.project = $2 AND u.url_key NOT LIKE '%.metadata' ORDER BY u.appeared_at DESC, u.url_key";
-        self.fetched_where(condition, args![channel_id, project]).await
+    pub async fn fetched_of(&mut self, channel_ids: &[i64], project: &str) -> Result<Vec<Fetched>> {
+        let condition = "u.project = $1 AND u.url_key NOT LIKE '%.metadata' ORDER BY u.appeared_at DESC, u.url_key";
+        self.fetched_where(channel_ids, condition, args![project]).await
+    }
+
+    /// The next files after `last` that the channels keep and whose bytes are not stored. With `held_at`, those that a
+    /// snapshot of that moment keeps.
+    pub async fn kept_without_bytes(
+        &mut self,
+        channel_ids: &[i64],
+        held_at: Option<Moment>,
+        last: Option<&Fetched>,
+    ) -> Result<Vec<Fetched>> {
+        let keeps = held_at.map_or(USE_KEEPS.to_owned(), |at| format!("s.held_from <= {}", at.0));
+        let condition = format!(
+            "(u.url_key, u.source) > ($1, $2) AND u.url_key NOT LIKE '%.metadata' \
+             AND NOT EXISTS (SELECT 1 FROM blobs b WHERE b.sha256 = u.sha256) \
+             AND NOT EXISTS (SELECT 1 FROM cached_objects c WHERE c.sha256 = u.sha256) \
+             AND EXISTS (SELECT 1 FROM upstream_uses s WHERE s.url_key = u.url_key AND s.source = u.source \
+             AND s.channel_id IN ({}) AND {keeps}) ORDER BY u.url_key, u.source LIMIT 200",
+            id_list(channel_ids)
+        );
+        let (key, source) = last.map_or(("", ""), |file| (&file.key, &file.source));
+        self.fetched_where(channel_ids, &condition, args![key, source]).await
     }
 
     pub async fn count_fetched(&mut self, project: &str) -> Result<u64> {
@@ -128,13 +237,14 @@ impl Conn {
 
     /// The next of those that format 1 fetched, and that no channel is known to have asked for.
     pub async fn fetched_in_format_1(&mut self) -> Result<Vec<Fetched>> {
-        self.fetched_where("u.sha256 IS NULL LIMIT 200", args![0_i64]).await
+        self.fetched_where(&[], "u.sha256 IS NULL LIMIT 200", args![]).await
     }
 
-    /// Those of which a channel was asked for something.
-    pub async fn fetched_projects(&mut self, channel_id: i64) -> Result<Vec<String>> {
-        let sql = format!("SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id = $1 ORDER BY 1");
-        self.column(AssertSqlSafe(sql), args![channel_id]).await
+    /// Those of which the channels were asked for something.
+    pub async fn fetched_projects(&mut self, channel_ids: &[i64]) -> Result<Vec<String>> {
+        let ids = id_list(channel_ids);
+        let sql = format!("SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({ids}) ORDER BY 1");
+        self.column(AssertSqlSafe(sql), args![]).await
     }
 
     pub async fn channels_that_fetched(&mut self, project: &str) -> Result<Vec<i64>> {
@@ -142,24 +252,29 @@ impl Conn {
         self.column(AssertSqlSafe(sql), args![project]).await
     }
 
-    /// A project's fetched files as if they were listed in the channels that fetched them, for what reads binaries.
-    pub async fn fetched_entries(&mut self, project: &str) -> Result<Vec<Entry>> {
-        let zero = "CAST(0 AS BIGINT)";
-        let entries = format!(
-            "(SELECT DISTINCT u.project, named.filename, '' AS placement, 'listed' AS state, {zero} AS id, s.channel_id, u.file_id, \
-             {zero} AS expired, CAST(NULL AS TEXT) AS yanked, {zero} AS pinned, u.appeared_at AS uploaded_at, u.appeared_at AS added_at, \
-             CAST($2 AS TEXT) AS added_by, CAST(NULL AS BIGINT) AS removed_at, {zero} AS shown_until \
-             FROM {WITH_USES} JOIN files named ON named.id = u.file_id WHERE u.project = $1)"
-        );
-        let nobody = Actor::from(System::Server).to_string();
-        self.all(AssertSqlSafe(select(&entries, "1 = 1")), args![project, nobody], entry).await
+    /// The channels that have fetched a file, by its id.
+    pub async fn channels_that_fetched_file(&mut self, file_id: i64) -> Result<Vec<i64>> {
+        let sql = format!("SELECT DISTINCT s.channel_id FROM {WITH_USES} WHERE u.file_id = $1");
+        self.column(AssertSqlSafe(sql), args![file_id]).await
     }
 
-    pub async fn metadata_hash_of(&mut self, file_id: i64) -> Result<Option<Sha256>> {
-        self.optional("SELECT metadata_sha256 FROM files WHERE id = $1", args![file_id], |(hash,): (String,)| {
-            parsed(&hash)
-        })
-        .await
+    pub(super) async fn served_from_upstreams(&mut self, project: &str) -> Result<Vec<Served>> {
+        let sql = format!(
+            "SELECT u.link, s.channel_id, s.actor, s.first_at FROM {WITH_USES} \
+             WHERE u.project = $1 AND u.url_key NOT LIKE '%.metadata'"
+        );
+        let served = |(link, channel_id, actor, at): (String, i64, String, i64)| {
+            let filename = from_json::<Link>(&link)?.filename;
+            let at = Moment(at);
+            Ok(Served { filename, channel_id, home_id: None, actor: parsed(&actor)?, first_at: at, last_at: at })
+        };
+        self.all(AssertSqlSafe(sql), args![project], served).await
+    }
+
+    /// None for a file that is on its upstream's page again.
+    pub async fn set_left_at(&mut self, file: &Fetched, left_at: Option<Moment>) -> Result<()> {
+        let sql = "UPDATE upstream_files SET left_at = $3 WHERE url_key = $1 AND source = $2";
+        self.run(sql, args![&file.key, &file.source, left_at]).await.map(drop)
     }
 
     pub async fn save_fetched(&mut self, file: &Fetched) -> Result<()> {
@@ -177,11 +292,16 @@ impl Conn {
         self.run(sql, args![key, source, new_key]).await.map(drop)
     }
 
+    /// `at` is the transaction's place in history.
     pub async fn note_use(&mut self, used: &Use, at: Moment) -> Result<()> {
-        let sql = "INSERT INTO upstream_uses (url_key, source, channel_id, actor, first_at, kept_at) \
-                   VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING";
-        let kept_at = used.is_kept.then_some(at.0);
-        self.run(sql, args![&used.key, &used.source, used.channel_id, &used.actor, at, kept_at]).await.map(drop)
+        let sql = "INSERT INTO upstream_uses (url_key, source, channel_id, actor, first_at, kept_at, held_from) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (url_key, source, channel_id, actor) \
+                   DO UPDATE SET held_from = excluded.held_from WHERE excluded.held_from < upstream_uses.held_from";
+        let kept_at = used.is_kept.then_some(at);
+        let held_from = used.snapshot_at.unwrap_or(at);
+        self.run(sql, args![&used.key, &used.source, used.channel_id, &used.actor, at, kept_at, held_from]).await?;
+        // So that every snapshot which is made after this has the file, also on a replica whose clock is behind.
+        self.seal(at).await
     }
 
     pub async fn set_kept(&mut self, channel_id: i64, file: &Fetched, kept_at: Option<Moment>) -> Result<()> {

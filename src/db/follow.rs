@@ -6,6 +6,7 @@ use super::connection::Conn;
 use super::journal::{News, Position};
 use super::mirror::{Mirror, Update};
 use super::schema::need_known;
+use crate::model::block::Blocks;
 use crate::model::event::{Change, CredentialChange};
 use crate::model::refusal::Result;
 
@@ -79,6 +80,12 @@ pub async fn read_update(mirror: &Mirror, conn: &mut Conn, news: Vec<News>) -> R
                 update.channels.push((name, channel));
                 continue;
             }
+            Change::Block { .. } => {
+                if update.blocks.is_none() {
+                    update.blocks = Some(read_blocks(conn).await?);
+                }
+                continue;
+            }
             Change::Credential(change) => change,
         };
         match change {
@@ -126,8 +133,13 @@ async fn read_everything(conn: &mut Conn) -> Result<Update> {
     Ok(Update {
         is_whole: true,
         projects: Vec::new(),
+        blocks: Some(read_blocks(conn).await?),
         channels: conn.channels().await?.into_iter().map(|channel| (channel.name.clone(), Some(channel))).collect(),
         tokens: conn.stored_tokens(|owner| users.get(owner).map(|user| &*user.identity)).await?,
         users: users.into_iter().map(|(name, user)| (name, Some(user))).collect(),
     })
+}
+
+async fn read_blocks(conn: &mut Conn) -> Result<Blocks> {
+    Ok(conn.blocks().await?.into_iter().map(|(_, block)| block).collect())
 }

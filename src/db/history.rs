@@ -12,6 +12,7 @@ use crate::model::channel::Channel;
 use crate::model::channels::Channels;
 use crate::model::entry::Entry;
 use crate::model::past::Fate;
+use crate::model::reach::{Member, PastSettings, Reach};
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
 use crate::model::when::Cut;
@@ -20,9 +21,10 @@ use crate::model::when::Cut;
 const NEXT_BATCH_WITHIN: Duration = Duration::from_secs(60);
 
 impl Conn {
-    /// For the channels that were there before the release that keeps history.
+    /// For the channels whose settings history has never recorded, since they are from before the release that does so.
     pub(super) async fn begin_history(&mut self, now: Moment) -> Result<()> {
-        let sql = "SELECT id FROM channels c WHERE NOT EXISTS (SELECT 1 FROM inclusions i WHERE i.channel_id = c.id)";
+        let sql = "SELECT id FROM channels c WHERE NOT EXISTS (SELECT 1 FROM inclusions i WHERE i.channel_id = c.id \
+                   AND i.settings IS NOT NULL)";
         let ids: Vec<i64> = self.column(sql, args![]).await?;
         if ids.is_empty() {
             return Ok(());
@@ -39,29 +41,49 @@ impl Conn {
         self.set_fact(SEALED_FACT, &at.0.to_string()).await
     }
 
+    /// Records what a channel includes from `at` on, and the settings that say which files it has.
     pub async fn note_inclusions(&mut self, channel: &Channel, channels: &Channels, at: Moment) -> Result<()> {
         let included = channel.settings.include.iter().filter_map(|name| channels.get(name.as_str()));
         let ids: Vec<i64> = included.map(|other| other.id).collect();
-        let sql = "INSERT INTO inclusions (channel_id, since, included) VALUES ($1, $2, $3)";
-        self.run(sql, args![channel.id, at, to_json(&ids)?]).await.map(drop)
+        let sql = "INSERT INTO inclusions (channel_id, since, included, settings) VALUES ($1, $2, $3, $4)";
+        self.run(sql, args![channel.id, at, to_json(&ids)?, to_json(&PastSettings::of(&channel.settings))?])
+            .await
+            .map(drop)
     }
 
     pub(super) async fn history_begins(&mut self, channel_id: i64) -> Result<Moment> {
         self.number("SELECT MIN(since) FROM inclusions WHERE channel_id = $1", args![channel_id]).await.map(Moment)
     }
 
-    /// The channel and all that it included then, in the order of `Channels::with_included`.
-    pub(super) async fn reach_at(&mut self, channel_id: i64, at: Moment) -> Result<Vec<i64>> {
-        let sql = "SELECT included FROM inclusions WHERE channel_id = $1 AND since <= $2 ORDER BY since DESC LIMIT 1";
-        let (mut found, mut waiting) = (Vec::new(), vec![channel_id]);
-        while let Some(next) = waiting.pop() {
-            if !found.contains(&next) {
-                found.push(next);
-                let included = self.optional(sql, args![next, at], |(text,): (String,)| from_json::<Vec<i64>>(&text));
-                waiting.extend(included.await?.into_iter().flatten().rev());
+    /// The channel and all that it included then, in the order of `Channels::reach_of`.
+    pub(super) async fn reach_at(&mut self, channel_id: i64, at: Moment) -> Result<Reach> {
+        let sql = "SELECT included, settings FROM inclusions WHERE channel_id = $1 AND since <= $2 ORDER BY since DESC LIMIT 1";
+        let read = |(included, settings): (String, Option<String>)| {
+            let settings: Option<PastSettings> = settings.as_deref().map(from_json).transpose()?;
+            Ok((from_json::<Vec<i64>>(&included)?, settings.unwrap_or_default()))
+        };
+        let mut members: Vec<Member> = Vec::new();
+        let mut waiting = vec![(channel_id, None)];
+        while let Some((id, parent)) = waiting.pop() {
+            if members.iter().all(|member| member.id != id) {
+                let (included, settings) = self.optional(sql, args![id, at], read).await?.unwrap_or_default();
+                waiting.extend(included.into_iter().rev().map(|other| (other, Some(members.len()))));
+                members.push(Member { id, parent, then: Some(settings) });
             }
         }
-        Ok(found)
+        Ok(Reach(members))
+    }
+
+    /// Those of the channels that had hosted a project by `at`.
+    pub async fn hosts_by(&mut self, channel_ids: &[i64], project: &str, at: Moment) -> Result<Vec<i64>> {
+        let has_row = |table: &str| {
+            format!(
+                "EXISTS (SELECT 1 FROM {table} e WHERE e.project = $1 AND e.channel_id = c.id AND e.shown_from <= $2)"
+            )
+        };
+        let (ids, today, earlier) = (id_list(channel_ids), has_row("entries"), has_row("past_entries"));
+        let sql = format!("SELECT id FROM channels c WHERE id IN ({ids}) AND ({today} OR {earlier})");
+        self.column(AssertSqlSafe(sql), args![project, at]).await
     }
 
     pub async fn cut_at(&mut self, channel_ids: &[i64], at: Moment) -> Result<Cut> {

@@ -8,6 +8,7 @@ use super::connection::Conn;
 use super::value::{Value, placeholders};
 use crate::model::refusal::Result;
 use crate::model::time::{DAY, Moment};
+use crate::model::undo::UNDO_LASTS;
 
 /// The fact that says when the last whole backup began, in Unix time.
 pub const LAST_BACKUP_FACT: &str = "last-backup";
@@ -19,6 +20,11 @@ pub enum Leftover {
     Logins,
     SpentIdentityTokens,
     MintedTokens,
+    Leases,
+    UndoSteps,
+    UnansweredUses,
+    UpstreamFiles,
+    UpstreamPages,
     UpstreamAbsences,
     PublishedDrops,
     Files,
@@ -32,6 +38,13 @@ struct Rule {
     key: &'static str,
     is_key_a_number: bool,
     condition: String,
+}
+
+/// What decides whether a row has served its time.
+pub struct Circumstances {
+    pub now: Moment,
+    /// Of every channel's upstreams.
+    pub sources: Vec<String>,
 }
 
 /// The keys of some leftovers, in order.
@@ -48,7 +61,7 @@ impl Leftover {
     /// An upload that began in time may finish after its token has expired.
     pub const MINTED_TOKENS_STAY: Duration = DAY;
 
-    fn rule(self, now: Moment) -> Rule {
+    fn rule(self, Circumstances { now, sources }: &Circumstances) -> Rule {
         let rule = |table, key, condition| Rule { table, key, is_key_a_number: false, condition };
         match self {
             Self::Sessions => rule("sessions", "secret_sha256", format!("expires_at < {}", now.0)),
@@ -58,9 +71,48 @@ impl Leftover {
                 let ended = now.minus(Self::MINTED_TOKENS_STAY).0;
                 rule("tokens", "name", format!("publisher IS NOT NULL AND expires_at < {ended}"))
             }
+            // Those of fetches that a kill has cut short.
+            Self::Leases => rule("leases", "name", format!("expires_at < {}", now.minus(DAY).0)),
+            // A removed file can come back for its whole grace period, however long that is.
+            Self::UndoSteps => {
+                let condition = format!(
+                    "at < {} AND NOT EXISTS (SELECT 1 FROM entries e WHERE e.id = undo_steps.entry_id \
+                     AND e.removed_at IS NOT NULL AND e.expired = 0)",
+                    now.minus(UNDO_LASTS).0
+                );
+                Rule { is_key_a_number: true, ..rule("undo_steps", "entry_id", condition) }
+            }
+            // Requests whose fetch failed.
+            Self::UnansweredUses => {
+                let condition = format!(
+                    "first_at < {} AND NOT EXISTS (SELECT 1 FROM upstream_files u \
+                     WHERE u.url_key = upstream_uses.url_key AND u.source = upstream_uses.source)",
+                    now.minus(DAY).0
+                );
+                rule("upstream_uses", "url_key", condition)
+            }
+            // Evicted, and every channel that asked for it is gone.
+            Self::UpstreamFiles => {
+                let condition = "sha256 IS NOT NULL AND NOT EXISTS (SELECT 1 FROM upstream_uses s \
+                     WHERE s.url_key = upstream_files.url_key AND s.source = upstream_files.source) \
+                     AND NOT EXISTS (SELECT 1 FROM cached_objects c WHERE c.sha256 = upstream_files.sha256) \
+                     AND NOT EXISTS (SELECT 1 FROM upstream_files first WHERE first.project = upstream_files.project \
+                     AND first.source = upstream_files.source AND first.rebuilt_as = upstream_files.url_key)";
+                rule("upstream_files", "url_key", condition.to_owned())
+            }
+            // Of an upstream that no channel has. While files from it are left, its page says if they are quarantined.
+            Self::UpstreamPages => {
+                // A source is hex digits of our own.
+                let sources: String = sources.iter().map(|source| format!(", '{source}'")).collect();
+                let condition = format!(
+                    "source NOT IN (''{sources}) AND NOT EXISTS (SELECT 1 FROM upstream_files u \
+                     WHERE u.project = upstream_pages.project AND u.source = upstream_pages.source)"
+                );
+                rule("upstream_pages", "url", condition)
+            }
             // An absence is worth keeping only where it leads to a later upstream's page.
             Self::UpstreamAbsences => {
-                let condition = "LENGTH(links) = 0 AND was_served = 0 AND NOT EXISTS (SELECT 1 FROM upstream_pages other \
+                let condition = "LENGTH(links) = 0 AND served_since = 0 AND NOT EXISTS (SELECT 1 FROM upstream_pages other \
                                  WHERE other.project = upstream_pages.project AND LENGTH(other.links) > 0)";
                 rule("upstream_pages", "url", condition.to_owned())
             }
@@ -106,8 +158,14 @@ impl Conn {
     }
 
     /// The next leftovers after those of `last`. Looking for them may take long, and needs no lock.
-    pub async fn find_leftovers(&mut self, kind: Leftover, last: &Batch, most: usize, now: Moment) -> Result<Batch> {
-        let Rule { table, key, is_key_a_number, condition } = kind.rule(now);
+    pub async fn find_leftovers(
+        &mut self,
+        kind: Leftover,
+        last: &Batch,
+        most: usize,
+        circumstances: &Circumstances,
+    ) -> Result<Batch> {
+        let Rule { table, key, is_key_a_number, condition } = kind.rule(circumstances);
         let least = if is_key_a_number { Value::from(0_i64) } else { Value::from("") };
         let after = last.0.last().unwrap_or(&least).clone();
         let sql = format!("SELECT {key} FROM {table} WHERE {key} > $1 AND {condition} ORDER BY {key} LIMIT {most}");
@@ -115,8 +173,13 @@ impl Conn {
     }
 
     /// Deletes those of `batch` that are still leftovers.
-    pub async fn delete_leftovers(&mut self, kind: Leftover, batch: &Batch, now: Moment) -> Result<()> {
-        let Rule { table, key, condition, .. } = kind.rule(now);
+    pub async fn delete_leftovers(
+        &mut self,
+        kind: Leftover,
+        batch: &Batch,
+        circumstances: &Circumstances,
+    ) -> Result<()> {
+        let Rule { table, key, condition, .. } = kind.rule(circumstances);
         let sql = format!("DELETE FROM {table} WHERE {key} IN ({}) AND {condition}", placeholders(1, batch.0.len()));
         self.run(AssertSqlSafe(sql), batch.0.clone()).await.map(drop)
     }

@@ -75,6 +75,7 @@ struct EventRow {
     project: Option<String>,
     detail: String,
     source_channel: Option<String>,
+    fields: Option<String>,
 }
 
 #[derive(FromRow)]
@@ -115,7 +116,10 @@ impl News {
 }
 
 fn event(row: EventRow) -> Result<Event> {
+    // Events without fields are from before upstreams' files had any.
+    let is_public = row.project.is_some() && change_in(row.fields).is_none_or(|change| change.is_public());
     Ok(Event {
+        is_public,
         serial: row.serial,
         group: row.first_of_action.unwrap_or(row.serial),
         at: Moment(row.at),
@@ -185,6 +189,13 @@ impl Conn {
         self.all(sql, args![serial], news).await
     }
 
+    /// Who took an action, and its first event. None if no action begins at this serial.
+    pub async fn first_event_of(&mut self, action: i64) -> Result<Option<(Actor, Change)>> {
+        let sql = "SELECT actor, fields FROM journal WHERE serial = $1 AND first_of_action = $1";
+        let event = |(actor, fields): (String, Option<String>)| Ok(Some(parsed(&actor)?).zip(change_in(fields)));
+        Ok(self.optional(sql, args![action], event).await?.flatten())
+    }
+
     /// What has happened in a channel since `serial`. None stands for an event whose fields cannot be read.
     pub async fn changes_after(&mut self, serial: i64, channel: &str) -> Result<Vec<Option<Change>>> {
         let sql = "SELECT fields FROM journal WHERE serial > $1 AND channel = $2 ORDER BY serial";
@@ -193,9 +204,10 @@ impl Conn {
 
     /// Newest first, unless the filter has `after`.
     pub async fn journal(&mut self, filter: JournalFilter<'_>) -> Result<Vec<Event>> {
-        let mut sql = "SELECT serial, first_of_action, at, actor, action, channel, project, detail, source_channel \
+        let mut sql =
+            "SELECT serial, first_of_action, at, actor, action, channel, project, detail, source_channel, fields \
                        FROM journal WHERE serial > $1 AND serial < $2 AND at >= $3"
-            .to_owned();
+                .to_owned();
         let JournalFilter { after, before, since, limit, .. } = filter;
         let mut values =
             args![after.unwrap_or(0), before.unwrap_or(i64::MAX), since.unwrap_or_default(), i64::from(limit)];

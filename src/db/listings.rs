@@ -5,7 +5,7 @@ use sqlx::AssertSqlSafe;
 use super::connection::Conn;
 use super::entries::{EntryRow, entry, select};
 use super::value::{Value, id_list};
-use crate::model::entry::{Entry, State};
+use crate::model::entry::Entry;
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
 use crate::model::when::Cut;
@@ -17,7 +17,7 @@ pub enum Which {
     /// In any state.
     All,
     DeletedOrPruned,
-    /// Those that are listed, and the pruned ones that are still on the pages now.
+    /// Those that are listed, and the pruned and reverted ones that are still on the pages now.
     OnPage(Moment),
     ListedAt(Cut),
     OnPageAt(Cut),
@@ -33,17 +33,25 @@ impl Which {
                 "e.state = 'listed' AND e.shown_until > $2 AND e.shown_from <= $1 AND (e.shown_until > $1 OR e.was_pruned = 1)",
             ),
         ];
-        const LINGERING_THEN: &str = "e.state = 'pruned' AND e.shown_until > $1 AND e.shown_from <= $2";
+        // Each state has a part of its own, so that its index is used.
+        const PRUNED_THEN: &str = "e.state = 'pruned' AND e.shown_until > $1 AND e.shown_from <= $2";
+        const REVERTED_THEN: &str = "e.state = 'reverted' AND e.shown_until > $1 AND e.shown_from <= $1";
+        const LINGERING_THEN: [(&str, &str); 4] = [
+            ("entries", PRUNED_THEN),
+            ("past_entries", PRUNED_THEN),
+            ("entries", REVERTED_THEN),
+            ("past_entries", REVERTED_THEN),
+        ];
         const LISTED: (&str, &str) = ("entries", "e.state = 'listed'");
+        const PRUNED: (&str, &str) = ("entries", "e.state = 'pruned' AND e.shown_until > $1 AND e.expired = 0");
+        const REVERTED: (&str, &str) = ("entries", "e.state = 'reverted' AND e.shown_until > $1 AND e.expired = 0");
         match self {
             Self::Listed => vec![LISTED],
             Self::All => vec![("entries", "1 = 1")],
             Self::DeletedOrPruned => vec![("entries", "e.state IN ('deleted', 'pruned')")],
-            Self::OnPage(_) => vec![LISTED, ("entries", "e.state = 'pruned' AND e.shown_until > $1 AND e.expired = 0")],
+            Self::OnPage(_) => vec![LISTED, PRUNED, REVERTED],
             Self::ListedAt(_) => LISTED_THEN.into(),
-            Self::OnPageAt(_) => {
-                [LISTED_THEN, [("entries", LINGERING_THEN), ("past_entries", LINGERING_THEN)]].concat()
-            }
+            Self::OnPageAt(_) => [&LISTED_THEN[..], &LINGERING_THEN[..]].concat(),
         }
     }
 
@@ -63,10 +71,10 @@ impl Which {
         self.parts().into_iter().map(part).collect::<Vec<_>>().join(" UNION ALL ")
     }
 
-    /// Marks a pruned entry that was found because it is still on a page.
+    /// Marks an unlisted entry that was found because it is still on a page.
     pub(super) fn entry(self, row: EntryRow) -> Result<Entry> {
         let mut found = entry(row)?;
-        found.lingers = matches!(self, Self::OnPage(_) | Self::OnPageAt(_)) && found.state == State::Pruned;
+        found.lingers = matches!(self, Self::OnPage(_) | Self::OnPageAt(_)) && found.state.lingers();
         Ok(found)
     }
 
@@ -119,14 +127,16 @@ impl Conn {
         self.all(AssertSqlSafe(sql), which.values(""), row).await
     }
 
-    /// Of past entries, those that are deleted by now, or past their grace period.
-    pub async fn count_not_kept(&mut self, channel_ids: &[i64], which: Which) -> Result<u64> {
-        let sql = format!(
-            "SELECT COUNT(*) FROM ({}) found WHERE NOT EXISTS (SELECT 1 FROM entries today WHERE today.id = found.id \
+    /// The filenames of those past entries that are deleted by now, or past their grace period, and how many there are.
+    pub async fn not_kept(&mut self, channel_ids: &[i64], which: Which, most: usize) -> Result<(Vec<String>, u64)> {
+        let rows = format!(
+            "FROM ({}) found WHERE NOT EXISTS (SELECT 1 FROM entries today WHERE today.id = found.id \
              AND today.expired = 0 AND today.state NOT IN ('deleted', 'discarded'))",
-            which.rows(channel_ids, "", "e.id")
+            which.rows(channel_ids, "", "e.id, e.filename")
         );
-        Ok(self.number(AssertSqlSafe(sql), which.values("")).await?.unsigned_abs())
+        let total = self.number(AssertSqlSafe(format!("SELECT COUNT(*) {rows}")), which.values("")).await?;
+        let sql = format!("SELECT filename {rows} ORDER BY filename LIMIT {most}");
+        Ok((self.column(AssertSqlSafe(sql), which.values("")).await?, total.unsigned_abs()))
     }
 
     /// For each project and each of its variants, the entry that came last, in the order in which those came.

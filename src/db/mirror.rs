@@ -15,6 +15,8 @@ use super::journal::Position;
 use super::tokens::StoredToken;
 use super::users::StoredUser;
 use crate::model::access::Identity;
+use crate::model::advisory::Advisories;
+use crate::model::block::Blocks;
 use crate::model::channel::{Channel, ChannelName};
 use crate::model::channels::Channels;
 use crate::model::hash::Sha256;
@@ -44,8 +46,11 @@ impl Stamp {
 
 pub struct Mirror {
     channels: ArcSwap<Channels>,
+    blocks: ArcSwap<Blocks>,
+    /// They come from the feed, and not from the journal.
+    advisories: ArcSwap<Advisories>,
     credentials: RwLock<Credentials>,
-    /// Moves when channels change, which may touch any page.
+    /// Moves when channels, blocks or advisories change, which may touch any page.
     everything: AtomicU64,
     projects: Box<[AtomicU64]>,
     /// The last event applied. None until the first load.
@@ -82,6 +87,8 @@ pub(super) struct Update {
     pub is_whole: bool,
     pub projects: Vec<String>,
     pub channels: Vec<(ChannelName, Option<Channel>)>,
+    /// All of them, if any has changed.
+    pub blocks: Option<Blocks>,
     /// Each with its secrets.
     pub tokens: Vec<(String, Vec<StoredToken>)>,
     pub users: Vec<(String, Option<StoredUser>)>,
@@ -91,6 +98,8 @@ impl Default for Mirror {
     fn default() -> Self {
         Self {
             channels: ArcSwap::default(),
+            blocks: ArcSwap::default(),
+            advisories: ArcSwap::default(),
             credentials: RwLock::default(),
             everything: AtomicU64::new(0),
             projects: (0..=ANY_PROJECT).map(|_| AtomicU64::new(0)).collect(),
@@ -107,6 +116,19 @@ impl Default for Mirror {
 impl Mirror {
     pub fn channels(&self) -> Arc<Channels> {
         self.channels.load_full()
+    }
+
+    pub fn blocks(&self) -> Arc<Blocks> {
+        self.blocks.load_full()
+    }
+
+    pub fn advisories(&self) -> Arc<Advisories> {
+        self.advisories.load_full()
+    }
+
+    pub fn set_advisories(&self, advisories: Advisories) {
+        self.advisories.store(Arc::new(advisories));
+        self.everything.fetch_add(1, SeqCst);
     }
 
     pub fn channel_changes(&self) -> watch::Receiver<()> {
@@ -157,11 +179,6 @@ impl Mirror {
         Stamp { counter, also, count: self.count(counter, also) }
     }
 
-    /// For a change that is not in the journal, and that all pages depend on.
-    pub fn outdate_everything(&self) {
-        self.everything.fetch_add(1, SeqCst);
-    }
-
     pub fn is_current(&self, stamp: Stamp) -> bool {
         stamp.count == self.count(stamp.counter, stamp.also)
     }
@@ -192,6 +209,10 @@ impl Mirror {
             }
             update.tokens.into_iter().for_each(|(name, token)| credentials.set_token(name, token));
             update.users.into_iter().for_each(|(name, user)| credentials.set_user(name, user));
+        }
+        if let Some(blocks) = update.blocks {
+            self.blocks.store(Arc::new(blocks));
+            self.everything.fetch_add(1, SeqCst);
         }
         if update.is_whole || !update.channels.is_empty() {
             self.set_channels(update.channels, update.is_whole);

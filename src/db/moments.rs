@@ -9,7 +9,7 @@ use crate::model::channel::Channel;
 use crate::model::past::Past;
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
-use crate::model::when::{SnapshotName, When};
+use crate::model::when::{Cut, SnapshotName, When};
 
 /// A reader can cause a seal, which is a write. So there is at most one in this time, for all readers together.
 const BETWEEN_SEALS: Duration = Duration::from_millis(50);
@@ -36,6 +36,12 @@ impl Db {
         Ok(last_change.max(self.clock.now().minus(Duration::from_micros(1))))
     }
 
+    /// The last change so far. Every later one lies after it, so several reads at this point see one state.
+    pub async fn present_cut(&self) -> Result<Cut> {
+        let at = self.read().await?.head().await?.last_moment();
+        Ok(Cut { at, pruned_by: at })
+    }
+
     async fn look_up(&self, channel: &Channel, when: &When) -> Result<Past> {
         self.need_reachable()?;
         let at = match when {
@@ -58,7 +64,7 @@ impl Db {
         self.seal(at, when).await?;
         let mut conn = self.read().await?;
         let reach = conn.reach_at(channel.id, at).await?;
-        Ok(Past { cut: conn.cut_at(&reach, at).await?, reach })
+        Ok(Past { cut: conn.cut_at(&reach.ids(), at).await?, reach })
     }
 
     /// Makes sure that no change can come to lie at or before `at`: neither one that is being made, nor one by a replica

@@ -8,7 +8,7 @@ use crate::model::time::Moment;
 use crate::packaging::FILENAME_PARSER_VERSION;
 
 /// In order. A released one is never edited. They are written for PostgreSQL, and two type names differ in SQLite.
-const MIGRATIONS: [&str; 9] = [
+const MIGRATIONS: [&str; 10] = [
     include_str!("../../migrations/0001_initial.sql"),
     include_str!("../../migrations/0002_journal_events.sql"),
     include_str!("../../migrations/0003_summaries.sql"),
@@ -18,6 +18,7 @@ const MIGRATIONS: [&str; 9] = [
     include_str!("../../migrations/0007_fetched_files.sql"),
     include_str!("../../migrations/0008_people.sql"),
     include_str!("../../migrations/0009_release_order.sql"),
+    include_str!("../../migrations/0010_safe_defaults.sql"),
 ];
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The fact that says which version of the parser derived the stored variants and release keys.
@@ -117,6 +118,10 @@ impl Conn {
 
     pub async fn fact(&mut self, name: &str) -> Result<Option<String>> {
         Ok(self.column("SELECT value FROM facts WHERE name = $1", args![name]).await?.pop())
+    }
+
+    pub async fn delete_fact(&mut self, name: &str) -> Result<()> {
+        self.run("DELETE FROM facts WHERE name = $1", args![name]).await.map(drop)
     }
 
     pub async fn set_fact(&mut self, name: &str, value: &str) -> Result<()> {

@@ -10,24 +10,31 @@ use crate::model::refusal::Result;
 use crate::model::time::Moment;
 use crate::model::when::{Cut, SnapshotName};
 
-/// The holds `h` on those of the entries `own` whose file was on a page at their moments, be it through an earlier entry.
-pub(super) fn holds_where(condition: &str, columns: &str) -> String {
-    let holds = |table: &str| {
-        format!(
-            "SELECT {columns} FROM entries own \
-             JOIN {table} e ON e.file_id = own.file_id AND e.channel_id = own.channel_id AND e.placement = own.placement \
-             JOIN snapshot_holds h ON h.held_channel_id = e.channel_id AND h.at >= e.shown_from WHERE {condition}"
-        )
-    };
+/// When the files of the entries `own` were on their channels' pages, be it through earlier entries. A snapshot keeps a
+/// file if its hold has `at >= shown_from` and `pruned_by < shown_until`.
+fn spans_where(condition: &str) -> String {
+    let same_file = "e.file_id = own.file_id AND e.channel_id = own.channel_id AND e.placement = own.placement";
     format!(
-        "{} AND h.pruned_by < e.shown_until UNION {} AND (e.state = 'listed' OR (e.state = 'pruned' AND h.at < e.shown_until))",
-        holds("past_entries"),
-        holds("entries")
+        "SELECT own.id, e.channel_id, e.shown_from, e.shown_until \
+         FROM entries own JOIN past_entries e ON {same_file} WHERE {condition} UNION ALL \
+         SELECT own.id, e.channel_id, e.shown_from, CASE WHEN e.state = 'listed' THEN {} ELSE e.shown_until END \
+         FROM entries own JOIN entries e ON {same_file} WHERE {condition} \
+         AND (e.state = 'listed' OR (e.state IN ('pruned', 'reverted') AND e.shown_until > e.shown_from))",
+        i64::MAX
     )
 }
 
-fn holds_on(entry_ids: &[i64], columns: &str) -> String {
-    holds_where(&format!("own.id IN ({})", id_list(entry_ids)), columns)
+/// A query for the ids of those of the entries `own` that some snapshot keeps.
+pub(super) fn held_where(condition: &str) -> String {
+    format!(
+        "SELECT DISTINCT span.id FROM ({}) span WHERE EXISTS (SELECT 1 FROM snapshot_holds h \
+         WHERE h.held_channel_id = span.channel_id AND h.at >= span.shown_from AND h.pruned_by < span.shown_until)",
+        spans_where(condition)
+    )
+}
+
+fn among(entry_ids: &[i64]) -> String {
+    format!("own.id IN ({})", id_list(entry_ids))
 }
 
 impl Conn {
@@ -61,10 +68,10 @@ impl Conn {
     }
 
     pub async fn insert_snapshot(&mut self, info: &SnapshotInfo, past: &Past) -> Result<()> {
-        let (channel_id, name, Cut { at, pruned_by }) = (past.reach[0], info.name.as_str(), past.cut);
+        let (channel_id, name, Cut { at, pruned_by }) = (past.reach.ids()[0], info.name.as_str(), past.cut);
         let sql = "INSERT INTO snapshots (channel_id, name, at, created_at, created_by) VALUES ($1, $2, $3, $4, $5)";
         self.run(sql, args![channel_id, name, at, info.created_at, &info.created_by]).await?;
-        let rows = past.reach.iter().map(|held| args![channel_id, name, *held, at, pruned_by]).collect();
+        let rows = past.reach.ids().into_iter().map(|held| args![channel_id, name, held, at, pruned_by]).collect();
         self.insert_many("INSERT INTO snapshot_holds (channel_id, name, held_channel_id, at, pruned_by)", rows, "")
             .await
     }
@@ -85,11 +92,32 @@ impl Conn {
 
     /// Those of the entries that some snapshot keeps.
     pub async fn held_by_snapshots(&mut self, entry_ids: &[i64]) -> Result<Vec<i64>> {
-        self.column(AssertSqlSafe(holds_on(entry_ids, "own.id")), args![]).await
+        self.column(AssertSqlSafe(held_where(&among(entry_ids))), args![]).await
     }
 
-    /// The channel and name of each snapshot that keeps some of the entries.
-    pub async fn snapshots_holding(&mut self, entry_ids: &[i64]) -> Result<Vec<(i64, String)>> {
-        self.all(AssertSqlSafe(holds_on(entry_ids, "h.channel_id, h.name")), args![], Ok).await
+    /// The channel and name of each snapshot that keeps some of these entries of one channel.
+    /// Spans and holds are each read once, since a join would give a row for each pair of them.
+    pub async fn snapshots_holding(&mut self, channel_id: i64, entry_ids: &[i64]) -> Result<Vec<(i64, String)>> {
+        let mut spans: Vec<(i64, i64)> = Vec::new();
+        for batch in entry_ids.chunks(1000) {
+            let sql = format!("SELECT shown_from, shown_until FROM ({}) span", spans_where(&among(batch)));
+            spans.extend(self.all::<(i64, i64), _>(AssertSqlSafe(sql), args![], Ok).await?);
+        }
+        spans.sort_unstable();
+        let sql = "SELECT channel_id, name, at, pruned_by FROM snapshot_holds WHERE held_channel_id = $1 ORDER BY at";
+        let holds: Vec<(i64, String, i64, i64)> = self.all(sql, args![channel_id], Ok).await?;
+
+        let mut spans = spans.into_iter().peekable();
+        let mut latest_end = i64::MIN;
+        let mut found = Vec::new();
+        for (snapshot_channel_id, name, at, pruned_by) in holds {
+            while let Some((_, until)) = spans.next_if(|(from, _)| *from <= at) {
+                latest_end = latest_end.max(until);
+            }
+            if pruned_by < latest_end {
+                found.push((snapshot_channel_id, name));
+            }
+        }
+        Ok(found)
     }
 }

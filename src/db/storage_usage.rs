@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use sqlx::AssertSqlSafe;
 
+use super::blobs::USE_KEEPS;
 use super::connection::Conn;
-use super::snapshots::holds_where;
+use super::snapshots::held_where;
 use crate::model::refusal::Result;
 
 impl Conn {
     /// By channel id: the bytes that only its entries need, and the part of those that only waits for its grace period.
     pub async fn unique_bytes(&mut self) -> Result<HashMap<i64, (u64, u64)>> {
-        let held = holds_where("own.state NOT IN ('listed', 'deleted', 'discarded') AND own.expired = 0", "own.id");
+        let held = held_where("own.state NOT IN ('listed', 'deleted', 'discarded') AND own.expired = 0");
         let sql = format!(
             "SELECT channel_id, CAST(SUM(size) AS BIGINT), CAST(SUM(size * (1 - is_needed)) AS BIGINT) FROM ( \
              SELECT MIN(x.channel_id) AS channel_id, MAX(f.size) AS size, \
@@ -25,12 +26,12 @@ impl Conn {
 
     /// By channel id.
     pub async fn kept_upstream_bytes(&mut self) -> Result<HashMap<i64, u64>> {
-        let sql = "SELECT channel_id, CAST(SUM(size) AS BIGINT) FROM (SELECT DISTINCT s.channel_id, b.sha256, b.size \
-                   FROM upstream_uses s JOIN upstream_files u ON s.url_key = u.url_key AND s.source = u.source \
-                   JOIN blobs b ON b.sha256 = u.sha256 WHERE s.kept_at IS NOT NULL OR EXISTS \
-                   (SELECT 1 FROM snapshots n WHERE n.channel_id = s.channel_id AND n.at >= u.appeared_at)) AS kept \
-                   GROUP BY channel_id";
+        let sql = format!(
+            "SELECT channel_id, CAST(SUM(size) AS BIGINT) FROM (SELECT DISTINCT s.channel_id, b.sha256, b.size \
+             FROM upstream_uses s JOIN upstream_files u ON s.url_key = u.url_key AND s.source = u.source \
+             JOIN blobs b ON b.sha256 = u.sha256 WHERE {USE_KEEPS}) AS kept GROUP BY channel_id"
+        );
         let row = |(id, bytes): (i64, i64)| Ok((id, bytes.unsigned_abs()));
-        Ok(self.all(sql, args![], row).await?.into_iter().collect())
+        Ok(self.all(AssertSqlSafe(sql), args![], row).await?.into_iter().collect())
     }
 }

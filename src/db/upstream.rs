@@ -19,15 +19,18 @@ pub struct StoredPage {
     pub fetched_at: Moment,
     /// Empty where the upstream lacks the project.
     pub links: Vec<u8>,
-    /// 1 if it has ever had it.
-    pub was_served: i64,
+    /// When it was first seen to have the project, in microseconds. Zero if it never was.
+    pub served_since: i64,
+    /// The links that have lately left it, packed.
+    pub departed: Vec<u8>,
     /// As JSON.
     pub status: Option<String>,
 }
 
 impl Conn {
     pub async fn upstream_page(&mut self, url: &str) -> Result<Option<StoredPage>> {
-        let sql = "SELECT url, source, project, etag, last_modified, fetched_at, links, was_served, status FROM upstream_pages WHERE url = $1";
+        let sql = "SELECT url, source, project, etag, last_modified, fetched_at, links, served_since, status, departed \
+                   FROM upstream_pages WHERE url = $1";
         self.optional(sql, args![url], Ok).await
     }
 
@@ -38,9 +41,10 @@ impl Conn {
     }
 
     pub async fn save_upstream_page(&mut self, page: &StoredPage) -> Result<()> {
-        let sql = "INSERT INTO upstream_pages (url, source, project, etag, last_modified, fetched_at, links, was_served, status) \
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (url) \
-                   DO UPDATE SET source = $2, etag = $4, last_modified = $5, fetched_at = $6, links = $7, was_served = $8, status = $9";
+        let sql = "INSERT INTO upstream_pages (url, source, project, etag, last_modified, fetched_at, links, served_since, status, departed) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (url) \
+                   DO UPDATE SET source = $2, etag = $4, last_modified = $5, fetched_at = $6, links = $7, served_since = $8, status = $9, \
+                   departed = $10";
         let (etag, last_modified) = (page.etag.as_deref(), page.last_modified.as_deref());
         self.run(
             sql,
@@ -52,12 +56,19 @@ impl Conn {
                 last_modified,
                 page.fetched_at,
                 &page.links[..],
-                page.was_served,
-                page.status.as_deref()
+                page.served_since,
+                page.status.as_deref(),
+                &page.departed[..]
             ],
         )
         .await
         .map(drop)
+    }
+
+    /// Whether an upstream has been seen to have a project.
+    pub async fn has_served(&mut self, source: &str, project: &str) -> Result<bool> {
+        let sql = "SELECT COUNT(*) FROM upstream_pages WHERE project = $1 AND source = $2 AND served_since > 0";
+        Ok(self.number(sql, args![project, source]).await? > 0)
     }
 
     /// Whether any page of a project through `source` says that it is quarantined.

@@ -63,6 +63,11 @@ impl<'a> Write<'a> {
         self.action
     }
 
+    /// The action that the next event will belong to.
+    fn coming_action(&self) -> i64 {
+        self.action.unwrap_or(self.serial() + 1)
+    }
+
     pub fn log(&mut self, actor: &Actor, change: Change) {
         let serial = self.serial() + 1;
         let first_of_action = *self.action.get_or_insert(serial);
@@ -91,6 +96,11 @@ impl<'a> Write<'a> {
         Ok(())
     }
 
+    /// Makes a new entry part of what an undo of this action takes back. An upload has no undo, and is spared this.
+    pub async fn note_new_entry(&mut self, entry: &Entry) -> Result<()> {
+        self.conn.note_insert(self.coming_action(), self.at, entry).await
+    }
+
     /// Stores the fields that change over an entry's life. `was` is its state as it is stored.
     pub async fn update_entry(&mut self, entry: &Entry, was: State) -> Result<()> {
         match (was == State::Listed, entry.is_listed()) {
@@ -98,6 +108,7 @@ impl<'a> Write<'a> {
             (true, false) => self.tally.remove(entry),
             _ => {}
         }
+        self.conn.note_update(self.coming_action(), self.at, entry).await?;
         self.conn.update_entry_row(entry, self.at).await
     }
 
@@ -105,6 +116,7 @@ impl<'a> Write<'a> {
     pub async fn prune_entries(&mut self, entries: &[Entry], grace: Duration) -> Result<()> {
         entries.iter().for_each(|entry| self.tally.remove(entry));
         let ids: Vec<i64> = entries.iter().map(|entry| entry.id).collect();
+        self.conn.note_prune(self.coming_action(), self.at, &ids).await?;
         self.conn.prune_entry_rows(&ids, self.now, self.now.plus(grace), self.at).await
     }
 

@@ -75,6 +75,7 @@ impl Notice {
             project: None,
             detail,
             source: None,
+            is_public: false,
         };
         Self::of(&event, None)
     }

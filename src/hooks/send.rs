@@ -12,7 +12,7 @@ use super::notice::Notice;
 use crate::model::hook::Hook;
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Moment;
-use crate::outbound::guard::Reach;
+use crate::outbound::guard::Addresses;
 use crate::outbound::{self, Trust};
 use crate::random;
 
@@ -39,8 +39,8 @@ pub fn key_of(hook: &Hook) -> Result<Hmac<sha2::Sha256>> {
 pub fn target_of(hook: &Hook) -> Result<Url> {
     let url = hook.target()?;
     let is_allowed = match url.host() {
-        Some(Host::Ipv4(address)) => Reach::Network.allows(address.into()),
-        Some(Host::Ipv6(address)) => Reach::Network.allows(address.into()),
+        Some(Host::Ipv4(address)) => Addresses::Network.allows(address.into()),
+        Some(Host::Ipv6(address)) => Addresses::Network.allows(address.into()),
         _ => true,
     };
     Some(url).filter(|_| is_allowed).ok_or_else(|| {
@@ -67,7 +67,7 @@ impl Sender {
             target_of(hook).and_then(|url| Ok((url, key_of(hook)?))).map_err(|refusal| refusal.to_string())?;
         let (body, time) = (notice.body(hook.format).to_string(), now.seconds());
         let signature = key.chain_update(format!("{id}.{time}.{body}")).finalize().into_bytes();
-        let build = async || self.trust.client().timeout(ANSWER_WITHIN).dns_resolver(Reach::Network).build();
+        let build = async || self.trust.client().timeout(ANSWER_WITHIN).dns_resolver(Addresses::Network).build();
         let request = self.client.get_or_try_init(build).await.map_err(outbound::describe)?.post(url);
         let request = request
             .header("content-type", "application/json")

@@ -5,9 +5,11 @@ use http::{HeaderName, HeaderValue, StatusCode, header};
 use hyper::ext::ReasonPhrase;
 
 use super::Response;
+use crate::model::api::Problem;
 use crate::model::refusal::{Cause, Refusal};
 use crate::packaging::text::ascii_line;
 
+pub const PROBLEM_JSON: &str = "application/problem+json";
 /// Proxies refuse a longer status line.
 const LONGEST_REASON: usize = 1000;
 const CHALLENGE: HeaderValue = HeaderValue::from_static("Basic realm=\"Wheelyard\", charset=\"UTF-8\"");
@@ -57,13 +59,30 @@ pub fn plain(refusal: &Refusal) -> Response {
 
 /// As `plain`, in a face's own words.
 pub fn plain_saying(refusal: &Refusal, message: &str) -> Response {
+    let body = format!("{}\n", ascii_line(message));
+    with_reason(respond(refusal, "text/plain; charset=utf-8", body), message)
+}
+
+/// Puts a message into the status line.
+pub fn with_reason(mut response: Response, message: &str) -> Response {
     let line = ascii_line(message);
-    let reason = ReasonPhrase::try_from(&line.as_bytes()[..line.len().min(LONGEST_REASON)]);
-    let mut response = respond(refusal, "text/plain; charset=utf-8", format!("{line}\n"));
-    if let Ok(reason) = reason {
+    if let Ok(reason) = ReasonPhrase::try_from(&line.as_bytes()[..line.len().min(LONGEST_REASON)]) {
         response.extensions_mut().insert(reason);
     }
     response
+}
+
+/// As the problem details of RFC 9457.
+pub fn problem(refusal: &Refusal, detail: String) -> Response {
+    let status = status(refusal);
+    let problem = Problem {
+        title: status.canonical_reason().unwrap_or_default().to_owned(),
+        status: status.as_u16(),
+        detail,
+        pending: refusal.cause == Cause::Pending,
+        missing: refusal.missing.clone(),
+    };
+    respond(refusal, PROBLEM_JSON, serde_json::to_string(&problem).unwrap_or_default())
 }
 
 pub fn wrong_method(allowed: &str) -> Refusal {

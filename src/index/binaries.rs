@@ -54,7 +54,7 @@ impl Index {
         }
         drop(entries);
         let mut wheels: Vec<Entry> = wheels.into_values().collect();
-        self.inspector.hurry(&mut wheels, &reading.scope.view, |_| true).await?;
+        self.inspector.hurry(&mut wheels, &reading.torches(), |_| true).await?;
         self.inspect_entries(&reading, wheels, &gpus, request).await
     }
 
@@ -108,8 +108,7 @@ impl Index {
             }
             reports.push(report);
         }
-        let findings =
-            self.torch_findings(&asked, &reading.scope.view, request.torch.as_ref(), &reading.reader).await?;
+        let findings = self.torch_findings(&asked, reading, request.torch.as_ref()).await?;
         places.into_iter().zip(findings).for_each(|(at, findings)| reports[at].add(findings));
         Ok(reports)
     }
@@ -126,7 +125,8 @@ impl Index {
                 self.budget.hold_for_read(files * BYTES_PER_FILE).await?;
                 let mut entries = self.db.read().await?.project_entries(&ids, &named, reading.listed()).await?;
                 entries.retain(|entry| selector.matches(entry));
-                if entries.is_empty() && reading.channel.settings.upstreams.is_empty() {
+                let included = self.db.mirror.channels().with_included(&reading.channel);
+                if entries.is_empty() && included.iter().all(|channel| channel.settings.upstreams.is_empty()) {
                     return Err(self.nothing_matches_in(&ids, selector, reading.channel.name.as_str(), &[]).await);
                 }
                 entries
@@ -141,7 +141,7 @@ impl Index {
             let is_usable = machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none();
             is_usable && entry.is_offered() && entry.filename.is_wheel() && entry.variant.is_in(&reading.scope.view)
         });
-        self.hurry_newest(&mut entries, &reading.scope.view).await?;
+        self.hurry_newest(&mut entries, &reading.torches()).await?;
         let mut by_accelerator: BTreeMap<Target, Vec<&Entry>> = BTreeMap::new();
         for entry in &entries {
             if let Some(accelerator) = entry.variant.view().accelerator.or_else(|| linked_cuda(entry)) {

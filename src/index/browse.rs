@@ -13,6 +13,7 @@ use crate::model::entry::{Entry, State};
 use crate::model::hash::Sha256;
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
+use crate::model::undo::Removal;
 
 pub const REMOVED_PER_PAGE: usize = 500;
 const BYTES_PER_PROJECT: u64 = 1 << 10;
@@ -69,6 +70,11 @@ impl Index {
     pub async fn removed(&self, reading: &Reading, page: usize) -> Result<Vec<Entry>> {
         reading.reader.need(Role::Read, reading.channel.name.as_str())?;
         self.db.read().await?.removed_entries(reading.channel.id, page * REMOVED_PER_PAGE, REMOVED_PER_PAGE).await
+    }
+
+    /// Who deleted or pruned each of them, and why, by entry id.
+    pub async fn removals(&self, entries: &[Entry]) -> Result<HashMap<i64, Removal>> {
+        self.db.read().await?.removals(entries).await
     }
 
     /// None for a file that is listed, or cannot be listed again.

@@ -7,6 +7,7 @@ use quick_cache::sync::DefaultLifecycle;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
 use super::items::{HostedFile, Key, Page};
+use super::lifetime::Lifetime;
 use crate::blobs::Content;
 use crate::budget::READ_PATIENCE;
 use crate::db::{Db, Stamp};
@@ -47,7 +48,7 @@ pub struct Built {
     pub item: Item,
     /// The one project that it was built from, if there is one.
     pub project: Option<ProjectName>,
-    pub good_until: Option<Moment>,
+    pub lifetime: Lifetime,
 }
 
 #[derive(Clone)]
@@ -124,28 +125,37 @@ impl Cache {
         {
             return Ok(slot.item);
         }
-        // What a view with GPUs lists depends on the torch wheels that the server holds.
-        let stamp = || mirror.stamp_with(name, (!key.scope.gpus.is_empty()).then_some(TORCH));
-        let (arrival, arrived_at) = (stamp(), Instant::now());
+        let stamps = || [mirror.stamp(name), mirror.stamp_with(name, Some(TORCH))];
+        let (arrival, arrived_at) = (stamps(), Instant::now());
         let guard = loop {
             self.db.need_reachable()?;
             self.slots.remove_if(key, |slot| !self.is_current(slot));
             match self.slots.get_value_or_guard_async(key).await {
                 // What changed while this request waited need not be on its page.
-                Ok(slot) if self.is_current(&slot) || slot.stamp.is_as_new_as(arrival) => return Ok(slot.item),
+                Ok(slot) if self.is_current(&slot) || arrival.iter().any(|stamp| slot.stamp.is_as_new_as(*stamp)) => {
+                    return Ok(slot.item);
+                }
                 Ok(_) => {}
                 // Whoever was building it gave up after a long time, and each who waited would now do the same.
                 Err(_) if arrived_at.elapsed() > READ_PATIENCE => return Err(Refusal::busy("other pages")),
                 Err(guard) => break guard,
             }
         };
-        let (of_all, of_project) = (mirror.stamp(None), stamp());
-        let Built { item, project: built_from, good_until } = build.await?;
+        let of_all = mirror.stamp(None);
+        let [of_project, of_project_and_torch] = stamps();
+        let Built { item, project: built_from, lifetime } = build.await?;
         if item.is_stopgap() {
             return Ok(item);
         }
-        let stamp = if built_from.as_ref() == project { of_project } else { of_all };
-        let _ = guard.insert(Slot { item: item.clone(), built_at: self.db.clock.now(), good_until, stamp });
+        let stamp = if built_from.as_ref() != project {
+            of_all
+        } else if lifetime.depends_on_torch {
+            of_project_and_torch
+        } else {
+            of_project
+        };
+        let _ =
+            guard.insert(Slot { item: item.clone(), built_at: self.db.clock.now(), good_until: lifetime.until, stamp });
         self.metrics.cache_bytes.set(self.slots.weight() as i64);
         Ok(item)
     }

@@ -10,15 +10,17 @@ use super::Index;
 use super::cache::{Built, Item};
 use super::counted::Counted;
 use super::items::{HostedFile, Key, Subject};
+use super::lifetime::Lifetime;
 use super::reading::Reading;
 use crate::blobs::{Content, Opened};
 use crate::budget::blocking;
+use crate::model::candidate::Candidate;
 use crate::model::entry::Entry;
 use crate::model::hash::Sha256;
 use crate::model::past::{Fate, Past};
+use crate::model::policy::Treatment;
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::model::time::Moment;
-use crate::model::view::shown;
 use crate::packaging::filename::Filename;
 use crate::packaging::text::quote;
 use crate::simple::Link;
@@ -35,6 +37,10 @@ fn damaged(what: &str) -> Refusal {
     Refusal::internal(format!(
         "the bytes of {what} are missing or damaged. Run 'wheelyard verify', and upload them again."
     ))
+}
+
+fn not_at_this_address(name: &str, home: &str) -> Refusal {
+    Refusal::absent(format!("{} is not at this address in {home}. Resolve it again from the index.", quote(name)))
 }
 
 impl Index {
@@ -56,57 +62,97 @@ impl Index {
         let (name, wants_metadata) = name.strip_suffix(".metadata").map_or((name, false), |name| (name, true));
         let project = name.parse::<Filename>().ok().map(|filename| filename.project);
         let locate = async {
-            let (entry, ends) = match &reading.past {
-                Some(past) => (self.downloadable_then(reading, past, hash, name).await?, None),
-                None => self.downloadable(reading, hash, name).await?,
+            let found = match &reading.past {
+                Some(past) => self.stored_then(reading, past, hash, name).await?,
+                None => self.stored_today(reading, hash, name).await?,
             };
+            let (entry, mut lifetime) = self.first_allowed(reading, found).await?;
             let file = match wants_metadata {
                 true => self.metadata_of(reading, &entry, key.clone()).await?,
                 false => self.bytes_of(&entry, key.clone()).await?,
             };
-            let moves = self.blobs.bucket().map(|_| self.db.clock.now().plus(KEY_TRUSTED_FOR));
-            let good_until = ends.into_iter().chain(moves).min();
-            Ok(Built { item: Item::File(Arc::new(file)), project: Some(entry.filename.project), good_until })
+            if self.blobs.bucket().is_some() {
+                lifetime.end_by(self.db.clock.now().plus(KEY_TRUSTED_FOR));
+            }
+            Ok(Built { item: Item::File(Arc::new(file)), project: Some(entry.filename.project), lifetime })
         };
         self.cache.build(key, project.as_ref(), locate).await
     }
 
+    /// The first of the entries that a URL may mean whose download is not refused. Each comes with the end of its grace
+    /// period, if it is in that.
+    async fn first_allowed(&self, reading: &Reading, found: Vec<(Entry, Option<Moment>)>) -> Result<(Entry, Lifetime)> {
+        let reading = reading.renewed(&self.db.mirror.channels());
+        let policy = reading.policy(&self.db);
+        let mut refusal = None;
+        for (entry, ends) in found {
+            let mut lifetime = Lifetime::until(ends);
+            let mut file = [Candidate::hosted(entry.clone())];
+            if !reading.scope.gpus.is_empty() {
+                self.check_for_view(&mut file, &reading).await?;
+                lifetime.take_in(&file, &reading, &policy, self.db.clock.now());
+            }
+            match policy.treat_alone(&file[0]) {
+                Treatment::Refused(ban) => refusal = refusal.or(Some(ban.refusal(&entry.filename))),
+                _ => return Ok((entry, lifetime)),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| Refusal::internal("a file's URL names no entry")))
+    }
+
     /// A file whose bytes are gone stays on a past page, so that nobody gets an older build without a word.
-    async fn downloadable_then(&self, reading: &Reading, past: &Past, hash: &str, name: &str) -> Result<Entry> {
-        let (mut conn, home) = (self.db.read().await?, reading.scope.home());
-        let mut entries = conn.entries_named_at(&past.reach, name, hash, past.cut).await?;
+    async fn stored_then(
+        &self,
+        reading: &Reading,
+        past: &Past,
+        hash: &str,
+        name: &str,
+    ) -> Result<Vec<(Entry, Option<Moment>)>> {
+        let mut conn = self.db.read().await?;
+        let mut entries = conn.entries_named_at(&past.reach.ids(), name, hash, past.cut).await?;
         entries.retain(|entry| entry.url_hash() == hash);
         let fates = conn.fates(&entries.iter().collect::<Vec<_>>()).await?;
-        match fates.into_iter().zip(entries).min_by_key(|(fate, _)| *fate) {
-            Some((Fate::Stored, entry)) => Ok(entry),
-            Some((fate, _)) => {
+        let home = reading.scope.home();
+        match fates.iter().min() {
+            Some(Fate::Stored) => {
+                let stored = entries.into_iter().zip(fates).filter(|(_, fate)| *fate == Fate::Stored);
+                Ok(stored.map(|(entry, _)| (entry, None)).collect())
+            }
+            Some(fate) => {
                 let message =
                     format!("{name} was in {home}, and {}. Use a later moment, or {}.", fate.describe(), fate.cure());
                 Err(Refusal::new(Cause::Gone, message))
             }
-            None => Err(Refusal::absent(format!(
-                "{} is not at this address in {home}. Resolve it again from the index.",
-                quote(name)
-            ))),
+            None => Err(not_at_this_address(name, &home)),
         }
     }
 
-    /// With the end of its grace period, if it is in that.
-    async fn downloadable(&self, reading: &Reading, hash: &str, name: &str) -> Result<(Entry, Option<Moment>)> {
-        let (channels, now) = (self.db.mirror.channels(), self.db.clock.now());
+    /// The entries that a URL may mean today, best first, each with the end of its grace period.
+    async fn stored_today(&self, reading: &Reading, hash: &str, name: &str) -> Result<Vec<(Entry, Option<Moment>)>> {
+        let channels = self.db.mirror.channels();
+        let now = self.db.clock.now();
         let ids = reading.renewed(&channels).reach(&channels);
         let mut entries = self.db.read().await?.entries_named(name).await?;
         entries.retain(|entry| ids.contains(&entry.channel_id) && entry.url_hash() == hash);
-        let is_deleted = entries.iter().any(Entry::is_deleted);
+
         let grace =
             |entry: &Entry| channels.by_id(entry.channel_id).map_or(self.grace, |own| own.settings.grace(self.grace));
-        entries.retain(|entry| entry.is_listed() || !(is_deleted || entry.is_past(grace(entry), now)));
-        let rank = |entry: &Entry| (!entry.is_listed(), ids.iter().position(|id| *id == entry.channel_id));
-        let found = entries.into_iter().min_by_key(rank).map(|entry| (entry.end_of_grace(grace(&entry)), entry));
-        found.map(|(ends, entry)| (entry, ends)).ok_or_else(|| {
-            let why = if is_deleted { "was deleted from" } else { "is not at this address in" };
-            Refusal::absent(format!("{} {why} {}. Resolve it again from the index.", quote(name), reading.channel.name))
-        })
+        // Deleting stops the downloads of those bytes from that channel, unless a page of it still has them.
+        let deleted_from: Vec<i64> =
+            entries.iter().filter(|entry| entry.is_deleted()).map(|entry| entry.channel_id).collect();
+        entries.retain(|entry| {
+            let is_on_page = entry.is_listed() || entry.lingers_at(now);
+            let is_in_grace = !deleted_from.contains(&entry.channel_id) && !entry.is_past(grace(entry), now);
+            is_on_page || is_in_grace || entry.is_deleted()
+        });
+        if entries.is_empty() {
+            return Err(not_at_this_address(name, reading.channel.name.as_str()));
+        }
+        entries.sort_by_key(|entry| {
+            (entry.is_deleted(), !entry.is_listed(), ids.iter().position(|id| *id == entry.channel_id))
+        });
+        let ends: Vec<Option<Moment>> = entries.iter().map(|entry| entry.end_of_grace(grace(entry))).collect();
+        Ok(entries.into_iter().zip(ends).collect())
     }
 
     async fn metadata_of(&self, reading: &Reading, entry: &Entry, cached_as: Key) -> Result<HostedFile> {
@@ -170,7 +216,16 @@ impl Index {
         entries.iter_mut().for_each(|entry| entry.lingers = entry.lingers_at(self.db.clock.now()));
         let absent =
             || Refusal::absent(format!("{} is not listed in {}. See /simple/.", quote(name), reading.channel.name));
-        shown(entries, &reading.scope, &ids).pop().ok_or_else(absent)
+        let files: Vec<Candidate> = entries.iter().cloned().map(Candidate::hosted).collect();
+        let treatments = reading.policy(&self.db).treat(&files);
+        if let Some(at) = treatments.iter().position(Treatment::is_on_page) {
+            return Ok(entries.swap_remove(at));
+        }
+        let ban = treatments
+            .iter()
+            .zip(&entries)
+            .find_map(|(treatment, entry)| Some(treatment.rule()?.refusal(&entry.filename)));
+        Err(ban.unwrap_or_else(absent))
     }
 
     /// The hosted file that is the very one which an upstream's URL names. So a lock file's URLs work on a server that

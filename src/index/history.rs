@@ -1,17 +1,20 @@
 //! Snapshots, and the differences between two channels or moments.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::reading::Reading;
 use super::{BYTES_PER_FILE, Index};
+use crate::inspector::Torches;
 use crate::model::access::Caller;
 use crate::model::actor::Actor;
 use crate::model::api::{DiffQuery, SnapshotInfo, SnapshotQuery};
+use crate::model::channel::Channel;
+use crate::model::channel::ChannelName;
 use crate::model::diff::{BuildChange, Comparison, Difference, RequirementChange};
 use crate::model::entry::Entry;
 use crate::model::refusal::Result;
 use crate::packaging::metadata::CoreMetadata;
-use crate::packaging::variant::Variant;
 
 const BYTES_PER_SNAPSHOT: u64 = 512;
 
@@ -60,23 +63,37 @@ impl Index {
                 &after.iter().filter(is_wanted).collect::<Vec<_>>(),
             );
         }
-        self.compare_builds(comparison).await
+        self.compare_builds(comparison, &to.channel).await
     }
 
     /// In the order in which their channels win a filename.
     async fn listed_in(&self, reading: &Reading, project: &str) -> Result<Vec<Entry>> {
         let ids = reading.reach(&self.db.mirror.channels());
         let mut entries = self.db.read().await?.project_entries(&ids, project, reading.listed()).await?;
-        self.check_for_view(&mut entries, &reading.scope).await?;
+        if !reading.scope.gpus.is_empty() {
+            self.inspector.check_torch(&mut entries, &reading.torches()).await?;
+        }
         entries.retain(|entry| reading.scope.holds(entry));
         entries.sort_by_key(|entry| ids.iter().position(|id| *id == entry.channel_id));
         Ok(entries)
     }
 
-    pub async fn compare_builds(&self, comparison: Comparison) -> Result<Difference> {
+    /// The difference that a rollback of a channel makes.
+    pub async fn compare_in(
+        &self,
+        channel: &ChannelName,
+        comparison: Comparison,
+        caller: &Caller,
+    ) -> Result<Difference> {
+        let reading = self.open_channel(channel.as_str(), caller).await?;
+        self.compare_builds(comparison, &reading.channel).await
+    }
+
+    /// Wheels are checked against the torches of `channel`.
+    async fn compare_builds(&self, comparison: Comparison, channel: &Arc<Channel>) -> Result<Difference> {
         let Comparison { releases, pairs, pairs_left_out } = comparison;
         let mut files: Vec<Entry> = pairs.into_iter().flat_map(<[Entry; 2]>::from).collect();
-        self.hurry_newest(&mut files, &Variant::default()).await?;
+        self.hurry_newest(&mut files, &Torches::of(channel)).await?;
         let mut builds = Vec::new();
         for [old, new] in files.as_chunks().0 {
             let requirements = match old.metadata_sha256 == new.metadata_sha256 {

@@ -53,7 +53,7 @@ pub enum PageKind {
     PypiJson(ProjectName, Option<Version>),
 }
 
-/// The channel's URL as seen from a page. As text it has its last slash.
+/// The URL below which a page's files are, as seen from the page. As text it has its last slash.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     /// This many folders up.

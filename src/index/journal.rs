@@ -33,8 +33,10 @@ fn screen(mut event: Event, channels: &Channels, caller: &Caller) -> Option<Even
     let channel = channels.get(event.channel.as_deref()?).filter(|channel| event.serial >= channel.id)?;
     event.source.take_if(|name| channels.get(name).is_none_or(|source| !caller.can_read(source)));
     if !caller.is_insider_of(channel) {
-        // A channel's own events have its upstreams and reserved names.
-        event.project.as_ref()?;
+        // The others show its upstreams, its reserved names, and what it takes from other indexes.
+        if !event.is_public {
+            return None;
+        }
         event.actor = Actor::Someone;
     }
     Some(event)

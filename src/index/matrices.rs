@@ -62,7 +62,7 @@ impl Index {
             let is_needed = |entry: &&&Entry| gate.is_asked_for() || entry.filename.is_platform_wheel();
             shown.extend(files.iter().chain(last).filter(is_needed).map(|entry| entry.id));
         }
-        self.inspector.hurry(&mut entries, &reading.scope.view, |entry| shown.contains(&entry.id)).await?;
+        self.inspector.hurry(&mut entries, &reading.torches(), |entry| shown.contains(&entry.id)).await?;
         entries.retain(|entry| reading.scope.holds(entry));
         let mut chosen = Vec::new();
         for selector in selectors {

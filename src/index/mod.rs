@@ -10,9 +10,10 @@ mod files;
 mod history;
 mod items;
 mod journal;
+mod lifetime;
 mod listing;
 mod matrices;
-mod offer;
+
 mod pages;
 mod pypi_json;
 mod reading;

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::cache::{Built, Item};
 use super::items::{Page, PageKind, PageRequest, Subject};
-use super::listing::Sources;
-use super::offer::{self, Offer};
+use super::lifetime::Lifetime;
+use super::listing::{Sources, candidates_in_view};
 use super::reading::Reading;
 use super::render::PageDraft;
 use super::{BYTES_PER_FILE, Index};
 use crate::budget::{LIGHT_READ_BYTES, blocking};
 use crate::db::FILES_PER_SLICE;
+use crate::db::Which;
 use crate::model::entry::Entry;
 use crate::model::refusal::{Refusal, Result};
-use crate::model::time::Moment;
-use crate::model::view::shown;
 use crate::packaging::name::ProjectName;
 use crate::simple::Format;
 use crate::simple::write::{self, ProjectPage};
@@ -27,13 +25,7 @@ const BYTES_PER_PROJECT: u64 = 256;
 /// The list of projects keeps nothing of most files, but reads them all, which takes time.
 const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
 
-/// The journal does not say when a wheel has been read. So the page of a view with GPUs lasts only this long, while it
-/// has hosted wheels that are unread, or any of an upstream's.
-const UNSETTLED_PAGE_LASTS: Duration = Duration::from_secs(1);
-const UNSETTLED_UPSTREAM_PAGE_LASTS: Duration = Duration::from_secs(5);
-
-/// With the time at which it changes although nothing happens.
-type Finished = (Page, Option<Moment>);
+type Finished = (Page, Lifetime);
 
 impl Index {
     pub async fn page(self: &Arc<Self>, reading: &Reading, request: PageRequest) -> Result<Arc<Page>> {
@@ -76,9 +68,9 @@ impl Index {
         let build = async move {
             match (&request.kind, request.kind.project().zip(sources)) {
                 (PageKind::Links, _) => {
-                    let (ids, which) = (reading.reach(&channels), reading.on_page(index.db.clock.now()));
-                    let projects = index.db.read().await?.count_by_project(&ids, which).await?;
-                    index.hosted_page(&reading, &request, reading.channel.name.as_str(), projects).await
+                    let which = index.at_one_moment(&reading).await?;
+                    let projects = index.db.read().await?.count_by_project(&reading.reach(&channels), which).await?;
+                    index.hosted_page(&reading, &request, reading.channel.name.as_str(), projects, which).await
                 }
                 (PageKind::PypiJson(..), Some((project, sources))) => {
                     index.whole_page(&reading, &request, project, sources).await
@@ -88,14 +80,29 @@ impl Index {
                 }
                 (_, Some((project, sources))) => {
                     let projects = vec![(project.to_string(), sources.hosted_files)];
-                    index.hosted_page(&reading, &request, project.as_str(), projects).await
+                    let mut which = reading.on_page(index.db.clock.now());
+                    if sources.hosted_files > FILES_PER_SLICE {
+                        which = index.at_one_moment(&reading).await?;
+                    }
+                    index.hosted_page(&reading, &request, project.as_str(), projects, which).await
                 }
                 (_, None) => index.list_of_projects(&reading, request.format).await,
             }
         };
-        let (page, changes_at) = self.budget.build(&client, memory, build).await?;
-        let good_until = good_until.into_iter().chain(changes_at).min();
-        Ok(Built { item: Item::Page(Arc::new(page)), project, good_until })
+        let (page, mut lifetime) = self.budget.build(&client, memory, build).await?;
+        if let Some(until) = good_until {
+            lifetime.end_by(until);
+        }
+        Ok(Built { item: Item::Page(Arc::new(page)), project, lifetime })
+    }
+
+    /// The entries of a page that takes several queries. Today's are read from history too, as of the last change, so that
+    /// the page has all of an action or none of it.
+    async fn at_one_moment(&self, reading: &Reading) -> Result<Which> {
+        match &reading.past {
+            Some(past) => Ok(Which::OnPageAt(past.cut)),
+            None => Ok(Which::OnPageAt(self.db.present_cut().await?)),
+        }
     }
 
     /// Projects and files, those of included channels too.
@@ -117,10 +124,10 @@ impl Index {
                 projects.insert(entry.filename.project, entry.display_name);
             }
         };
-        self.db.read().await?.each_variant_sample(&ids, reading.listed(), take).await?;
+        self.db.snapshot().await?.each_variant_sample(&ids, reading.listed(), take).await?;
         let projects: Vec<_> = projects.into_iter().map(|(project, name)| (name, format!("{project}/"))).collect();
         let draft = PageDraft::new(&self.scratch, format, 0);
-        Ok((blocking(move || draft.finish(&write::root(&projects, format))).await?, None))
+        Ok((blocking(move || draft.finish(&write::root(&projects, format))).await?, Lifetime::default()))
     }
 
     /// A slice at a time, and no connection is held in between. `projects` have their numbers of files.
@@ -130,21 +137,28 @@ impl Index {
         request: &PageRequest,
         title: &str,
         projects: Vec<(String, u64)>,
+        which: Which,
     ) -> Result<Finished> {
-        let (ids, now) = (reading.reach(&self.db.mirror.channels()), self.db.clock.now());
+        let ids = reading.reach(&self.db.mirror.channels());
+        let now = self.db.clock.now();
+        let policy = reading.policy(&self.db);
         let mut draft = PageDraft::new(&self.scratch, request.format, projects.iter().map(|(_, files)| files).sum());
-        let (mut page, mut good_until) = (ProjectPage::begin(title, true, None, request.format), None);
-        let slices = self.db.read().await?.slices(&ids, reading.on_page(now), projects).await?;
+        let mut page = ProjectPage::begin(title, true, None, request.format);
+        let mut lifetime = Lifetime::default();
+        let slices = self.db.read().await?.slices(&ids, which, projects).await?;
         for slice in slices {
-            let mut entries = self.db.read().await?.slice_entries(&ids, reading.on_page(now), &slice).await?;
-            self.check_for_view(&mut entries, &reading.scope).await?;
-            let mut offers: Vec<Offer> = shown(entries, &reading.scope, &ids).into_iter().map(Offer::hosted).collect();
-            offer::sort(&mut offers);
-            good_until = earliest_end(reading, now, &offers, good_until);
-            let base = request.base.to_string();
-            (draft, page) = blocking(move || draft.add(&mut page, offers, &base).map(|()| (draft, page))).await?;
+            let mut entries = self.db.read().await?.slice_entries(&ids, which, &slice).await?;
+            if reading.past.is_none() {
+                // A grace period may have ended since the last change.
+                entries.retain(|entry| !entry.lingers || entry.shown_until > now);
+            }
+            let mut files = candidates_in_view(entries, reading);
+            self.check_for_view(&mut files, reading).await?;
+            lifetime.take_in(&files, reading, &policy, now);
+            let (files, base) = (policy.page(files), request.base.to_string());
+            (draft, page) = blocking(move || draft.add(&mut page, files, &base).map(|()| (draft, page))).await?;
         }
-        Ok((blocking(move || draft.finish(&page.end())).await?, good_until))
+        Ok((blocking(move || draft.finish(&page.end())).await?, lifetime))
     }
 
     /// For what needs all of a project at once: an upstream's files among ours, or PyPI's JSON.
@@ -156,9 +170,11 @@ impl Index {
         sources: Sources,
     ) -> Result<Finished> {
         let status = sources.status();
-        let (offers, next_release) = self.offers(reading, project, sources).await?;
-        let good_until =
-            earliest_end(reading, self.db.clock.now(), &offers, next_release.filter(|_| reading.past.is_none()));
+        let files = self.candidates(reading, project, sources).await?;
+        let policy = reading.policy(&self.db);
+        let mut lifetime = Lifetime::default();
+        lifetime.take_in(&files, reading, &policy, self.db.clock.now());
+        let offers = policy.page(files);
         let (name, base) = (project.as_str(), request.base.to_string());
         let mut draft = PageDraft::new(&self.scratch, request.format, offers.len() as u64);
         if let PageKind::PypiJson(_, version) = &request.kind {
@@ -168,22 +184,11 @@ impl Index {
             let serial = self.db.read().await?.last_serial_of(name, names, reading.moment()).await?;
             let document = self.pypi_json(project, version.as_ref(), &offers, &base, serial).await?;
             let page = blocking(move || draft.finish(document.to_string().as_bytes())).await?;
-            return Ok((Page { last_serial: Some(serial), ..page }, good_until));
+            return Ok((Page { last_serial: Some(serial), ..page }, lifetime));
         }
         let has_all_sizes = offers.iter().all(|offer| offer.link.size.is_some());
         let mut page = ProjectPage::begin(name, has_all_sizes, status.as_ref(), request.format);
         let render = move || draft.add(&mut page, offers, &base).and_then(|()| draft.finish(&page.end()));
-        Ok((blocking(render).await?, good_until))
+        Ok((blocking(render).await?, lifetime))
     }
-}
-
-/// When a page changes without an event: once it has been unsettled for long enough, when a file leaves today's, or at `other`.
-fn earliest_end(reading: &Reading, now: Moment, offers: &[Offer], other: Option<Moment>) -> Option<Moment> {
-    let lasts = |offer: &Offer| match offer.metadata_sha256 {
-        _ if reading.scope.gpus.is_empty() || !offer.filename.is_wheel() => None,
-        Some(_) => (offer.binaries.is_due || offer.binaries.torch.is_pending).then_some(UNSETTLED_PAGE_LASTS),
-        None => Some(UNSETTLED_UPSTREAM_PAGE_LASTS),
-    };
-    let leaving = offers.iter().filter_map(|offer| offer.leaves_at).filter(|_| reading.past.is_none());
-    leaving.chain(offers.iter().filter_map(lasts).min().map(|lasts| now.plus(lasts))).chain(other).min()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Index;
-use super::offer::Offer;
+use crate::model::candidate::Candidate;
 use crate::model::refusal::{Refusal, Result};
 use crate::packaging::metadata::CoreMetadata;
 use crate::packaging::name::ProjectName;
@@ -14,7 +14,7 @@ impl Index {
         &self,
         project: &ProjectName,
         wanted: Option<&Version>,
-        offers: &[Offer],
+        offers: &[Candidate],
         base: &str,
         last_serial: i64,
     ) -> Result<Value> {
@@ -50,11 +50,11 @@ impl Index {
     }
 }
 
-fn yanked_reason(offer: &Offer) -> Option<&str> {
+fn yanked_reason(offer: &Candidate) -> Option<&str> {
     offer.link.yanked.as_deref().filter(|reason| !reason.is_empty())
 }
 
-fn info(project: &ProjectName, latest: &Offer, metadata: &CoreMetadata) -> Value {
+fn info(project: &ProjectName, latest: &Candidate, metadata: &CoreMetadata) -> Value {
     let links: Map<String, Value> =
         metadata.links().into_iter().map(|(label, url)| (label.to_owned(), url.into())).collect();
     let requirements: Vec<&str> = metadata.all("requires-dist").collect();
@@ -77,7 +77,7 @@ fn info(project: &ProjectName, latest: &Offer, metadata: &CoreMetadata) -> Value
     info
 }
 
-fn file(offer: &Offer, base: &str) -> Value {
+fn file(offer: &Candidate, base: &str) -> Value {
     let (link, tags) = (&offer.link, offer.filename.tags());
     json!({
         "filename": link.filename,

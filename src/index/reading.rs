@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use super::items::{Key, Subject};
+use crate::db::Db;
 use crate::db::Which;
+use crate::inspector::Torches;
 use crate::model::access::Caller;
 use crate::model::actor::Actor;
 use crate::model::channel::Channel;
 use crate::model::channels::Channels;
 use crate::model::past::Past;
+use crate::model::policy::Policy;
 use crate::model::refusal::{Cause, Refusal};
 use crate::model::time::Moment;
 use crate::model::view::Scope;
+use crate::model::when::When;
+use crate::packaging::variant::Variant;
 
 /// Only `Index::open` makes one, so whoever has it may read its channel. Pages, downloads, reports, the web pages and
 /// the cache's keys all start from it, and so cannot disagree about what a view holds.
@@ -67,9 +72,29 @@ impl Reading {
     /// The ids of the channel and of those that it includes, in the order in which they win.
     pub(super) fn reach(&self, channels: &Channels) -> Vec<i64> {
         match &self.past {
-            Some(past) => past.reach.clone(),
+            Some(past) => past.reach.ids(),
             None => channels.with_included(&self.channel).iter().map(|channel| channel.id).collect(),
         }
+    }
+
+    /// What its pages do with files.
+    pub(super) fn policy(&self, db: &Db) -> Policy {
+        db.policy(&self.channel, self.scope.clone(), self.past.as_deref())
+    }
+
+    /// The torches that its wheels are checked against, that of its view among them.
+    pub(super) fn torches(&self) -> Torches {
+        Torches { channel: self.channel.clone(), view: self.scope.view.clone() }
+    }
+
+    /// The moment of the snapshot that is being read, if one is.
+    pub(super) fn snapshot_moment(&self) -> Option<Moment> {
+        self.moment().filter(|_| matches!(self.scope.when, Some(When::Snapshot(_))))
+    }
+
+    /// The same channel and moment, through another view.
+    pub(super) fn in_view(&self, view: Variant) -> Self {
+        Self { scope: Scope { view, ..self.scope.clone() }, ..self.clone() }
     }
 
     /// `words` about the channel's upstreams or reserved names, or for an outsider `otherwise`.

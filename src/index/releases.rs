@@ -6,6 +6,7 @@ use super::browse::ProjectRow;
 use super::reading::Reading;
 use super::{BYTES_PER_FILE, Index};
 use crate::db::{Slice, Which};
+use crate::inspector::Torches;
 use crate::model::actor::Actor;
 use crate::model::entry::Entry;
 use crate::model::refusal::Result;
@@ -65,6 +66,7 @@ impl Index {
         if !reading.is_by_insider() {
             entries.iter_mut().for_each(|entry| entry.added_by = Actor::Someone);
         }
+        self.note_withheld(reading, &mut entries);
         Ok(Releases { entries, has_older: start > 0, has_newer: end < keys.len() })
     }
 
@@ -103,8 +105,10 @@ impl Index {
         Ok(entries)
     }
 
-    /// Fills in how each links against the torch that its label names.
-    pub async fn add_torch_checks(&self, entries: &mut [Entry]) -> Result<()> {
-        self.inspector.check_torch(entries, &Variant::default()).await.map(drop)
+    /// Fills in how each links against the torch that its label names, and what the pages make of that.
+    pub async fn add_torch_checks(&self, reading: &Reading, entries: &mut [Entry]) -> Result<()> {
+        self.inspector.check_torch(entries, &Torches::of(&reading.channel)).await?;
+        self.note_withheld(reading, entries);
+        Ok(())
     }
 }

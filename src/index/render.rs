@@ -8,8 +8,8 @@ use flate2::write::GzEncoder;
 use http::HeaderValue;
 
 use super::items::Page;
-use super::offer::Offer;
 use crate::blobs::{Draft, Scratch};
+use crate::model::candidate::Candidate;
 use crate::model::hash::Hasher;
 use crate::model::refusal::{Refusal, Result};
 use crate::simple::write::ProjectPage;
@@ -50,12 +50,12 @@ impl PageDraft {
     }
 
     /// Adds the next offers of a page, whose links begin with `base`.
-    pub fn add(&mut self, page: &mut ProjectPage, offers: Vec<Offer>, base: &str) -> Result<()> {
+    pub fn add(&mut self, page: &mut ProjectPage, offers: Vec<Candidate>, base: &str) -> Result<()> {
         if page.has_links() {
             self.push(&page.take())?;
         }
         let mut last_version = None;
-        for Offer { filename, mut link, .. } in offers {
+        for Candidate { filename, mut link, .. } in offers {
             if last_version.as_ref() != Some(&filename.version) {
                 page.add_version(last_version.insert(filename.version));
             }

@@ -7,14 +7,18 @@ use strum::IntoEnumIterator;
 
 use super::reading::Reading;
 use super::{BYTES_PER_FILE, Index};
+use crate::inspector::Torches;
 use crate::model::access::{Caller, Role};
 use crate::model::actor::Actor;
 use crate::model::api::{ChannelInfo, DropInfo, DropState, FileInfo, FileQuery};
+use crate::model::binaries::Inspected;
+use crate::model::candidate::Candidate;
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
+use crate::model::policy::{Omission, Treatment, Yank};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::selector::Selector;
-use crate::packaging::variant::Variant;
+use crate::model::view::Scope;
 
 const MAX_OPEN_DROPS: i64 = 10_000;
 const RECENT_DROPS: usize = 50;
@@ -49,11 +53,29 @@ impl Index {
     }
 
     /// For an answer that shows mismatches, and can do without: waits a little for the wheels that came last.
-    pub(super) async fn hurry_newest(&self, entries: &mut [Entry], view: &Variant) -> Result<()> {
+    pub(super) async fn hurry_newest(&self, entries: &mut [Entry], torches: &Torches) -> Result<()> {
         let is_awaited = |entry: &&Entry| entry.is_listed() && entry.is_pending() && entry.filename.is_platform_wheel();
         let pending: BTreeSet<i64> = entries.iter().filter(is_awaited).map(|entry| entry.file_id).collect();
         let newest: HashSet<i64> = pending.into_iter().rev().take(MOST_AWAITED).collect();
-        self.inspector.hurry(entries, view, |entry| newest.contains(&entry.file_id)).await
+        self.inspector.hurry(entries, torches, |entry| newest.contains(&entry.file_id)).await
+    }
+
+    /// Fills in why the channel's pages do not offer each entry, where that is not for a yank that someone gave it.
+    pub(super) fn note_withheld(&self, reading: &Reading, entries: &mut [Entry]) {
+        let whole = Scope { when: reading.scope.when.clone(), ..Scope::whole(reading.channel.name.clone()) };
+        let policy = self.db.policy(&reading.channel, whole, reading.past.as_deref());
+        for entry in entries {
+            entry.withheld = match policy.treat_alone(&Candidate::hosted(entry.clone())) {
+                Treatment::Refused(ban) => Some(ban.why),
+                Treatment::LeftOut(Omission::Ungated) => {
+                    Some("left out, as its channel lacks the gate for it".to_owned())
+                }
+                Treatment::Yanked(Yank::Mismatch(message)) => {
+                    Some(format!("yanked for a mismatch: {}", message.trim_end_matches('.')))
+                }
+                _ => None,
+            };
+        }
     }
 
     /// The refusal for a selector that names nothing in `place`. `entries` are those of the projects that it names.
@@ -97,10 +119,11 @@ impl Index {
             }
             entries.retain(|entry| selector.matches(entry));
         }
-        self.hurry_newest(&mut entries, &reading.scope.view).await?;
+        self.hurry_newest(&mut entries, &reading.torches()).await?;
         entries.retain(|entry| {
             reading.scope.holds(entry) && machine.objection(&entry.filename, entry.requires_python.as_deref()).is_none()
         });
+        self.note_withheld(&reading, &mut entries);
         entries.sort_by_cached_key(|entry| {
             (entry.filename.project.clone(), entry.release(), entry.matrix_variant(), entry.label())
         });

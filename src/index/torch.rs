@@ -1,21 +1,22 @@
-//! What `inspect` says of a wheel and the torch wheels that the server holds.
+//! What `inspect` says of a wheel and the torch wheels that a channel offers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use pep440_rs::VersionSpecifiers;
 
+use super::reading::Reading;
 use super::{BYTES_PER_FILE, Index};
-use crate::db::Which;
 use crate::inspector::{Answers, Needs, Question, need_read};
 use crate::model::access::Caller;
 use crate::model::api::{TorchFindings, TorchReport, TorchRequest};
-use crate::model::entry::Entry;
+use crate::model::binaries::Inspected;
+use crate::model::candidate::Candidate;
 use crate::model::refusal::{Refusal, Result};
 use crate::model::torch::{Extension, Shelf, TorchVersion, exports_of, linux_platform, rank};
 use crate::native::{Demangler, Runtimes, Symbols, TORCH, TorchNeeds, Vendor};
 use crate::packaging::filename::Filename;
 use crate::packaging::variant::Variant;
-use crate::packaging::version::{Version, release_of};
+use crate::packaging::version::Version;
 
 /// A server with torch's nightlies has thousands. Final releases come first.
 const MOST_COMPARED_VERSIONS: usize = 24;
@@ -42,46 +43,40 @@ impl Asked {
 /// The torch wheels that one wheel is compared with.
 struct Comparisons<'a> {
     /// Those that its label or placement means.
-    own: Vec<&'a Entry>,
+    own: Vec<&'a Candidate>,
     /// Those that were asked for, or else that the view means.
-    chosen: Vec<&'a Entry>,
-    /// One of each version that the asker may read, newest first.
-    versions: Vec<&'a Entry>,
+    chosen: Vec<&'a Candidate>,
+    /// One of each version, newest first.
+    versions: Vec<&'a Candidate>,
 }
 
-/// The torch wheels that the server holds.
+/// The torch wheels that a channel offers.
 struct Held {
     shelf: Shelf,
-    /// For each platform and version, those that the asker may read.
-    readable: BTreeMap<String, BTreeMap<Version, Vec<Entry>>>,
-    readable_channels: Vec<i64>,
+    /// By platform and version.
+    all: BTreeMap<String, BTreeMap<Version, Vec<Candidate>>>,
 }
 
 impl Held {
-    fn new(torches: Vec<Entry>, readable_channels: Vec<i64>) -> Self {
-        let mut readable: BTreeMap<String, BTreeMap<Version, Vec<Entry>>> = BTreeMap::new();
-        for torch in torches.iter().filter(|torch| readable_channels.contains(&torch.channel_id)) {
+    fn new(torches: Vec<Candidate>) -> Self {
+        let mut all: BTreeMap<String, BTreeMap<Version, Vec<Candidate>>> = BTreeMap::new();
+        for torch in &torches {
             if let Some(platform) =
                 linux_platform(&torch.filename).filter(|_| torch.is_pending() || exports_of(torch).is_some())
             {
-                readable
-                    .entry(platform)
-                    .or_default()
-                    .entry(torch.filename.version.clone())
-                    .or_default()
-                    .push(torch.clone());
+                all.entry(platform).or_default().entry(torch.filename.version.clone()).or_default().push(torch.clone());
             }
         }
-        Self { shelf: Shelf::new(torches), readable, readable_channels }
+        Self { shelf: Shelf::new(torches), all }
     }
 
     fn compare(&self, wheel: Extension, view: &Variant, asked: Option<&TorchVersion>) -> Result<Comparisons<'_>> {
         let (platform, in_view) = (linux_platform(wheel.filename).unwrap_or_default(), wheel.variant_in(view));
-        let by_version = || self.readable.get(&platform).into_iter().flatten().rev();
+        let by_version = || self.all.get(&platform).into_iter().flatten().rev();
         let best = |builds| wheel.choose(builds, in_view.accelerator.as_ref()).first().copied();
         let finals_first = |is_final| by_version().filter(move |(version, _)| version.any_prerelease() != is_final);
         let versions = finals_first(true).chain(finals_first(false)).filter_map(|(_, builds)| best(builds));
-        let versions: Vec<&Entry> = versions.take(MOST_COMPARED_VERSIONS).collect();
+        let versions: Vec<&Candidate> = versions.take(MOST_COMPARED_VERSIONS).collect();
         let chosen = match asked {
             None => self.shelf.meant_by(&in_view, wheel),
             Some(asked) => {
@@ -95,25 +90,18 @@ impl Held {
         };
         Ok(Comparisons { own: self.shelf.meant_by(wheel.variant, wheel), chosen, versions })
     }
-
-    fn name(&self, torch: &Entry) -> String {
-        match self.readable_channels.contains(&torch.channel_id) {
-            true => torch.filename.as_str().to_owned(),
-            false => format!("{TORCH} {}", release_of(&torch.filename.version)),
-        }
-    }
 }
 
 fn not_held<'a>(asked: &TorchVersion, platform: &str, held: impl Iterator<Item = &'a Version>) -> Refusal {
     let held: Vec<String> = held.take(MOST_COMPARED_VERSIONS).map(Version::to_string).collect();
     let others = if held.is_empty() { String::new() } else { format!(" It has {}.", held.join(", ")) };
     Refusal::absent(format!(
-        "The server has no torch {asked} for {platform}.{others} Publish it, or give the path of its wheel."
+        "The channel has no torch {asked} for {platform}.{others} Publish it there, or give the path of its wheel."
     ))
 }
 
 /// The note for a `Requires-Dist` that lets an installer take a torch which the wheel does not link against.
-fn loose_requirement(requires: &str, failing: &[&Entry]) -> Option<String> {
+fn loose_requirement(requires: &str, failing: &[&Candidate]) -> Option<String> {
     let clauses: VersionSpecifiers = requires.parse().ok()?;
     let versions = failing.iter().map(|torch| &torch.filename.version);
     let admitted: Vec<String> = versions.filter(|version| clauses.contains(version)).map(Version::to_string).collect();
@@ -132,22 +120,21 @@ impl Index {
         let runtimes = Runtimes { uses_cuda, uses_rocm, cuda, static_cuda_from: None };
         let needs = TorchNeeds::new(&symbols, vendor, cxx11_abi);
         let wheel = Asked { filename, variant, names, symbols, needs, runtimes, requires };
-        Ok(self.torch_findings(&[wheel], &reading.scope.view, torch.as_ref(), caller).await?.remove(0))
+        Ok(self.torch_findings(&[wheel], &reading, torch.as_ref()).await?.remove(0))
     }
 
     /// One for each wheel.
     pub(super) async fn torch_findings(
         &self,
         wheels: &[Asked],
-        view: &Variant,
+        reading: &Reading,
         asked: Option<&TorchVersion>,
-        caller: &Caller,
     ) -> Result<Vec<TorchFindings>> {
         if wheels.is_empty() {
             return Ok(Vec::new());
         }
-        let held = Held::new(self.torches().await?, self.readable_ids(caller));
-        let compare = |wheel: &Asked| held.compare(wheel.extension(), view, asked);
+        let held = Held::new(self.torches(reading).await?);
+        let compare = |wheel: &Asked| held.compare(wheel.extension(), &reading.scope.view, asked);
         let comparisons: Vec<Comparisons> = wheels.iter().map(compare).collect::<Result<_>>()?;
         let mut questions = Vec::new();
         for (wheel, Comparisons { own, chosen, versions }) in wheels.iter().zip(&comparisons) {
@@ -155,18 +142,18 @@ impl Index {
             questions.extend(own.iter().chain(chosen).chain(versions).map(|torch| Question { wheel, needs, torch }));
         }
         let unread = questions.iter().map(|question| question.torch).filter(|torch| torch.is_pending());
-        let unread: BTreeMap<i64, &Entry> = unread.map(|torch| (torch.file_id, torch)).collect();
+        let unread: BTreeMap<Option<i64>, &Candidate> = unread.map(|torch| (torch.file_id, torch)).collect();
         if !unread.is_empty() {
             // The asker comes again, and then finds them read.
-            let mut awaited: Vec<Entry> = unread.values().copied().cloned().collect();
-            self.inspector.hurry(&mut awaited, &Variant::default(), |_| true).await?;
+            let mut awaited: Vec<Candidate> = unread.values().copied().cloned().collect();
+            self.inspector.hurry(&mut awaited, &reading.torches(), |_| true).await?;
             need_read(unread.into_values())?;
         }
         let (answers, mut demangler) = (self.inspector.linker.answer(&questions).await?, Demangler::default());
         let mut findings = Vec::new();
         for (wheel, comparisons) in wheels.iter().zip(&comparisons) {
             let (mut found, against) = sum_up(wheel, comparisons, &answers);
-            found.torch.against = against.map(|torch| held.name(torch));
+            found.torch.against = against.map(|torch| torch.link.filename.clone());
             if let Some(torch) = against.filter(|torch| answers.lacking(wheel.extension(), torch) > Some(0))
                 && let Some(exports) = self.inspector.linker.exports(torch).await?
             {
@@ -177,26 +164,28 @@ impl Index {
         Ok(findings)
     }
 
-    /// Of every channel.
-    async fn torches(&self) -> Result<Vec<Entry>> {
-        let ids: Vec<i64> = self.db.mirror.channels().iter().map(|channel| channel.id).collect();
+    async fn torches(&self, reading: &Reading) -> Result<Vec<Candidate>> {
+        let ids = self.db.mirror.channels().reach_of(&reading.channel).ids();
         let hosted = self.db.read().await?.listed_files(&ids, TORCH).await?;
         let files = hosted + self.db.read().await?.count_fetched(TORCH).await?;
         self.budget.hold_for_read(2 * files * BYTES_PER_FILE).await?;
-        let mut torches = self.db.read().await?.project_entries(&ids, TORCH, Which::Listed).await?;
-        torches.extend(self.db.read().await?.fetched_entries(TORCH).await?);
-        Ok(torches)
+        self.inspector.linker.torches(&reading.channel).await
     }
 }
 
 /// All but the names of the missing symbols, and the torch that those are to be taken from.
-fn sum_up<'a>(asked: &Asked, comparisons: &Comparisons<'a>, answers: &Answers) -> (TorchFindings, Option<&'a Entry>) {
+fn sum_up<'a>(
+    asked: &Asked,
+    comparisons: &Comparisons<'a>,
+    answers: &Answers,
+) -> (TorchFindings, Option<&'a Candidate>) {
     let (wheel, Comparisons { own, chosen, versions }) = (asked.extension(), comparisons);
-    let with = |is_linking: bool| -> Vec<&Entry> {
-        let is_so = |torch: &&Entry| answers.lacking(wheel, torch).is_some_and(|lacking| (lacking == 0) == is_linking);
+    let with = |is_linking: bool| -> Vec<&Candidate> {
+        let is_so =
+            |torch: &&Candidate| answers.lacking(wheel, torch).is_some_and(|lacking| (lacking == 0) == is_linking);
         versions.iter().copied().filter(is_so).collect()
     };
-    let named = |torches: &[&Entry]| torches.iter().map(|torch| torch.filename.version.to_string()).collect();
+    let named = |torches: &[&Candidate]| torches.iter().map(|torch| torch.filename.version.to_string()).collect();
     let (linking, failing) = (with(true), with(false));
     let shortfalls = [own, chosen].into_iter().filter_map(|torches| answers.shortfall(wheel, torches));
     let mut mismatches: Vec<_> = shortfalls.map(|shortfall| shortfall.mismatch(wheel.needs)).collect();

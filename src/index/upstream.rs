@@ -1,120 +1,134 @@
 //! The way from a channel to its upstreams: which names may go there, and which of their files may come back.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Index;
 use super::counted::Counted;
-use super::offer::Offer;
 use super::reading::Reading;
 use crate::model::access::{Caller, Role};
 use crate::model::api::{FetchedInfo, FileQuery, MirrorRequest, Mirrored};
-use crate::model::binaries::Binaries;
-use crate::model::claim::Claimant;
-use crate::model::glob::any_matches;
+use crate::model::candidate::Candidate;
+use crate::model::claim::{Bar, Claim};
+use crate::model::link::Link;
+use crate::model::policy::{BanKind, Policy, Treatment};
 use crate::model::refusal::{Refusal, Result};
-use crate::model::rules::Hindrance;
+use crate::model::supply::Supply;
+use crate::model::time::Moment;
 use crate::packaging::filename::Filename;
 use crate::packaging::name::ProjectName;
 use crate::packaging::text::quote;
-use crate::packaging::variant::Variant;
-use crate::upstream::{Answer, Content, Found, Listed, Remembered, Request, Upstreams};
+use crate::upstream::{Asking, Content, Listed, Listing, Purpose, Request, Upstreams};
+
+const NO_UPSTREAMS: &str = "Publish it, or give the channel an --upstream.";
+const NONE_HAS_IT: &str =
+    "No upstream has it for this view. Check its name, and that each upstream's URL is that of a simple index.";
 
 /// What became of asking a channel's upstreams.
-pub enum Upstreamed {
-    NoUpstreams,
-    Barred(String),
-    Asked(Answer, Remembered),
+pub struct Upstreamed {
+    /// None if the name is barred.
+    pub listing: Option<Listing>,
+    /// What `why` says of each upstream.
+    pub notes: Vec<String>,
+    /// What to say if nobody has the project.
+    pub absence: String,
+    pub good_until: Option<Moment>,
 }
 
 impl Index {
-    /// Why no upstream may be asked for a project, if none may. Every route to an upstream goes through this.
-    pub(super) async fn bar(&self, reading: &Reading, project: &ProjectName) -> Result<Option<String>> {
-        let (channel, all) = (&reading.channel, self.db.mirror.channels());
-        if any_matches(&channel.settings.merge, project.as_str()) {
-            return Ok(None);
+    fn supply_by(&self, reading: &Reading, claim: &Claim) -> Supply {
+        let channels = self.db.mirror.channels();
+        match &reading.past {
+            Some(past) => Supply::new(&past.reach, &channels, claim, Some(past.cut.at)),
+            None => Supply::new(&channels.reach_of(&reading.channel), &channels, claim, None),
         }
-        let reach = all.with_included(channel);
-        let named = |id: i64| {
-            let readable = all.by_id(id).filter(|other| reading.may_read(other));
-            readable.map(|other| format!(" by the channel {}", other.name)).unwrap_or_default()
-        };
-        let why = match reach.iter().find(|other| any_matches(&other.settings.reserve, project.as_str())) {
-            Some(other) => format!("is reserved{}", named(other.id)),
-            None => {
-                let ids: Vec<i64> = reach.iter().map(|other| other.id).collect();
-                match self.db.read().await?.claim(project.as_str()).await?.against(channel.id, &ids, &all) {
-                    Some(Claimant::Channel(id)) => format!("is hosted on this server{}", named(id)),
-                    Some(Claimant::DeletedChannel) => "is hosted on this server, by a channel since deleted".to_owned(),
-                    None => return Ok(None),
-                }
+    }
+
+    /// Where a project may come from. Every way to an upstream goes through this.
+    pub(super) async fn supply(&self, reading: &Reading, project: &ProjectName) -> Result<Supply> {
+        let mut conn = self.db.read().await?;
+        let mut claim = conn.claim(project).await?;
+        let today = self.supply_by(reading, &claim);
+        let Some(past) = &reading.past else { return Ok(today) };
+
+        // A moment goes by who hosted the name then. One that has come to be ours since is sent to nobody.
+        let hosted_then =
+            conn.hosts_by(&[claim.hosts.clone(), past.reach.ids()].concat(), project.as_str(), past.cut.at).await?;
+        claim.hosts = hosted_then;
+        let mut then = self.supply_by(reading, &claim);
+        then.may_ask = then.routes.len() <= today.routes.len();
+        // A channel that was included then may not be today, and so may not bar the name.
+        if !then.is_merged && past.reach.ids().iter().any(|id| claim.hosts.contains(id)) {
+            then.routes.clear();
+            then.channel_ids.clear();
+        }
+        Ok(then)
+    }
+
+    /// Why no upstream is asked for a name. None if the reader must not learn that, as it is hosted where they cannot read.
+    fn explain_bar(&self, reading: &Reading, project: &ProjectName, bar: Bar) -> Option<String> {
+        let channels = self.db.mirror.channels();
+        let readable = |id: i64| channels.by_id(id).filter(|other| reading.may_read(other));
+        let by = |id: i64| readable(id).map(|other| format!(" by the channel {}", other.name)).unwrap_or_default();
+        let why = match bar {
+            Bar::Reserved(id) => format!("is reserved{}", by(id)),
+            Bar::Hosted(id) if readable(id).is_some() || reading.reach(&channels).contains(&id) => {
+                format!("is hosted on this server{}", by(id))
             }
+            Bar::Retired if reading.reader.has(Role::Read, "*") => {
+                "is hosted on this server, by a channel since deleted".to_owned()
+            }
+            Bar::Hosted(_) | Bar::Retired => return None,
         };
-        Ok(Some(format!(
+        Some(format!(
             "The name {project} {why}, so no upstream is asked for it. To ask all the same, add it to the channel's merge setting."
-        )))
+        ))
     }
 
-    pub(super) async fn ask_upstreams(&self, reading: &Reading, project: &ProjectName) -> Result<Upstreamed> {
-        let (channel, view) = (&reading.channel, &reading.scope.view);
-        if channel.settings.upstreams.is_empty() {
-            return Ok(Upstreamed::NoUpstreams);
-        }
-        if let Some(why) = self.bar(reading, project).await? {
-            return Ok(Upstreamed::Barred(why));
-        }
-        let place = self.budget.upstream_pages.enter(reading.client()).await?;
-        let answer = self.upstreams.ask(&channel.settings.upstreams, view, project).await;
-        let mut answer = answer.map_err(|refusal| reading.screen(refusal))?;
-        let source = answer.found.as_ref().map(|found| found.source.as_str());
-        let remembered = self.upstreams.remembered(channel, view, project, source, reading.moment()).await?;
-        if let Some(found) = &mut answer.found {
-            found.links.hold(place);
-        }
-        Ok(Upstreamed::Asked(answer, remembered))
-    }
-
-    /// Each with the rule that hides it, if one does.
-    pub(super) async fn upstream_offers(
+    pub(super) async fn ask_upstreams(
         &self,
         reading: &Reading,
         project: &ProjectName,
-        (found, remembered): (Option<Found>, Remembered),
-        with_binaries: bool,
-    ) -> Result<Vec<(Offer, Option<Hindrance>)>> {
-        let status = found.as_ref().and_then(|found| found.status.as_ref());
-        let is_quarantined = status.is_some_and(|status| status.is_quarantined());
-        let rules = self.upstreams.rules(&reading.channel, is_quarantined, reading.moment());
-        let links = match found {
-            Some(found) => found.links.unpack().await?,
-            None => Vec::new(),
-        };
-        let mut known: HashMap<String, Binaries> = HashMap::new();
-        if with_binaries && remembered.count() > 0 {
-            let by_file = self.fetched_binaries(project, &reading.scope.view).await?;
-            known = remembered
-                .file_ids()
-                .into_iter()
-                .filter_map(|(key, id)| Some((key, by_file.get(&id)?.clone())))
-                .collect();
+        asking: Asking,
+    ) -> Result<Upstreamed> {
+        let channels = self.db.mirror.channels();
+        let mut reached = reading.reach(&channels).into_iter().filter_map(|id| channels.by_id(id));
+        let has_upstreams = reached.any(|channel| !channel.settings.upstreams.is_empty());
+        let absence = if has_upstreams { NONE_HAS_IT } else { NO_UPSTREAMS }.to_owned();
+        let mut upstreamed = Upstreamed { listing: None, notes: Vec::new(), absence, good_until: None };
+        // A channel may keep files from upstreams that it no longer has.
+        if !has_upstreams && self.db.read().await?.count_fetched(project.as_str()).await? == 0 {
+            return Ok(upstreamed);
         }
-        let offers = remembered.complete(links).into_iter().filter_map(|link| Offer::upstream(link, project, &known));
-        let judged = |offer: Offer| {
-            let hindrance = rules.hindrance(&offer.filename, offer.link.appeared_at());
-            (offer, hindrance)
-        };
-        Ok(offers.map(judged).collect())
-    }
 
-    /// What is known of a project's fetched wheels, by the ids of their files.
-    pub(super) async fn fetched_binaries(
-        &self,
-        project: &ProjectName,
-        view: &Variant,
-    ) -> Result<HashMap<i64, Binaries>> {
-        let mut entries = self.db.read().await?.fetched_entries(project.as_str()).await?;
-        self.inspector.check_torch(&mut entries, view).await?;
-        Ok(entries.into_iter().map(|entry| (entry.file_id, entry.binaries)).collect())
+        let supply = self.supply(reading, project).await?;
+        let view = &reading.scope.view;
+        if let Some(bar) = supply.bar.filter(|_| has_upstreams && supply.routes.is_empty()) {
+            match self.explain_bar(reading, project, bar) {
+                Some(why) => {
+                    upstreamed.notes.push(why.clone());
+                    upstreamed.absence = why;
+                }
+                // All that is said is what would be said of a name that nobody has.
+                None => {
+                    let unclaimed = self.supply_by(reading, &Claim::none(project));
+                    upstreamed.notes = self.upstreams.ask(&unclaimed, view, Asking::Nobody).await?.notes;
+                }
+            }
+        }
+        if supply.channel_ids.is_empty() {
+            return Ok(upstreamed);
+        }
+
+        let place = self.budget.upstream_pages.enter(reading.client()).await?;
+        let asking = if supply.may_ask { asking } else { Asking::StoredPages };
+        let mut answer = self.upstreams.ask(&supply, view, asking).await.map_err(|refusal| reading.screen(refusal))?;
+        if let Some(found) = &mut answer.found {
+            found.links.hold(place);
+        }
+        upstreamed.notes.append(&mut answer.notes);
+        upstreamed.good_until = Some(answer.good_until).filter(|_| !supply.routes.is_empty());
+        upstreamed.listing = Some(self.upstreams.listing(supply, view, answer).await?);
+        Ok(upstreamed)
     }
 
     /// `name` may end in `.metadata`, whose downloads are not counted.
@@ -127,9 +141,14 @@ impl Index {
     ) -> Result<(Content, Option<Arc<Counted>>)> {
         self.db.need_reachable()?;
         let (name, wants_metadata) = name.strip_suffix(".metadata").map_or((name, false), |name| (name, true));
-        let request = Request { channel: &reading.channel, client: reading.client(), wants_body };
-        let file = self.find_allowed(reading, key, name, request).await?;
-        let counted = (wants_body && !wants_metadata).then(|| Counted::upstream(reading.channel.id, &file.filename));
+        let file = self.find_allowed(reading, key, name).await?;
+        let counted = (wants_body && !wants_metadata).then(|| Counted::upstream(reading.channel.id, file.filename()));
+        let request = Request {
+            channel: &reading.channel,
+            client: reading.client(),
+            purpose: if wants_body { Purpose::Download } else { Purpose::Head },
+            snapshot_at: reading.snapshot_moment(),
+        };
         let content = match wants_metadata {
             true => self.upstreams.open_metadata(file, request).await,
             false => self.upstreams.open(file, request).await,
@@ -142,34 +161,41 @@ impl Index {
         let reading = self.open(asked.channel.clone(), caller).await?;
         let channel = &reading.channel;
         caller.need(Role::Maintain, channel.name.as_str())?;
-        let request = Request { channel, client: caller.actor(), wants_body: true };
-        let file = self.find_allowed(&reading, &asked.key, &asked.filename, request).await?;
-        caller.need_to_write(Role::Maintain, channel.name.as_str(), &file.filename.project)?;
+        let file = self.find_allowed(&reading, &asked.key, &asked.filename).await?;
+        caller.need_to_write(Role::Maintain, channel.name.as_str(), &file.filename().project)?;
         self.upstreams.mirror(file, &asked.sha256, channel, caller).await
     }
 
-    /// The file that one of our URLs names, unless its name is barred or a rule hides it.
-    async fn find_allowed(&self, reading: &Reading, key: &str, name: &str, request: Request<'_>) -> Result<Listed> {
-        let (channel, screen) = (&reading.channel, |refusal| reading.screen(refusal));
+    /// The file that one of our URLs names, unless its name is barred or its download is refused.
+    async fn find_allowed(&self, reading: &Reading, key: &str, name: &str) -> Result<Listed> {
+        let policy = reading.policy(&self.db);
         let mut why = "Resolve it again from the index.".to_owned();
         for filename in Upstreams::readings_of(name) {
-            if let Some(barred) = self.bar(reading, &filename.project).await? {
+            let supply = self.supply(reading, &filename.project).await?;
+            if let Some(barred) = supply.bar.and_then(|bar| self.explain_bar(reading, &filename.project, bar)) {
                 why = reading.confide(barred, &why);
+            }
+            if supply.channel_ids.is_empty() {
                 continue;
             }
-            // A file that is blocked by its name is refused even where its upstream has taken it down since.
+            // A file that is blocked by its name is refused with no request, also where its upstream has taken it down.
             if name.parse::<Filename>().is_ok_and(|usual| usual.project == filename.project) {
-                let rules = self.upstreams.rules(channel, false, reading.moment());
-                refuse(reading, &filename, rules.hindrance(&filename, Default::default()))?;
+                refuse_by_name(&policy, &supply, &filename)?;
             }
-            let Some(file) = self.upstreams.find(key, &filename, request).await.map_err(screen)? else { continue };
-            self.upstreams.recheck_page_of(&file).await;
-            let is_quarantined = self.db.read().await?.is_quarantined(&file.source, filename.project.as_str()).await?;
-            let rules = self.upstreams.rules(channel, is_quarantined, reading.moment());
-            refuse(reading, &filename, rules.hindrance(&filename, file.link.appeared_at()))?;
+            let found = self.upstreams.find(&supply, key, &filename, reading.client()).await;
+            let Some(mut file) = found.map_err(|refusal| reading.screen(refusal))? else { continue };
+            if !reading.scope.gpus.is_empty() {
+                self.check_for_view(std::slice::from_mut(&mut file.candidate), reading).await?;
+            }
+            if let Treatment::Refused(ban) = policy.treat_alone(&file.candidate) {
+                return Err(ban.refusal(&filename));
+            }
+            if file.candidate.is_third_party && !file.was_fetched() {
+                self.upstreams.feed.need_in_force()?;
+            }
             return Ok(file);
         }
-        Err(Refusal::absent(format!("No upstream of {} offers {}. {why}", channel.name, quote(name))))
+        Err(Refusal::absent(format!("No upstream of {} offers {}. {why}", reading.channel.name, quote(name))))
     }
 
     /// What a company takes from other indexes is not for those who read a channel only because it is public.
@@ -184,11 +210,18 @@ impl Index {
     }
 }
 
-fn refuse(reading: &Reading, filename: &Filename, hindrance: Option<Hindrance>) -> Result<()> {
-    let Some(Hindrance { why, .. }) = hindrance else { return Ok(()) };
-    Err(Refusal::forbidden(format!(
-        "{} is {why}. Take another version, or have an admin of {} --allow it.",
-        filename.as_str(),
-        reading.channel.name
-    )))
+/// Refuses a filename that is blocked whichever upstream has it.
+fn refuse_by_name(policy: &Policy, supply: &Supply, filename: &Filename) -> Result<()> {
+    let mut refusal = None;
+    for route in &supply.routes {
+        let link = Link { filename: filename.as_str().to_owned(), ..Link::default() };
+        let file = Candidate::upstream(filename.clone(), link, route.chain.origin().id, !route.upstream.is_own);
+        match policy.treat_alone(&file) {
+            Treatment::Refused(ban) if ban.kind == BanKind::Blocked => {
+                refusal = refusal.or(Some(ban.refusal(filename)))
+            }
+            _ => return Ok(()),
+        }
+    }
+    refusal.map_or(Ok(()), Err)
 }

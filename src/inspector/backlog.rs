@@ -8,12 +8,13 @@ use futures_util::TryStreamExt;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout};
 
-use super::{Inspector, Urgency};
+use super::{Inspector, Torches, Urgency};
 use crate::blobs::Opened;
 use crate::crash;
-use crate::db::UnreadFile;
+use crate::db::{UnreadFile, Write};
 use crate::model::actor::System;
 use crate::model::binaries::Findings;
+use crate::model::event::{Change, FileChange};
 use crate::model::refusal::Result;
 use crate::packaging::filename::Filename;
 
@@ -141,6 +142,27 @@ impl Inspector {
         Ok(copy.into_std().await)
     }
 
+    /// The event also outdates the pages, which are to list the wheel as yanked.
+    async fn log_mismatch_of_fetched(
+        &self,
+        write: &mut Write<'_>,
+        file: &UnreadFile,
+        findings: &Findings,
+    ) -> Result<()> {
+        let filename: Filename = file.filename.parse()?;
+        let channels = self.db.mirror.channels();
+        for id in write.channels_that_fetched_file(file.id).await? {
+            let Some(channel) = channels.by_id(id) else { continue };
+            let binaries = self.check_unsaved(findings, &filename, &filename.variant(), &Torches::of(channel)).await?;
+            if let Some(mismatch) = binaries.fatal_mismatch(&filename, &filename.variant()) {
+                write.set_action(None);
+                let change = Change::of_filename(&channel.name, &filename, FileChange::Mismatch(mismatch));
+                write.log(&System::Server.into(), change);
+            }
+        }
+        Ok(())
+    }
+
     async fn save(&self, read: &[(UnreadFile, Option<Findings>)]) -> Result<()> {
         if read.is_empty() {
             return Ok(());
@@ -155,12 +177,17 @@ impl Inspector {
             }
             let Some(findings) = findings else { continue };
             for mut entry in before {
+                let Some(channel) = channels.by_id(entry.channel_id) else { continue };
                 let known = entry.mismatches();
-                entry.binaries = self.check_unsaved(findings, &entry.filename, &entry.variant).await?;
-                if let Some(channel) = channels.by_id(entry.channel_id).filter(|_| entry.mismatches() != known) {
+                entry.binaries =
+                    self.check_unsaved(findings, &entry.filename, &entry.variant, &Torches::of(channel)).await?;
+                if entry.mismatches() != known {
                     write.set_action(None);
                     write.log_mismatches(&channel.name, &entry);
                 }
+            }
+            if may_mismatch {
+                self.log_mismatch_of_fetched(&mut write, file, findings).await?;
             }
         }
         crash::point("binaries-read");

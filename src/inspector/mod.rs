@@ -12,14 +12,14 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
-pub use torch::{Answers, Linker, Needs, Question};
+pub use torch::{Answers, Linker, Needs, Question, Torches};
 
 use crate::blobs::Blobs;
 use crate::budget::Budget;
 use crate::db::Db;
 use crate::model::actor::Actor;
-use crate::model::binaries::{Binaries, Findings};
-use crate::model::entry::Entry;
+use crate::model::binaries::{Binaries, Findings, Inspected};
+
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::model::torch::Extension;
 use crate::native::{MEMORY_TO_READ, read_wheel};
@@ -112,42 +112,54 @@ impl Inspector {
 
     /// Has the pending wheels that `is_awaited` takes read next, and the torches that `entries` are checked against.
     /// Waits a little, and fills in what is then known.
-    pub async fn hurry(
+    pub async fn hurry<T: Inspected>(
         &self,
-        entries: &mut [Entry],
-        view: &Variant,
-        is_awaited: impl Fn(&Entry) -> bool,
+        entries: &mut [T],
+        torches: &Torches,
+        is_awaited: impl Fn(&T) -> bool,
     ) -> Result<()> {
         let deadline = Instant::now() + PATIENCE;
         self.await_wheels(entries.iter_mut().filter(|entry| is_awaited(entry)).collect(), deadline).await?;
         loop {
             let progress = self.progress.notified();
-            if !self.check_torch(entries, view).await? || Instant::now() >= deadline {
+            if !self.check_torch(entries, torches).await? || Instant::now() >= deadline {
                 return Ok(());
             }
             let _ = timeout(LOOK_AGAIN_AFTER, progress).await;
         }
     }
 
-    /// Checks each wheel against the torch that it names, and that of `view`. True if some torch has yet to be read.
-    pub async fn check_torch(&self, entries: &mut [Entry], view: &Variant) -> Result<bool> {
-        let wheel = |entry| Some((Extension::of(entry)?, Needs::Stored { file_id: entry.file_id }));
-        let wheels: Vec<_> = entries.iter().filter_map(wheel).collect();
-        let (checks, awaited) = self.linker.check(&wheels, view).await?;
-        for (entry, check) in entries.iter_mut().filter(|entry| Extension::of(entry).is_some()).zip(checks) {
-            entry.binaries.torch = check;
+    /// Checks each wheel against the torch that it names, and that of the view. True if some torch has yet to be read.
+    pub async fn check_torch<T: Inspected>(&self, files: &mut [T], torches: &Torches) -> Result<bool> {
+        let mut wheels = Vec::new();
+        let mut places = Vec::new();
+        for (place, file) in files.iter().enumerate() {
+            if let Some((wheel, file_id)) = Extension::of(file).zip(file.file_id()) {
+                wheels.push((wheel, Needs::Stored { file_id }));
+                places.push(place);
+            }
+        }
+        let (checks, awaited) = self.linker.check(&wheels, torches).await?;
+        for (place, check) in places.into_iter().zip(checks) {
+            files[place].binaries_mut().torch = check;
         }
         self.want(&awaited);
         Ok(!awaited.is_empty())
     }
 
     /// What is known of a wheel whose findings are not stored yet. `variant` is from its label and placement.
-    pub async fn check_unsaved(&self, findings: &Findings, filename: &Filename, variant: &Variant) -> Result<Binaries> {
+    pub async fn check_unsaved(
+        &self,
+        findings: &Findings,
+        filename: &Filename,
+        variant: &Variant,
+        torches: &Torches,
+    ) -> Result<Binaries> {
         let (mut binaries, summary) = (findings.binaries(), &findings.summary);
         if let Some(needs) = &summary.torch_needs {
             let wheel = Extension { filename, variant, needs, runtimes: &summary.runtimes };
             let wheels = [(wheel, Needs::AtHand(&findings.torch_symbols))];
-            let (mut checks, awaited) = self.linker.check(&wheels, &Variant::default()).await?;
+            let (mut checks, awaited) = self.linker.check(&wheels, torches).await?;
             binaries.torch = checks.remove(0);
             self.want(&awaited);
         }
@@ -160,11 +172,12 @@ impl Inspector {
         findings: &Findings,
         filename: &Filename,
         variant: &Variant,
+        torches: &Torches,
     ) -> Result<Binaries> {
         let deadline = Instant::now() + TORCH_READ_WITHIN;
         while Instant::now() < deadline {
             let progress = self.progress.notified();
-            let binaries = self.check_unsaved(findings, filename, variant).await?;
+            let binaries = self.check_unsaved(findings, filename, variant, torches).await?;
             if !binaries.torch.is_pending {
                 return Ok(binaries);
             }
@@ -173,16 +186,16 @@ impl Inspector {
         Err(Refusal::new(Cause::Pending, "The server has yet to read this wheel's torch. Try again in a moment."))
     }
 
-    async fn await_wheels(&self, mut pending: Vec<&mut Entry>, deadline: Instant) -> Result<()> {
+    async fn await_wheels<T: Inspected>(&self, mut pending: Vec<&mut T>, deadline: Instant) -> Result<()> {
         pending.retain(|entry| entry.is_pending());
         pending.truncate(MOST_WANTED);
-        let ids = |entries: &[&mut Entry]| entries.iter().map(|entry| entry.file_id).collect::<Vec<_>>();
+        let ids = |entries: &[&mut T]| entries.iter().filter_map(|entry| entry.file_id()).collect::<Vec<_>>();
         self.want(&ids(&pending));
         while !pending.is_empty() && Instant::now() < deadline {
             let progress = self.progress.notified();
             let known = self.db.read().await?.binaries_of(&ids(&pending)).await?;
             for entry in &mut pending {
-                entry.binaries = known.get(&entry.file_id).cloned().unwrap_or_default();
+                *entry.binaries_mut() = entry.file_id().and_then(|id| known.get(&id)).cloned().unwrap_or_default();
             }
             pending.retain(|entry| entry.is_pending());
             if !pending.is_empty() {
@@ -204,7 +217,7 @@ impl Inspector {
 }
 
 /// For an answer that would be wrong without the binaries.
-pub fn need_read<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Result<()> {
+pub fn need_read<'a, T: Inspected + 'a>(entries: impl IntoIterator<Item = &'a T>) -> Result<()> {
     match entries.into_iter().filter(|entry| entry.is_pending()).count() {
         0 => Ok(()),
         number => {

@@ -1,4 +1,4 @@
-//! Checks wheels against the torch wheels that the server holds. Nothing of it is stored, so answers follow when a torch
+//! Checks wheels against the torch wheels that their channel offers. Nothing of it is stored, so answers follow when a torch
 //! comes or goes.
 
 use std::collections::{BTreeMap, HashMap};
@@ -8,8 +8,10 @@ use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 
 use crate::db::{Db, Stamp, Which};
-use crate::model::binaries::TorchCheck;
-use crate::model::entry::Entry;
+use crate::model::binaries::{Inspected, TorchCheck};
+use crate::model::candidate::Candidate;
+use crate::model::channel::Channel;
+use crate::model::policy::{Omission, Treatment};
 use crate::model::refusal::Result;
 use crate::model::torch::{Extension, Shelf, Shortfall, exports_of};
 use crate::native::{Fingerprint, Symbols, TORCH};
@@ -22,6 +24,21 @@ const REMEMBERED_TORCHES: usize = 4;
 /// Bounds what one query brings to about 2 MB.
 const NEEDS_AT_ONCE: usize = 250_000;
 const FILES_AT_ONCE: usize = 500;
+
+const REMEMBERED_SHELVES: usize = 64;
+
+/// Which torches wheels are checked against: those that a channel offers. So no upload elsewhere changes its answers.
+pub struct Torches {
+    pub channel: Arc<Channel>,
+    /// Its torch is checked too, besides the one that a wheel names.
+    pub view: Variant,
+}
+
+impl Torches {
+    pub fn of(channel: &Arc<Channel>) -> Self {
+        Self { channel: channel.clone(), view: Variant::default() }
+    }
+}
 
 /// What a wheel needs, and what a torch exports.
 pub type Pair = (Fingerprint, Fingerprint);
@@ -37,24 +54,24 @@ pub enum Needs<'a> {
 pub struct Question<'a> {
     pub wheel: Extension<'a>,
     pub needs: Needs<'a>,
-    pub torch: &'a Entry,
+    pub torch: &'a Candidate,
 }
 
 /// How many symbols each torch lacks. A pair whose symbols are lost is not in it.
 pub struct Answers(HashMap<Pair, usize>);
 
-fn pair(wheel: Extension, torch: &Entry) -> Option<Pair> {
+fn pair(wheel: Extension, torch: &Candidate) -> Option<Pair> {
     Some((wheel.needs.fingerprint, exports_of(torch)?.fingerprint))
 }
 
 impl Answers {
-    pub fn lacking(&self, wheel: Extension, torch: &Entry) -> Option<usize> {
+    pub fn lacking(&self, wheel: Extension, torch: &Candidate) -> Option<usize> {
         self.0.get(&pair(wheel, torch)?).copied()
     }
 
     /// That of the first torch, if the wheel is known to link against none.
-    pub fn shortfall(&self, wheel: Extension, torches: &[&Entry]) -> Option<Shortfall> {
-        let lacking = |torch: &Entry| self.lacking(wheel, torch).filter(|lacking| *lacking > 0);
+    pub fn shortfall(&self, wheel: Extension, torches: &[&Candidate]) -> Option<Shortfall> {
+        let lacking = |torch: &Candidate| self.lacking(wheel, torch).filter(|lacking| *lacking > 0);
         let first = torches.first().filter(|_| torches.iter().all(|torch| lacking(torch).is_some()))?;
         Some(Shortfall::new(&first.filename, exports_of(first)?, lacking(first)?))
     }
@@ -62,8 +79,10 @@ impl Answers {
 
 pub struct Linker {
     db: Arc<Db>,
-    /// Kept only while every torch has been read, since the journal does not say when one is.
-    shelf: Mutex<Option<(Stamp, Arc<Shelf>)>>,
+    /// By channel id. One is kept only while all its torches have been read, since the journal does not say when one is.
+    shelves: Cache<i64, (Stamp, Arc<Shelf>)>,
+    /// Held while a shelf is made, so that those who wait find it.
+    shelving: Mutex<()>,
     exports: Cache<Fingerprint, Arc<Symbols>>,
     lacking: Cache<Pair, usize>,
 }
@@ -72,25 +91,48 @@ impl Linker {
     pub fn new(db: Arc<Db>) -> Self {
         Self {
             db,
-            shelf: Mutex::default(),
+            shelves: Cache::new(REMEMBERED_SHELVES),
+            shelving: Mutex::default(),
             exports: Cache::new(REMEMBERED_TORCHES),
             lacking: Cache::new(REMEMBERED_PAIRS),
         }
     }
 
-    async fn shelf(&self) -> Result<Arc<Shelf>> {
-        let mut kept = self.shelf.lock().await;
-        if let Some((_, shelf)) = kept.as_ref().filter(|(stamp, _)| self.db.mirror.is_current(*stamp)) {
-            return Ok(shelf.clone());
+    /// The wheels of torch that a channel offers: hosted ones, and those that it has fetched.
+    pub async fn torches(&self, channel: &Arc<Channel>) -> Result<Vec<Candidate>> {
+        let ids = self.db.mirror.channels().reach_of(channel).ids();
+        let hosted = self.db.read().await?.project_entries(&ids, TORCH, Which::Listed).await?;
+        let mut torches: Vec<Candidate> = hosted.into_iter().map(Candidate::hosted).collect();
+
+        let supply = self.db.supply(channel, &TORCH.parse()?).await?;
+        for file in self.db.read().await?.fetched_of(&supply.channel_ids, TORCH).await? {
+            if file.used_by.is_some() && (file.is_kept() || supply.route_of(&file.source).is_some()) {
+                torches.extend(file.candidate(&supply));
+            }
+        }
+        let policy = self.db.policy_of(channel);
+        torches.retain(|torch| {
+            let is_withheld =
+                matches!(policy.treat_alone(torch), Treatment::Refused(_) | Treatment::LeftOut(Omission::Ungated));
+            torch.filename.is_wheel() && torch.file_id.is_some() && !is_withheld
+        });
+        Ok(torches)
+    }
+
+    async fn shelf(&self, channel: &Arc<Channel>) -> Result<Arc<Shelf>> {
+        let _turn = self.shelving.lock().await;
+        if let Some((_, shelf)) = self.shelves.get(&channel.id).filter(|(stamp, _)| self.db.mirror.is_current(*stamp)) {
+            return Ok(shelf);
         }
         let stamp = self.db.mirror.stamp(Some(TORCH));
-        let ids: Vec<i64> = self.db.mirror.channels().iter().map(|channel| channel.id).collect();
-        let mut torches = self.db.read().await?.project_entries(&ids, TORCH, Which::Listed).await?;
-        torches.extend(self.db.read().await?.fetched_entries(TORCH).await?);
-        torches.retain(|torch| torch.filename.is_wheel());
+        // The stamp is of now, and the caller may have found the channel earlier.
+        let channels = self.db.mirror.channels();
+        let torches = self.torches(channels.by_id(channel.id).unwrap_or(channel)).await?;
         let is_settled = torches.iter().all(|torch| !torch.is_pending() && torch.binaries.summary.is_some());
         let shelf = Arc::new(Shelf::new(torches));
-        *kept = is_settled.then(|| (stamp, shelf.clone()));
+        if is_settled {
+            self.shelves.insert(channel.id, (stamp, shelf.clone()));
+        }
         Ok(shelf)
     }
 
@@ -98,17 +140,17 @@ impl Linker {
     pub async fn check(
         &self,
         wheels: &[(Extension<'_>, Needs<'_>)],
-        view: &Variant,
+        Torches { channel, view }: &Torches,
     ) -> Result<(Vec<TorchCheck>, Vec<i64>)> {
         let names_torch =
             |(wheel, _): &(Extension, Needs)| wheel.variant.framework.is_some() || view.framework.is_some();
         if !wheels.iter().any(names_torch) {
             return Ok((vec![TorchCheck::default(); wheels.len()], Vec::new()));
         }
-        let shelf = self.shelf().await?;
+        let shelf = self.shelf(channel).await?;
         let meant =
             |wheel: Extension| [shelf.meant_by(wheel.variant, wheel), shelf.meant_by(&wheel.variant_in(view), wheel)];
-        let meant: Vec<[Vec<&Entry>; 2]> = wheels.iter().map(|(wheel, _)| meant(*wheel)).collect();
+        let meant: Vec<[Vec<&Candidate>; 2]> = wheels.iter().map(|(wheel, _)| meant(*wheel)).collect();
         let mut questions = Vec::new();
         for (&(wheel, needs), torches) in wheels.iter().zip(&meant) {
             questions.extend(torches.iter().flatten().map(|torch| Question { wheel, needs, torch }));
@@ -119,8 +161,13 @@ impl Linker {
             objection: answers.shortfall(*wheel, of_view).map(|shortfall| shortfall.describe(wheel.needs)),
             is_pending: own.iter().chain(of_view).any(|torch| torch.is_pending()),
         });
-        let mut awaited: Vec<i64> =
-            meant.iter().flatten().flatten().filter(|torch| torch.is_pending()).map(|torch| torch.file_id).collect();
+        let mut awaited: Vec<i64> = meant
+            .iter()
+            .flatten()
+            .flatten()
+            .filter(|torch| torch.is_pending())
+            .filter_map(|torch| torch.file_id)
+            .collect();
         awaited.sort_unstable();
         awaited.dedup();
         Ok((checks.collect(), awaited))
@@ -166,12 +213,12 @@ impl Linker {
     }
 
     /// None if the wheel is gone meanwhile.
-    pub async fn exports(&self, torch: &Entry) -> Result<Option<Arc<Symbols>>> {
+    pub async fn exports(&self, torch: &Candidate) -> Result<Option<Arc<Symbols>>> {
         let Some(fingerprint) = exports_of(torch).map(|exports| exports.fingerprint) else { return Ok(None) };
         if let Some(exports) = self.exports.get(&fingerprint) {
             return Ok(Some(exports));
         }
-        let stored = self.db.read().await?.torch_symbols(&[torch.file_id]).await?.pop();
+        let stored = self.db.read().await?.torch_symbols(torch.file_id.as_slice()).await?.pop();
         // A file's id may be used again.
         let exports =
             stored.map(|(_, exports)| Arc::new(exports)).filter(|exports| exports.fingerprint() == fingerprint);

@@ -74,7 +74,7 @@ impl Jobs {
 
     async fn prune(&self, channel: &Channel) -> Result<()> {
         let (catalog, caller) = (self.catalog.clone(), Caller::internal(System::Retention));
-        let request = PruneRequest { channel: channel.name.clone(), dry_run: false };
+        let request = PruneRequest { channel: channel.name.clone(), dry_run: false, plan: None };
         let place = self.budget.prunes.enter(caller.actor()).await?;
         run_aside(place, async move { catalog.prune(&request, &caller, |_| Ok(())).await.map(drop) }).await
     }

@@ -8,9 +8,10 @@ use super::layout::{Contents, blob_path, has_bytes, lines, unusable};
 use super::{AT_ONCE, Fault, Progress, Report};
 use crate::blobs::BucketSettings;
 use crate::config::Locations;
+use crate::crash;
 use crate::db::{Blob, Conn, TABLES};
 use crate::model::refusal::Result;
-use crate::store::{INSTANCE, Store, holds_data};
+use crate::store::{INSTANCE, RESTORING, Store, holds_data};
 
 /// The rows go in last, in the backup's own format, and are migrated in the same transaction as a live database is.
 /// So a restore that is cut short can simply be run again.
@@ -22,6 +23,7 @@ pub async fn restore(
 ) -> Result<Report> {
     let Contents { format, blobs } = Contents::read(folder)?;
     let store = Store::prepare(locations, bucket, format).await?;
+    crash::point("restore-prepared");
     let (mut report, mut damaged) = (Report::default(), Vec::new());
     let total = blobs.iter().map(|blob| blob.size).sum();
     let mut imports = stream::iter(&blobs)
@@ -37,6 +39,7 @@ pub async fn restore(
         if conn.last_serial().await? > 0 {
             return Err(holds_data());
         }
+        conn.delete_fact(RESTORING).await?;
         load_rows(conn, folder).await?;
         for blob in blobs.iter().filter(|blob| blob.damaged || damaged.contains(&blob.sha256)) {
             conn.set_damaged(blob.sha256, damaged.contains(&blob.sha256)).await?;

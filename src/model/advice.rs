@@ -44,6 +44,14 @@ pub enum Advice {
     AddClaims(Vec<String>),
     /// Such as `user`.
     List(&'static str),
+    /// For a form whose change needs a yes to this plan.
+    Agree {
+        plan: String,
+    },
+    /// For a form's field that someone else has changed. `now` stands for what it has today.
+    SaveAgain {
+        now: String,
+    },
 }
 
 impl Advice {
@@ -60,6 +68,8 @@ impl Advice {
             Self::ChangeGroups => "Change those with 'wheelyard group set'.".into(),
             Self::AddClaims(claims) => format!("Add --claim {}.", claims.join(" --claim ")),
             Self::List(kind) => format!("'wheelyard {kind} list' shows them."),
+            Self::Agree { .. } => "Tick this box to agree, and save again.".into(),
+            Self::SaveAgain { .. } => "Save again to put what is typed here in its place.".into(),
             Self::CoverChannel => "Use a token whose --channel covers it.".into(),
             Self::CoverProject => "Use a token whose --project covers it.".into(),
             Self::CoverAllProjects => "Use a token without --project.".into(),

@@ -1,6 +1,7 @@
 //! Security advisories in OSV's format, and the versions that each touches.
 
 use std::collections::HashMap;
+use std::io::{BufReader, Read};
 
 use serde::Deserialize;
 
@@ -117,6 +118,10 @@ impl Advisory {
     }
 }
 
+fn without_bom(json: &[u8]) -> &[u8] {
+    json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)
+}
+
 impl Advisories {
     /// OSV has an export for each ecosystem, and all are named `all.zip`.
     pub fn are_of_another_ecosystem(&self) -> bool {
@@ -125,8 +130,16 @@ impl Advisories {
 
     /// False if `json` is no record. One that is withdrawn, or for another ecosystem, is a record and adds nothing.
     pub fn add(&mut self, json: &[u8]) -> bool {
-        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
-        let Ok(record) = serde_json::from_slice::<Record>(json) else { return false };
+        serde_json::from_slice(without_bom(json)).map(|record| self.add_record(record)).is_ok()
+    }
+
+    /// As `add`, for a record that is too large to hold: `start` is followed by what `rest` gives.
+    pub fn add_long(&mut self, start: &[u8], rest: impl Read) -> bool {
+        let json = BufReader::new(without_bom(start).chain(rest));
+        serde_json::from_reader(json).map(|record| self.add_record(record)).is_ok()
+    }
+
+    fn add_record(&mut self, record: Record) {
         self.records += 1;
         let start = |text: &str, most| ascii_line(&text.chars().take(most).collect::<String>()).into();
         for affected in record.affected.into_iter().flatten() {
@@ -150,7 +163,6 @@ impl Advisories {
                 .or_insert_with(|| Vec::with_capacity(1))
                 .push(advisory);
         }
-        true
     }
 
     pub fn of(&self, project: &str) -> &[Advisory] {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::native::{Contents, Gpu, Mismatch, Summary, Symbols, Verdict};
+use crate::native::{Contents, Gpu, Mismatch, MismatchKind, Summary, Symbols, Verdict};
 use crate::packaging::filename::Filename;
 use crate::packaging::variant::Variant;
 
@@ -40,8 +40,33 @@ impl Binaries {
         own.chain(self.torch.mismatch.clone()).collect()
     }
 
+    /// The first mismatch by which it fails on every machine. One with glibc fails only on some.
+    pub fn fatal_mismatch(&self, filename: &Filename, variant: &Variant) -> Option<Mismatch> {
+        self.mismatches(filename, variant).into_iter().find(|mismatch| mismatch.kind != MismatchKind::Glibc)
+    }
+
     pub fn verdict(&self, gpu: Gpu) -> Verdict {
         self.summary.as_ref().map_or(Verdict::Pending, |summary| summary.verdict(gpu))
+    }
+}
+
+/// A file whose binaries can be read and checked: an entry, or a candidate for a page.
+pub trait Inspected: Send + Sync {
+    fn filename(&self) -> &Filename;
+
+    /// From its label and placement.
+    fn variant(&self) -> &Variant;
+
+    /// None for an upstream's file that has not been fetched.
+    fn file_id(&self) -> Option<i64>;
+
+    fn binaries(&self) -> &Binaries;
+
+    fn binaries_mut(&mut self) -> &mut Binaries;
+
+    /// Whether its binaries are still to be read, or those of its torch.
+    fn is_pending(&self) -> bool {
+        (self.binaries().is_due && self.filename().is_wheel()) || self.binaries().torch.is_pending
     }
 }
 

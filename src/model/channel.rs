@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::advice::Advice;
 use super::expect::check_total;
-use super::gate::Gate;
+use super::gate::{Gate, Gates};
 use super::glob::{Glob, check_list_length};
 use super::refusal::{Refusal, Result};
 use super::selector::Selector;
@@ -84,7 +84,7 @@ pub enum OnConflict {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum OnMismatch {
-    /// List it, and show the mismatch
+    /// Take it, and list it as yanked if it fails on every machine
     #[default]
     Warn,
     /// Read each wheel before answering, and refuse it
@@ -111,7 +111,7 @@ pub struct ChannelSettings {
     /// How old an upstream's file must be.
     pub cooldown: Option<Period>,
     pub block: Vec<Selector>,
-    /// These upstream files pass every rule.
+    /// These files pass its block rules and its cooldown. One that is named with `==` also passes malware records.
     pub allow: Vec<Selector>,
     pub keep_upstream: bool,
     /// Its names bar upstreams only here, and where it is included.
@@ -128,9 +128,12 @@ impl ChannelSettings {
         self.keep_history.map_or(of_server, |period| period.0)
     }
 
-    /// Without a gate that names projects, the GPUs gate them all.
+    pub fn all_gates(&self) -> Gates<'_> {
+        Gates { cells: &self.gates, gpus: &self.gate_gpus }
+    }
+
     pub fn is_gated(&self, project: &ProjectName) -> bool {
-        self.gates.iter().any(|gate| gate.covers(project)) || (self.gates.is_empty() && !self.gate_gpus.is_empty())
+        self.all_gates().cover(project)
     }
 
     /// Checks the rules that concern no other channel.
@@ -167,13 +170,9 @@ impl ChannelSettings {
         Ok(())
     }
 
-    /// The settings as they may be shown: without upstreams' credentials.
+    /// The settings as they may be shown: without upstreams' logins, and without what may be a token in their paths.
     pub fn redacted(&self) -> Self {
         Self { upstreams: self.upstreams.iter().map(Upstream::redacted).collect(), ..self.clone() }
-    }
-
-    pub fn for_logs(&self) -> Self {
-        Self { upstreams: self.upstreams.iter().map(Upstream::for_logs).collect(), ..self.clone() }
     }
 
     /// The settings as they are shown to those who read the channel only because it is public.

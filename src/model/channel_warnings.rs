@@ -11,13 +11,10 @@ pub fn new_warnings(old: &ChannelSettings, new: &ChannelSettings) -> Vec<String>
 
 fn warnings(settings: &ChannelSettings) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
-    for rule in settings.block.iter().chain(&settings.allow).filter(|rule| rule.may_be_a_misspelt_release()) {
-        warnings.insert(format!("The rule {rule} names a whole project. For one release, write PROJECT==VERSION."));
-    }
-    if !settings.only_from.is_empty() || !settings.gates.is_empty() || !settings.gate_gpus.is_empty() {
+    if !settings.only_from.is_empty() {
         warnings.extend(settings.include.iter().map(|included| {
             format!(
-                "What {included} lists is listed here too, and passes no gate of this channel. Gate {included} as well."
+                "What {included} lists is listed here too, with no promotion. A gate holds a project back from that."
             )
         }));
     }

@@ -8,6 +8,7 @@ use imbl::OrdMap;
 use super::access::{Caller, Role};
 use super::advice::Advice;
 use super::channel::{Channel, ChannelName};
+use super::reach::{Member, Reach};
 use super::refusal::{Refusal, Result, suggest};
 use crate::packaging::text::quote;
 
@@ -78,12 +79,26 @@ impl Channels {
 
     /// The channel, then all that it includes at any depth, each once and in the order in which they win.
     pub fn with_included(&self, channel: &Arc<Channel>) -> Vec<Arc<Channel>> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
-        let mut waiting = vec![channel];
-        while let Some(next) = waiting.pop() {
+        self.walk_from(channel).into_iter().map(|(found, _)| found.clone()).collect()
+    }
+
+    /// As `with_included`, with the way to each.
+    pub fn reach_of(&self, channel: &Arc<Channel>) -> Reach {
+        let member = |(found, parent): (&Arc<Channel>, _)| Member { id: found.id, parent, then: None };
+        Reach(self.walk_from(channel).into_iter().map(member).collect())
+    }
+
+    /// Each channel comes with the place of the one that includes it.
+    fn walk_from<'a>(&'a self, channel: &'a Arc<Channel>) -> Vec<(&'a Arc<Channel>, Option<usize>)> {
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
+        let mut waiting = vec![(channel, None)];
+        while let Some((next, parent)) = waiting.pop() {
             if seen.insert(&next.name) {
-                found.push(next.clone());
-                waiting.extend(next.settings.include.iter().rev().filter_map(|name| self.get(name.as_str())));
+                let place = found.len();
+                found.push((next, parent));
+                let included = next.settings.include.iter().rev().filter_map(|name| self.get(name.as_str()));
+                waiting.extend(included.map(|other| (other, Some(place))));
             }
         }
         found

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::actor::Actor;
-use super::binaries::Binaries;
+use super::binaries::{Binaries, Inspected};
 use super::hash::Sha256;
 use super::time::Moment;
 use crate::native::Mismatch;
@@ -15,7 +15,6 @@ use crate::packaging::version::{Version, release_of};
 
 /// How many hex digits of the SHA-256 a file's URL carries.
 const URL_HASH_LENGTH: usize = 16;
-const PRUNED: &str = "Pruned by the channel's retention, and removed after its grace period";
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::Display, strum::EnumString,
@@ -29,11 +28,22 @@ pub enum State {
     Replaced,
     /// Gone from the watched folder that it came from.
     Withdrawn,
-    /// Unlisted by a rollback.
+    /// Unlisted by a rollback, or by the undo of its promotion.
     Reverted,
     /// Both replaced and deleted. Outside the server it is called deleted.
     #[serde(skip)]
     Discarded,
+}
+
+impl State {
+    pub fn is_deleted(self) -> bool {
+        matches!(self, Self::Deleted | Self::Discarded)
+    }
+
+    /// Whether a file in this state stays on the pages as yanked, for its grace period.
+    pub fn lingers(self) -> bool {
+        matches!(self, Self::Pruned | Self::Reverted)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -63,10 +73,14 @@ pub struct Entry {
     pub added_at: Moment,
     pub added_by: Actor,
     pub removed_at: Option<Moment>,
-    /// Until when a pruned file stays on the pages, as yanked.
+    /// Until when a pruned or reverted file stays on the pages, as yanked.
     pub shown_until: Moment,
     /// It is such a file, at the moment that is being read.
     pub lingers: bool,
+    /// It came by an import from somebody else's index, so malware records apply to it.
+    pub is_third_party: bool,
+    /// Why the pages of the channel that is being read do not offer it, yanks apart. Only the web pages fill this in.
+    pub withheld: Option<String>,
     pub binaries: Binaries,
 }
 
@@ -90,7 +104,7 @@ impl Entry {
     }
 
     pub fn is_deleted(&self) -> bool {
-        matches!(self.state, State::Deleted | State::Discarded)
+        self.state.is_deleted()
     }
 
     /// The grace period starts anew: a snapshot may have kept the file past an earlier one.
@@ -101,14 +115,9 @@ impl Entry {
         }
     }
 
-    /// Listed, and not yanked.
+    /// Listed, and neither yanked nor withheld.
     pub fn is_offered(&self) -> bool {
-        self.is_listed() && self.yanked.is_none()
-    }
-
-    /// Whether its binaries are still to be read, or those of its torch.
-    pub fn is_pending(&self) -> bool {
-        (self.binaries.is_due && self.filename.is_wheel()) || self.binaries.torch.is_pending
+        self.is_listed() && self.yanked.is_none() && self.withheld.is_none()
     }
 
     /// How its binaries contradict its name or placement, as far as is known.
@@ -124,7 +133,7 @@ impl Entry {
     /// None while it is listed. A file that is on a page can be downloaded, even if the grace period has become shorter.
     pub fn end_of_grace(&self, grace: Duration) -> Option<Moment> {
         let end = self.removed_at?.plus(grace);
-        Some(if self.state == State::Pruned { end.max(self.shown_until) } else { end })
+        Some(if self.state.lingers() { end.max(self.shown_until) } else { end })
     }
 
     /// Starts the grace period, unless it has begun.
@@ -133,19 +142,15 @@ impl Entry {
         self.removed_at.get_or_insert(now);
     }
 
-    /// Starts the grace period, during which it stays on the pages as yanked.
-    pub fn prune(&mut self, grace: Duration, now: Moment) {
-        self.unlist(State::Pruned, now);
-        self.shown_until = self.removed_at.unwrap_or(now).plus(grace);
+    /// Starts a grace period, during which it stays on the pages as yanked. `state` is pruned or reverted.
+    pub fn linger(&mut self, state: State, grace: Duration, now: Moment) {
+        self.state = state;
+        self.removed_at = Some(now);
+        self.shown_until = now.plus(grace);
     }
 
     pub fn lingers_at(&self, now: Moment) -> bool {
-        self.state == State::Pruned && !self.expired && now < self.shown_until
-    }
-
-    /// The reason for which installers are to pass it over, which may be empty.
-    pub fn yank_on_page(&self) -> Option<String> {
-        self.yanked.clone().or_else(|| self.lingers.then(|| PRUNED.to_owned()))
+        self.state.lingers() && !self.expired && now < self.shown_until
     }
 
     pub fn relist(&mut self, now: Moment) {
@@ -227,7 +232,31 @@ impl Entry {
             removed_at: None,
             shown_until: Moment::default(),
             lingers: false,
+            is_third_party: false,
+            withheld: None,
             binaries: Binaries::default(),
         }
+    }
+}
+
+impl Inspected for Entry {
+    fn filename(&self) -> &Filename {
+        &self.filename
+    }
+
+    fn variant(&self) -> &Variant {
+        &self.variant
+    }
+
+    fn file_id(&self) -> Option<i64> {
+        Some(self.file_id)
+    }
+
+    fn binaries(&self) -> &Binaries {
+        &self.binaries
+    }
+
+    fn binaries_mut(&mut self) -> &mut Binaries {
+        &mut self.binaries
     }
 }

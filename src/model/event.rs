@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use super::access::Grant;
+use super::block::Block;
 use super::channel::{ChannelName, ChannelSettings};
 use super::entry::Entry;
 use super::hash::Sha256;
@@ -13,6 +14,7 @@ use super::refusal::{Refusal, Result};
 use super::time::Moment;
 use super::when::{SnapshotName, When};
 use crate::native::Mismatch;
+use crate::packaging::filename::Filename;
 use crate::packaging::text::{count, quote};
 
 /// The journal stores this as JSON, so a released variant or field keeps its name.
@@ -22,6 +24,7 @@ pub enum Change {
     File { channel: ChannelName, project: String, entry_id: i64, label: String, change: FileChange },
     Channel { name: ChannelName, change: ChannelEdit },
     Snapshot { channel: ChannelName, name: SnapshotName, at: Moment, is_deleted: bool },
+    Block { block: Block, is_removed: bool },
     Credential(CredentialChange),
 }
 
@@ -72,12 +75,28 @@ pub enum FileChange {
         /// What the entry has become, in a word.
         outcome: String,
     },
+    Undo {
+        /// The serial of the first event of the action that is undone.
+        action: i64,
+        /// What the entry has become, in words.
+        outcome: String,
+    },
+    /// A block has come to cover a file that was served.
+    Block {
+        rule: String,
+    },
+    /// Advisories have come to touch a file that was served.
+    Advisory {
+        ids: Vec<String>,
+    },
     Withdraw,
     Expire,
     Damage {
         problem: String,
     },
     Repair,
+    /// An imported file is said to be the company's own.
+    MarkOwn,
     /// From an upstream: a wheel of torch, or the new bytes of a rebuilt file.
     Fetch {
         sha256: Sha256,
@@ -170,8 +189,8 @@ pub enum CredentialChange {
 
 /// Every word that `Change::action` gives.
 pub fn actions() -> BTreeSet<&'static str> {
-    let of_snapshots = ["snapshot-create", "snapshot-delete"];
-    let all = [FileChange::VARIANTS, ChannelEdit::VARIANTS, CredentialChange::VARIANTS, &of_snapshots];
+    let others = ["snapshot-create", "snapshot-delete", "block-add", "block-remove"];
+    let all = [FileChange::VARIANTS, ChannelEdit::VARIANTS, CredentialChange::VARIANTS, &others];
     all.concat().into_iter().collect()
 }
 
@@ -190,6 +209,17 @@ impl Change {
         Self::File { channel: channel.clone(), project, entry_id: entry.id, label: entry.label(), change }
     }
 
+    /// For a file that has no entry: an upstream's, or one that is known only from its downloads.
+    pub fn of_filename(channel: &ChannelName, file: &Filename, change: FileChange) -> Self {
+        let project = file.project.to_string();
+        Self::File { channel: channel.clone(), project, entry_id: 0, label: file.as_str().to_owned(), change }
+    }
+
+    /// Whether those who read a channel only because it is public may see it. That is so for its hosted files alone.
+    pub fn is_public(&self) -> bool {
+        matches!(self, Self::File { entry_id, .. } if *entry_id != 0)
+    }
+
     /// The word that `log` shows, such as `publish` or `token-revoke`.
     pub fn action(&self) -> &'static str {
         match self {
@@ -197,6 +227,8 @@ impl Change {
             Self::Channel { change, .. } => change.into(),
             Self::Snapshot { is_deleted: false, .. } => "snapshot-create",
             Self::Snapshot { is_deleted: true, .. } => "snapshot-delete",
+            Self::Block { is_removed: false, .. } => "block-add",
+            Self::Block { is_removed: true, .. } => "block-remove",
             Self::Credential(change) => change.into(),
         }
     }
@@ -206,7 +238,7 @@ impl Change {
             Self::File { channel: name, .. } | Self::Channel { name, .. } | Self::Snapshot { channel: name, .. } => {
                 Some(name.as_str())
             }
-            Self::Credential(_) => None,
+            Self::Block { .. } | Self::Credential(_) => None,
         }
     }
 
@@ -239,12 +271,44 @@ impl Change {
             }
             Self::Channel { change: ChannelEdit::Delete, .. } => String::new(),
             Self::Snapshot { name, at, .. } => format!("{name} ({})", at.in_short()),
+            Self::Block { block, .. } => {
+                let channels: Vec<String> = block.channels.iter().map(|glob| format!(" in {glob}")).collect();
+                let reason = if block.reason.is_empty() { String::new() } else { format!(" ({})", block.reason) };
+                format!("{}{}{reason}", block.requirement, channels.join(","))
+            }
             Self::Credential(change) => change.detail(),
         }
     }
 }
 
 impl FileChange {
+    /// Whether `undo` takes an action that begins with this event.
+    pub fn can_be_undone(&self) -> bool {
+        matches!(
+            self,
+            Self::Promote { .. }
+                | Self::SkipPromotion { .. }
+                | Self::Yank { .. }
+                | Self::Unyank { .. }
+                | Self::Delete { .. }
+                | Self::Undelete { .. }
+                | Self::Pin { .. }
+                | Self::Unpin { .. }
+                | Self::Prune
+                | Self::Rollback { .. }
+                | Self::Undo { .. }
+        )
+    }
+    /// Why the whole action was taken, where its first event says that. It may be empty.
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Rollback { to, .. } => format!("a rollback to {to}"),
+            Self::Undo { action, .. } => format!("the undo of action {action}"),
+            other => other.note(),
+        }
+    }
+
+    /// What the journal says of this one file, after its name. It may be empty.
     fn note(&self) -> String {
         match self {
             Self::Replace { sha256 } => format!("now sha256 {sha256}"),
@@ -257,6 +321,9 @@ impl FileChange {
             | Self::Pin { reason }
             | Self::Unpin { reason } => reason.clone(),
             Self::Rollback { to, outcome } => format!("{outcome}, as at {to}"),
+            Self::Undo { action, outcome } => format!("{outcome}, as before action {action}"),
+            Self::Block { rule } => format!("{rule}, and it has been downloaded"),
+            Self::Advisory { ids } => format!("{}, and it has been downloaded", ids.join(", ")),
             Self::Fetch { sha256 } => format!("from an upstream, with sha256 {sha256}"),
             Self::Withdraw => "gone from its folder".to_owned(),
             Self::Expire => "its grace period is over".to_owned(),
@@ -267,6 +334,7 @@ impl FileChange {
             | Self::Promote { .. }
             | Self::SkipPromotion { .. }
             | Self::Prune
+            | Self::MarkOwn
             | Self::Repair => String::new(),
         }
     }

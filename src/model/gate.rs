@@ -1,11 +1,13 @@
 //! A gate that a channel holds: `GLOB=VIEW,...:PYTHON,...[:PLATFORM,...]`.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
 use super::expect::Expectation;
 use super::glob::Glob;
 use super::refusal::{Refusal, Result};
+use crate::native::Gpu;
 use crate::packaging::name::ProjectName;
 use crate::packaging::text::quote;
 use crate::packaging::variant::Variant;
@@ -20,6 +22,36 @@ impl Gate {
     /// `bagua` covers `bagua-cuda117` too.
     pub fn covers(&self, project: &ProjectName) -> bool {
         self.projects.matches(project.as_str()) || self.projects.matches(&Variant::family_of(project))
+    }
+
+    /// Whether it names one project, and that is `project` but for one slip of the fingers.
+    pub fn nearly_names(&self, project: &ProjectName) -> bool {
+        let Some(named) = self.projects.literal() else { return false };
+        strsim::damerau_levenshtein(&named, &Variant::family_of(project)) == 1
+    }
+}
+
+/// All the gates of one channel.
+#[derive(Clone, Copy)]
+pub struct Gates<'a> {
+    pub cells: &'a [Gate],
+    pub gpus: &'a [Gpu],
+}
+
+impl Gates<'_> {
+    /// Without a gate that names projects, the GPUs gate them all.
+    pub fn cover(&self, project: &ProjectName) -> bool {
+        self.cells.iter().any(|gate| gate.covers(project)) || (self.cells.is_empty() && !self.gpus.is_empty())
+    }
+
+    /// Whether these hold a project to all that `others` ask of it.
+    pub fn ask_all_of(&self, others: Gates, project: &ProjectName) -> bool {
+        let cells_of = |gates: &Gates| -> HashSet<String> {
+            let covering = gates.cells.iter().filter(|gate| gate.covers(project));
+            covering.flat_map(|gate| &gate.expect.cells).map(ToString::to_string).collect()
+        };
+        let has_gpus = others.gpus.iter().all(|gpu| self.gpus.contains(gpu));
+        self.cover(project) && has_gpus && cells_of(self).is_superset(&cells_of(&others))
     }
 }
 

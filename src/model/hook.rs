@@ -10,9 +10,11 @@ use super::glob::{Glob, any_matches, check_list_length};
 use super::refusal::{Refusal, Result};
 use super::secret::{self, is_placeholder, placeholder};
 
-/// What changes the releases that installers get.
-pub const USUAL_ACTIONS: [&str; 10] =
-    ["publish", "replace", "relist", "promote", "yank", "unyank", "delete", "undelete", "purge", "rollback"];
+/// What changes the releases that installers get, and what is found to be wrong with them.
+pub const USUAL_ACTIONS: [&str; 14] = [
+    "publish", "replace", "relist", "promote", "yank", "unyank", "delete", "undelete", "purge", "rollback", "undo",
+    "mismatch", "advisory", "block",
+];
 const LONGEST_URL: usize = 4096;
 /// Chat services and the like put their token in the path.
 const SHORTEST_TOKEN_IN_PATH: usize = 16;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::binaries::Inspected;
 use super::choice::Machine;
 use super::entry::Entry;
 use super::expect::{Expectation, ExpectedCell, unmet, variant_name};

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use super::access::Caller;
+use super::access::{Caller, Role};
 use super::channel::Channel;
 use super::channels::Channels;
 use super::entry::Entry;
+use super::reach::Reach;
 use super::refusal::{Refusal, Result};
 use super::when::Cut;
 
 #[derive(Debug)]
 pub struct Past {
     pub cut: Cut,
-    /// The ids of the channel and of those that it included then, in the order in which they win.
-    pub reach: Vec<i64>,
+    /// The channel, and those that it included then.
+    pub reach: Reach,
 }
 
 impl Past {
@@ -23,14 +24,15 @@ impl Past {
             Some(other) => {
                 caller.can_read(other) || channels.with_included(channel).iter().any(|still| still.id == *id)
             }
-            None => caller.is_insider_of(channel),
+            // Nothing says any more who might read a deleted channel, so it takes the right to read them all.
+            None => caller.has(Role::Read, "*"),
         };
-        if self.reach[1..].iter().all(is_open) {
+        if self.reach.ids()[1..].iter().all(is_open) {
             return Ok(());
         }
         caller.identity()?;
         Err(Refusal::forbidden(format!(
-            "At that moment {} included a channel that you may not read. Use a token that covers both.",
+            "At that moment {} included a channel that you may not read. Use a token that covers both, or all channels if that one has been deleted.",
             channel.name
         )))
     }
@@ -59,6 +61,11 @@ impl Fate {
             None if rows.iter().any(|row| !row.expired && !row.is_deleted()) => Self::Stored,
             None => Self::Collected,
         }
+    }
+
+    /// Whether a rollback can list it again.
+    pub fn can_come_back(self) -> bool {
+        matches!(self, Self::Stored | Self::Deleted)
     }
 
     /// How its bytes can come back.

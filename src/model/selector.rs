@@ -55,11 +55,22 @@ impl Selector {
         self.version.is_some() || self.range.is_some()
     }
 
-    /// pip prints a release as `litellm-1.82.7`, which reads as the name of a project.
-    pub fn may_be_a_misspelt_release(&self) -> bool {
+    /// Refuses a rule that would silently match nothing: pip prints a release as `litellm-1.82.7`, which reads as a project.
+    pub fn check_as_rule(&self) -> Result<()> {
         let name = self.projects.to_string();
         let numbers = name.split('-').skip(1).filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-        !self.has_versions() && numbers.count() > 1
+        if !self.has_versions() && numbers.count() > 1 {
+            return Err(Refusal::invalid(format!(
+                "The rule {name} names a whole project. For one release, write PROJECT==VERSION. \
+                 For a project of that name, write '{name}>=0'."
+            )));
+        }
+        Ok(())
+    }
+
+    /// Whether it names one release of one project, by `==` or by a filename.
+    pub fn is_exact(&self) -> bool {
+        self.filename.is_some() || (self.version.is_some() && self.projects.literal().is_some())
     }
 
     /// `entries` are those of the projects that it names, and `projects` all in the channel.

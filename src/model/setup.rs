@@ -83,8 +83,8 @@ impl Item for ChannelItem {
 
     fn dumped(&self) -> Self {
         let mut item = self.clone();
-        for (upstream, number) in item.settings.upstreams.iter_mut().zip(1..) {
-            *upstream = upstream.without_secrets(&format!("upstream {} {number}", self.name));
+        for upstream in &mut item.settings.upstreams {
+            *upstream = upstream.dumped(&self.name);
         }
         item
     }

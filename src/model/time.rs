@@ -106,14 +106,28 @@ super::serde_as_text!(Moment);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period(pub Duration);
 
-impl FromStr for Period {
-    type Err = &'static str;
+/// The 6 of `6M` or `1y 6 M`. Some tools read that unit as months, and others as minutes.
+fn number_before_capital_m(text: &str) -> Option<u64> {
+    text.match_indices('M').find_map(|(at, _)| {
+        if text[at + 1..].starts_with(char::is_alphabetic) {
+            return None;
+        }
+        let digits = text[..at].trim_end().rsplit(|c: char| !c.is_ascii_digit()).next()?;
+        digits.parse().ok()
+    })
+}
 
-    fn from_str(text: &str) -> Result<Self, &'static str> {
-        // In lower case, "5M" is minutes and not months.
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(number) = number_before_capital_m(text) {
+            let days = number.saturating_mul(30);
+            return Err(format!("{number}M could be months or minutes: write {days}d, or {number}min"));
+        }
         let duration = humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok();
         let period = duration.filter(|time| *time <= LONGEST_PERIOD).map(Self);
-        period.ok_or("write a time of up to 100 years with its unit, such as 30s, 12h or 90d")
+        period.ok_or_else(|| "write a time of up to 100 years with its unit, such as 30s, 12h or 90d".to_owned())
     }
 }
 

@@ -1,10 +1,11 @@
-//! Which of the torch wheels that a server holds another wheel is checked against.
+//! Which of the torch wheels that a channel offers another wheel is checked against.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use super::entry::Entry;
+use super::binaries::Inspected;
+use super::candidate::Candidate;
 use super::refusal::{Refusal, Result};
 use crate::native::{Mismatch, MismatchKind, Runtimes, TorchExports, TorchNeeds, Vendor};
 use crate::packaging::filename::Filename;
@@ -24,7 +25,7 @@ pub struct Extension<'a> {
 
 /// A torch that lacks some of the symbols that a wheel needs.
 pub struct Shortfall {
-    /// Without its label, which those who may not read its channel have no business knowing.
+    /// Without its label.
     pub release: Version,
     pub lacking: usize,
     pub cxx11_abi: Option<bool>,
@@ -62,14 +63,14 @@ impl fmt::Display for TorchVersion {
 
 super::serde_as_text!(TorchVersion);
 
-pub fn exports_of(torch: &Entry) -> Option<&TorchExports> {
+pub fn exports_of(torch: &Candidate) -> Option<&TorchExports> {
     torch.binaries.summary.as_ref()?.torch_exports.as_ref()
 }
 
 /// Installers take the greatest. Builds for different Pythons export the same, so one that has been read will do.
-pub fn rank(torch: &Entry) -> impl Ord + use<> {
+pub fn rank(torch: &Candidate) -> impl Ord + use<> {
     let version = &torch.filename.version;
-    (torch.is_offered(), !version.any_prerelease(), version.clone(), !torch.is_pending(), torch.file_id)
+    (torch.link.yanked.is_none(), !version.any_prerelease(), version.clone(), !torch.is_pending(), torch.file_id)
 }
 
 /// Such as `linux_x86_64`. None where symbols are not read.
@@ -84,15 +85,15 @@ fn minor(version: &Version) -> (u64, u64) {
 
 /// The newest torch wheel of each platform, minor version and accelerator.
 #[derive(Default)]
-pub struct Shelf(BTreeMap<(String, (u64, u64)), Vec<Entry>>);
+pub struct Shelf(BTreeMap<(String, (u64, u64)), Vec<Candidate>>);
 
 impl Shelf {
-    pub fn new(torches: Vec<Entry>) -> Self {
+    pub fn new(torches: Vec<Candidate>) -> Self {
         let mut shelf = Self::default();
         for torch in torches.into_iter().filter(|torch| torch.is_pending() || exports_of(torch).is_some()) {
             let Some(platform) = linux_platform(&torch.filename) else { continue };
             // Unlabelled builds of one minor version may be for different accelerators too.
-            let build = |entry: &Entry| {
+            let build = |entry: &Candidate| {
                 (entry.variant.accelerator.clone(), entry.binaries.summary.as_ref().map(|found| found.runtimes.clone()))
             };
             let builds = shelf.0.entry((platform, minor(&torch.filename.version))).or_default();
@@ -106,7 +107,7 @@ impl Shelf {
     }
 
     /// Those that `variant` may mean for a wheel, best first. The wheel is sound if it links against any of them.
-    pub fn meant_by(&self, variant: &Variant, wheel: Extension) -> Vec<&Entry> {
+    pub fn meant_by(&self, variant: &Variant, wheel: Extension) -> Vec<&Candidate> {
         let Some(&[major, minor, ..]) = variant.framework.as_ref().map(Target::version) else { return Vec::new() };
         let key = linux_platform(wheel.filename).map(|platform| (platform, (major.into(), minor.into())));
         wheel.choose(key.and_then(|key| self.0.get(&key)).into_iter().flatten(), variant.accelerator.as_ref())
@@ -114,10 +115,10 @@ impl Shelf {
 }
 
 impl<'a> Extension<'a> {
-    pub fn of(entry: &'a Entry) -> Option<Self> {
-        let summary = entry.binaries.summary.as_ref()?;
+    pub fn of(file: &'a impl Inspected) -> Option<Self> {
+        let summary = file.binaries().summary.as_ref()?;
         let needs = summary.torch_needs.as_ref()?;
-        Some(Self { filename: &entry.filename, variant: &entry.variant, needs, runtimes: &summary.runtimes })
+        Some(Self { filename: file.filename(), variant: file.variant(), needs, runtimes: &summary.runtimes })
     }
 
     /// What it runs with when it is installed from `view`: the view's torch, and the more exact of the two accelerators.
@@ -132,10 +133,11 @@ impl<'a> Extension<'a> {
     /// Of `torches`, the newest for `accelerator`. A vague one such as `cu12` has a newest for each that it stands for.
     pub fn choose<'t>(
         &self,
-        torches: impl IntoIterator<Item = &'t Entry>,
+        torches: impl IntoIterator<Item = &'t Candidate>,
         accelerator: Option<&Target>,
-    ) -> Vec<&'t Entry> {
-        let mut fitting: Vec<&Entry> = torches.into_iter().filter(|torch| self.may_use(torch, accelerator)).collect();
+    ) -> Vec<&'t Candidate> {
+        let mut fitting: Vec<&Candidate> =
+            torches.into_iter().filter(|torch| self.may_use(torch, accelerator)).collect();
         fitting.sort_by_cached_key(|torch| std::cmp::Reverse(rank(torch)));
         let is_exact = accelerator.is_some_and(|target| Vendor::of(target).is_none() || target.version().len() > 1);
         let mut seen = Vec::new();
@@ -148,7 +150,7 @@ impl<'a> Extension<'a> {
         fitting
     }
 
-    fn may_use(&self, torch: &Entry, accelerator: Option<&Target>) -> bool {
+    fn may_use(&self, torch: &Candidate, accelerator: Option<&Target>) -> bool {
         let (label, summary) = (torch.variant.accelerator.as_ref(), torch.binaries.summary.as_ref());
         let is_for_accelerator = accelerator.is_none_or(|wanted| match label {
             Some(label) => label.matches(wanted),

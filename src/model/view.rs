@@ -1,6 +1,5 @@
 //! Views: a channel filtered by variant, and by the GPUs that its wheels must run on.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -40,6 +39,11 @@ impl Scope {
         self.when.as_ref().map_or(self.channel.to_string(), |when| format!("{}@{when}", self.channel))
     }
 
+    /// The scope below whose URL its files are: its channel, unless it names GPUs.
+    pub fn of_downloads(&self) -> Self {
+        if self.gpus.is_empty() { Self { view: Variant::default(), ..self.clone() } } else { self.clone() }
+    }
+
     pub fn need_writable(&self) -> Result<()> {
         self.need_no_gpus()?;
         if self.when.is_some() {
@@ -61,8 +65,8 @@ impl Scope {
         Err(Refusal::invalid(format!("A view with GPUs is only for reading. Use {plain}.")))
     }
 
-    /// Why a view with GPUs leaves a wheel out, if it does. `variant` is from its label and placement.
-    pub fn objection(&self, filename: &Filename, variant: &Variant, binaries: &Binaries) -> Option<String> {
+    /// Why a view with GPUs leaves a wheel out, if it does.
+    pub fn objection(&self, filename: &Filename, binaries: &Binaries) -> Option<String> {
         if self.gpus.is_empty() {
             return None;
         }
@@ -76,17 +80,21 @@ impl Scope {
         if let Some(gpu) = self.gpus.iter().find(|gpu| summary.verdict(**gpu) == Verdict::No) {
             return Some(format!("does not run on {gpu}: {}", summary.judge(*gpu).reason));
         }
-        if let Some(mismatch) = binaries.mismatches(filename, variant).into_iter().next() {
-            return Some(format!("has a mismatch: {}", mismatch.message));
-        }
+
         if let Some(accelerator) = self.view.accelerator.as_ref().filter(|accelerator| !summary.fits(accelerator)) {
             return Some(format!("uses {}, not {accelerator}", summary.runtimes.describe()));
         }
         binaries.torch.objection.clone()
     }
 
+    /// Why a view with GPUs does not offer an entry: it leaves it out, or the entry fails on every machine.
     pub fn objection_to(&self, entry: &Entry) -> Option<String> {
-        self.objection(&entry.filename, &entry.variant, &entry.binaries)
+        if self.gpus.is_empty() {
+            return None;
+        }
+        let mismatch = entry.binaries.fatal_mismatch(&entry.filename, &entry.variant);
+        let mismatch = mismatch.map(|mismatch| format!("has a mismatch: {}", mismatch.message));
+        mismatch.or_else(|| self.objection(&entry.filename, &entry.binaries))
     }
 
     pub fn holds(&self, entry: &Entry) -> bool {
@@ -148,54 +156,6 @@ impl fmt::Display for Scope {
 
 super::serde_as_text!(Scope);
 
-/// Whether a view's page has an entry, and if not, why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Visibility {
-    Shown,
-    Unlisted,
-    OtherVariant,
-    /// It is known not to run on the view's GPUs.
-    DoesNotRun,
-    /// Another entry with its filename wins.
-    Shadowed,
-    /// Other bytes have as good a claim to its filename.
-    Contested,
-}
-
-/// One verdict for each entry. `channel_ids` is in the order in which channels win a filename.
-pub fn visibility(entries: &[Entry], scope: &Scope, channel_ids: &[i64]) -> Vec<Visibility> {
-    let view = &scope.view;
-    let mut verdicts = vec![Visibility::Shadowed; entries.len()];
-    let mut rivals: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-    for (at, entry) in entries.iter().enumerate() {
-        if !entry.is_listed() && !entry.lingers {
-            verdicts[at] = Visibility::Unlisted;
-        } else if !entry.variant.is_in(view) {
-            verdicts[at] = Visibility::OtherVariant;
-        } else if scope.objection_to(entry).is_some() {
-            verdicts[at] = Visibility::DoesNotRun;
-        } else {
-            rivals.entry(entry.filename.as_str()).or_default().push(at);
-        }
-    }
-    let rank = |at: usize| {
-        let entry = &entries[at];
-        (entry.lingers, channel_ids.iter().position(|id| *id == entry.channel_id), claim(&entry.placement, view))
-    };
-    for mut places in rivals.into_values() {
-        let best = places.iter().map(|at| rank(*at)).min();
-        places.retain(|at| Some(rank(*at)) == best);
-        if places.iter().all(|at| entries[*at].sha256 == entries[places[0]].sha256) {
-            // Their upload times may differ, so the choice must not depend on the order in which they were read.
-            places.sort_by_key(|at| (!entries[*at].is_offered(), entries[*at].id));
-            verdicts[places[0]] = Visibility::Shown;
-        } else {
-            places.iter().for_each(|at| verdicts[*at] = Visibility::Contested);
-        }
-    }
-    verdicts
-}
-
 /// How well a placement suits a view, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
@@ -217,15 +177,4 @@ pub fn claim(placement: &Variant, view: &Variant) -> Claim {
         _ if within => Claim::OneAxisOfIt,
         _ => Claim::Elsewhere,
     }
-}
-
-/// The entries that a view's page lists.
-pub fn shown(entries: Vec<Entry>, scope: &Scope, channel_ids: &[i64]) -> Vec<Entry> {
-    let verdicts = visibility(&entries, scope, channel_ids);
-    entries
-        .into_iter()
-        .zip(verdicts)
-        .filter(|(_, verdict)| *verdict == Visibility::Shown)
-        .map(|(entry, _)| entry)
-        .collect()
 }

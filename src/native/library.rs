@@ -63,11 +63,11 @@ pub struct Kernels {
 #[serde(try_from = "String", into = "String")]
 pub struct Arch {
     pub number: u32,
-    pub reach: Reach,
+    pub reach: Addresses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum Addresses {
     Plain,
     /// The suffix `a`: this very capability.
     Exact,
@@ -149,9 +149,9 @@ impl fmt::Display for Kernels {
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = match self.reach {
-            Reach::Plain => "",
-            Reach::Exact => "a",
-            Reach::Family => "f",
+            Addresses::Plain => "",
+            Addresses::Exact => "a",
+            Addresses::Family => "f",
         };
         write!(f, "sm{}{suffix}", self.number)
     }
@@ -162,9 +162,9 @@ impl TryFrom<String> for Arch {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let reach = match text.chars().last() {
-            Some('a') => Reach::Exact,
-            Some('f') => Reach::Family,
-            _ => Reach::Plain,
+            Some('a') => Addresses::Exact,
+            Some('f') => Addresses::Family,
+            _ => Addresses::Plain,
         };
         Ok(Self { number: text.trim_matches(char::is_alphabetic).parse()?, reach })
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::library::{Arch, Dotted, Flaw, Kernels, Reach};
+use super::library::{Addresses, Arch, Dotted, Flaw, Kernels};
 use super::source::{Source, number};
 
 const MAGIC: u64 = 0xBA55_ED50;
@@ -37,9 +37,9 @@ fn read_entries(source: &mut Source, entries: Range<u64>, kernels: &mut Kernels)
             return Err(damaged());
         }
         let reach = match number::<8>(header, 40)? {
-            flags if flags & SUFFIX_A != 0 => Reach::Exact,
-            flags if flags & SUFFIX_F != 0 => Reach::Family,
-            _ => Reach::Plain,
+            flags if flags & SUFFIX_A != 0 => Addresses::Exact,
+            flags if flags & SUFFIX_F != 0 => Addresses::Family,
+            _ => Addresses::Plain,
         };
         let arch = Arch { number: number::<4>(header, 28)? as u32, reach };
         match number::<2>(header, 0)? {

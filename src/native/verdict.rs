@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::gpu::{Gpu, Processor};
-use super::library::{Arch, Dotted, Kernels, Reach};
+use super::library::{Addresses, Arch, Dotted, Kernels};
 use super::table::TABLE;
 
 /// Jetson Thor's number before CUDA 13, and since.
@@ -77,7 +77,7 @@ impl Kernels {
         let built_for = renumbered(cubin.number);
         let is_ordinary = !is_jetson(device)
             || (device == ORIN && self.toolkit().is_some_and(|toolkit| toolkit.0[..] >= ORIN_IS_ORDINARY_FROM[..]));
-        built_for == device || (cubin.reach != Reach::Exact && is_ordinary && follows_in_family(built_for, device))
+        built_for == device || (cubin.reach != Addresses::Exact && is_ordinary && follows_in_family(built_for, device))
     }
 }
 
@@ -85,9 +85,9 @@ fn ptx_runs(ptx: Arch, device: u32) -> bool {
     let built_for = renumbered(ptx.number);
     match ptx.reach {
         _ if built_for == device => true,
-        Reach::Plain => built_for < device,
-        Reach::Family => follows_in_family(built_for, device),
-        Reach::Exact => false,
+        Addresses::Plain => built_for < device,
+        Addresses::Family => follows_in_family(built_for, device),
+        Addresses::Exact => false,
     }
 }
 

@@ -6,7 +6,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumIter)]
-pub enum Reach {
+pub enum Addresses {
     /// The upstream's own origin, which an admin chose.
     Anywhere,
     /// From an upstream inside the network, and for hooks: all but the addresses at which clouds hand out credentials.
@@ -15,7 +15,7 @@ pub enum Reach {
     Public,
 }
 
-impl Reach {
+impl Addresses {
     pub fn allows(self, address: IpAddr) -> bool {
         let address = unwrapped(address);
         match self {
@@ -73,7 +73,7 @@ pub async fn addresses(url: &Url) -> Vec<IpAddr> {
 }
 
 /// Checks again at the moment of connecting, since a name can change its addresses.
-impl Resolve for Reach {
+impl Resolve for Addresses {
     fn resolve(&self, name: Name) -> Resolving {
         let reach = if is_proxy(name.as_str()) { Self::Anywhere } else { *self };
         Box::pin(async move {
@@ -104,7 +104,7 @@ mod tests {
         let check = |addresses: &str, network: bool, public: bool| {
             for address in addresses.split(' ').map(|text| text.parse().unwrap()) {
                 assert_eq!(
-                    (Reach::Network.allows(address), Reach::Public.allows(address)),
+                    (Addresses::Network.allows(address), Addresses::Public.allows(address)),
                     (network, public),
                     "{address}"
                 );

@@ -3,9 +3,16 @@
 use crate::http::{Response, error};
 use crate::model::advice::Advice;
 use crate::model::refusal::Refusal;
+use http::HeaderValue;
 
-pub fn refuse(refusal: &Refusal) -> Response {
-    error::plain_saying(refusal, &refusal.worded(advise))
+/// `accept` is the request's header of that name.
+pub fn refuse(refusal: &Refusal, accept: Option<&HeaderValue>) -> Response {
+    let message = refusal.worded(advise);
+    let accepted = accept.and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if accepted.to_ascii_lowercase().contains(error::PROBLEM_JSON) {
+        return error::with_reason(error::problem(refusal, message.clone()), &message);
+    }
+    error::plain_saying(refusal, &message)
 }
 
 /// Whoever can act on the other advice runs the commands, so it stays in their words.

@@ -57,7 +57,7 @@ pub async fn answer(
     if matches!(kind, PageKind::PypiJson(..)) {
         // The readers of PyPI's JSON do not resolve relative links.
         let site = Site::of(&app.config, connection, &head.headers);
-        base = Base::Absolute(format!("{}/{}/", site.url(), reading.scope.home()));
+        base = Base::Absolute(format!("{}/{}/", site.url(), reading.scope.of_downloads()));
         content_type = "application/json";
     }
     let page = app.index.page(reading, PageRequest { kind, format, base }).await?;

@@ -43,7 +43,7 @@ pub enum Resource<'a> {
 pub struct Route<'a> {
     pub scope: Scope,
     pub resource: Resource<'a>,
-    /// Where the channel is, as seen from this path.
+    /// Where the folders of files are, as seen from this path.
     pub base: Base,
 }
 
@@ -154,7 +154,8 @@ impl<'a> Route<'a> {
                 return Some(Self { scope: home, resource, base: Base::Above(0) });
             }
         };
-        let is_whole_channel = view.is_empty() && gpus.is_empty();
+        // A view with GPUs has the files below its own URL, so that it can refuse those which do not run there.
+        let has_files = view.is_empty() || !gpus.is_empty();
         let words: Vec<&str> = rest.iter().map(AsRef::as_ref).collect();
         let page = |kind| match path.rsplit('/').next() {
             Some("") | None => Resource::Page(kind),
@@ -173,10 +174,8 @@ impl<'a> Route<'a> {
         let resource = match words[..] {
             // Clients do not agree on what a relative link means below an empty segment.
             _ if path.contains("//") => None,
-            ["+files", _, _] if is_whole_channel => {
-                Some(Resource::File { hash: rest[1].clone(), name: rest[2].clone() })
-            }
-            ["+upstream", _, _] if is_whole_channel => {
+            ["+files", _, _] if has_files => Some(Resource::File { hash: rest[1].clone(), name: rest[2].clone() }),
+            ["+upstream", _, _] if has_files => {
                 Some(Resource::UpstreamFile { key: rest[1].clone(), name: rest[2].clone() })
             }
             [] | ["simple"] => Some(page(PageKind::Projects)),
@@ -200,7 +199,13 @@ impl<'a> Route<'a> {
         };
         let depth = path.matches('/').count().saturating_sub(1);
         // It climbs no higher than it must, so that a proxy may mount one channel alone.
-        let base = if names_channel { Base::Above(depth.saturating_sub(1)) } else { Base::MainBelow(depth) };
+        let base = if !gpus.is_empty() {
+            Base::Above(depth.saturating_sub(segments.len() - rest.len()))
+        } else if names_channel {
+            Base::Above(depth.saturating_sub(1))
+        } else {
+            Base::MainBelow(depth)
+        };
         Some(Self { scope: Scope { view, gpus, ..home }, resource, base })
     }
 }
@@ -228,7 +233,11 @@ mod tests {
             prop_assert_eq!(&route.scope, &first.scope);
             prop_assert_eq!(matches!(route.resource, Resource::Page(_)), matches!(first.resource, Resource::Page(_) | Resource::Redirect(_)));
             if matches!(route.resource, Resource::Page(_)) {
-                prop_assert_eq!(url.join(&route.base.to_string()).unwrap().path().to_owned(), format!("/{}/", route.scope.home()));
+                let file = url.join(&format!("{}+files/0/name", route.base)).unwrap();
+                let of_file = Route::parse(file.path()).unwrap();
+                let is_file = matches!(of_file.resource, Resource::File { .. });
+                prop_assert!(is_file);
+                prop_assert_eq!(of_file.scope, route.scope.of_downloads());
             }
         }
     }

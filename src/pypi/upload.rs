@@ -155,7 +155,15 @@ async fn remove_release(app: &App, channel: Scope, caller: &Caller, fields: &Fie
     };
     let projects = field("name")?.parse::<ProjectName>()?.as_str().parse()?;
     let selector = Selector::new(projects, Some(version::parse(field("version")?)?));
-    let request =
-        ChangeRequest { action: Action::Delete, channel, select: vec![selector], reason: None, dry_run: false };
+    let request = ChangeRequest {
+        action: Action::Delete,
+        channel,
+        select: vec![selector],
+        reason: None,
+        only: Vec::new(),
+        removal: None,
+        dry_run: false,
+        plan: None,
+    };
     Ok(format!("Deleted {}.", count(app.catalog.change(&request, caller).await?.changed.len(), "file")))
 }

@@ -46,11 +46,12 @@ impl Dispatcher {
         let body = Drained::wrap(body, &head.headers, config, &connection.backlog);
         let address = peer::address(config, connection, &head.headers);
         let line = config.access_log.then(|| access_log::Line::begin(&head, address));
+        let accept = head.headers.get(header::ACCEPT).cloned();
         let (mut kind, mut caller) = (RouteKind::Other, Caller::default());
         let response = match self.route(head, body, connection, address, &mut kind, &mut caller).await {
             Ok(response) => response,
             Err(refusal) if kind == RouteKind::Api => refusal.into_response(),
-            Err(refusal) => pypi::refuse(&refusal),
+            Err(refusal) => pypi::refuse(&refusal, accept.as_ref()),
         };
         self.app.metrics.count_request(kind, response.status().as_u16());
         match line {

@@ -243,6 +243,20 @@ fn time(value: &str) -> Option<String> {
     value.parse::<jiff::Timestamp>().ok().map(|time| format!("{time:.6}"))
 }
 
+/// Gives `take` the name of each project on an index's first page, or of each file on a page of files.
+pub fn each_name(body: &[u8], mut take: impl FnMut(&str)) {
+    if let Some(names) = projects(body) {
+        return names.iter().for_each(|name| take(name));
+    }
+    for tag in start_tags(body).filter(|tag| tag.name == b"a") {
+        let Some(href) = tag.attributes.get(&b"href"[..]).and_then(|href| str::from_utf8(href).ok()) else { continue };
+        let path = href.split(['#', '?']).next().unwrap_or_default();
+        if let Some(last) = path.rsplit('/').find(|segment| !matches!(*segment, "" | "index.html")) {
+            take(&percent_encoding::percent_decode_str(last).decode_utf8_lossy());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -23,15 +23,17 @@ impl Upstreams {
                 return Ok(());
             }
             let mut write = self.db.write().await?;
-            let (channels, now, actor) =
-                (self.db.mirror.channels(), write.now, Actor::from(System::Server).to_string());
+            let (channels, now, actor) = (self.db.mirror.channels(), write.at, Actor::from(System::Server).to_string());
             for file in &files {
                 write.save_fetched(file).await?;
                 for channel in channels.iter() {
                     if channel.settings.upstreams.iter().any(|upstream| upstream.source() == file.source) {
                         let (key, source, actor) = (file.key.clone(), file.source.clone(), actor.clone());
                         write
-                            .note_use(&Use { key, source, channel_id: channel.id, actor, is_kept: false }, now)
+                            .note_use(
+                                &Use { key, source, channel_id: channel.id, actor, is_kept: false, snapshot_at: None },
+                                now,
+                            )
                             .await?;
                     }
                 }
@@ -50,7 +52,7 @@ impl Upstreams {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let (source, key) = name.split_once('-').unwrap_or_default();
-            let known = self.db.read().await?.fetched_as(0, key).await?;
+            let known = self.db.read().await?.fetched_as(&[], key).await?;
             match known.iter().find(|file| file.source == source) {
                 Some(file) => drop(self.carry_over(file).await?),
                 None => fs::remove_file(entry.path())?,
@@ -77,7 +79,16 @@ impl Upstreams {
                 examined = finding.ok();
             }
             if is_sound {
-                self.record(Arrival { file: file.clone(), spooled, examined, asked: None, is_rebuilt: false }).await?;
+                self.record(Arrival {
+                    file: file.clone(),
+                    spooled,
+                    examined,
+                    asked: None,
+                    is_download: false,
+                    is_kept: file.is_kept(),
+                    is_rebuilt: false,
+                })
+                .await?;
             }
             fs::remove_file(&path)?;
         }

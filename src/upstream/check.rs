@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Upstreams;
 use super::fetch::Wanted;
+use super::listed::Purpose;
 use crate::blobs::Spooled;
 use crate::budget::blocking;
 use crate::catalog::{Arrival, Examined};
@@ -41,8 +42,9 @@ fn metadata_link(wheel: &Link, key: &str) -> Link {
 impl Upstreams {
     pub(super) async fn check(&self, wanted: &Wanted, link: Link, spooled: Arc<Spooled>) -> Result<Arrival> {
         let listed = &wanted.file;
+        let remote = listed.remote()?;
         let mut link = if wanted.is_metadata { metadata_link(&link, &listed.key) } else { link };
-        let fail = |what: String| self.blame(&listed.remote, &format!("{} {what}", link.filename).into());
+        let fail = |what: String| self.blame(remote, &format!("{} {what}", link.filename).into());
         let first = listed.fetched.as_ref().map(|file| file.sha256);
         let may_be_rebuilt = !link.has_hash() && !wanted.is_metadata;
         let sha256s = link.sha256.into_iter().chain(first.filter(|_| !may_be_rebuilt));
@@ -59,19 +61,17 @@ impl Upstreams {
             (link.upload_time, link.first_seen, link.size) = (None, Some(self.db.clock.now()), Some(spooled.size));
             key = Link { sha256: Some(spooled.sha256), ..link.clone() }.key_by_content();
         }
-        let file = Fetched {
-            key,
-            source: listed.source.clone(),
-            project: listed.filename.project.to_string(),
-            link,
-            sha256: spooled.sha256,
-            file_id: None,
-            rebuilt_as: None,
-            size: Some(spooled.size),
-            first_at: None,
-            kept_at: listed.fetched.as_ref().and_then(|file| file.kept_at),
-        };
-        Ok(Arrival { file, spooled, examined, asked: Some(wanted.asked.clone()), is_rebuilt })
+        let project = listed.filename().project.to_string();
+        Ok(Arrival {
+            file: Fetched::new(key, listed.source.clone(), project, link, spooled.sha256),
+            spooled,
+            examined,
+            asked: Some(wanted.used.clone()),
+            // Nobody has got the new bytes of a rebuilt file yet.
+            is_download: wanted.purpose == Purpose::Download && !is_rebuilt,
+            is_kept: wanted.is_kept(),
+            is_rebuilt,
+        })
     }
 
     /// The inner error says what is wrong with it. Public indexes hold many files that an upload would be refused for,
@@ -86,7 +86,7 @@ impl Upstreams {
             let file = spooled.clone();
             return Ok(blocking(move || is_metadata(&file)).await?.then_some(None).ok_or("is no metadata"));
         }
-        Ok(match self.catalog.examine_fetched(&wanted.file.filename, spooled).await? {
+        Ok(match self.catalog.examine_fetched(wanted.file.filename(), spooled).await? {
             Ok(examined) => Ok(Some(examined)),
             Err(ArchiveError::Broken(_)) => Err("is cut short, or no archive"),
             Err(ArchiveError::Missing(_) | ArchiveError::DistInfoCount(_)) if !has_hash => Err("holds no package"),

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
+use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use crate::config::Config;
@@ -16,12 +16,15 @@ use crate::db::Db;
 use crate::metrics::Metrics;
 use crate::model::advisory::Advisories;
 use crate::model::hash::Sha256;
+use crate::model::refusal::{Cause, Refusal};
 use crate::outbound::{self, Trust};
 use crate::packaging::archive::{ArchiveLimits, Check, Depth, each_member};
 use crate::packaging::text::human_bytes;
 
 const MOST_ZIP_BYTES: u64 = 512 << 20;
-const MOST_RECORD_BYTES: u64 = 4 << 20;
+/// A longer record is parsed as it is unpacked, which is slower.
+const RECORD_BYTES_HELD: u64 = 4 << 20;
+const MOST_RECORD_BYTES: u64 = 64 << 20;
 /// The old feed and the new one are in memory together for a moment.
 const MOST_MEMORY: u64 = 64 << 20;
 const LIMITS: ArchiveLimits =
@@ -29,6 +32,7 @@ const LIMITS: ArchiveLimits =
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(10 * 60);
 /// A server with no feed yet holds back its start for this long.
 const WAIT_AT_START: Duration = Duration::from_secs(20);
+const DRAFT_PREFIX: &str = "advisories-";
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Feed {
@@ -37,28 +41,50 @@ pub struct Feed {
     /// The last good one, which outlasts a restart.
     copy: PathBuf,
     interval: Duration,
-    advisories: ArcSwap<Advisories>,
-    in_force: Mutex<Option<Sha256>>,
+    in_force: Mutex<Option<InForce>>,
+    /// Signals that a feed has been read.
+    pub(super) was_read: Notify,
     db: Arc<Db>,
     trust: Trust,
     metrics: Arc<Metrics>,
 }
 
-/// Blocks the thread.
-fn parse(file: &File) -> Result<Advisories, String> {
-    let (mut advisories, mut unreadable, mut unpacked, mut problem) = (Advisories::default(), 0, 0, None);
+/// The feed that is in force.
+#[derive(Clone, Copy)]
+struct InForce {
+    sha256: Sha256,
+    /// How many of its records could not be read. Each may have been one of malware.
+    unreadable: u64,
+}
+
+/// Adds one record, and gives whether it could be read and about how long it is.
+fn add_record(advisories: &mut Advisories, member: impl Read, buffer: &mut Vec<u8>) -> std::io::Result<(bool, u64)> {
+    let mut member = member.take(MOST_RECORD_BYTES);
+    buffer.clear();
+    let held = member.by_ref().take(RECORD_BYTES_HELD).read_to_end(buffer)? as u64;
+    let is_read =
+        if held < RECORD_BYTES_HELD { advisories.add(buffer) } else { advisories.add_long(buffer, &mut member) };
+    Ok((is_read, MOST_RECORD_BYTES - member.limit()))
+}
+
+/// Also gives the number of records that could not be read. Blocks the thread.
+fn parse(file: &File) -> Result<(Advisories, u64), String> {
+    let mut advisories = Advisories::default();
+    let (mut unreadable, mut unpacked) = (0, 0);
+    let mut problem = None;
+    let mut buffer = Vec::new();
     let check = Check { limits: LIMITS, depth: Depth::Index, is_wanted: &|| true };
-    let mut json = Vec::new();
     let walk = each_member(file, check, |path, _, open| {
         if !path.to_ascii_lowercase().ends_with(b".json") {
             return true;
         }
-        json.clear();
-        match open().and_then(|member| member.take(MOST_RECORD_BYTES).read_to_end(&mut json)) {
-            Ok(_) => unreadable += u64::from(!advisories.add(&json)),
+        match open().and_then(|member| add_record(&mut advisories, member, &mut buffer)) {
+            Ok((is_read, bytes)) => {
+                unreadable += u64::from(!is_read);
+                unpacked += bytes;
+            }
             Err(_) => problem = Some("a record in it is damaged".to_owned()),
         }
-        unpacked += json.len() as u64;
         if advisories.bytes > MOST_MEMORY || unpacked > LIMITS.unpacked_bytes {
             problem = Some(format!("it is too large to be held in {}", human_bytes(MOST_MEMORY)));
         }
@@ -73,12 +99,7 @@ fn parse(file: &File) -> Result<Advisories, String> {
         None if advisories.are_of_another_ecosystem() => {
             Err("it is the export of another ecosystem than PyPI".to_owned())
         }
-        None => {
-            if unreadable > 0 {
-                tracing::warn!(unreadable, "some advisories are not in OSV's format, and are left out");
-            }
-            Ok(advisories)
-        }
+        None => Ok((advisories, unreadable)),
     }
 }
 
@@ -88,7 +109,7 @@ impl Feed {
             location: config.advisories.clone().filter(|location| !location.is_empty()),
             copy: config.locations.data.join("advisories.zip"),
             interval: config.times.advisories_interval,
-            advisories: ArcSwap::default(),
+            was_read: Notify::new(),
             in_force: Mutex::default(),
             db,
             trust,
@@ -104,19 +125,38 @@ impl Feed {
         self.in_force.lock().is_some()
     }
 
-    pub fn advisories(&self) -> Arc<Advisories> {
-        self.advisories.load_full()
+    /// Refuses while a feed is set and none has ever been read, since nothing then says what is malware.
+    pub fn need_in_force(&self) -> Result<(), Refusal> {
+        if self.is_configured() && !self.is_in_force() {
+            return Err(Refusal::new(
+                Cause::Unavailable,
+                "The server has yet to read its advisories, and fetches no new file until then. Its log says why.",
+            ));
+        }
+        Ok(())
     }
 
     /// Puts a feed in force before the first request, if any is to be had.
     pub async fn begin(self: &Arc<Self>) {
         let Some(location) = &self.location else { return };
+        self.remove_drafts();
         let this = self.clone();
         let from_copy =
             move || File::open(&this.copy).map_err(|error| error.to_string()).and_then(|copy| this.adopt(&copy));
         let has_copy = matches!(spawn_blocking(from_copy).await, Ok(Ok(())));
         if !has_copy || !location.contains("://") {
             let _ = tokio::time::timeout(WAIT_AT_START, self.refresh()).await;
+        }
+    }
+
+    /// Removes what a server was downloading when it was killed.
+    fn remove_drafts(&self) {
+        let folder = std::fs::read_dir(self.copy.parent().unwrap_or(Path::new(".")));
+        for entry in folder.into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.strip_prefix(DRAFT_PREFIX).is_some_and(|rest| rest.len() == 6 && !rest.contains('.')) {
+                let _ = std::fs::remove_file(entry.path());
+            }
         }
     }
 
@@ -144,7 +184,11 @@ impl Feed {
             spawn_blocking(adopt).await.map_err(|error| error.to_string())?
         };
         let outcome: Result<(), String> = read.await;
-        self.metrics.advisories_failing.set(outcome.is_err().into());
+        let unreadable = self.in_force.lock().map_or(0, |feed| feed.unreadable);
+        self.metrics.advisories_failing.set((outcome.is_err() || unreadable > 0).into());
+        if self.is_in_force() {
+            self.was_read.notify_one();
+        }
         match &outcome {
             Ok(()) => _ = self.metrics.advisories_read_at.set(self.db.clock.now().seconds()),
             Err(why) if self.is_in_force() => {
@@ -160,7 +204,7 @@ impl Feed {
     async fn download(&self) -> Result<NamedTempFile, String> {
         let (location, describe) =
             (self.location.clone().unwrap_or_default(), |error: std::io::Error| error.to_string());
-        let mut fresh = NamedTempFile::with_prefix_in("advisories-", self.copy.parent().unwrap_or(Path::new(".")))
+        let mut fresh = NamedTempFile::with_prefix_in(DRAFT_PREFIX, self.copy.parent().unwrap_or(Path::new(".")))
             .map_err(describe)?;
         if !location.contains("://") {
             let copy =
@@ -192,13 +236,18 @@ impl Feed {
         let rewind = |mut file: &File| std::io::Seek::rewind(&mut file).map_err(|error| error.to_string());
         rewind(file)?;
         let sha256 = Sha256::of_reader(&mut file).map_err(|error| error.to_string())?;
-        if *self.in_force.lock() != Some(sha256) {
+        if self.in_force.lock().is_none_or(|feed| feed.sha256 != sha256) {
             rewind(file)?;
-            let advisories = parse(file)?;
+            let (advisories, unreadable) = parse(file)?;
+            if unreadable > 0 {
+                tracing::error!(
+                    unreadable,
+                    "some advisories are not in OSV's format or over 64 MiB, and block nothing"
+                );
+            }
             self.metrics.advisories.set(advisories.records.try_into().unwrap_or(i64::MAX));
-            self.advisories.store(Arc::new(advisories));
-            *self.in_force.lock() = Some(sha256);
-            self.db.mirror.outdate_everything();
+            self.db.mirror.set_advisories(advisories);
+            *self.in_force.lock() = Some(InForce { sha256, unreadable });
         }
         Ok(())
     }

@@ -9,11 +9,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Upstreams;
-use super::listed::Listed;
+use super::listed::{Listed, Purpose, Request};
 use super::progress::{Content, Fetch, Growing, Progress, follow};
 use crate::catalog::Arrival;
 use crate::db::Use;
-use crate::model::channel::ChannelName;
 use crate::model::refusal::{Cause, Refusal, Result};
 
 /// An answer waits for this much, so that a small file that is wrong gets a plain error.
@@ -29,12 +28,30 @@ pub struct Wanted {
     pub file: Listed,
     pub is_metadata: bool,
     /// The request that started the fetch.
-    pub asked: (Use, ChannelName),
+    pub used: Use,
+    pub purpose: Purpose,
     /// The most bytes, and the setting that says so.
     pub limit: (u64, &'static str),
 }
 
 impl Wanted {
+    pub fn new(file: Listed, request: Request, limit: (u64, &'static str)) -> Self {
+        let used = Use {
+            key: file.key.clone(),
+            source: file.source.clone(),
+            channel_id: request.channel.id,
+            actor: request.client.to_string(),
+            is_kept: file.is_to_be_kept,
+            snapshot_at: request.snapshot_at,
+        };
+        Self { file, is_metadata: false, used, purpose: request.purpose, limit }
+    }
+
+    /// Whether it is kept, and so is stored even if it is larger than the whole cache.
+    pub fn is_kept(&self) -> bool {
+        let was_kept = self.file.fetched.as_ref().is_some_and(|file| file.is_kept());
+        was_kept || self.purpose == Purpose::Keep || self.used.is_kept || self.used.snapshot_at.is_some()
+    }
     /// With the source in it, what one password fetched is not served under another.
     pub fn name_of(file: &Listed) -> String {
         format!("{}-{}", file.source, file.key)
@@ -86,9 +103,8 @@ impl Upstreams {
             is_held = self.db.hold_lease(&lease, &self.node, LEASE).await;
         }
         let fetch = async {
-            let Wanted { file, asked: (used, _), .. } = &mut wanted;
-            let known = self.db.read().await?.fetched_as(used.channel_id, &file.key).await?;
-            file.fetched = known.into_iter().find(|known| known.source == file.source);
+            let Wanted { file, used, .. } = &mut wanted;
+            file.fetched = self.db.read().await?.fetched_from(&[used.channel_id], &file.key, &file.source).await?;
             match &file.fetched {
                 Some(known) if self.stored(known.sha256).await?.is_some() || self.carry_over(known).await? => {
                     progress.send_modify(|progress| progress.stored = Some(known.sha256));
@@ -135,8 +151,7 @@ impl Upstreams {
 
     /// A file larger than the whole cache serves those who wait for it, and is stored only for a channel that keeps it.
     pub(super) async fn record(&self, arrival: Arrival) -> Result<()> {
-        let is_kept = arrival.file.is_kept() || arrival.asked.as_ref().is_some_and(|(used, _)| used.is_kept);
-        let is_stored = is_kept || arrival.spooled.size <= self.limits.upstream_cache_size;
+        let is_stored = arrival.is_kept || arrival.spooled.size <= self.limits.upstream_cache_size;
         self.catalog.record_fetched(arrival, is_stored).await?;
         self.evict(0).await
     }

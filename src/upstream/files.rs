@@ -1,26 +1,27 @@
 //! Finding the upstream file that one of our URLs names. Only what a page listed can be found.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
 use super::Upstreams;
-use super::address::Remote;
 use super::fetch::Wanted;
 use super::links::PackedLinks;
-use super::listed::{Listed, Request, pick, remote_for};
+use super::listed::{Listed, Purpose, Request, pick};
 use super::pages::Freshness;
 use super::progress::{Content, Growing};
 use crate::blobs::Opened;
-use crate::db::Use;
-use crate::model::channel::Channel;
+use crate::db::Fetched;
+use crate::model::actor::Actor;
 use crate::model::hash::Sha256;
 use crate::model::refusal::{Cause, Refusal, Result};
-use crate::model::upstream::{Upstream, sources_of};
+use crate::model::supply::Supply;
+use crate::remote::Remote;
+
 use crate::packaging::filename::Filename;
 use crate::packaging::name::ProjectName;
-use crate::simple::Link;
 
 impl Upstreams {
     /// The ways in which a filename can be read: an old sdist's name splits in several.
@@ -31,53 +32,71 @@ impl Upstreams {
             .collect()
     }
 
+    /// The file that one of our URLs names. What one upstream gave is only for the channels that have it, or keep the file.
     pub async fn find(
         self: &Arc<Self>,
+        supply: &Supply,
         key: &str,
         filename: &Filename,
-        request: Request<'_>,
+        client: &Actor,
     ) -> Result<Option<Listed>> {
-        let (channel, project) = (request.channel, &filename.project);
-        let fetched = self.db.read().await?.fetched_as(channel.id, key).await?;
-        if let Some(file) = fetched.into_iter().find_map(|file| Listed::of(file, channel, filename)) {
-            return Ok(Some(file));
+        let outlasts = |file: &Fetched| file.is_kept() || supply.at.is_some_and(|at| file.is_held_at(at));
+        let mut fetched = self.db.read().await?.fetched_as(&supply.channel_ids, key).await?;
+        fetched.retain(|file| file.project == supply.project.as_str() && file.link.filename == filename.as_str());
+        fetched.retain(|file| outlasts(file) || supply.route_of(&file.source).is_some());
+        fetched.sort_by_key(|file| (!outlasts(file) || file.size.is_none(), supply.route_of(&file.source).is_none()));
+        let mut found = fetched.into_iter().find_map(|file| Listed::fetched(file, supply));
+        if found.is_none() {
+            let _place = self.budget.upstream_pages.enter(client).await?;
+            found = self.find_on_pages(supply, key, filename).await?;
         }
-        let listed = |upstream: &Upstream, link: Link| Listed {
-            filename: filename.clone(),
-            link: Link { key: Some(key.to_owned()), ..link },
-            source: upstream.source(),
-            key: key.to_owned(),
-            remote: remote_for(upstream, filename),
-            fetched: None,
-        };
-        let _place = self.budget.upstream_pages.enter(request.client).await?;
-        let sources = sources_of(&channel.settings.upstreams, project);
+        let Some(mut file) = found else { return Ok(None) };
+        if let Some(remote) = file.remote.as_ref().filter(|_| supply.may_ask) {
+            self.recheck_page(remote, &supply.project).await;
+        }
+        let mut conn = self.db.read().await?;
+        let sources = [Some(file.source.clone()), file.remote.as_ref().map(|remote| remote.upstream.source())];
+        for source in BTreeSet::from_iter(sources.into_iter().flatten()) {
+            if conn.is_quarantined(&source, supply.project.as_str()).await? {
+                file.candidate.mark_quarantined(true);
+            }
+        }
+        Ok(Some(file))
+    }
+
+    async fn find_on_pages(
+        self: &Arc<Self>,
+        supply: &Supply,
+        key: &str,
+        filename: &Filename,
+    ) -> Result<Option<Listed>> {
+        let project = &supply.project;
         let stored = self.db.read().await?.upstream_pages_of(project.as_str()).await?;
-        for upstream in &sources {
-            for (name, _) in stored.iter().filter(|(_, source)| *source == upstream.source()) {
+        for route in &supply.routes {
+            for (name, _) in stored.iter().filter(|(_, source)| *source == route.upstream.source()) {
                 let page = self.db.read().await?.upstream_page(name).await?;
                 if let Some(links) = page.and_then(PackedLinks::of)
                     && let Some(link) = pick(links.unpack().await?, filename, key)
                 {
-                    return Ok(Some(listed(upstream, link)));
+                    return Ok(Some(Listed::on_page(route, filename, link, key)));
                 }
             }
         }
         // A lock file asks for no page, and may have been made through another server.
-        for upstream in sources {
-            let Some(index) = upstream.url_for(&filename.variant().view()) else { continue };
-            if let Some(links) = self.page(&Remote::new(upstream, &index), project, Freshness::Usual).await?.links {
-                return Ok(pick(links.unpack().await?, filename, key).map(|link| listed(upstream, link)));
+        for route in supply.routes.iter().filter(|_| supply.may_ask) {
+            let Some(index) = route.upstream.url_for(&filename.variant().view()) else { continue };
+            if let Some(links) =
+                self.page(&Remote::new(&route.upstream, &index), project, Freshness::Usual).await?.links
+            {
+                let link = pick(links.unpack().await?, filename, key);
+                return Ok(link.map(|link| Listed::on_page(route, filename, link, key)));
             }
         }
         Ok(None)
     }
 
     pub async fn open(self: &Arc<Self>, file: Listed, request: Request<'_>) -> Result<Content> {
-        let limit = (self.limits.max_file_size, "max-file-size");
-        let (used, channel) = (self.use_of(&file.key, &file.source, request), request.channel.name.clone());
-        let wanted = Wanted { file, is_metadata: false, asked: (used, channel), limit };
-        self.stored_or_fetched(wanted, request).await
+        self.stored_or_fetched(Wanted::new(file, request, (self.limits.max_file_size, "max-file-size"))).await
     }
 
     /// Where the upstream does not give what its page has promised, it is read from the wheel.
@@ -85,60 +104,46 @@ impl Upstreams {
         let absent = || Refusal::absent("The upstream has no separate metadata for this file. Download the file.");
         let promised: Option<Sha256> = wheel.link.metadata.as_ref().ok_or_else(absent)?.parse().ok();
         let key = format!("{}.metadata", wheel.key);
-        let fetched = self.db.read().await?.fetched_as(request.channel.id, &key).await?;
-        let fetched = fetched.into_iter().find(|file| file.source == wheel.source);
+        let fetched = self.db.read().await?.fetched_from(&[request.channel.id], &key, &wheel.source).await?;
         let expected = promised.or(fetched.as_ref().map(|file| file.sha256));
-        if let Some(sha256) = self.metadata_in(&wheel, expected, request.channel).await? {
+        if let Some(sha256) = self.metadata_in(&wheel, expected).await? {
             return Ok(Content::Metadata(sha256));
         }
-        let (used, channel) = (self.use_of(&key, &wheel.source, request), request.channel.name.clone());
         let limit = (self.limits.max_metadata_size, "max-metadata-size");
-        let file = Listed { key, fetched, ..wheel.clone() };
-        match self.stored_or_fetched(Wanted { file, is_metadata: true, asked: (used, channel), limit }, request).await {
-            Err(failure) if failure.cause == Cause::UpstreamFailed && wheel.filename.is_wheel() => {
+        let wanted =
+            Wanted { is_metadata: true, ..Wanted::new(Listed { key, fetched, ..wheel.clone() }, request, limit) };
+        match self.stored_or_fetched(wanted).await {
+            Err(failure) if failure.cause == Cause::UpstreamFailed && wheel.filename().is_wheel() => {
                 self.store_whole(wheel.clone(), request).await?;
-                self.metadata_in(&wheel, expected, request.channel).await?.map(Content::Metadata).ok_or(failure)
+                self.metadata_in(&wheel, expected).await?.map(Content::Metadata).ok_or(failure)
             }
             content => content,
         }
     }
 
     /// The hash of the metadata that was read from a wheel when it was fetched.
-    async fn metadata_in(&self, wheel: &Listed, expected: Option<Sha256>, channel: &Channel) -> Result<Option<Sha256>> {
-        let mut conn = self.db.read().await?;
-        let fetched =
-            conn.fetched_as(channel.id, &wheel.key).await?.into_iter().find(|file| file.source == wheel.source);
-        let Some(file_id) = fetched.and_then(|file| file.file_id).filter(|_| wheel.filename.is_wheel()) else {
-            return Ok(None);
-        };
-        Ok(conn.metadata_hash_of(file_id).await?.filter(|found| expected.is_none_or(|expected| expected == *found)))
+    async fn metadata_in(&self, wheel: &Listed, expected: Option<Sha256>) -> Result<Option<Sha256>> {
+        let fetched = self.db.read().await?.fetched_from(&[], &wheel.key, &wheel.source).await?;
+        let found = fetched.and_then(|file| file.metadata_sha256).filter(|_| wheel.filename().is_wheel());
+        Ok(found.filter(|found| expected.is_none_or(|expected| expected == *found)))
     }
 
-    fn use_of(&self, key: &str, source: &str, request: Request) -> Use {
-        Use {
-            key: key.to_owned(),
-            source: source.to_owned(),
-            channel_id: request.channel.id,
-            actor: request.client.to_string(),
-            is_kept: request.channel.settings.keep_upstream,
-        }
-    }
-
-    async fn stored_or_fetched(self: &Arc<Self>, wanted: Wanted, request: Request<'_>) -> Result<Content> {
-        let (known, used) = (wanted.file.fetched.as_ref().map(|file| file.sha256), wanted.asked.0.clone());
+    async fn stored_or_fetched(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
+        let known = wanted.file.fetched.as_ref().map(|file| file.sha256);
+        let (purpose, used) = (wanted.purpose, wanted.used.clone());
         let stored = match known {
             Some(sha256) => self.stored(sha256).await?,
             None => None,
         };
         let content = match stored {
             Some(content) => content,
-            None if request.wants_body => self.content(wanted).await?,
+            None if purpose != Purpose::Head => self.content(wanted).await?,
             None => {
                 let size = wanted.file.link.size.filter(|_| !wanted.is_metadata);
                 Content::Growing(Growing { size, bytes: stream::empty().boxed() })
             }
         };
-        if request.wants_body {
+        if purpose == Purpose::Download {
             self.note_use(used, known).await;
         }
         Ok(content)

@@ -1,26 +1,23 @@
 //! From a page's response to its links as they are stored, and back. Few large pages are in memory at once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::Read;
 use std::sync::Arc;
 
-use flate2::Compression;
 use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
 use reqwest::Response;
-use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
-use url::Url;
 
-use super::fault::Fault;
+use super::earlier::{Earlier, Update};
+use super::packing::unpack;
 use crate::budget::{Budget, LIGHT_READ_BYTES, Place, READ_PATIENCE};
 use crate::db::StoredPage;
 use crate::model::refusal::{Refusal, Result};
-use crate::model::time::Moment;
 use crate::packaging::filename::Filename;
 use crate::packaging::name::{ProjectName, normalize};
+use crate::remote::Fault;
 use crate::simple::read::{self, Unreadable};
 use crate::simple::{Link, ProjectStatus};
 
@@ -32,14 +29,6 @@ const COPIES_IN_A_PAGE: u64 = 4;
 /// Unpacked and parsed, a small body may take the whole limit too.
 static PARSERS: Semaphore = Semaphore::const_new(2);
 
-/// The page as it was stored before, and the time of this fetch.
-pub struct Earlier {
-    pub links: Vec<u8>,
-    pub now: Moment,
-    /// The index, if its upstream has one for each accelerator.
-    pub one_of_several: Option<Url>,
-}
-
 /// What is asked of a response.
 pub struct Expected {
     pub project: ProjectName,
@@ -48,34 +37,6 @@ pub struct Expected {
     pub is_at_its_address: bool,
     /// The most bytes.
     pub limit: u64,
-}
-
-impl Earlier {
-    fn new_key(&self, link: &Link) -> String {
-        let is_labelled = || link.filename.parse::<Filename>().is_ok_and(|name| name.variant().accelerator.is_some());
-        match &self.one_of_several {
-            Some(index) if !link.has_hash() && !is_labelled() => link.key_by_index(index),
-            _ => link.key_by_content(),
-        }
-    }
-
-    /// A file holds on to its key, and to the time at which it was first seen, wherever its link has moved.
-    fn carry_into(&self, links: &mut [Link]) {
-        let earlier: Vec<Link> = unpack(&self.links).unwrap_or_default();
-        let earlier: HashMap<&str, &Link> = earlier.iter().map(|link| (link.filename.as_str(), link)).collect();
-        for link in links {
-            // Format 1 stored no other hashes.
-            let is_same = |old: &&&Link| {
-                old.sha256 == link.sha256
-                    && (link.sha256.is_some() || old.other_hashes.is_empty() || old.other_hashes == link.other_hashes)
-            };
-            let old = earlier.get(link.filename.as_str()).filter(is_same);
-            link.key = Some(old.map_or_else(|| self.new_key(link), |old| old.key()));
-            if link.uploaded_at().is_none() {
-                link.first_seen = old.map_or(Some(self.now), |old| old.uploaded_at().or(old.first_seen));
-            }
-        }
-    }
 }
 
 impl Expected {
@@ -104,10 +65,6 @@ fn is_cut_short(html: &[u8]) -> bool {
     has(b"<html") && !has(b"</body") && !has(b"</html")
 }
 
-fn unpack<T: DeserializeOwned>(packed: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_reader(std::io::BufReader::new(MultiGzDecoder::new(packed)))
-}
-
 /// The links are empty where a find-links page lacks the project.
 pub async fn read_and_pack(
     mut response: Response,
@@ -115,7 +72,7 @@ pub async fn read_and_pack(
     earlier: Earlier,
     large_turns: Arc<Mutex<()>>,
     budget: &Budget,
-) -> Result<(Vec<u8>, Option<ProjectStatus>), Fault> {
+) -> Result<(Update, Option<ProjectStatus>), Fault> {
     let says = |name, word| {
         let value = response.headers().get(name).and_then(|value| value.to_str().ok());
         value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
@@ -160,14 +117,22 @@ pub async fn read_and_pack(
             Unreadable::TooLarge => too_large("the list of its links"),
         })?;
         drop(body);
-        if !expected.has_project(&page)? {
-            return Ok((Vec::new(), None));
-        }
-        let mut links = own_files(page.links, &expected.project);
-        earlier.carry_into(&mut links);
-        Ok((pack(&links).map_err(|error| error.to_string())?, page.status))
+        let has_project = expected.has_project(&page)?;
+        let links = has_project.then(|| own_files(page.links, &expected.project));
+        let update = earlier.update(links).map_err(|error| error.to_string())?;
+        Ok((update, page.status.filter(|_| has_project)))
     };
     spawn_blocking(parse).await.map_err(|error| error.to_string())?
+}
+
+/// For an upstream that says that it lacks the project.
+pub async fn pack_absence(earlier: Earlier) -> Result<Update, Fault> {
+    let turn = PARSERS.acquire().await;
+    let update = move || {
+        let _turn = turn;
+        earlier.update(None).map_err(|error| error.to_string())
+    };
+    Ok(spawn_blocking(update).await.map_err(|error| error.to_string())??)
 }
 
 fn is_own(link: &Link, project: &ProjectName) -> bool {
@@ -181,12 +146,6 @@ fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
     links
 }
 
-fn pack(links: &[Link]) -> std::io::Result<Vec<u8>> {
-    let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    serde_json::to_writer(&mut packer, links)?;
-    packer.into_inner()?.finish()
-}
-
 /// A page's links as they are stored.
 pub struct PackedLinks {
     bytes: Vec<u8>,
@@ -197,6 +156,11 @@ impl PackedLinks {
     /// None where the upstream lacks the project.
     pub fn of(page: StoredPage) -> Option<Self> {
         (!page.links.is_empty()).then_some(Self { bytes: page.links, _place: None })
+    }
+
+    /// Takes them out, with their reader's place.
+    pub fn take(&mut self) -> Self {
+        Self { bytes: std::mem::take(&mut self.bytes), _place: self._place.take() }
     }
 
     /// Keeps its reader's place for as long as it is held.

@@ -1,35 +1,53 @@
 //! A file that an upstream has listed, and the request for it.
 
-use super::address::Remote;
 use crate::db::Fetched;
 use crate::model::actor::Actor;
+use crate::model::candidate::Candidate;
 use crate::model::channel::Channel;
-use crate::model::upstream::{Upstream, sources_of};
+use crate::model::link::Link;
+use crate::model::refusal::{Cause, Refusal, Result};
+use crate::model::supply::{Route, Supply};
+use crate::model::time::Moment;
 use crate::packaging::filename::Filename;
-use crate::simple::Link;
+use crate::remote::Remote;
 
-/// A file that one of a channel's upstreams has listed.
+/// A file that one of a channel's upstreams has listed, with the way to fetch it.
 #[derive(Clone)]
 pub struct Listed {
-    pub filename: Filename,
-    pub link: Link,
-    pub source: String,
+    /// The file as the channel's rules see it.
+    pub candidate: Candidate,
+    /// As its upstream's page has it.
+    pub(super) link: Link,
+    pub(super) source: String,
     pub(super) key: String,
-    pub(super) remote: Remote,
+    /// None if the channel has no upstream for it any more.
+    pub(super) remote: Option<Remote>,
+    /// Whether a channel on its way keeps all that it fetches.
+    pub(super) is_to_be_kept: bool,
     pub(super) fetched: Option<Fetched>,
 }
 
-/// Who wants a file, and how much of it.
+/// Who wants a file, and what for.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub channel: &'a Channel,
     pub client: &'a Actor,
-    /// False for HEAD, which fetches nothing.
-    pub wants_body: bool,
+    pub purpose: Purpose,
+    /// The moment of the snapshot through which it is asked for, if it is.
+    pub snapshot_at: Option<Moment>,
 }
 
-pub(super) fn remote_for(upstream: &Upstream, filename: &Filename) -> Remote {
-    Remote::new(upstream, &upstream.url_near(&filename.variant().view()))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It fetches nothing.
+    Head,
+    Download,
+    /// To store the bytes of a kept file again. Nobody gets them.
+    Keep,
+}
+
+fn remote_for(route: &Route, filename: &Filename) -> Remote {
+    Remote::new(&route.upstream, &route.upstream.url_near(&filename.variant().view()))
 }
 
 pub(super) fn pick(links: Vec<Link>, filename: &Filename, key: &str) -> Option<Link> {
@@ -38,19 +56,49 @@ pub(super) fn pick(links: Vec<Link>, filename: &Filename, key: &str) -> Option<L
 }
 
 impl Listed {
-    /// None if it came through an upstream that the channel does not have for it, unless the channel keeps it.
-    pub(super) fn of(fetched: Fetched, channel: &Channel, filename: &Filename) -> Option<Self> {
-        let sources = sources_of(&channel.settings.upstreams, &filename.project);
-        let own = sources.iter().find(|upstream| upstream.source() == fetched.source);
-        let upstream = own.or(sources.first().filter(|_| fetched.is_kept()))?;
-        let is_meant = fetched.project == filename.project.as_str() && fetched.link.filename == filename.as_str();
-        is_meant.then(|| Self {
-            filename: filename.clone(),
-            link: fetched.link.clone(),
-            source: fetched.source.clone(),
-            key: fetched.key.clone(),
-            remote: remote_for(upstream, filename),
-            fetched: Some(fetched),
+    /// For a link that is on a page, and has not been fetched.
+    pub(super) fn on_page(route: &Route, filename: &Filename, link: Link, key: &str) -> Self {
+        let link = Link { key: Some(key.to_owned()), ..link };
+        let is_third_party = !route.upstream.is_own;
+        Self {
+            candidate: Candidate::upstream(filename.clone(), link.clone(), route.chain.origin().id, is_third_party),
+            link,
+            source: route.upstream.source(),
+            key: key.to_owned(),
+            remote: Some(remote_for(route, filename)),
+            is_to_be_kept: route.keeps(),
+            fetched: None,
+        }
+    }
+
+    /// For a file that has been fetched. If its upstream is gone from the channel, another that has it will do.
+    pub(super) fn fetched(file: Fetched, supply: &Supply) -> Option<Self> {
+        let candidate = file.candidate(supply)?;
+        let route = supply.route_of(&file.source).or(supply.routes.first());
+        Some(Self {
+            link: file.link.clone(),
+            source: file.source.clone(),
+            key: file.key.clone(),
+            remote: route.map(|route| remote_for(route, &candidate.filename)),
+            is_to_be_kept: route.is_some_and(Route::keeps),
+            fetched: Some(file),
+            candidate,
+        })
+    }
+
+    pub fn filename(&self) -> &Filename {
+        &self.candidate.filename
+    }
+
+    pub fn was_fetched(&self) -> bool {
+        self.fetched.is_some()
+    }
+
+    pub(super) fn remote(&self) -> Result<&Remote> {
+        self.remote.as_ref().ok_or_else(|| {
+            let message =
+                format!("{} is not stored, and the channel has no upstream for it. Add one.", self.link.filename);
+            Refusal::new(Cause::Gone, message)
         })
     }
 }

@@ -1,21 +1,21 @@
 //! Other indexes: their pages and files, fetched once and stored.
 
-mod address;
+mod audit;
 mod carry_over;
 mod check;
-mod client;
-mod fault;
+mod earlier;
 mod feed;
 mod fetch;
 mod files;
-mod kept;
+mod keep;
 mod links;
 mod listed;
+mod listing;
+mod packing;
 mod pages;
 mod progress;
 mod receive;
 mod recheck;
-mod remembered;
 mod reports;
 mod room;
 
@@ -25,12 +25,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use feed::Feed;
-pub use kept::Served;
-pub use listed::{Listed, Request};
+pub use listed::{Listed, Purpose, Request};
+pub use listing::Listing;
+pub use pages::Asking;
 use parking_lot::Mutex;
 pub use progress::{Content, Growing};
 use quick_cache::sync::Cache;
-pub use remembered::Remembered;
 use tokio::sync::{Semaphore, watch};
 
 use crate::blobs::Blobs;
@@ -39,12 +39,11 @@ use crate::catalog::Catalog;
 use crate::config::{Config, Limits};
 use crate::db::{Db, Use};
 use crate::metrics::Metrics;
-use crate::model::channel::Channel;
 use crate::model::hash::Sha256;
 use crate::model::refusal::Refusal;
-use crate::model::rules::Rules;
 use crate::model::time::Moment;
 use crate::outbound::Trust;
+use crate::remote::{Client, Fault, Remote};
 use crate::simple::ProjectStatus;
 use crate::store::Store;
 
@@ -55,7 +54,7 @@ const REMEMBERED_USES: usize = 20_000;
 const RECHECKS_AT_ONCE: usize = 8;
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 
-type LastFailure = Option<(Instant, fault::Fault)>;
+type LastFailure = Option<(Instant, Fault)>;
 
 /// The last check of a page that a download began.
 #[derive(Clone)]
@@ -74,7 +73,7 @@ pub struct Upstreams {
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
     node: String,
-    client: client::Client,
+    client: Arc<Client>,
     /// Those who want one page take turns, so that the first fetches it for all. Each holds its last failure.
     page_turns: Cache<String, Arc<tokio::sync::Mutex<LastFailure>>>,
     /// By upstream, so that one that stalls holds up no other.
@@ -102,11 +101,15 @@ pub struct Found {
     pub source: String,
     pub links: links::PackedLinks,
     pub status: Option<ProjectStatus>,
+    /// When its upstream was first seen to have the project.
+    pub served_since: Moment,
 }
 
 /// What the upstreams said about a project.
 pub struct Answer {
     pub found: Option<Found>,
+    /// Whether any upstream was asked, so that a file which is on no page has left it.
+    pub was_asked: bool,
     /// Each upstream that lacked it, was passed over or was out of reach.
     pub notes: Vec<String>,
     pub good_until: Moment,
@@ -123,13 +126,14 @@ impl Upstreams {
         budget: Arc<Budget>,
         catalog: Arc<Catalog>,
         metrics: Arc<Metrics>,
+        client: Arc<Client>,
         trust: Trust,
         config: &Config,
     ) -> Self {
         let db = store.db.clone();
         Self {
-            feed: Arc::new(Feed::new(db.clone(), trust.clone(), metrics.clone(), config)),
-            client: client::Client::new(trust, metrics.clone(), config.times.body_timeout, db.clock.clone()),
+            feed: Arc::new(Feed::new(db.clone(), trust, metrics.clone(), config)),
+            client,
             page_turns: Cache::new(PAGE_LOCKS),
             large_page_turns: Mutex::default(),
             page_checks: Cache::new(PAGE_LOCKS),
@@ -151,12 +155,6 @@ impl Upstreams {
         }
     }
 
-    /// `at` is a past moment, or None for today.
-    pub fn rules(&self, channel: &Arc<Channel>, is_quarantined: bool, at: Option<Moment>) -> Rules {
-        let at = at.unwrap_or_else(|| self.db.clock.now());
-        Rules { channel: channel.clone(), advisories: self.feed.advisories(), is_quarantined, at }
-    }
-
     /// Carries an old disk cache over, and keeps the stored files within their size.
     pub async fn tidy(self: Arc<Self>) {
         loop {
@@ -168,13 +166,13 @@ impl Upstreams {
         }
     }
 
-    fn count_failure(&self, remote: &address::Remote, fault: &fault::Fault) {
+    fn count_failure(&self, remote: &Remote, fault: &Fault) {
         if !fault.is_own {
-            self.metrics.count_upstream_failure(&remote.upstream.for_logs().address());
+            self.metrics.count_upstream_failure(&remote.upstream.shown_address());
         }
     }
 
-    fn blame(&self, remote: &address::Remote, fault: &fault::Fault) -> Refusal {
+    fn blame(&self, remote: &Remote, fault: &Fault) -> Refusal {
         self.count_failure(remote, fault);
         fault.of(&remote.shown())
     }

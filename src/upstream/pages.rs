@@ -5,17 +5,21 @@ use std::time::{Duration, Instant};
 
 use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue, StatusCode};
+use reqwest::Response;
 use tokio::time::timeout;
 
-use super::address::Remote;
-use super::fault::Fault;
-use super::links::{Earlier, Expected, PackedLinks, read_and_pack};
+use super::earlier::{Earlier, Names};
+use super::links::{Expected, PackedLinks, pack_absence, read_and_pack};
 use super::{Answer, BYTES_PER_FETCH, Found, Upstreams};
 use crate::budget::READ_PATIENCE;
 use crate::db::StoredPage;
 use crate::model::refusal::{Cause, Refusal, Result};
+use crate::model::supply::Supply;
 use crate::model::time::Moment;
-use crate::model::upstream::{Upstream, sources_of};
+use crate::remote::Asked;
+use crate::remote::Fault;
+use crate::remote::Remote;
+
 use crate::packaging::name::ProjectName;
 use crate::packaging::variant::Variant;
 use crate::simple::ProjectStatus;
@@ -38,10 +42,21 @@ pub enum Freshness {
     AskAgain,
 }
 
+/// How far a reader goes to learn what upstreams have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asking {
+    /// A page that is missing or old is fetched.
+    Upstreams,
+    StoredPages,
+    /// The answer is that of upstreams which lack the project.
+    Nobody,
+}
+
 pub struct Page {
     /// None if the upstream lacks the project.
     pub links: Option<PackedLinks>,
     status: Option<ProjectStatus>,
+    served_since: Moment,
     good_until: Moment,
     /// Why it could not be checked again.
     outage: Option<Fault>,
@@ -54,25 +69,21 @@ fn status_of(page: &StoredPage) -> Option<ProjectStatus> {
 impl Page {
     fn new(page: StoredPage, good_until: Moment, outage: Option<Fault>) -> Self {
         let status = status_of(&page);
-        Self { links: PackedLinks::of(page), status, good_until, outage }
+        let served_since = Moment(page.served_since);
+        Self { links: PackedLinks::of(page), status, served_since, good_until, outage }
     }
 }
 
 impl Upstreams {
     /// Asks in order, up to the first that has the project. One that fails is never passed over.
-    pub async fn ask(
-        self: &Arc<Self>,
-        upstreams: &[Upstream],
-        view: &Variant,
-        project: &ProjectName,
-    ) -> Result<Answer> {
-        let mut answer = Answer { found: None, notes: Vec::new(), good_until: self.db.clock.now().plus(self.ttl) };
+    pub async fn ask(self: &Arc<Self>, supply: &Supply, view: &Variant, asking: Asking) -> Result<Answer> {
+        let good_until = self.db.clock.now().plus(self.ttl);
+        let mut answer = Answer { found: None, was_asked: false, notes: Vec::new(), good_until };
         let mut doubt = None;
-        for upstream in sources_of(upstreams, project) {
+        for upstream in supply.routes.iter().map(|route| &route.upstream) {
             let Some(index) = upstream.url_for(view) else {
-                answer
-                    .notes
-                    .push(format!("{} is passed over, since this view has no accelerator.", upstream.for_logs()));
+                let note = format!("{} is passed over, since this view has no accelerator.", upstream.redacted());
+                answer.notes.push(note);
                 continue;
             };
             let remote = Remote::new(upstream, &index);
@@ -81,17 +92,30 @@ impl Upstreams {
                 answer.notes.push(format!("{shown} is shadowed by an earlier upstream, and is not asked."));
                 continue;
             }
-            let page = self.page(&remote, project, Freshness::Usual).await?;
-            answer.good_until = answer.good_until.min(page.good_until);
-            if let Some(fault) = page.outage {
+            let lacking = format!("{shown} does not have it for this channel.");
+            let page = match asking {
+                Asking::Upstreams => Some(self.page(&remote, &supply.project, Freshness::Usual).await?),
+                Asking::StoredPages => {
+                    let stored = self.db.read().await?.upstream_page(&remote.page_name(&supply.project)).await?;
+                    stored.map(|page| Page::new(page, good_until, None))
+                }
+                Asking::Nobody => None,
+            };
+            let Some(Page { links, status, served_since, good_until, outage }) = page else {
+                answer.notes.push(lacking);
+                continue;
+            };
+            answer.was_asked = true;
+            answer.good_until = answer.good_until.min(good_until);
+            if let Some(fault) = outage {
                 answer.notes.push(format!("{shown} is out of reach ({}), so its last answer is used.", fault.why));
                 doubt = Some((shown.clone(), fault));
             }
-            match page.links {
+            match links {
                 Some(links) => {
-                    answer.found = Some(Found { url: shown, source: upstream.source(), links, status: page.status });
+                    answer.found = Some(Found { url: shown, source: upstream.source(), links, status, served_since })
                 }
-                None => answer.notes.push(format!("{shown} does not have it.")),
+                None => answer.notes.push(lacking),
             }
         }
         match doubt {
@@ -158,26 +182,37 @@ impl Upstreams {
         }
         let _memory = self.budget.relays.take(BYTES_PER_FETCH, READ_PATIENCE).await?;
         let fetching = timeout(LONGEST_FETCH, self.fetch_page(&remote, &project, stored));
-        let mut fetched = fetching.await.unwrap_or(Err(TIMED_OUT.into()));
-        match &mut fetched {
-            Ok(page) => {
+        match fetching.await.unwrap_or(Err(TIMED_OUT.into())) {
+            Ok((mut page, names)) => {
                 page.fetched_at = self.db.clock.now();
-                let save = async {
-                    let mut write = self.db.write().await?;
-                    write.save_upstream_page(page).await?;
-                    write.commit().await
-                };
                 // With a full disk the page is still good for this answer.
-                if let Err(error) = save.await {
+                if let Err(error) = self.save_page(&page, names).await {
                     tracing::warn!(upstream = remote.shown(), %project, %error, "an upstream's page could not be stored");
                 }
+                Ok(Ok(page))
             }
             Err(fault) => {
-                self.count_failure(&remote, fault);
+                self.count_failure(&remote, &fault);
                 *last_failure = Some((Instant::now(), fault.clone()));
+                Ok(Err(fault))
             }
         }
-        Ok(fetched)
+    }
+
+    /// Also notes which fetched files have left the page, or are back on it. `names` are None if it has not changed.
+    async fn save_page(&self, page: &StoredPage, names: Option<Names>) -> Result<()> {
+        let mut write = self.db.write().await?;
+        write.save_upstream_page(page).await?;
+        if let Some(names) = names {
+            let at = write.at;
+            for file in write.fetched_of(&[], &page.project).await? {
+                let has_left = names.has_left(&file).filter(|_| file.source == page.source);
+                if let Some(has_left) = has_left.filter(|has_left| *has_left != file.left_at.is_some()) {
+                    write.set_left_at(&file, has_left.then_some(at)).await?;
+                }
+            }
+        }
+        write.commit().await
     }
 
     pub(super) fn good_until(&self, page: &StoredPage) -> Moment {
@@ -193,50 +228,75 @@ impl Upstreams {
         remote: &Remote,
         project: &ProjectName,
         stored: Option<StoredPage>,
-    ) -> Result<StoredPage, Fault> {
-        let response = self.client.get(remote, &remote.page_url(project), request_headers(stored.as_ref())).await?;
-        let (is_find_links, is_at_its_address) =
-            (remote.upstream.is_find_links(), remote.is_page_of(project, response.url()));
-        let absent = StoredPage {
+    ) -> Result<(StoredPage, Option<Names>), Fault> {
+        let headers = request_headers(stored.as_ref());
+        let response = self.client.get(remote, &remote.page_url(project), Asked::Page, headers).await?;
+        let served_since = stored.as_ref().map_or(0, |page| page.served_since);
+        let is_absent = says_absent(&response, remote, project, served_since != 0);
+        // Taking a quarantined project down neither lifts its quarantine, nor leaves its name to the next upstream.
+        let stays = |page: &StoredPage| {
+            let is_quarantined = status_of(page).is_some_and(|status| status.is_quarantined());
+            response.status() == StatusCode::NOT_MODIFIED || (is_absent && is_quarantined)
+        };
+        let (links, departed) = match stored {
+            Some(page) if stays(&page) => return Ok((page, None)),
+            _ if !is_absent && response.status() != StatusCode::OK => return Err(Fault::answered(response.status())),
+            Some(page) => (page.links, page.departed),
+            None => Default::default(),
+        };
+
+        let now = self.db.clock.now();
+        let one_of_several = remote.upstream.is_by_accelerator().then(|| (remote.index.clone(), remote.accelerator()));
+        let earlier = Earlier { links, departed, now, one_of_several };
+        let validator = |name: HeaderName| {
+            let value = response.headers().get(name).filter(|_| !is_absent)?;
+            Some(value.to_str().ok()?.to_owned())
+        };
+        let (etag, last_modified) = (validator(header::ETAG), validator(header::LAST_MODIFIED));
+        let (update, status) = if is_absent {
+            (pack_absence(earlier).await?, None)
+        } else {
+            let expected = Expected {
+                project: project.clone(),
+                is_find_links: remote.upstream.is_find_links(),
+                is_at_its_address: remote.is_page_of(project, response.url()),
+                limit: self.limits.max_upstream_page_size,
+            };
+            let turns = self.large_page_turns.lock().entry(remote.upstream.source()).or_default().clone();
+            read_and_pack(response, expected, earlier, turns, &self.budget).await?
+        };
+        let page = StoredPage {
             url: remote.page_name(project),
             source: remote.upstream.source(),
             project: project.to_string(),
-            etag: None,
-            last_modified: None,
-            fetched_at: self.db.clock.now(),
-            links: Vec::new(),
-            was_served: stored.as_ref().map_or(0, |page| page.was_served),
-            status: None,
+            etag,
+            last_modified,
+            fetched_at: now,
+            served_since: if served_since == 0 && !update.links.is_empty() { now.0 } else { served_since },
+            status: status.and_then(|status| serde_json::to_string(&status).ok()),
+            links: update.links,
+            departed: update.departed,
         };
-        let may_say_absent = is_at_its_address && !is_find_links;
-        let is_quarantined = |page: &StoredPage| status_of(page).is_some_and(|status| status.is_quarantined());
-        let earlier = match (response.status(), stored) {
-            (StatusCode::OK, stored) => stored.map(|page| page.links).unwrap_or_default(),
-            (StatusCode::NOT_MODIFIED, Some(page)) => return Ok(page),
-            // Taking a quarantined project down neither lifts its quarantine, nor leaves its name to the next upstream.
-            (StatusCode::NOT_FOUND | StatusCode::GONE, Some(page)) if may_say_absent && is_quarantined(&page) => {
-                return Ok(page);
-            }
-            (StatusCode::NOT_FOUND | StatusCode::GONE, _) if may_say_absent => return Ok(absent),
-            // So does an index in a bucket say that it lacks a project.
-            (StatusCode::FORBIDDEN, _)
-                if may_say_absent && absent.was_served == 0 && !remote.upstream.has_credentials() =>
-            {
-                return Ok(absent);
-            }
-            (status, _) => return Err(Fault::answered(status)),
-        };
-        let text = |name: HeaderName| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-        let (etag, last_modified) = (text(header::ETAG), text(header::LAST_MODIFIED));
-        let turns = self.large_page_turns.lock().entry(absent.source.clone()).or_default().clone();
-        let one_of_several = remote.upstream.is_by_accelerator().then(|| remote.index.clone());
-        let earlier = Earlier { links: earlier, now: self.db.clock.now(), one_of_several };
-        let limit = self.limits.max_upstream_page_size;
-        let expected = Expected { project: project.clone(), is_find_links, is_at_its_address, limit };
-        let (links, status) = read_and_pack(response, expected, earlier, turns, &self.budget).await?;
-        let was_served = absent.was_served.max((!links.is_empty()).into());
-        let status = status.and_then(|status| serde_json::to_string(&status).ok());
-        Ok(StoredPage { etag, last_modified, links, was_served, status, ..absent })
+        Ok((page, Some(update.names)))
+    }
+}
+
+/// Whether an upstream clearly says that it lacks a project.
+fn says_absent(response: &Response, remote: &Remote, project: &ProjectName, has_served_it: bool) -> bool {
+    if remote.upstream.is_find_links() || !remote.is_page_of(project, response.url()) {
+        return false;
+    }
+    match response.status() {
+        StatusCode::NOT_FOUND | StatusCode::GONE => true,
+        // So does an index in a bucket say it.
+        StatusCode::FORBIDDEN => !has_served_it && !remote.upstream.has_credentials(),
+        // It has passed the question on to another index. A redirect to anything else may be to a sign-in.
+        status if status.is_redirection() => {
+            let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+            let target = location.and_then(|location| response.url().join(location).ok());
+            target.is_some_and(|target| remote.is_page_of(project, &target))
+        }
+        _ => false,
     }
 }
 

@@ -10,8 +10,6 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use super::address::Remote;
-use super::fault::Fault;
 use super::fetch::Wanted;
 use super::listed::{Listed, pick};
 use super::pages::Freshness;
@@ -23,6 +21,9 @@ use crate::budget::READ_PATIENCE;
 use crate::model::actor::System;
 use crate::model::hash::Hasher;
 use crate::model::refusal::Result;
+use crate::remote::Asked;
+use crate::remote::Fault;
+use crate::remote::Remote;
 use crate::simple::Link;
 
 const CHUNKS_AT_ONCE: usize = 4;
@@ -34,19 +35,20 @@ impl Upstreams {
         wanted: &Wanted,
         progress: &watch::Sender<Progress>,
     ) -> Result<(Link, Arc<Spooled>, Room)> {
-        let fail = |fault: Fault| self.blame(&wanted.file.remote, &fault);
+        let remote = wanted.file.remote()?;
+        let fail = |fault: Fault| self.blame(remote, &fault);
         let mut link = wanted.file.link.clone();
         // A signed link may have run out.
         if link.url.contains('?') {
             link.url = self.present_url(&wanted.file, Freshness::Usual).await.unwrap_or(link.url);
         }
-        let mut response = self.request(wanted, &link.url).await;
+        let mut response = self.request(remote, wanted, &link.url).await;
         if response.is_err()
             && let Some(moved) =
                 self.present_url(&wanted.file, Freshness::AskAgain).await.filter(|url| *url != link.url)
         {
             link.url = moved;
-            response = self.request(wanted, &link.url).await;
+            response = self.request(remote, wanted, &link.url).await;
         }
         let response = response.map_err(fail)?;
         let (declared, (limit, setting)) = (response.content_length(), wanted.limit);
@@ -80,7 +82,7 @@ impl Upstreams {
         Ok((link, Arc::new(spooled), room))
     }
 
-    async fn request(&self, wanted: &Wanted, url: &str) -> Result<Response, Fault> {
+    async fn request(&self, remote: &Remote, wanted: &Wanted, url: &str) -> Result<Response, Fault> {
         let mut url = Url::parse(url).map_err(|_| "its link is no URL")?;
         if wanted.is_metadata {
             url.set_path(&format!("{}.metadata", url.path()));
@@ -88,7 +90,7 @@ impl Upstreams {
         let _memory =
             self.budget.relays.take(BYTES_PER_FETCH, READ_PATIENCE).await.map_err(|_| Fault::own_overload())?;
         let headers = HeaderMap::from_iter([(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
-        let response = self.client.get(&wanted.file.remote, &url, headers).await?;
+        let response = self.client.get(remote, &url, Asked::File, headers).await?;
         match response.status() {
             StatusCode::OK => Ok(response),
             status => Err(Fault::answered(status)),
@@ -97,18 +99,19 @@ impl Upstreams {
 
     /// Where one of its upstream's pages links a file. None if that cannot be told.
     async fn present_url(self: &Arc<Self>, file: &Listed, freshness: Freshness) -> Option<String> {
-        let (project, upstream) = (&file.filename.project, &file.remote.upstream);
+        let remote = file.remote.as_ref()?;
+        let (project, upstream) = (&file.filename().project, &remote.upstream);
         let _place = self.budget.upstream_pages.enter(&System::Server.into()).await.ok()?;
-        let mut remotes = vec![file.remote.clone()];
+        let mut remotes = vec![remote.clone()];
         // A file without a label may be on the page of any accelerator.
-        if upstream.url_for(&file.filename.variant().view()).is_none() {
+        if upstream.url_for(&file.filename().variant().view()).is_none() {
             let pages = self.db.read().await.ok()?.upstream_pages_of(project.as_str()).await.ok()?;
             let own = pages.iter().filter(|(_, source)| *source == upstream.source());
             remotes = own.filter_map(|(name, _)| Remote::of_page(upstream, name)).collect();
         }
         for remote in remotes {
             let Some(links) = self.page(&remote, project, freshness).await.ok()?.links else { continue };
-            if let Some(link) = pick(links.unpack().await.ok()?, &file.filename, &file.link.key()) {
+            if let Some(link) = pick(links.unpack().await.ok()?, file.filename(), &file.link.key()) {
                 return Some(link.url);
             }
         }

@@ -6,12 +6,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::address::Remote;
-use super::listed::Listed;
 use super::{Recheck, Upstreams};
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
 use crate::packaging::name::ProjectName;
+use crate::remote::Remote;
 
 /// Stored files must outlast a silent upstream, so downloads wait only this long after a check has begun.
 const DOWNLOADS_WAIT: Duration = Duration::from_secs(2);
@@ -19,23 +18,23 @@ const WAIT_FOR_A_TURN: Duration = Duration::from_secs(60);
 
 impl Upstreams {
     /// Begins a check if one is due, and waits briefly for any that is under way.
-    pub async fn recheck_page_of(self: &Arc<Self>, file: &Listed) {
-        let (name, now) = (file.remote.page_name(&file.filename.project), self.db.clock.now());
+    pub(super) async fn recheck_page(self: &Arc<Self>, remote: &Remote, project: &ProjectName) {
+        let (name, now) = (remote.page_name(project), self.db.clock.now());
         let is_outdated = |check: &Recheck| {
             let has_ended = check.running.has_changed().is_err();
             has_ended && (check.began_at > now || check.began_at.plus(self.ttl) <= now)
         };
         let _ = self.page_checks.remove_if(&name, is_outdated);
-        let begin = || Ok::<_, ()>(self.begin_recheck(file, now));
+        let begin = || Ok::<_, ()>(self.begin_recheck(remote.clone(), project.clone(), now));
         if let Ok(mut check) = self.page_checks.get_or_insert_with(&name, begin) {
             let _ = timeout_at(check.awaited_until, check.running.changed()).await;
         }
     }
 
     /// A task of its own, so that a slow answer is stored for the next download.
-    fn begin_recheck(self: &Arc<Self>, file: &Listed, now: Moment) -> Recheck {
+    fn begin_recheck(self: &Arc<Self>, remote: Remote, project: ProjectName, now: Moment) -> Recheck {
         let (sender, running) = watch::channel(());
-        let (this, remote, project) = (self.clone(), file.remote.clone(), file.filename.project.clone());
+        let this = self.clone();
         tokio::spawn(async move {
             let _until_the_end = sender;
             if let Ok(_turn) = timeout(WAIT_FOR_A_TURN, this.recheck_turns.acquire()).await {

@@ -58,18 +58,10 @@ impl Upstreams {
         if self.noted_uses.get(&used).is_some() {
             return;
         }
-        let save = async {
-            let mut write = self.db.write().await?;
-            let now = write.now;
-            write.note_use(&used, now).await?;
-            // The fetch may have ended meanwhile.
-            for file in write.fetched_as(used.channel_id, &used.key).await? {
-                write.secure_kept(Some(file.sha256)).await?;
-            }
-            write.commit().await
-        };
-        match save.await {
-            Ok(()) => self.noted_uses.insert(used, ()),
+        match self.catalog.note_use(&used).await {
+            Ok(true) => self.noted_uses.insert(used, ()),
+            // Its fetch is under way. If that fails, collection removes the row.
+            Ok(false) => {}
             Err(error) => tracing::warn!(%error, "the download of an upstream's file could not be noted"),
         }
     }

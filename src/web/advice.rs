@@ -24,7 +24,7 @@ pub fn advise(advice: &Advice) -> String {
         Advice::Undelete { channel, .. } => format!("Restore it under Removed, on the page of {channel}."),
         Advice::ChangeSetting(_) => "Choose other channels.".into(),
         Advice::ClearSetting(_) => "Leave it empty to clear it.".into(),
-        Advice::AskForGroup => advice.for_commands(),
+        Advice::AskForGroup | Advice::Agree { .. } | Advice::SaveAgain { .. } => advice.for_commands(),
         Advice::ChangeChannel(_) => "Choose another name, or open its settings.".into(),
         Advice::EmptyChannel => "Delete its releases first.".into(),
         Advice::DeleteSnapshot => "Delete that under History first.".into(),

@@ -11,14 +11,17 @@ use super::visit::{Fields, News, Visit, query_of, render};
 use crate::http::{Response, error};
 use crate::index::Reading;
 use crate::model::access::Role;
+use crate::model::api::CreatedSnapshot;
 use crate::model::api::{
     DiffQuery, Explanation, FetchedInfo, FileQuery, NewSnapshot, SnapshotInfo, SnapshotQuery, Standing,
 };
+use crate::model::block::Block;
 use crate::model::channel::{Channel, ChannelSettings};
 use crate::model::diff::Difference;
 use crate::model::refusal::Result;
 use crate::model::view::Scope;
 use crate::model::when::When;
+use crate::packaging::text::count;
 
 const ROWS_SHOWN: usize = 200;
 
@@ -42,6 +45,7 @@ struct UpstreamsPage<'a> {
     channel: &'a Channel,
     /// Its own, and those of the channels that it includes, each with its name.
     settings: Vec<(String, ChannelSettings)>,
+    blocks: Vec<Block>,
     form: Form,
     explanation: Option<Explanation>,
     projects: BTreeMap<String, Vec<FetchedInfo>>,
@@ -143,24 +147,31 @@ pub async fn history(visit: Visit) -> Response {
     visit.answer(async { draw_history(&visit, &visit.open().await?, None).await }).await
 }
 
+fn news_of(made: &CreatedSnapshot) -> News {
+    let mut text = format!("Made the snapshot {}@{}.", made.info.channel, made.info.name);
+    if made.files_not_kept > 0 {
+        let files = count(made.files_not_kept as usize, "file");
+        text.push_str(&format!(" It cannot keep {files}. {}", made.not_kept.join(" ")));
+    }
+    News { is_problem: made.files_not_kept > 0, ..News::of(text) }
+}
+
 pub async fn make_snapshot(visit: Visit, body: Body) -> Response {
-    let page =
-        async {
-            visit.caller.need(Role::Promote, &visit.segment(1))?;
-            let (reading, form) = (visit.open().await?, visit.form(body).await?);
-            let made = async {
-                let request = NewSnapshot { channel: reading.scope.clone(), name: form.parsed("name")? };
-                Checked::Ok(visit.app.catalog.create_snapshot(&request, &visit.caller).await?.info)
-            };
-            match made.await {
-                Ok(SnapshotInfo { channel, name, .. }) => Ok(visit
-                    .tell(&format!("ui/{channel}/+history"), News::of(format!("Made the snapshot {channel}@{name}.")))),
-                Err(mistake) => {
-                    let page = draw_history(&visit, &reading, Some((&form, &mistake))).await?;
-                    Ok((error::status(&mistake.refusal), page).into_response())
-                }
-            }
+    let page = async {
+        visit.caller.need(Role::Promote, &visit.segment(1))?;
+        let (reading, form) = (visit.open().await?, visit.form(body).await?);
+        let made = async {
+            let request = NewSnapshot { channel: reading.scope.clone(), name: form.parsed("name")? };
+            Checked::Ok(visit.app.upstreams.create_snapshot(&request, &visit.caller).await?)
         };
+        match made.await {
+            Ok(made) => Ok(visit.tell(&format!("ui/{}/+history", made.info.channel), news_of(&made))),
+            Err(mistake) => {
+                let page = draw_history(&visit, &reading, Some((&form, &mistake))).await?;
+                Ok((error::status(&mistake.refusal), page).into_response())
+            }
+        }
+    };
     visit.answer(page).await
 }
 
@@ -193,7 +204,17 @@ pub async fn upstreams(visit: Visit) -> Response {
         let reached = index.all_channels().with_included(&reading.channel);
         let known = reached.iter().filter(|channel| visit.caller.is_insider_of(channel));
         let settings = known.map(|channel| (channel.name.to_string(), channel.settings.redacted())).collect();
-        render(&UpstreamsPage { visit: &visit, channel: &reading.channel, settings, form, explanation, projects })
+        let mut blocks = visit.app.catalog.blocks(&visit.caller).await?;
+        blocks.retain(|block| reached.iter().any(|channel| block.holds_in(channel)));
+        render(&UpstreamsPage {
+            visit: &visit,
+            channel: &reading.channel,
+            settings,
+            blocks,
+            form,
+            explanation,
+            projects,
+        })
     };
     visit.answer(page).await
 }

@@ -128,6 +128,9 @@ fn why_not(release: &[&Entry], wanted: &Point) -> String {
     {
         return format!("That wheel is yanked{}{reason}.", if reason.is_empty() { "" } else { ": " });
     }
+    if let Some(why) = wheels().filter(|entry| distance(entry, wanted) == 0).find_map(|entry| entry.withheld.as_ref()) {
+        return format!("That wheel is {why}.");
+    }
     let runs_but_for_its_metadata = |entry: &&&Entry| {
         let tags = entry.filename.tags().zip(wanted[PYTHON].parse::<Interpreter>().ok());
         tags.is_some_and(|(tags, python)| tags.runs_on(&python))

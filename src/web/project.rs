@@ -98,8 +98,7 @@ impl ProjectPage<'_> {
     }
 
     fn file_action(&self, action: &str, entry: &Entry) -> String {
-        let reason = entry.yanked.as_deref().filter(|_| action == "unyank").unwrap_or_default();
-        self.action(action, entry.filename.as_str(), &[("only", &entry.key()), ("old-reason", reason)])
+        self.action(action, entry.filename.as_str(), &[("only", &entry.key())])
     }
 
     /// What the visitor may do to the release, each as a word and a link.
@@ -107,7 +106,7 @@ impl ProjectPage<'_> {
         let own = || self.files.iter().filter(|entry| self.is_own(entry));
         let pins = BTreeSet::from_iter(own().map(|entry| format!("{}=={}", entry.filename.project, entry.release())));
         let any = |is: fn(&Entry) -> bool| own().any(|entry| self.may_change(entry) && is(entry));
-        let reason = own().find_map(|entry| entry.yanked.as_deref()).unwrap_or_default();
+
         let actions = [
             ("promote", !pins.is_empty() && !promotion_targets(self.visit, &self.channel.name).is_empty()),
             ("pin", any(|entry| !entry.pinned)),
@@ -117,8 +116,7 @@ impl ProjectPage<'_> {
             ("delete", any(|_| true)),
         ];
         let select = Vec::from_iter(pins).join(" ");
-        let link =
-            |action| self.action(action, &select, &[("old-reason", if action == "unyank" { reason } else { "" })]);
+        let link = |action| self.action(action, &select, &[]);
         actions.into_iter().filter(|(_, is_offered)| *is_offered).map(|(action, _)| (action, link(action))).collect()
     }
 }
@@ -146,7 +144,7 @@ async fn build(visit: &Visit) -> Result<Response> {
     };
     entries.sort_by_cached_key(|entry| (entry.release() != version, entry.matrix_variant(), entry.label()));
     let shown = entries.partition_point(|entry| entry.release() == version);
-    index.add_torch_checks(&mut entries[..shown]).await?;
+    index.add_torch_checks(&reading, &mut entries[..shown]).await?;
     let releases = releases(&entries);
     let current = releases.partition_point(|files| files[0].release() < version);
     let (files, recent) = (releases[current].clone(), releases[current.saturating_sub(REMEMBERED)..=current].concat());
@@ -169,7 +167,7 @@ async fn build(visit: &Visit) -> Result<Response> {
         family: Some(Variant::family_of(&project)).filter(|family| family != project.as_str()),
         versions: releases.iter().rev().map(|files| files[0].release().to_string()).collect(),
         has_more_versions: has_older || has_newer,
-        removals: removals(visit, &reading, &index.removed_of(&reading, &members, &version).await?),
+        removals: removals(visit, &reading, &index.removed_of(&reading, &members, &version).await?).await?,
         commands: picker
             .file
             .map(|file| commands::install(&visit.sender.site, &reading, file, &files))
@@ -205,7 +203,7 @@ async fn unlisted(
     nearby: &[Entry],
 ) -> Result<Response> {
     if let Some(version) = &version {
-        let removals = removals(visit, reading, &visit.app.index.removed_of(reading, members, version).await?);
+        let removals = removals(visit, reading, &visit.app.index.removed_of(reading, members, version).await?).await?;
         if !removals.is_empty() || visit.news.is_some() {
             let release = Some((project.as_str(), version.to_string()));
             return render(&RemovedPage { visit, channel: &reading.channel, release, removals, next_page: None });

@@ -10,6 +10,7 @@ use crate::index::{REMOVED_PER_PAGE, Reading};
 use crate::model::access::Role;
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
+use crate::model::refusal::Result;
 use crate::model::time::Moment;
 
 #[derive(Template)]
@@ -23,44 +24,49 @@ pub struct RemovedPage<'a> {
     pub next_page: Option<usize>,
 }
 
-/// The files of one release that went in the same way.
+/// The files of one release that one action has removed.
 pub struct Removal {
     pub project: String,
     pub version: String,
     pub state: String,
     pub at: Moment,
+    /// Who did that, and why.
+    pub cause: String,
     pub until: Moment,
     pub files: Vec<String>,
     pub restore: Option<String>,
 }
 
 /// Latest first.
-pub fn removals(visit: &Visit, reading: &Reading, entries: &[Entry]) -> Vec<Removal> {
-    let (channel, mut groups) = (reading.channel.name.as_str(), BTreeMap::<_, Vec<(&Entry, Moment)>>::new());
+pub async fn removals(visit: &Visit, reading: &Reading, entries: &[Entry]) -> Result<Vec<Removal>> {
+    let channel = reading.channel.name.as_str();
+    let causes = visit.app.index.removals(entries).await?;
+    let mut groups: BTreeMap<_, Vec<(&Entry, Moment)>> = BTreeMap::new();
     for entry in entries {
         let Some(until) = visit.app.index.restorable_until(reading, entry) else { continue };
-        let key = [entry.filename.project.to_string(), entry.release().to_string(), entry.state.to_string()];
+        let action = causes.get(&entry.id).map(|cause| cause.step.action);
+        let key = (action, entry.filename.project.to_string(), entry.release().to_string(), entry.state.to_string());
         groups.entry(key).or_default().push((entry, until));
     }
-    let removal = |([project, version, state], files): ([String; 3], Vec<(&Entry, Moment)>)| {
-        let keys: Vec<String> = files.iter().map(|(entry, _)| entry.key()).collect();
-        let link = visit.confirm_link("restore", channel, &format!("{project}=={version}"));
-        Removal {
-            restore: visit
-                .caller
-                .has_for(Role::Maintain, channel, &project)
-                .then(|| format!("{link}&only={}", keys.join("."))),
+    let mut removals = Vec::new();
+    for ((action, project, version, state), files) in groups.into_iter().rev() {
+        let mut link = visit.confirm_link("restore", channel, &format!("{project}=={version}"));
+        if let Some(action) = action {
+            link.push_str(&format!("&removal={action}"));
+        }
+        removals.push(Removal {
+            restore: visit.caller.has_for(Role::Maintain, channel, &project).then_some(link),
             at: files.iter().filter_map(|(entry, _)| entry.removed_at).max().unwrap_or_default(),
+            cause: causes.get(&files[0].0.id).map(|cause| cause.describe()).unwrap_or_default(),
             until: files.iter().map(|(_, until)| *until).min().unwrap_or_default(),
             files: files.iter().map(|(entry, _)| entry.label()).collect(),
             project,
             version,
             state,
-        }
-    };
-    let mut removals: Vec<Removal> = groups.into_iter().map(removal).collect();
+        });
+    }
     removals.sort_by_key(|removal| std::cmp::Reverse(removal.at));
-    removals
+    Ok(removals)
 }
 
 pub async fn page(visit: Visit) -> Response {
@@ -71,7 +77,7 @@ pub async fn page(visit: Visit) -> Response {
             visit: &visit,
             channel: &reading.channel,
             release: None,
-            removals: removals(&visit, &reading, &entries),
+            removals: removals(&visit, &reading, &entries).await?,
             next_page: (entries.len() == REMOVED_PER_PAGE).then_some(page + 1),
         })
     };

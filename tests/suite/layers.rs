@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 14] = [
     &["model"],
     &["config", "outbound", "simple", "clock", "budget", "lockfile"],
     &["db", "blobs"],
-    &["inspector"],
+    &["inspector", "remote"],
     &["catalog", "auth", "store"],
     &["upstream", "hooks"],
     &["index", "dropfolder", "jobs", "maintenance", "setup", "vitals"],

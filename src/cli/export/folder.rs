@@ -38,6 +38,30 @@ struct Written {
     listed: Vec<BTreeSet<String>>,
 }
 
+/// A file, and what the pages say of it. A view is given by its place in the folder's list of them.
+pub struct Listed {
+    pub file: Exported,
+    /// Its URL is below the root.
+    pub link: Link,
+    pub views: Vec<usize>,
+    /// The views that yank it although nobody has, each with the reason.
+    pub yanked_in: Vec<(usize, String)>,
+}
+
+impl Listed {
+    /// None if the view does not list it. `up` leads from the view's page to the root.
+    fn link_in(&self, view: usize, up: &str) -> Option<Link> {
+        if !self.views.contains(&view) {
+            return None;
+        }
+        let mut link = Link { url: format!("{up}{}", self.link.url), ..self.link.clone() };
+        if let Some((_, reason)) = self.yanked_in.iter().find(|(other, _)| *other == view) {
+            link.yanked = Some(reason.clone());
+        }
+        Some(link)
+    }
+}
+
 /// A file that is being written, and goes if it is dropped.
 pub struct Draft {
     pub file: File,
@@ -109,20 +133,17 @@ impl Folder {
         self.place(draft, below)
     }
 
-    /// Each link is below the root, and comes with the places of the views that list it.
-    pub fn add_project(&self, project: &ProjectName, files: Vec<(Exported, Link, Vec<usize>)>) -> Result<()> {
+    pub fn add_project(&self, project: &ProjectName, files: Vec<Listed>) -> Result<()> {
         let written = &mut *self.written.lock();
         written.projects.insert(project.to_string());
         for (at, view) in self.views.iter().enumerate() {
             let up = "../".repeat(2 + view.targets().count());
-            let shown = files.iter().filter(|(.., views)| views.contains(&at));
-            let links: Vec<Link> =
-                shown.map(|(_, link, _)| Link { url: format!("{up}{}", link.url), ..link.clone() }).collect();
+            let links: Vec<Link> = files.iter().filter_map(|file| file.link_in(at, &up)).collect();
             written.listed[at].extend((!links.is_empty()).then(|| project.to_string()));
             let page = write::project(project.as_str(), &links, None, Format::LegacyHtml);
             self.write(index_of(view).join(project.as_str()).join(PAGE), &page)?;
         }
-        for (file, ..) in files {
+        for Listed { file, .. } in files {
             written.files += 1;
             written.hashes.insert(file.sha256.first_digits(16));
             write_line(&mut written.list, &Line::File(file))?;

@@ -36,6 +36,7 @@ use crate::packaging::name::ProjectName;
 use crate::packaging::text::count;
 use crate::packaging::variant::Variant;
 use crate::simple::Link;
+use folder::Listed;
 
 const PROJECTS_AT_ONCE: usize = 4;
 
@@ -136,7 +137,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 impl Export {
-    async fn project(&self, project: &ProjectName) -> Result<Vec<(Exported, Link, Vec<usize>)>> {
+    async fn project(&self, project: &ProjectName) -> Result<Vec<Listed>> {
         let (channel, views, since) = (self.channel.clone(), self.views.clone(), self.since.clone());
         let request = ExportRequest { channel, project: project.to_string(), views, since };
         let ask = || self.api.post::<Vec<ExportFile>>("export", &request);
@@ -153,7 +154,7 @@ impl Export {
     }
 
     /// A file that cannot be had stays on the pages, so that nobody gets an older build without a word.
-    async fn file(&self, filename: Filename, file: ExportFile) -> Result<(Exported, Link, Vec<usize>)> {
+    async fn file(&self, filename: Filename, file: ExportFile) -> Result<Listed> {
         let (path, mut bytes) = (path_of(&filename, file.sha256), Bytes::Here);
         let label = std::path::Path::new(&file.placement).join(&file.filename).display().to_string();
         if file.old && !self.choice.before.own.contains(&file.sha256) {
@@ -182,7 +183,8 @@ impl Export {
             yanked: yanked.clone(),
             ..Link::default()
         };
-        Ok((Exported { filename, placement, sha256, size, uploaded_at, yanked, bytes }, link, file.views))
+        let exported = Exported { filename, placement, sha256, size, uploaded_at, yanked, own: file.own, bytes };
+        Ok(Listed { file: exported, link, views: file.views, yanked_in: file.yanked_in })
     }
 
     /// What is there already is read through, so that running it again mends a damaged copy.

@@ -32,6 +32,8 @@ pub struct Item {
     pub yanked: Option<String>,
     /// Its bytes are in its place only if that export has been copied there too.
     pub is_of_earlier_export: bool,
+    /// Its export says that it is the company's own.
+    pub is_own: bool,
 }
 
 #[derive(Clone)]
@@ -62,6 +64,7 @@ impl Item {
             uploaded_at: None,
             yanked: None,
             is_of_earlier_export: false,
+            is_own: false,
         }
     }
 
@@ -77,6 +80,7 @@ impl Item {
             uploaded_at: Some(file.uploaded_at),
             yanked: file.yanked,
             is_of_earlier_export: file.bytes == Bytes::Earlier,
+            is_own: file.own,
             ..Self::new(file.filename, view.unwrap_or_default(), place)
         }
     }

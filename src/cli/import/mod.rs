@@ -29,6 +29,7 @@ use crate::model::api::{ChannelInfo, Holding, ImportCheck, ImportChecked, Incomi
 use crate::model::channel::MAIN;
 use crate::model::glob::Glob;
 use crate::model::upstream::Upstream;
+use crate::model::upstream::without_tokens;
 use crate::model::view::Scope;
 use crate::packaging::text::count;
 use crate::packaging::variant::Variant;
@@ -55,6 +56,9 @@ pub struct Args {
     /// Make each wheel's metadata agree with the label in its filename, on the way
     #[arg(long)]
     relabel: bool,
+    /// The files are your company's own, so records of malware under the same names do not apply to them
+    #[arg(long)]
+    own: bool,
     /// How many files to copy at once
     #[arg(long, short, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u8).range(1..=32))]
     jobs: u8,
@@ -103,8 +107,9 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         Source::Folder(path) => tokio::task::spawn_blocking(move || folder::find(&path, &finds)),
         Source::Index(index) => tokio::spawn(index::find(remote.insert(index).clone(), finds)),
     };
-    let Args { to, skip_existing, relabel, dry_run, .. } = args;
-    let transfer = Transfer { api, remote, tally: tally.clone(), to, max_file_size, skip_existing, relabel, dry_run };
+    let Args { to, skip_existing, relabel, own, dry_run, .. } = args;
+    let transfer =
+        Transfer { api, remote, tally: tally.clone(), to, max_file_size, skip_existing, relabel, own, dry_run };
     let work = async {
         import_all(&transfer, found, args.jobs.into()).await?;
         finder.await??;
@@ -127,8 +132,8 @@ async fn warn_if_upstream(api: &Api, source: &Url, to: &Scope, tally: &Tally) {
     let channels: Vec<ChannelInfo> = api.get("channels", &()).await.unwrap_or_default();
     let claims = channels.iter().any(|channel| channel.name == to.channel && !channel.settings.no_claim);
     let is_source = |upstream: &Upstream| {
-        let address = upstream.address();
-        source.as_str().starts_with(address.split('{').next().unwrap_or_default())
+        let address = upstream.shown_address();
+        without_tokens(source.as_str()).starts_with(address.split('{').next().unwrap_or_default())
     };
     if let Some(other) = channels.iter().find(|channel| claims && channel.settings.upstreams.iter().any(is_source)) {
         tally.say(format!(
@@ -177,6 +182,10 @@ async fn import_all(transfer: &Transfer, mut found: mpsc::Receiver<Item>, jobs: 
                     &label,
                     "It was deleted from the channel. 'wheelyard undelete' brings it back.".to_owned(),
                 );
+                tally.count(Count::Deleted, &label);
+            }
+            Ok(Done::RolledBack) => {
+                tally.pass_over(&label, "A rollback has unlisted it. Undo that, or publish it again.".to_owned());
                 tally.count(Count::Deleted, &label);
             }
             Ok(Done::Skipped) => {

@@ -19,6 +19,7 @@ use crate::cli::retry::retrying;
 use crate::cli::send::{offer, put};
 use crate::cli::tally::Tally;
 use crate::cli::wheels::{filename_of, open};
+use crate::model::api::Owner;
 use crate::model::api::{Holding, PublishQuery, Published};
 use crate::model::conflict::Outcome;
 use crate::model::hash::{Sha256, wrong_hash};
@@ -34,6 +35,7 @@ pub struct Transfer {
     pub max_file_size: u64,
     pub skip_existing: bool,
     pub relabel: bool,
+    pub own: bool,
     pub dry_run: bool,
 }
 
@@ -43,6 +45,7 @@ pub enum Done {
     /// The channel has other bytes under its name, and keeps them.
     Skipped,
     Deleted,
+    RolledBack,
     /// Only an earlier export has it, and the channel does not.
     Absent,
 }
@@ -57,24 +60,19 @@ struct Copy {
 
 impl Transfer {
     pub async fn import(&self, item: &Item, holding: Holding) -> Result<Done> {
-        let (held, is_listed, is_yanked) = match holding {
+        let held = match &holding {
             Holding::Refused { .. } if item.is_of_earlier_export => return Ok(Done::Absent),
-            Holding::Refused { reason } => bail!(reason),
-            Holding::Deleted { sha256, size } if self.is_same(item, sha256, size).await? => return Ok(Done::Deleted),
-            Holding::Deleted { sha256, size } => (Some((sha256, size)), false, false),
-            Holding::Free => (None, false, false),
-            Holding::Listed { sha256, size, yanked } => (Some((sha256, size)), true, yanked),
-            Holding::Pruned { sha256, size } => (Some((sha256, size)), false, false),
+            Holding::Refused { reason } => bail!(reason.clone()),
+            Holding::Free => None,
+            Holding::Listed { sha256, size, .. }
+            | Holding::RolledBack { sha256, size }
+            | Holding::Pruned { sha256, size }
+            | Holding::Deleted { sha256, size } => Some((*sha256, *size)),
         };
         if let Some((sha256, size)) = held
             && self.is_same(item, sha256, size).await?
         {
-            if item.yanked.is_some() && is_listed && !is_yanked && !self.dry_run {
-                let query = self.query(item, &item.filename, sha256, None);
-                self.retrying(item, || offer(&self.api, &query)).await?;
-                self.tally.say(format!("{:9} {}", "yanked", item.label()));
-            }
-            return Ok(Done::Present);
+            return self.settle_held(item, &holding).await;
         }
         if self.dry_run {
             return self.foresee(item, held.is_some()).await;
@@ -93,6 +91,29 @@ impl Transfer {
         self.retrying(item, || put(&self.api, &copy.file, &query, &bar)).await.map(done)
     }
 
+    /// For a file whose very bytes the channel has. Only its yank, and that it is the company's own, are carried over.
+    async fn settle_held(&self, item: &Item, holding: &Holding) -> Result<Done> {
+        let Holding::Listed { sha256, yanked, third_party, .. } = *holding else {
+            return Ok(match holding {
+                Holding::Deleted { .. } => Done::Deleted,
+                Holding::RolledBack { .. } => Done::RolledBack,
+                _ => Done::Present,
+            });
+        };
+        let is_newly_yanked = item.yanked.is_some() && !yanked;
+        let is_newly_own = third_party && self.owner_of(item) == Owner::Own;
+        if (is_newly_yanked || is_newly_own) && !self.dry_run {
+            let query = self.query(item, &item.filename, sha256, None);
+            self.retrying(item, || offer(&self.api, &query)).await?;
+            self.tally.say(format!("{:9} {}", if is_newly_yanked { "yanked" } else { "own" }, item.label()));
+        }
+        Ok(Done::Present)
+    }
+
+    fn owner_of(&self, item: &Item) -> Owner {
+        if self.own || item.is_own { Owner::Own } else { Owner::ThirdParty }
+    }
+
     async fn retrying<T, Attempt: Future<Output = Result<T>>>(
         &self,
         item: &Item,
@@ -109,6 +130,7 @@ impl Transfer {
             skip_existing: self.skip_existing,
             uploaded_at,
             yanked: item.yanked.as_ref().map(|reason| reason.chars().take(MAX_REASON_CHARS).collect()),
+            import: Some(self.owner_of(item)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Channels, and the drop folder.
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use super::files::short_list;
@@ -20,13 +21,16 @@ pub struct ChannelInfo {
     pub settings: ChannelSettings,
     #[serde(flatten)]
     pub usage: Usage,
+    /// After a change: what follows from it, such as how many files retention is about to prune.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl ChannelInfo {
     pub fn new(channel: &Channel, usage: Usage, reader: &Caller) -> Self {
         let settings =
             if reader.is_insider_of(channel) { channel.settings.redacted() } else { channel.settings.for_outsiders() };
-        Self { name: channel.name.clone(), settings, usage }
+        Self { name: channel.name.clone(), settings, usage, warnings: Vec::new() }
     }
 }
 
@@ -39,10 +43,12 @@ pub struct Usage {
 }
 
 /// Settings to change. What is left out stays, `null` clears a number or a time, and a list replaces the old list.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChannelChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub public: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub on_conflict: Option<OnConflict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_mismatch: Option<OnMismatch>,
@@ -50,9 +56,13 @@ pub struct ChannelChange {
     pub keep_last: Option<Option<u32>>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub keep_days: Option<Option<u32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub include: Option<Vec<ChannelName>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub upstreams: Option<Vec<Upstream>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reserve: Option<Vec<Glob>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub merge: Option<Vec<Glob>>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub keep_history: Option<Option<Period>>,
@@ -84,6 +94,12 @@ fn given_short_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
 }
 
 impl ChannelChange {
+    /// Whether it would change a setting that is not in `now` what it is in `based_on`.
+    pub fn overwrites(&self, now: &ChannelSettings, based_on: &ChannelSettings) -> bool {
+        let (change, now, based_on) = (json!(self), json!(now), json!(based_on));
+        change.as_object().into_iter().flatten().any(|(key, _)| now[key] != based_on[key])
+    }
+
     pub fn apply(self, old: ChannelSettings) -> ChannelSettings {
         ChannelSettings {
             public: self.public.unwrap_or(old.public),

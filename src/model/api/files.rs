@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::model::actor::Actor;
+use crate::model::binaries::Inspected;
 use crate::model::channel::ChannelName;
 use crate::model::choice::Machine;
 use crate::model::conflict::Outcome;
@@ -57,6 +58,9 @@ pub struct FileInfo {
     /// Its binaries have not been read yet.
     #[serde(default)]
     pub pending: bool,
+    /// Why the channel's pages do not offer it, where that is not a yank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
     pub uploaded_at: Moment,
     pub uploaded_by: Actor,
 }
@@ -90,9 +94,25 @@ impl FileInfo {
             warning: entry.lacks_local_version.then(|| PIP_DISCARDS.to_owned()),
             mismatches: entry.mismatches(),
             pending: entry.is_pending(),
+            withheld: entry.withheld.clone(),
             uploaded_at: entry.uploaded_at,
             uploaded_by: entry.added_by.clone(),
         }
+    }
+
+    /// Its state, yank and pin, in words.
+    pub fn condition(&self) -> String {
+        let mut words = self.state.to_string();
+        if self.yanked {
+            words.push_str(", yanked");
+        }
+        if let Some(reason) = &self.yank_reason {
+            words.push_str(&format!(" ({reason})"));
+        }
+        if self.pinned {
+            words.push_str(", pinned");
+        }
+        words
     }
 
     /// The filename, after its placement if it has one.
@@ -137,6 +157,16 @@ pub struct PublishQuery {
     pub uploaded_at: Option<Moment>,
     /// Yank it for this reason, which may be empty. It needs the role maintain
     pub yanked: Option<String>,
+    /// The file is imported, and this says whose it is. It needs the role maintain
+    pub import: Option<Owner>,
+}
+
+/// Whose an imported file is. Malware records apply to a third party's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Owner {
+    Own,
+    ThirdParty,
 }
 
 /// In the place of a hash that follows the file.
@@ -160,11 +190,17 @@ pub struct Published {
     /// What some installers will make of the bytes that were sent, or what is doubtful about a promotion.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// For a promotion: stands for all that it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// For a promotion that has changed something: the number by which it can be undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<i64>,
 }
 
 impl Published {
     pub fn new(outcome: Outcome, entry: &Entry, channel: &ChannelName) -> Self {
-        Self { outcome, file: FileInfo::new(entry, channel), warnings: Vec::new() }
+        Self { outcome, file: FileInfo::new(entry, channel), warnings: Vec::new(), plan: None, action: None }
     }
 }
 
@@ -203,6 +239,11 @@ pub struct PromoteRequest {
     /// Only say what would happen.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// Take every release of a project that is named without a version.
+    #[serde(default)]
+    pub all: bool,
+    /// That of a dry run. Nothing is changed if other changes would now be made.
+    pub plan: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -240,9 +281,16 @@ pub struct ChangeRequest {
     pub channel: Scope,
     pub select: Vec<Selector>,
     pub reason: Option<String>,
+    /// If there are any, only the files with these keys. It is how the web pages name one file.
+    #[serde(skip)]
+    pub only: Vec<String>,
+    /// For undelete: only the files that this action deleted or pruned. Without it, those of the latest deletion.
+    pub removal: Option<i64>,
     /// Only say what would change.
     #[serde(default)]
     pub dry_run: bool,
+    /// That of a dry run. Nothing is changed if other changes would now be made.
+    pub plan: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -255,9 +303,35 @@ pub struct ChangeReport {
     /// The snapshots that hold a deleted file, as `CHANNEL@NAME`.
     #[serde(default)]
     pub snapshots: Vec<String>,
-    /// Of gated releases that lack cells afterwards.
+    /// What else follows, such as the cells that a gated release then lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Stands for these very changes.
+    pub plan: String,
+    /// The number by which it can be undone. Null for a dry run, a purge, or if nothing was changed.
+    pub action: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UndoRequest {
+    /// As the action's report gave it, or as the `group` of its events in the journal.
+    pub action: i64,
+    /// Only say what would change.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// That of a dry run. Nothing is changed if other changes would now be made.
+    pub plan: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct UndoReport {
+    /// The action that is undone, as `yank by user:ada`.
+    pub undone: String,
+    pub channel: ChannelName,
+    /// Its unchanged files are those that have been changed again since the action.
+    #[serde(flatten)]
+    pub change: ChangeReport,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -267,6 +341,8 @@ pub struct PruneRequest {
     /// Only say what would go.
     #[serde(default)]
     pub dry_run: bool,
+    /// That of a dry run. Nothing is changed if other changes would now be made.
+    pub plan: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -277,6 +353,10 @@ pub struct PruneReport {
     pub kept: usize,
     /// What storage gets back after the grace period. Bytes that other entries share do not count.
     pub bytes_freed: u64,
+    /// Stands for these very files.
+    pub plan: String,
+    /// The number by which it can be undone. Null for a dry run, or if nothing was pruned.
+    pub action: Option<i64>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

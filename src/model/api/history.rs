@@ -42,8 +42,10 @@ pub struct SnapshotInfo {
 pub struct CreatedSnapshot {
     #[serde(flatten)]
     pub info: SnapshotInfo,
-    /// How many files of a past moment it comes too late to keep.
+    /// How many files it cannot keep, hosted or fetched.
     pub files_not_kept: u64,
+    /// The first of them, each with the reason.
+    pub not_kept: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, IntoParams)]
@@ -64,9 +66,7 @@ pub struct RollbackRequest {
     /// All of them, if it is empty.
     #[serde(default)]
     pub projects: Vec<Glob>,
-    /// Only the files of this version, whatever their labels. It is how the web pages undo one promotion.
-    #[serde(skip)]
-    pub release: Option<crate::packaging::version::Version>,
+
     /// Only say what would change.
     #[serde(default)]
     pub dry_run: bool,
@@ -82,7 +82,9 @@ pub struct RollbackReport {
     pub files: usize,
     /// Stands for these very changes.
     pub plan: String,
-    /// The last moment before the rollback. Rolling back to it undoes this one.
+    /// The number by which it can be undone.
+    pub action: Option<i64>,
+    /// The last moment before the rollback.
     pub undo_to: Option<When>,
     pub warnings: Vec<String>,
 }

@@ -22,6 +22,9 @@ pub struct Event {
     pub detail: String,
     /// The channel that a file was promoted from, for those who may read it.
     pub source: Option<String>,
+    /// Those who read its channel only because that is public may see it.
+    #[serde(skip)]
+    pub is_public: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

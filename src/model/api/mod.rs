@@ -2,6 +2,7 @@
 
 mod admin;
 mod binaries;
+mod blocks;
 mod credentials;
 mod files;
 mod history;
@@ -13,6 +14,7 @@ mod upstream;
 
 pub use admin::*;
 pub use binaries::*;
+pub use blocks::*;
 pub use credentials::*;
 pub use files::*;
 pub use history::*;

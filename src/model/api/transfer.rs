@@ -44,6 +44,13 @@ pub enum Holding {
         sha256: Sha256,
         size: u64,
         yanked: bool,
+        /// Malware records apply to it.
+        third_party: bool,
+    },
+    /// A rollback has unlisted it, which no import reverses.
+    RolledBack {
+        sha256: Sha256,
+        size: u64,
     },
     /// Retention has removed it, and would do so again.
     Pruned {
@@ -132,9 +139,13 @@ pub struct ExportFile {
     pub metadata_sha256: Option<Sha256>,
     /// The reason, which may be empty.
     pub yanked: Option<String>,
-    /// Retention has removed it, and its grace period has not ended.
+    /// The views whose pages yank it although nobody has, by their places in the request, each with the reason.
+    pub yanked_in: Vec<(usize, String)>,
+    /// It is the company's own, so malware records do not apply to it.
+    pub own: bool,
+    /// It was pruned or rolled back, and its grace period has not ended.
     pub pruned: bool,
-    /// The rule that hides an upstream's file.
+    /// The block or the rule that hides it.
     pub blocked: Option<String>,
     /// The channel had it at the moment `since`.
     pub old: bool,

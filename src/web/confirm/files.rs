@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::question::{Done, Question, need_as_shown, plan_of};
+use super::question::{Done, Question, plan_in};
 use crate::model::access::Role;
 use crate::model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
-use crate::model::entry::file_key;
 use crate::model::refusal::{Refusal, Result};
 use crate::packaging::text::count;
 use crate::web::visit::{Fields, Visit};
@@ -14,57 +13,35 @@ struct Kind {
     word: &'static str,
     action: Action,
     verb: &'static str,
-    undone_by: &'static str,
     effect: &'static str,
-}
-
-const fn kind(
-    word: &'static str,
-    action: Action,
-    verb: &'static str,
-    undone_by: &'static str,
-    effect: &'static str,
-) -> Kind {
-    Kind { word, action, verb, undone_by, effect }
 }
 
 const KINDS: [Kind; 6] = [
-    kind(
-        "yank",
-        Action::Yank,
-        "Yank",
-        "unyank",
-        "Installers pass yanked files over, unless that very version is asked for.",
-    ),
-    kind("unyank", Action::Unyank, "Unyank", "yank", "Installers take these files again."),
-    kind("pin", Action::Pin, "Pin", "unpin", "Retention never removes a pinned file."),
-    kind("unpin", Action::Unpin, "Unpin", "pin", "Retention may remove these files."),
-    kind(
-        "delete",
-        Action::Delete,
-        "Delete",
-        "restore",
-        "Downloads stop at once, also for lock files. The files can be restored until their grace period ends.",
-    ),
-    kind(
-        "restore",
-        Action::Undelete,
-        "Restore",
-        "delete",
-        "The files are listed again. Pruned ones are also pinned, or retention would take them once more.",
-    ),
+    Kind {
+        word: "yank",
+        action: Action::Yank,
+        verb: "Yank",
+        effect: "Installers pass yanked files over, unless that very version is asked for.",
+    },
+    Kind { word: "unyank", action: Action::Unyank, verb: "Unyank", effect: "Installers take these files again." },
+    Kind { word: "pin", action: Action::Pin, verb: "Pin", effect: "Retention never removes a pinned file." },
+    Kind { word: "unpin", action: Action::Unpin, verb: "Unpin", effect: "Retention may remove these files." },
+    Kind {
+        word: "delete",
+        action: Action::Delete,
+        verb: "Delete",
+        effect: "Downloads stop at once, also for lock files. The files can be restored until their grace period ends.",
+    },
+    Kind {
+        word: "restore",
+        action: Action::Undelete,
+        verb: "Restore",
+        effect: "Deleted files become what they were before. Pruned ones are listed and pinned, so that they stay.",
+    },
 ];
 
 pub fn is_one(word: &str) -> bool {
     KINDS.iter().any(|kind| kind.word == word)
-}
-
-fn key(file: &FileInfo) -> String {
-    file_key(&file.label(), file.sha256)
-}
-
-fn plan(report: &ChangeReport) -> String {
-    plan_of(report.changed.iter().map(|file| format!("{} {}", key(file), file.pinned)))
 }
 
 /// As `kern 1.2`, or the filename if there is only one.
@@ -85,31 +62,42 @@ async fn run(visit: &Visit, fields: &Fields, dry_run: bool) -> Result<(&'static 
         channel: fields.get("channel").parse()?,
         select: fields.list("select", &[' ']).map_err(|mistake| mistake.refusal)?,
         reason: fields.given("reason").map(str::to_owned),
+        only: fields.get("only").split_terminator('.').map(str::to_owned).collect(),
+        removal: fields
+            .given("removal")
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| Refusal::absent("There is no such removal."))?,
         dry_run,
+        plan: plan_in(fields),
     };
-    let only: Vec<String> = fields.get("only").split_terminator('.').map(str::to_owned).collect();
-    let approve = |report: &ChangeReport| if dry_run { Ok(()) } else { need_as_shown(fields, &plan(report)) };
-    Ok((kind, visit.app.catalog.change_if(&request, &only, &visit.caller, approve).await?))
+    Ok((kind, visit.app.catalog.change(&request, &visit.caller).await?))
+}
+
+/// All that follows from a change, besides what happens to its files.
+pub fn warnings_of(report: &ChangeReport) -> Vec<String> {
+    let mut warnings = report.warnings.clone();
+    for name in &report.snapshots {
+        warnings.push(format!("The snapshot {name} has some of them, and will no longer serve those."));
+    }
+    for file in &report.still_included {
+        warnings.push(format!(
+            "Installers will still get {} from the included channel {}.",
+            file.label(),
+            file.channel
+        ));
+    }
+    warnings
 }
 
 pub async fn ask(visit: &Visit) -> Result<Question> {
     let (kind, report) = run(visit, &visit.query, true).await?;
     let (files, channel) = (count(report.changed.len(), "file"), visit.query.get("channel"));
-    let (pinned, mut warnings) = (report.changed.iter().filter(|file| file.pinned).count(), report.warnings.clone());
+    let pinned = report.changed.iter().filter(|file| file.pinned).count();
+    let mut warnings = warnings_of(&report);
     if kind.action == Action::Delete && pinned > 0 {
         warnings.push(format!("Pinned to be kept, and deleted all the same: {}.", count(pinned, "file")));
     }
-    warnings.extend(
-        report
-            .snapshots
-            .iter()
-            .map(|name| format!("The snapshot {name} has some of them, and will no longer serve those.")),
-    );
-    warnings.extend(
-        report.still_included.iter().map(|file| {
-            format!("Installers will still get {} from the included channel {}.", file.label(), file.channel)
-        }),
-    );
     let labels = |files: &[FileInfo]| files.iter().map(FileInfo::label).collect();
     let named = if report.changed.is_empty() { &report.unchanged } else { &report.changed };
     Ok(Question {
@@ -120,7 +108,7 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
             (format!("{files} in {channel}"), labels(&report.changed)),
             ("Left as they are".to_owned(), labels(&report.unchanged)),
         ],
-        plan: plan(&report),
+        plan: report.plan.clone(),
         button: (!report.changed.is_empty()).then(|| format!("{} {files}", kind.verb)),
         is_dangerous: kind.action == Action::Delete,
         takes_reason: true,
@@ -129,26 +117,12 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
 }
 
 pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
-    let (kind, ChangeReport { changed, unchanged, .. }) = run(visit, form, false).await?;
+    let (kind, ChangeReport { changed, action, .. }) = run(visit, form, false).await?;
     if changed.is_empty() {
         return Ok(Done::for_good("That was so already. Nothing was changed.".to_owned()));
     }
     let verb = if kind.action == Action::Undelete { "Restored" } else { kind.action.past_tense() };
     let files = if changed.len() > 1 { format!(": {}", count(changed.len(), "file")) } else { String::new() };
-    // Undoing must leave alone what was as asked before.
-    let only = match unchanged.is_empty() {
-        true => form.get("only").to_owned(),
-        false => changed.iter().map(key).collect::<Vec<_>>().join("."),
-    };
-    Ok(Done {
-        text: format!("{verb} {} in {}{files}.", subject(&Vec::from_iter(&changed)), changed[0].channel),
-        undo: vec![
-            ("action", kind.undone_by.to_owned()),
-            ("channel", form.get("channel").to_owned()),
-            ("select", form.get("select").to_owned()),
-            ("only", only),
-            ("reason", form.get("old-reason").to_owned()),
-        ],
-        next: None,
-    })
+    let text = format!("{verb} {} in {}{files}.", subject(&Vec::from_iter(&changed)), changed[0].channel);
+    Ok(Done { text, action, next: None })
 }

@@ -5,6 +5,7 @@ mod promote;
 mod question;
 mod removals;
 mod rollback;
+mod undo;
 
 use askama::Template;
 use axum::body::Body;
@@ -22,7 +23,7 @@ use crate::http::{Response, error};
 use crate::model::refusal::{Cause, Refusal, Result};
 
 /// What says which action is meant, and goes from the link into the form.
-const CARRIED: [&str; 8] = ["action", "channel", "select", "release", "only", "to", "old-reason", "back"];
+const CARRIED: [&str; 7] = ["action", "channel", "select", "only", "removal", "to", "back"];
 
 #[derive(Template)]
 #[template(path = "confirm.html")]
@@ -43,6 +44,7 @@ pub async fn ask(visit: Visit) -> Response {
         let asked = match visit.query.get("action") {
             "promote" => promote::ask(&visit).await,
             "rollback" => rollback::ask(&visit).await,
+            "undo" => undo::ask(&visit).await,
             word if files::is_one(word) => files::ask(&visit).await,
             _ => removals::ask(&visit).await,
         };
@@ -64,14 +66,14 @@ async fn act(visit: &Visit, form: &Fields) -> Result<Response> {
     let outcome = match form.get("action") {
         "promote" => promote::carry_out(visit, form).await,
         "rollback" => rollback::carry_out(visit, form).await,
+        "undo" => undo::carry_out(visit, form).await,
         word if files::is_one(word) => files::carry_out(visit, form).await,
         _ => removals::carry_out(visit, form).await,
     };
     match outcome {
-        Ok(Done { text, undo, next }) => {
+        Ok(Done { text, action, next }) => {
             let next = next.as_deref().unwrap_or(form.get("back"));
-            let fields = undo.iter().map(|(name, value)| (*name, value.as_str())).chain([("back", next)]);
-            let undo = (!undo.is_empty()).then(|| format!("ui/+confirm{}", query_of(fields)));
+            let undo = action.map(|action| undo::link(action, next));
             Ok(visit.tell(next, News { undo, ..News::of(text) }))
         }
         Err(refusal) if is_about_the_action(&refusal) && form.given("plan").is_some() => {
@@ -87,7 +89,7 @@ pub async fn carry_out(visit: Visit, body: Body) -> Response {
     let page = async {
         visit.caller.identity()?;
         let form = visit.form(body).await?;
-        if form.get("action") != "rollback" {
+        if !matches!(form.get("action"), "rollback" | "undo") {
             return act(&visit, &form).boxed().await;
         }
         let (sender, aside) = (Sender { caller: visit.caller.clone(), ..visit.sender.clone() }, visit.clone());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::files::subject;
-use super::question::{Done, Question, need_as_shown, plan_of};
+use super::question::{Done, Question, plan_in};
 use crate::model::access::Role;
 use crate::model::api::{PromoteRequest, Published};
 use crate::model::channel::ChannelName;
@@ -11,9 +11,7 @@ use crate::model::conflict::Outcome;
 use crate::model::matrix::{CellState, Matrix, REMEMBERED, releases};
 use crate::model::refusal::Result;
 use crate::model::view::Scope;
-use crate::model::when::When;
 use crate::packaging::text::count;
-use crate::packaging::version::Version;
 use crate::web::form::Mistake;
 use crate::web::visit::{Fields, Visit, query_of};
 
@@ -34,15 +32,9 @@ fn request(fields: &Fields, dry_run: bool) -> Result<PromoteRequest> {
         gpus: Vec::new(),
         strict: false,
         dry_run,
+        all: false,
+        plan: plan_in(fields),
     })
-}
-
-fn plan(answers: &[Published]) -> String {
-    plan_of(
-        answers.iter().map(|Published { outcome, file, .. }| {
-            format!("{outcome} {} {} {}", file.label(), file.sha256, file.yanked)
-        }),
-    )
 }
 
 fn is_change(answer: &&Published) -> bool {
@@ -109,7 +101,7 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
             ),
             ("There already".to_owned(), labels(|answer| answer.outcome == Outcome::Identical)),
         ],
-        plan: plan(&answers),
+        plan: answers.first().and_then(|answer| answer.plan.clone()).unwrap_or_default(),
         button: (changes > 0).then(|| format!("Promote {}", count(changes, "file"))),
         ..Question::default()
     })
@@ -117,30 +109,15 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
 
 pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
     visit.caller.need_role(Role::Promote)?;
-    let (request, before) = (request(form, false)?, When::Time(visit.app.clock.now()));
-    let approve = |answers: &[Published]| need_as_shown(form, &plan(answers));
-    let answers = visit.app.catalog.promote_if(&request, &visit.caller, approve).await?;
-    let (files, to) = (Vec::from_iter(answers.iter().map(|answer| &answer.file)), request.to.as_str());
-    let projects = Vec::from_iter(BTreeSet::from_iter(files.iter().map(|file| file.project.as_str())));
-    let mut undo = Vec::new();
-    if visit.caller.has(Role::Maintain, to) {
-        let action = "rollback".to_owned();
-        undo = vec![
-            ("action", action),
-            ("channel", to.to_owned()),
-            ("to", before.to_string()),
-            ("select", projects.join(" ")),
-        ];
-        // So that a later promotion of another release stays.
-        let versions = request.select.iter().map(|selector| selector.version.clone().map(Version::without_local));
-        if let [Some(version)] = &Vec::from_iter(BTreeSet::from_iter(versions))[..] {
-            undo.push(("release", version.to_string()));
-        }
-    }
+    let request = request(form, false)?;
+    let answers = visit.app.catalog.promote(&request, &visit.caller).await?;
+    let files = Vec::from_iter(answers.iter().map(|answer| &answer.file));
+    let to = request.to.as_str();
+    let action = answers.first().and_then(|answer| answer.action);
     let changes = count(answers.iter().filter(is_change).count(), "file");
     Ok(Done {
         text: format!("Promoted {} from {} to {to}: {changes}.", subject(&files), request.from),
-        undo,
+        action: action.filter(|_| visit.caller.has(Role::Maintain, to)),
         next: form.get("back").splitn(3, '/').nth(2).map(|below| format!("ui/{to}/{below}")),
     })
 }

@@ -1,8 +1,6 @@
 //! What a page says before it acts, and afterwards.
 
 use crate::model::diff::Difference;
-use crate::model::hash::Sha256;
-use crate::model::refusal::{Refusal, Result};
 use crate::web::visit::Fields;
 
 #[derive(Default)]
@@ -25,26 +23,19 @@ pub struct Question {
 
 pub struct Done {
     pub text: String,
-    /// The fields of the action that undoes it.
-    pub undo: Vec<(&'static str, String)>,
+    /// The number by which it can be undone.
+    pub action: Option<i64>,
     /// Where to go, if not back.
     pub next: Option<String>,
 }
 
 impl Done {
     pub fn for_good(text: String) -> Self {
-        Self { text, undo: Vec::new(), next: None }
+        Self { text, action: None, next: None }
     }
 }
 
-pub fn plan_of(lines: impl Iterator<Item = String>) -> String {
-    Sha256::of(lines.collect::<Vec<_>>().join("\n")).first_digits(16)
-}
-
-/// A program that posts without having been shown anything has no plan to keep to.
-pub fn need_as_shown(form: &Fields, plan: &str) -> Result<()> {
-    if form.given("plan").is_some_and(|shown| shown != plan) {
-        return Err(Refusal::invalid("The files have changed since you were asked, so nothing was done. Look again."));
-    }
-    Ok(())
+/// The plan that a form sends back. A program that posts without having been shown anything has none.
+pub fn plan_in(form: &Fields) -> Option<String> {
+    form.given("plan").map(str::to_owned)
 }

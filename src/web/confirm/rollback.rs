@@ -1,12 +1,11 @@
 //! Rolling a channel back.
 
-use super::question::{Done, Question};
+use super::question::{Done, Question, plan_in};
 use crate::model::access::Role;
 use crate::model::api::RollbackRequest;
 use crate::model::refusal::Result;
 use crate::model::when::When;
 use crate::packaging::text::count;
-use crate::packaging::version;
 use crate::web::visit::{Fields, Visit};
 
 fn request(visit: &Visit, fields: &Fields, dry_run: bool) -> Result<RollbackRequest> {
@@ -15,15 +14,14 @@ fn request(visit: &Visit, fields: &Fields, dry_run: bool) -> Result<RollbackRequ
         channel: fields.get("channel").parse()?,
         to: fields.get("to").parse()?,
         projects: fields.list("select", &[' ']).map_err(|mistake| mistake.refusal)?,
-        release: fields.given("release").map(version::parse).transpose()?,
+
         dry_run,
-        plan: fields.given("plan").map(str::to_owned),
+        plan: plan_in(fields),
     })
 }
 
 fn subject(fields: &Fields) -> String {
-    let release = fields.given("release").map(|version| format!(" {version}")).unwrap_or_default();
-    let projects = fields.given("select").map(|names| format!("{}{release} in ", names.replace(' ', ", ")));
+    let projects = fields.given("select").map(|names| format!("{} in ", names.replace(' ', ", ")));
     let to = match fields.get("to").parse() {
         Ok(When::Time(moment)) => format!("{} UTC", moment.to_the_second()),
         _ => fields.get("to").to_owned(),
@@ -43,7 +41,7 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
         }
         .to_owned(),
         warnings: report.warnings,
-        difference: Some(visit.app.index.compare_builds(comparison).await?),
+        difference: Some(visit.app.index.compare_in(&request.channel, comparison, &visit.caller).await?),
         plan: report.plan,
         button: (report.files > 0).then(|| format!("Roll back {}", count(report.files, "file"))),
         is_dangerous: true,
@@ -53,10 +51,10 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
 
 pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
     let (report, _) = visit.app.catalog.rollback(&request(visit, form, false)?, &visit.caller).await?;
-    let again = ["action", "channel", "select", "release"].map(|name| (name, form.get(name).to_owned()));
+
     Ok(Done {
         text: format!("Rolled {}: {}.", subject(form), count(report.files, "file")),
-        undo: report.undo_to.map(|to| again.into_iter().chain([("to", to.to_string())]).collect()).unwrap_or_default(),
+        action: report.action,
         next: None,
     })
 }

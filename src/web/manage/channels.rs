@@ -4,17 +4,16 @@ use std::num::NonZeroU32;
 
 use super::grant::{COMMA_OR_SPACE, channel_names};
 use super::listing::{Listing, Row};
-use crate::budget::run_aside;
 use crate::model::access::Role;
 use crate::model::advice::Advice;
 use crate::model::api::{ChannelChange, ChannelInfo};
-use crate::model::channel::{Channel, ChannelSettings, MAIN};
-use crate::model::channel_warnings::new_warnings;
+use crate::model::channel::{Channel, MAIN};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::time::Period;
 use crate::model::upstream::Upstream;
 use crate::native::Gpu;
 use crate::packaging::text::count;
+use crate::setup::{Agreement, Saved};
 use crate::web::form::{Checked, Field, Form, Mistake};
 use crate::web::visit::{Fields, Visit};
 
@@ -35,7 +34,7 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
     visit.caller.need_role(Role::Admin)?;
     let mut channels = visit.app.index.channels(&visit.caller).await?;
     channels.retain(|channel| visit.may_configure(channel.name.as_str()));
-    let row = |ChannelInfo { name, settings, usage }| Row {
+    let row = |ChannelInfo { name, settings, usage, .. }| Row {
         tag: format!("{}, {}", count(usage.files as usize, "file"), visit.size(&usage.bytes)),
         text: settings.describe().join(" · "),
         actions: vec![("Settings", format!("{}ui/{name}/+settings", visit.root))],
@@ -53,24 +52,27 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
 pub async fn create(visit: &Visit, form: &Fields) -> Checked<String> {
     visit.caller.need_role(Role::Admin)?;
     let change = ChannelChange { public: Some(form.get("public") == "true"), ..ChannelChange::default() };
-    let channel = visit.app.catalog.create_channel(&form.parsed("name")?, change, &visit.caller).await?;
+    let (channel, _) = visit.app.settings.create_channel(&form.parsed("name")?, change, &visit.caller).await?;
     Ok(format!("Created the channel {}. Its settings have its retention, gates and upstreams.", channel.name))
 }
 
-fn fields(now: &ChannelSettings, others: &[String]) -> Vec<Field> {
-    vec![
+fn settings_form(visit: &Visit, channel: &Channel) -> Form {
+    let now = &channel.settings;
+    let mut others = channel_names(visit);
+    others.retain(|other| other != channel.name.as_str());
+    let fields = vec![
         Field::one_of("public", "Who may install", &READERS).with([now.public]),
-        Field::some_of("include", "Include: also list the files of").offering(others).with(&now.include),
+        Field::some_of("include", "Include: also list the files of").offering(&others).with(&now.include),
         Field::one_of("on-conflict", "Other bytes under a name that is taken", &CONFLICTS).with([now.on_conflict]),
         Field::one_of("on-mismatch", "A wheel whose binaries contradict its name", &MISMATCHES).with([now.on_mismatch]),
         Field::input("number", "keep-last", "Keep last: builds of each kind")
             .hint("Older ones are pruned within the hour. With this and the next empty, nothing is pruned.")
             .with(now.keep_last),
         Field::input("number", "keep-days", "Keep days: every build this young").with(now.keep_days),
-        Field::some_of("agreed", "Retention: if this prunes files that are there today").offering(["Prune them"]),
+        Field::agreement("agreed", "Retention: it prunes files that are there today"),
         Field::one_of("keep-history", "Removed files can be restored for", &HISTORY).with(now.keep_history),
         Field::some_of("only-from", "Only from: take promotions from these, and no uploads")
-            .offering(others)
+            .offering(&others)
             .with(&now.only_from),
         Field::lines("gates", "Gate: builds that a release must have")
             .hint("One on each line, as kern=cu126,cu128:cp311,cp312")
@@ -80,23 +82,23 @@ fn fields(now: &ChannelSettings, others: &[String]) -> Vec<Field> {
             .offering(Gpu::common())
             .with(&now.gate_gpus),
         Field::lines("upstreams", "Upstreams")
-            .hint("One index URL on each line, asked in this order. Leave **** as it is to keep a password.")
-            .with(&now.redacted().upstreams),
+            .hint("One index URL on each line, asked in this order. Leave **** and its #number as they are to keep a secret.")
+            .with(now.upstreams.iter().map(Upstream::for_form)),
         Field::one_of("cooldown", "Cooldown: an upstream's new file waits for", &COOLDOWNS).with(now.cooldown),
         Field::lines("block", "Block from upstreams").hint("One on each line, as litellm==1.82.7").with(&now.block),
-        Field::lines("allow", "Allow in spite of every rule").with(&now.allow),
+        Field::lines("allow", "Allow in spite of the block and the cooldown").hint("Only a rule with == also passes a record of malware.").with(&now.allow),
         Field::lines("reserve", "Reserve: names never to ask upstreams for").hint("As acme-*").with(&now.reserve),
         Field::lines("merge", "Merge: names of ours to ask upstreams for too").with(&now.merge),
         Field::one_of("keep-upstream", "Keep upstreams' files", &KEEPING).with([now.keep_upstream]),
         Field::one_of("no-claim", "A name published here bars upstreams", &CLAIMS).with([now.no_claim]),
-    ]
+];
+    Form::for_change("Change", fields)
 }
 
 pub async fn settings(visit: &Visit) -> Result<Listing> {
     visit.caller.need_to_configure(&visit.segment(1))?;
     let channel = visit.open().await?.channel;
-    let (name, mut others) = (channel.name.as_str(), channel_names(visit));
-    others.retain(|other| other != name);
+    let name = channel.name.as_str();
     let row = Row {
         name: name.to_owned(),
         tag: String::new(),
@@ -105,7 +107,7 @@ pub async fn settings(visit: &Visit) -> Result<Listing> {
             (name != MAIN).then(|| ("Delete channel", visit.confirm_link("delete-channel", "", name))),
         ),
     };
-    let form = Form::new("Change", "Save", fields(&channel.settings, &others));
+    let form = settings_form(visit, &channel);
     Ok(Listing { title: "Settings", about: "", sections: vec![("Today", vec![row])], form, channel: Some(channel) })
 }
 
@@ -123,10 +125,10 @@ fn period(form: &Fields, name: &'static str) -> Checked<Option<Period>> {
 pub async fn save_settings(visit: &Visit, form: &Fields) -> Checked<String> {
     visit.caller.need_to_configure(&visit.segment(1))?;
     let channel = visit.open().await?.channel;
-    let mut upstreams: Vec<Upstream> = form.list("upstreams", LINES)?;
-    for stored in &channel.settings.upstreams {
-        upstreams.iter_mut().for_each(|typed| typed.swap_url(&stored.redacted(), stored));
-    }
+    let form = &settings_form(visit, &channel).with_edits(form)?;
+    let lines = form.get("upstreams").lines().map(str::trim).filter(|line| !line.is_empty());
+    let upstreams = lines.map(|line| Upstream::from_form(line, &channel.settings.upstreams));
+    let upstreams = upstreams.collect::<Result<_>>().map_err(Mistake::in_field("upstreams"))?;
     let is_set = |name| Some(form.get(name) == "true");
     let change = ChannelChange {
         public: is_set("public"),
@@ -148,41 +150,25 @@ pub async fn save_settings(visit: &Visit, form: &Fields) -> Checked<String> {
         keep_upstream: is_set("keep-upstream"),
         no_claim: is_set("no-claim"),
     };
-    if form.given("agreed").is_none() {
-        need_nothing_pruned(visit, &channel, change.keep_last.flatten(), change.keep_days.flatten()).await?;
-    }
+
     let blame = |refusal: Refusal| match refusal.advice() {
         Some(&Advice::ChangeSetting(field)) => Mistake { field, refusal },
         _ => refusal.into(),
     };
-    let changed = visit.app.catalog.change_channel(&channel.name, change, &visit.caller).await.map_err(blame)?;
-    let saved = format!("Saved. {} is now: {}.", changed.name, changed.settings.redacted().describe().join(", "));
-    Ok([vec![saved], new_warnings(&channel.settings, &changed.settings)].concat().join(" "))
-}
-
-/// A new retention takes effect by itself, so what it would prune is said first.
-async fn need_nothing_pruned(
-    visit: &Visit,
-    channel: &Channel,
-    keep_last: Option<u32>,
-    keep_days: Option<u32>,
-) -> Checked<()> {
-    let settings = ChannelSettings { keep_last, keep_days, ..channel.settings.clone() };
-    if !settings.has_retention() || settings == channel.settings {
-        return Ok(());
+    let agreement = Agreement { based_on: &channel.settings, prunes: form.given("agreed") };
+    let saved = visit.app.settings.change_channel_as_agreed(&channel.name, change, agreement, &visit.caller).await;
+    match saved.map_err(blame)? {
+        Saved::Done { channel, mut warnings } => {
+            let settings = channel.settings.redacted().describe().join(", ");
+            warnings.insert(0, "Saved.".to_owned());
+            warnings.push(format!("{} is now: {settings}.", channel.name));
+            Ok(warnings.join(" "))
+        }
+        Saved::NeedsAgreement(due) => {
+            let why = format!("Nothing is saved yet: that would prune {} within the hour.", count(due.files, "file"));
+            Err(Mistake { field: "agreed", refusal: Refusal::invalid(why).advising(Advice::Agree { plan: due.plan }) })
+        }
     }
-    let (catalog, caller) = (visit.app.catalog.clone(), visit.caller.clone());
-    let (changed, place) =
-        (Channel { settings, ..channel.clone() }, visit.app.budget.prunes.enter(caller.actor()).await?);
-    let doomed = run_aside(place, async move { catalog.count_doomed(changed, &caller).await }).await?;
-    if doomed == 0 {
-        return Ok(());
-    }
-    let message = format!(
-        "Nothing is saved yet: that would prune {} within the hour. Tick this box to agree, and save again.",
-        count(doomed, "file")
-    );
-    Err(Mistake { field: "agreed", refusal: Refusal::invalid(message) })
 }
 
 /// Included channels win a filename in their order, which ticking boxes must not change.

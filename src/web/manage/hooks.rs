@@ -2,6 +2,7 @@
 
 use super::grant::{channels_field, read_channels};
 use super::listing::{Listing, Row, change_link};
+use super::{changed_row, removed_meanwhile};
 use crate::model::api::HookInfo;
 use crate::model::hook::{Hook, USUAL_ACTIONS};
 use crate::model::refusal::Result;
@@ -25,6 +26,12 @@ fn interest_fields(visit: &Visit, now: Option<&HookInfo>) -> Vec<Field> {
     ]
 }
 
+fn hook_form(visit: &Visit, hook: &HookInfo) -> Form {
+    let mut fields = vec![Field::text("url", "URL").hint("Empty to keep it")];
+    fields.extend(interest_fields(visit, Some(hook)));
+    Form::for_change(format!("Change {}", hook.name), fields)
+}
+
 pub async fn list(visit: &Visit) -> Result<Listing> {
     let hooks = visit.app.hooks.list(&visit.caller).await?;
     let row = |hook: &HookInfo| Row {
@@ -37,14 +44,12 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
             ("Remove", visit.confirm_link("remove-hook", "", &hook.name)),
         ],
     };
-    let url = Field::text("url", "URL");
     let form = match hooks.iter().find(|hook| hook.name == visit.query.get("change")) {
-        Some(hook) => {
-            let fields = [url.hint("Empty to keep it")].into_iter().chain(interest_fields(visit, Some(hook)));
-            Form::new(format!("Change {}", hook.name), "Save", fields.collect())
-        }
+        Some(hook) => hook_form(visit, hook),
         None => {
-            let fields = [Field::text("name", "Name"), url].into_iter().chain(interest_fields(visit, None));
+            let fields = [Field::text("name", "Name"), Field::text("url", "URL")]
+                .into_iter()
+                .chain(interest_fields(visit, None));
             Form::new("New hook", "Add hook", fields.collect())
         }
     };
@@ -53,7 +58,15 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
 
 pub async fn save(visit: &Visit, form: &Fields) -> Outcome {
     visit.caller.need_admin_of_everything()?;
-    let changed = visit.query.given("change");
+    let changed = changed_row(visit, form);
+    let form = match changed {
+        Some(name) => {
+            let hooks = visit.app.hooks.list(&visit.caller).await?;
+            let hook = hooks.iter().find(|hook| hook.name == name).ok_or_else(|| removed_meanwhile(name))?;
+            &hook_form(visit, hook).with_edits(form)?
+        }
+        None => form,
+    };
     let hook = Hook {
         name: changed.unwrap_or(form.get("name").trim()).to_owned(),
         url: form.get("url").trim().to_owned(),

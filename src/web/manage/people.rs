@@ -2,6 +2,9 @@
 
 use super::grant;
 use super::listing::{Listing, Row, change_link};
+use super::{changed_row, removed_meanwhile};
+use crate::auth::check_new_password;
+use crate::model::access::Grant;
 use crate::model::access::Role;
 use crate::model::api::{Group, NewUser, UserChange, UserInfo};
 use crate::model::refusal::{Refusal, Result};
@@ -26,34 +29,67 @@ pub async fn list_users(visit: &Visit) -> Result<Listing> {
             .chain([("Remove", visit.confirm_link("remove-user", "", &user.name))])
             .collect(),
     };
-    let password = Field::input("password", "password", "Password");
     let form = match users.iter().find(|user| user.name == visit.query.get("change")) {
-        Some(user) => Form::new(format!("Change {}", user.name), "Save", grant::fields(visit, user.grant.as_ref()))
-            .and(password.hint("Empty to keep it. A new one ends their sign-ins.")),
+        Some(user) => user_form(visit, user),
         None => {
-            let fields = [Field::text("name", "Name"), password].into_iter().chain(grant::fields(visit, None));
+            let fields = [Field::text("name", "Name"), password_field().hint("At least 12 characters")]
+                .into_iter()
+                .chain(grant::fields(visit, None));
             Form::new("New user", "Add user", fields.collect())
         }
     };
     Ok(Listing::new("Users", ABOUT_USERS, users.iter().map(row).collect(), form))
 }
 
+fn password_field() -> Field {
+    Field::input("password", "password", "Password")
+}
+
+fn user_form(visit: &Visit, user: &UserInfo) -> Form {
+    let password =
+        password_field().hint("Empty to keep it. A new one has at least 12 characters, and ends their sign-ins.");
+    Form::for_change(format!("Change {}", user.name), grant::fields(visit, user.grant.as_ref())).and(password)
+}
+
 pub async fn save_user(visit: &Visit, form: &Fields) -> Checked<String> {
-    let (auth, caller, password) = (&visit.app.auth, &visit.caller, form.get("password").to_owned());
-    caller.need_role(Role::Admin)?;
+    visit.caller.need_role(Role::Admin)?;
+    match changed_row(visit, form) {
+        Some(name) => change_user(visit, name, form).await,
+        None => add_user(visit, form).await,
+    }
+}
+
+fn read_grant(visit: &Visit, form: &Fields) -> Checked<Grant> {
     let grant = grant::read(visit, form)?;
-    caller.need_to_manage(&grant).map_err(Mistake::in_field("channels"))?;
-    let Some(name) = visit.query.given("change") else {
-        if password.is_empty() {
-            return Err(Mistake { field: "password", refusal: Refusal::invalid("Give them a password.") });
-        }
-        let user = auth.add_user(NewUser { name: form.get("name").trim().to_owned(), grant, password }, caller).await?;
-        return Ok(format!("Added the user {} ({}).", user.name, user.access()));
-    };
-    let change = UserChange { role: Some(grant.role), channels: Some(grant.channels), projects: Some(grant.projects) };
-    let user = auth.change_user(name, change, caller).await?;
+    visit.caller.need_to_manage(&grant).map_err(Mistake::in_field("channels"))?;
+    Ok(grant)
+}
+
+async fn add_user(visit: &Visit, form: &Fields) -> Checked<String> {
+    let grant = read_grant(visit, form)?;
+    let password = form.get("password").to_owned();
+    check_new_password(&password).map_err(Mistake::in_field("password"))?;
+    let new = NewUser { name: form.get("name").trim().to_owned(), grant, password };
+    let user = visit.app.auth.add_user(new, &visit.caller).await?;
+    Ok(format!("Added the user {} ({}).", user.name, user.access()))
+}
+
+async fn change_user(visit: &Visit, name: &str, form: &Fields) -> Checked<String> {
+    let auth = &visit.app.auth;
+    let users = auth.users(&visit.caller).await?;
+    let mut user = users.into_iter().find(|user| user.name == name).ok_or_else(|| removed_meanwhile(name))?;
+    let grant = read_grant(visit, &user_form(visit, &user).with_edits(form)?)?;
+    let password = form.get("password");
     if !password.is_empty() {
-        auth.set_password(name, password, caller).await.map_err(Mistake::in_field("password"))?;
+        check_new_password(password).map_err(Mistake::in_field("password"))?;
+    }
+    if user.grant.as_ref() != Some(&grant) {
+        let change =
+            UserChange { role: Some(grant.role), channels: Some(grant.channels), projects: Some(grant.projects) };
+        user = auth.change_user(name, change, &visit.caller).await?;
+    }
+    if !password.is_empty() {
+        auth.set_password(name, password.to_owned(), &visit.caller).await.map_err(Mistake::in_field("password"))?;
     }
     Ok(format!("Changed the user {name} ({}).", user.access()))
 }
@@ -67,7 +103,7 @@ pub async fn list_groups(visit: &Visit) -> Result<Listing> {
         actions: vec![change_link(&group.name), ("Remove", visit.confirm_link("remove-group", "", &group.name))],
     };
     let form = match groups.iter().find(|group| group.name == visit.query.get("change")) {
-        Some(group) => Form::new(format!("Change {}", group.name), "Save", grant::fields(visit, Some(&group.grant))),
+        Some(group) => group_form(visit, group),
         None => {
             let name = Field::text("name", "Name").hint("As the provider sends it, in the same letter case");
             Form::new("New group", "Add group", [name].into_iter().chain(grant::fields(visit, None)).collect())
@@ -77,13 +113,23 @@ pub async fn list_groups(visit: &Visit) -> Result<Listing> {
     Ok(Listing::new("Groups", about, groups.iter().map(row).collect(), form))
 }
 
+fn group_form(visit: &Visit, group: &Group) -> Form {
+    Form::for_change(format!("Change {}", group.name), grant::fields(visit, Some(&group.grant)))
+}
+
 pub async fn save_group(visit: &Visit, form: &Fields) -> Checked<String> {
-    let (groups, changed) = (visit.app.auth.groups(&visit.caller).await?, visit.query.given("change"));
-    let name = changed.unwrap_or(form.get("name").trim()).to_owned();
-    if changed.is_none() && groups.iter().any(|group| group.name == name) {
-        return Err(Refusal::invalid(format!("The group {name} exists already. Change it from the list.")).into());
-    }
-    let group = Group { name, grant: grant::read(visit, form)? };
+    let groups = visit.app.auth.groups(&visit.caller).await?;
+    let changed = changed_row(visit, form);
+    let name = changed.unwrap_or(form.get("name").trim());
+    let form = match (changed, groups.iter().find(|group| group.name == name)) {
+        (Some(_), Some(group)) => &group_form(visit, group).with_edits(form)?,
+        (Some(_), None) => return Err(removed_meanwhile(name).into()),
+        (None, Some(_)) => {
+            return Err(Refusal::invalid(format!("The group {name} exists already. Change it from the list.")).into());
+        }
+        (None, None) => form,
+    };
+    let group = Group { name: name.to_owned(), grant: grant::read(visit, form)? };
     visit.app.auth.set_group(&group, &visit.caller).await?;
     Ok(format!("Set the group {} ({}).", group.name, group.grant))
 }

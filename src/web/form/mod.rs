@@ -1,11 +1,14 @@
 //! Forms that keep what was typed, and show a mistake beside its field.
 
+mod edits;
+
 use std::str::FromStr;
 
 use askama::Template;
 
 use super::advice::advise;
 use super::visit::Fields;
+use crate::model::advice::Advice;
 use crate::model::glob::check_list_length;
 use crate::model::refusal::{Cause, Refusal};
 
@@ -28,6 +31,8 @@ pub struct Field {
     choices: Vec<(String, String)>,
     values: Vec<String>,
     problem: Option<String>,
+    /// In a form that changes something: stands for the values that it was opened with.
+    was: Option<String>,
 }
 
 #[derive(PartialEq)]
@@ -37,6 +42,8 @@ enum Control {
     Lines,
     OneOf,
     SomeOf,
+    /// A box that is shown only when a mistake asks for it.
+    Agreement,
 }
 
 /// A refusal, with the field that it is about. Without one, that is the first.
@@ -67,7 +74,7 @@ impl Mistake {
 
 impl Field {
     fn new(name: &'static str, label: &'static str, control: Control) -> Self {
-        Self { name, label, hint: "", control, choices: Vec::new(), values: Vec::new(), problem: None }
+        Self { name, label, hint: "", control, choices: Vec::new(), values: Vec::new(), problem: None, was: None }
     }
 
     pub fn text(name: &'static str, label: &'static str) -> Self {
@@ -96,6 +103,11 @@ impl Field {
         Self::new(name, label, Control::SomeOf)
     }
 
+    /// `Advice::Agree` makes it appear. Ticked, it sends the plan that the advice had.
+    pub fn agreement(name: &'static str, label: &'static str) -> Self {
+        Self::new(name, label, Control::Agreement)
+    }
+
     /// More choices, each of which is its own words.
     pub fn offering<T: ToString>(mut self, values: impl IntoIterator<Item = T>) -> Self {
         self.choices.extend(values.into_iter().map(|value| (value.to_string(), value.to_string())));
@@ -112,6 +124,10 @@ impl Field {
         let is_new = |value: &&String| !value.is_empty() && !self.choices.iter().any(|(known, _)| known == *value);
         let new: Vec<String> = values.iter().filter(is_new).cloned().collect();
         Self { values, ..self }.offering(new)
+    }
+
+    fn has_boxes(&self) -> bool {
+        matches!(self.control, Control::SomeOf | Control::Agreement)
     }
 
     fn has(&self, value: &str) -> bool {
@@ -133,14 +149,17 @@ impl Form {
         self
     }
 
-    /// A password is never sent back.
+    /// A password is never sent back. A field that was left as it was shows what is there now.
     pub fn filled(self, typed: &Fields) -> Self {
-        let fill = |field: Field| match field.control {
-            Control::Hidden | Control::Input("password") => field,
-            _ => {
-                let name = field.name;
-                field.with(typed.all(name).take(crate::model::glob::MAX_LIST))
+        let fill = |mut field: Field| {
+            let is_refilled =
+                !matches!(field.control, Control::Hidden | Control::Agreement | Control::Input("password"));
+            if !is_refilled || !field.is_edited_in(typed) {
+                return field;
             }
+            let name = field.name;
+            field.was = field.was.map(|_| edits::was_in(typed, name).unwrap_or_default().to_owned());
+            field.with(typed.all(name).take(crate::model::glob::MAX_LIST))
         };
         Self { fields: self.fields.into_iter().map(fill).collect(), ..self }
     }
@@ -149,7 +168,13 @@ impl Form {
         let is_shown = |field: &Field| field.control != Control::Hidden;
         let named = self.fields.iter().position(|field| field.name == mistake.field && is_shown(field));
         if let Some(at) = named.or(self.fields.iter().position(is_shown)) {
-            self.fields[at].problem = Some(mistake.refusal.worded(advise));
+            let field = &mut self.fields[at];
+            field.problem = Some(mistake.refusal.worded(advise));
+            match mistake.refusal.advice() {
+                Some(Advice::Agree { plan }) => field.choices = vec![(plan.clone(), "I agree".to_owned())],
+                Some(Advice::SaveAgain { now }) => field.was = Some(now.clone()),
+                _ => {}
+            }
         }
         self
     }

@@ -17,7 +17,7 @@ use super::fault::Fault;
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::model::time::Moment;
-use crate::outbound::guard::{self, Reach};
+use crate::outbound::guard::{self, Addresses};
 use crate::outbound::{self, Trust};
 
 const MAX_REDIRECTS: usize = 10;
@@ -25,23 +25,31 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
 
 pub struct Client {
     trust: Trust,
-    metrics: Arc<Metrics>,
+    pub metrics: Arc<Metrics>,
     silence: Duration,
-    /// One for each `Reach`, made at first use: loading certificates would slow every start.
-    clients: HashMap<Reach, OnceCell<reqwest::Client>>,
+    /// One for each `Addresses`, made at first use: loading certificates would slow every start.
+    clients: HashMap<Addresses, OnceCell<reqwest::Client>>,
     clock: Clock,
     /// Until when each origin asked to be left alone.
     pauses: Mutex<HashMap<Origin, Instant>>,
 }
 
+/// What a request is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asked {
+    Page,
+    File,
+}
+
 impl Client {
     pub fn new(trust: Trust, metrics: Arc<Metrics>, silence: Duration, clock: Clock) -> Self {
-        let clients = Reach::iter().map(|reach| (reach, OnceCell::new())).collect();
+        let clients = Addresses::iter().map(|reach| (reach, OnceCell::new())).collect();
         Self { trust, metrics, silence, clients, clock, pauses: Mutex::default() }
     }
 
-    /// The upstream's credentials go to its own origin alone.
-    pub async fn get(&self, remote: &Remote, url: &Url, headers: HeaderMap) -> Result<Response, Fault> {
+    /// The upstream's credentials go to its own origin alone. Where it sends a request for a page on to another index, and
+    /// was chosen for what it has itself, that redirect is the answer: GitLab does so to PyPI for every name that it lacks.
+    pub async fn get(&self, remote: &Remote, url: &Url, asked: Asked, headers: HeaderMap) -> Result<Response, Fault> {
         let mut url = without_credentials(url);
         for _ in 0..MAX_REDIRECTS {
             let response = self.get_once(remote, &url, headers.clone()).await?;
@@ -50,6 +58,9 @@ impl Client {
             let next = location.to_str().ok().and_then(|location| url.join(location).ok());
             let next = next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
             url = without_credentials(&next.ok_or("it redirects to something other than https")?);
+            if asked == Asked::Page && remote.upstream.is_exclusive() && !remote.is_at(&url) {
+                return Ok(response);
+            }
         }
         Err(format!("it redirects over {MAX_REDIRECTS} times").into())
     }
@@ -60,7 +71,7 @@ impl Client {
         }
         let reach = reach(&remote.index, url).await?;
         let mut request = self.client(reach).await?.get(url.clone()).headers(headers);
-        if reach == Reach::Anywhere
+        if reach == Addresses::Anywhere
             && let Some((user, password)) = remote.upstream.credentials(|name| std::env::var(name).ok())?
         {
             request = request.basic_auth(user, password);
@@ -77,20 +88,20 @@ impl Client {
         Ok(response)
     }
 
-    async fn client(&self, reach: Reach) -> Result<&reqwest::Client, String> {
+    async fn client(&self, reach: Addresses) -> Result<&reqwest::Client, String> {
         // Files must arrive as they are stored, whatever encoding their server claims.
         let builder = || self.trust.client().no_gzip().read_timeout(self.silence).dns_resolver(reach);
         self.clients[&reach].get_or_try_init(async || builder().build()).await.map_err(outbound::describe)
     }
 }
 
-async fn reach(upstream: &Url, url: &Url) -> Result<Reach, String> {
+async fn reach(upstream: &Url, url: &Url) -> Result<Addresses, String> {
     if url.origin() == upstream.origin() {
-        return Ok(Reach::Anywhere);
+        return Ok(Addresses::Anywhere);
     }
     let (own, targets) = tokio::join!(guard::addresses(upstream), guard::addresses(url));
-    let is_inside = !own.is_empty() && own.into_iter().all(|address| !Reach::Public.allows(address));
-    let reach = if is_inside { Reach::Network } else { Reach::Public };
+    let is_inside = !own.is_empty() && own.into_iter().all(|address| !Addresses::Public.allows(address));
+    let reach = if is_inside { Addresses::Network } else { Addresses::Public };
     if targets.into_iter().all(|address| reach.allows(address)) {
         Ok(reach)
     } else {

@@ -1,14 +1,18 @@
 //! `apply` and `config dump`: the server's channels, groups, publishers and hooks as a file.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use crate::auth::{Auth, delete_group, delete_publisher, insert_publisher, save_group};
+use super::Settings;
+use super::channel::describe_due;
+use crate::auth::{delete_group, delete_publisher, insert_publisher, save_group};
+use crate::catalog::Due;
 use crate::catalog::{Catalog, ChannelStep, remove_channel};
-use crate::db::{Db, Write};
+use crate::db::Write;
 use crate::hooks::{delete_hook, save_hook};
 use crate::model::access::Caller;
 use crate::model::api::{ApplyRequest, SetupAction, SetupChange};
+use crate::model::channel::ChannelName;
 use crate::model::channel::{Channel, MAIN};
 use crate::model::channel_warnings::new_warnings;
 use crate::model::channels::Channels;
@@ -17,18 +21,13 @@ use crate::model::hook::Hook;
 use crate::model::refusal::{Refusal, Result};
 use crate::model::secret;
 use crate::model::setup::{self, ChannelItem, Item, Placed, Setup, changed_values, differing_keys};
+use crate::model::upstream::identify;
 use crate::packaging::text::quote;
 
 const SECRETS_NAMED: usize = 100;
 
 const HEADING: &str = "# For 'wheelyard apply'. Each ${WHEELYARD_SECRET_...} stands for a secret that is left out.\n\
                        # This server knows them. Another one reads them from its environment.\n";
-
-pub struct Applier {
-    pub db: Arc<Db>,
-    pub auth: Arc<Auth>,
-    pub catalog: Arc<Catalog>,
-}
 
 /// What the file does to an item. None if it is as the file has it.
 fn change_of<T: Item>(old: Option<&T>, new: &T) -> Option<SetupChange> {
@@ -80,6 +79,10 @@ struct Run<'a> {
     /// As the file leaves them.
     channels: Channels,
     changes: Vec<SetupChange>,
+    /// What each new retention would prune.
+    due: BTreeMap<ChannelName, Due>,
+    /// The channels that it has stored.
+    steps: Vec<ChannelStep>,
 }
 
 impl Run<'_> {
@@ -96,19 +99,15 @@ impl Run<'_> {
         let (mut after, mut steps) = (before.clone(), Vec::new());
         for placed in wanted {
             let (mut item, old) = (placed.item.clone(), before.get(placed.item.name()));
-            // What a dump has left out is still known here.
-            for (dumped, whole) in old
-                .iter()
-                .flat_map(|old| item_of(old).dumped().settings.upstreams.into_iter().zip(&old.settings.upstreams))
-            {
-                item.settings.upstreams.iter_mut().for_each(|upstream| upstream.swap_url(&dumped, whole));
+            let stored = old.map_or(&[][..], |old| &old.settings.upstreams);
+            for upstream in &mut item.settings.upstreams {
+                *upstream = upstream.clone().with_secrets(&item.name, stored).map_err(placed.blame("upstreams"))?;
             }
-            for upstream in item.settings.upstreams.iter_mut().filter(|upstream| upstream.has_placeholder_in_path()) {
-                *upstream = upstream.with_path_filled(secret::from_environment).map_err(placed.blame("upstreams"))?;
-            }
+            identify(&mut item.settings.upstreams, stored);
             item.settings.check_retention().map_err(placed.blame("keep_last"))?;
             let Some(change) = change_of(old.map(|old| item_of(old)).as_ref(), &item) else { continue };
-            let warnings = new_warnings(&old.map(|old| old.settings.clone()).unwrap_or_default(), &item.settings);
+            let mut warnings = new_warnings(&old.map(|old| old.settings.clone()).unwrap_or_default(), &item.settings);
+            warnings.extend(self.due.get(&item.name).map(describe_due));
             let warnings = warnings.iter().map(|warning| format!("In {}: {warning}", item.name)).collect();
             let step =
                 ChannelStep::new(old.cloned(), &item.name, item.settings, self.write.serial() + 1 + steps.len() as i64);
@@ -122,11 +121,16 @@ impl Run<'_> {
         gone.iter().for_each(|item| after.remove(item.name()));
         for (placed, step) in &steps {
             step.check_upstreams(&self.caller).map_err(placed.blame("upstreams"))?;
+            step.check_rules().map_err(placed.blame("block"))?;
             step.check_includes(&after, &self.caller).map_err(placed.blame("include"))?;
             step.check_sources(&after, &self.caller).map_err(placed.blame("only_from"))?;
         }
         for (placed, step) in &steps {
             catalog.store_channel(&mut self.write, step, &after, &self.caller).await.map_err(placed.blame(""))?;
+        }
+        // After all of them, since a new channel's id is the serial of its event.
+        for (_, step) in &steps {
+            catalog.log_blocked(&mut self.write, step, &after, self.caller.actor()).await?;
         }
         for channel in gone.iter().filter_map(|item| before.get(item.name())) {
             remove_channel(&mut self.write, channel, &after, &self.caller).await.map_err(|refusal| {
@@ -137,6 +141,7 @@ impl Run<'_> {
             })?;
         }
         self.channels = after;
+        self.steps = steps.into_iter().map(|(_, step)| step).collect();
         Ok(())
     }
 
@@ -204,22 +209,49 @@ impl Run<'_> {
     }
 }
 
-impl Applier {
+impl Settings {
     /// All of it or nothing. A dry run does the same, and does not commit.
     pub async fn apply(&self, request: &ApplyRequest, caller: &Caller) -> Result<Vec<SetupChange>> {
         caller.need_admin_of_everything()?;
         let wanted = Setup::parse(&request.toml)?;
         need_secrets(&wanted, &self.dump(caller).await?)?;
+        let mut due = BTreeMap::new();
+        for ChannelItem { name, settings } in wanted.channels.iter().map(|placed| &placed.item) {
+            if let Some(channel) = self.db.mirror.channels().get(name.as_str())
+                && let Some(files) = self.due_under(channel, settings, caller).await?
+            {
+                due.insert(name.clone(), files);
+            }
+        }
+
         let (write, caller) = self.auth.begin(caller).await?;
         caller.need_admin_of_everything()?;
-        let mut run = Run { write, caller, prunes: request.prune, channels: Channels::default(), changes: Vec::new() };
+        let mut run = Run {
+            write,
+            caller,
+            prunes: request.prune,
+            channels: Channels::default(),
+            changes: Vec::new(),
+            due,
+            steps: Vec::new(),
+        };
         run.channels(&wanted.channels, &self.db.mirror.channels(), &self.catalog).await?;
         run.groups_and_publishers(&wanted).await?;
         run.hooks(&wanted.hooks).await?;
         if request.dry_run {
             return Ok(run.changes.into_iter().map(|change| SetupChange { secret: None, ..change }).collect());
         }
-        run.write.commit().await.map(|()| run.changes)
+        run.write.commit().await?;
+        for ChannelStep { old, channel, .. } in &run.steps {
+            let is_of_it =
+                |change: &&mut SetupChange| change.kind == ChannelItem::KIND && change.name == channel.name.as_str();
+            if let Some(warning) = self.store_newly_kept(old, channel).await?
+                && let Some(change) = run.changes.iter_mut().find(is_of_it)
+            {
+                change.warnings.push(format!("In {}: {warning}", channel.name));
+            }
+        }
+        Ok(run.changes)
     }
 
     pub async fn dump(&self, caller: &Caller) -> Result<String> {

@@ -31,6 +31,11 @@ impl Remote {
         Some(Self::new(upstream, &if upstream.is_find_links() { url } else { url.join("../").ok()? }))
     }
 
+    /// The accelerator whose index this is, where its upstream has one for each.
+    pub fn accelerator(&self) -> Option<String> {
+        self.upstream.accelerator_of(&self.index)
+    }
+
     /// Its index URL for logs, and for messages, which end in the logs of builds.
     pub fn shown(&self) -> String {
         without_tokens(self.index.as_str())
@@ -48,6 +53,12 @@ impl Remote {
     pub fn page_name(&self, project: &ProjectName) -> String {
         let name = format!("{}#{}", self.page_url(project), self.upstream.source());
         if self.upstream.is_find_links() { format!("{name}#{project}") } else { name }
+    }
+
+    /// Whether `url` is on the upstream's own server: at its origin, or at the same host by HTTPS.
+    pub fn is_at(&self, url: &Url) -> bool {
+        let is_upgrade = self.index.scheme() == "http" && url.scheme() == "https" && url.host() == self.index.host();
+        url.origin() == self.index.origin() || is_upgrade
     }
 
     /// Whether a request that ended at `url` still asked for the project, and was not sent on to sign in.

@@ -1,0 +1,20 @@
+//! Changing the server's set-up: one channel's settings, or all of it from a file. Both say what follows from a change.
+
+mod apply;
+mod channel;
+
+use std::sync::Arc;
+
+pub use channel::{Agreement, Saved};
+
+use crate::auth::Auth;
+use crate::catalog::Catalog;
+use crate::db::Db;
+use crate::upstream::Upstreams;
+
+pub struct Settings {
+    pub db: Arc<Db>,
+    pub auth: Arc<Auth>,
+    pub catalog: Arc<Catalog>,
+    pub upstreams: Arc<Upstreams>,
+}
