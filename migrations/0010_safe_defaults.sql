@@ -72,6 +72,8 @@ UPDATE upstream_uses SET held_from = COALESCE((
 
 -- When its upstream's page was first seen not to list it any more.
 ALTER TABLE upstream_files ADD COLUMN left_at BIGINT;
+-- A JSON list of the earlier times that it was off the page, each as when it left and when it came back.
+ALTER TABLE upstream_files ADD COLUMN absences TEXT;
 
 -- The links that have lately left the page, packed as its links are, so that one which returns keeps its age.
 ALTER TABLE upstream_pages ADD COLUMN departed BYTEA NOT NULL DEFAULT '';

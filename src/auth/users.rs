@@ -56,6 +56,13 @@ impl Auth {
         Ok(users)
     }
 
+    pub async fn user(&self, name: &str, caller: &Caller) -> Result<UserInfo> {
+        caller.need_role(Role::Admin)?;
+        let user = self.db.read().await?.user(name).await?.ok_or_else(|| no_user(name))?;
+        caller.need_to_manage_all(&user.identity.grants)?;
+        Ok(info(user))
+    }
+
     pub async fn add_user(&self, new: NewUser, caller: &Caller) -> Result<UserInfo> {
         let NewUser { name, grant, password } = new;
         need_to_add(caller, &grant)?;

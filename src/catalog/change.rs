@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::Catalog;
 use super::changed::{Changed, describe_removals};
-use super::edit::{Edit, explain_futile_undelete, is_eligible, shared_reason, split_off_other_removals};
+use super::edit::{
+    Edit, explain_futile_undelete, forget_displaced, is_eligible, shared_reason, split_off_other_removals,
+};
 use super::select::Selection;
 use crate::crash;
 use crate::db::{Conn, Which, Write};
@@ -39,6 +41,8 @@ impl Catalog {
             let mut others = split_off_other_removals(&mut entries, request, &removals);
             others.retain(|entry| entry.state == State::Deleted && request.removal.is_none());
             report.warnings = describe_removals(&others, &removals, "stays deleted, as that was done earlier");
+            report.warnings.iter_mut().for_each(|warning| warning.push_str(" Name it to bring it back too."));
+            forget_displaced(&entries, &mut removals);
         }
         if matches!(action, Action::Delete | Action::Purge) {
             report.snapshots = self.snapshots_holding(&mut write, &channel, &entries, &caller).await?;
@@ -81,7 +85,10 @@ impl Catalog {
         if *action == Action::Undelete && report.changed.is_empty() {
             explain_futile_undelete(&report.unchanged)?;
         }
-        report.warnings.extend(self.admit_changes(&mut write, &channel, &changes).await?);
+        // The files that stay deleted may be what a gate misses.
+        let admitted = self.admit_changes(&mut write, &channel, &changes).await;
+        let holes = admitted.map_err(|refusal| refusal.after(&report.warnings))?;
+        report.warnings.extend(holes);
 
         report.plan = plan::of(changes.iter().map(Changed::describe));
         plan::need_as_shown(request.plan.as_deref(), &report.plan)?;

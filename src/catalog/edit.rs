@@ -1,6 +1,6 @@
 //! What yanking, deleting, pinning and their inverses do to one entry.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use crate::model::advice::Advice;
@@ -60,6 +60,18 @@ pub fn split_off_other_removals(
         !wanted.iter().any(is_wanted)
     };
     entries.extract_if(.., is_of_another_removal).collect()
+}
+
+/// Where other bytes have taken a filename since it was deleted, none of its builds comes back.
+pub fn forget_displaced(entries: &[Entry], removals: &mut HashMap<i64, Removal>) {
+    let is_displaced = |entry: &&Entry| {
+        let removal = removals.get(&entry.id);
+        entry.state == State::Discarded && removal.is_some_and(|removal| removal.step.state == State::Deleted)
+    };
+    let labels: HashSet<String> = entries.iter().filter(is_displaced).map(Entry::label).collect();
+    for entry in entries.iter().filter(|entry| labels.contains(&entry.label())) {
+        removals.remove(&entry.id);
+    }
 }
 
 pub struct Edit<'a> {

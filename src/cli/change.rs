@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::client::{Api, Server};
-use super::output::{Output, confirm, say};
-use super::undo::offer_undo;
+use super::output::{Output, confirm, offer_undo, say};
+
 use crate::model::api::{
     Action, ChangeReport, ChangeRequest, FetchedInfo, FileInfo, FileQuery, KeepReport, KeepRequest,
 };

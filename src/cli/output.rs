@@ -99,3 +99,10 @@ pub fn confirm(question: &str) -> Result<()> {
     }
     Ok(())
 }
+
+/// Says how to undo an action, if it has changed something.
+pub fn offer_undo(action: Option<i64>) {
+    if let Some(action) = action {
+        say(format!("To undo that: wheelyard undo {action}"));
+    }
+}

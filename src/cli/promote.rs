@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::client::Server;
 use super::list::warn_of_mismatches;
-use super::output::{Output, say, table};
-use super::undo::offer_undo;
+use super::output::{Output, offer_undo, say, table};
+
 use crate::model::api::{PromoteRequest, Published};
 use crate::model::channel::ChannelName;
 use crate::model::conflict::Outcome;

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::client::Server;
-use super::output::{Output, confirm, say, table};
-use super::undo::offer_undo;
+use super::output::{Output, confirm, offer_undo, say, table};
+
 use crate::model::api::{ChannelInfo, PruneReport, PruneRequest};
 use crate::model::channel::{ChannelName, MAIN};
 use crate::model::retention::Verdict;

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::client::Server;
 use super::diff::describe;
-use super::output::{Output, confirm, say};
-use super::undo::offer_undo;
+use super::output::{Output, confirm, offer_undo, say};
+
 use crate::model::api::{RollbackReport, RollbackRequest};
 use crate::model::channel::{ChannelName, MAIN};
 use crate::model::glob::Glob;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::change::warn_of_effects;
 use super::client::Server;
-use super::output::{Output, confirm, say, table};
+use super::output::{Output, confirm, offer_undo, say, table};
 use crate::model::api::{UndoReport, UndoRequest};
 use crate::packaging::text::count;
 
@@ -39,11 +39,4 @@ pub async fn run(Args { action, yes, server }: Args, out: Output) -> Result<()> 
     say(format!("Undid the {} in {}, which changed {files}.", report.undone, report.channel));
     offer_undo(report.change.action);
     Ok(())
-}
-
-/// Says how to undo an action, if it has changed something.
-pub fn offer_undo(action: Option<i64>) {
-    if let Some(action) = action {
-        say(format!("To undo that: wheelyard undo {action}"));
-    }
 }

@@ -24,7 +24,7 @@ fn select(channel_ids: &[i64]) -> String {
         id_list(channel_ids)
     );
     format!(
-        "SELECT u.url_key, u.source, u.project, u.link, u.sha256, u.file_id, u.rebuilt_as, u.left_at, \
+        "SELECT u.url_key, u.source, u.project, u.link, u.sha256, u.file_id, u.rebuilt_as, u.left_at, u.absences, \
          f.metadata_sha256, f.binaries, f.reader, \
          (SELECT MIN(kept_at) {uses}) AS kept_at, (SELECT MIN(first_at) {uses}) AS first_at, \
          (SELECT MIN(held_from) {uses}) AS held_from, (SELECT MIN(channel_id) {uses}) AS used_by, \
@@ -32,6 +32,8 @@ fn select(channel_ids: &[i64]) -> String {
          FROM upstream_files u LEFT JOIN files f ON f.id = u.file_id"
     )
 }
+/// Of one file. An upstream that fails now and then must not make its row grow for ever.
+const MOST_ABSENCES: usize = 100;
 const WITH_USES: &str = "upstream_files u JOIN upstream_uses s ON s.url_key = u.url_key AND s.source = u.source";
 
 /// A file, or the `.metadata` of one, as some channels see it: one, or one with those that it includes.
@@ -59,6 +61,8 @@ pub struct Fetched {
     pub used_by: Option<i64>,
     /// When its upstream's page was first seen not to list it any more.
     pub left_at: Option<Moment>,
+    /// The earlier times that it was off the page, each as when it left and when it came back.
+    pub absences: Vec<(Moment, Moment)>,
     /// Of the metadata that was read from it.
     pub metadata_sha256: Option<Sha256>,
     pub binaries: Binaries,
@@ -79,6 +83,7 @@ struct Row {
     held_from: Option<i64>,
     used_by: Option<i64>,
     left_at: Option<i64>,
+    absences: Option<String>,
     metadata_sha256: Option<String>,
     binaries: Option<String>,
     reader: Option<i64>,
@@ -106,6 +111,7 @@ fn fetched(row: Row) -> Result<Fetched> {
         held_from: row.held_from.map(Moment),
         used_by: row.used_by,
         left_at: row.left_at.map(Moment),
+        absences: row.absences.as_deref().map(from_json).transpose()?.unwrap_or_default(),
         metadata_sha256: row.metadata_sha256.as_deref().map(parsed).transpose()?,
         binaries: row.reader.map(|reader| binaries(row.binaries, reader)).unwrap_or_default(),
     })
@@ -128,6 +134,7 @@ impl Fetched {
             held_from: None,
             used_by: None,
             left_at: None,
+            absences: Vec::new(),
             metadata_sha256: None,
             binaries: Binaries::default(),
         }
@@ -136,6 +143,12 @@ impl Fetched {
     /// Whether the channel had it at a past moment, or its snapshot of then has fetched it.
     pub fn is_held_at(&self, at: Moment) -> bool {
         self.held_from.is_some_and(|from| from <= at)
+    }
+
+    /// Whether it was known to be off its upstream's page at a past moment.
+    pub fn had_left_at(&self, at: Moment) -> bool {
+        self.left_at.is_some_and(|left| left <= at)
+            || self.absences.iter().any(|(left, back)| (*left..*back).contains(&at))
     }
 
     pub fn filename(&self) -> Option<Filename> {
@@ -271,10 +284,17 @@ impl Conn {
         self.all(AssertSqlSafe(sql), args![project], served).await
     }
 
-    /// None for a file that is on its upstream's page again.
-    pub async fn set_left_at(&mut self, file: &Fetched, left_at: Option<Moment>) -> Result<()> {
-        let sql = "UPDATE upstream_files SET left_at = $3 WHERE url_key = $1 AND source = $2";
-        self.run(sql, args![&file.key, &file.source, left_at]).await.map(drop)
+    /// Notes that a file has left its upstream's page, or is back on it if it had left.
+    pub async fn note_presence(&mut self, file: &Fetched, at: Moment) -> Result<()> {
+        let mut absences = file.absences.clone();
+        let mut left_at = Some(at);
+        if let Some(left) = file.left_at {
+            absences.push((left, at));
+            absences.drain(..absences.len().saturating_sub(MOST_ABSENCES));
+            left_at = None;
+        }
+        let sql = "UPDATE upstream_files SET left_at = $3, absences = $4 WHERE url_key = $1 AND source = $2";
+        self.run(sql, args![&file.key, &file.source, left_at, to_json(&absences)?]).await.map(drop)
     }
 
     pub async fn save_fetched(&mut self, file: &Fetched) -> Result<()> {

@@ -8,7 +8,7 @@ use imbl::OrdMap;
 use super::access::{Caller, Role};
 use super::advice::Advice;
 use super::channel::{Channel, ChannelName};
-use super::reach::{Member, Reach};
+
 use super::refusal::{Refusal, Result, suggest};
 use crate::packaging::text::quote;
 
@@ -82,14 +82,8 @@ impl Channels {
         self.walk_from(channel).into_iter().map(|(found, _)| found.clone()).collect()
     }
 
-    /// As `with_included`, with the way to each.
-    pub fn reach_of(&self, channel: &Arc<Channel>) -> Reach {
-        let member = |(found, parent): (&Arc<Channel>, _)| Member { id: found.id, parent, then: None };
-        Reach(self.walk_from(channel).into_iter().map(member).collect())
-    }
-
     /// Each channel comes with the place of the one that includes it.
-    fn walk_from<'a>(&'a self, channel: &'a Arc<Channel>) -> Vec<(&'a Arc<Channel>, Option<usize>)> {
+    pub(super) fn walk_from<'a>(&'a self, channel: &'a Arc<Channel>) -> Vec<(&'a Arc<Channel>, Option<usize>)> {
         let mut found = Vec::new();
         let mut seen = HashSet::new();
         let mut waiting = vec![(channel, None)];

@@ -76,6 +76,14 @@ impl Deref for Chain {
     }
 }
 
+impl Channels {
+    /// A channel with all that it includes today.
+    pub fn reach_of(&self, channel: &Arc<Channel>) -> Reach {
+        let member = |(found, parent): (&Arc<Channel>, _)| Member { id: found.id, parent, then: None };
+        Reach(self.walk_from(channel).into_iter().map(member).collect())
+    }
+}
+
 impl Reach {
     pub fn ids(&self) -> Vec<i64> {
         self.0.iter().map(|member| member.id).collect()

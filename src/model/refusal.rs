@@ -61,6 +61,11 @@ impl Refusal {
         Self { missing, ..self }
     }
 
+    /// With some sentences before its own.
+    pub fn after(self, sentences: &[String]) -> Self {
+        Self { message: [sentences, &[self.message]].concat().join(" "), ..self }
+    }
+
     /// The whole line, with the advice in a face's own words.
     pub fn worded(&self, advise: impl FnOnce(&Advice) -> String) -> String {
         match &self.advice {

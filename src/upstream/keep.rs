@@ -19,7 +19,10 @@ use crate::model::not_kept::NotKept;
 use crate::model::policy::BanKind;
 use crate::model::refusal::{Cause, Refusal, Result};
 use crate::model::time::Moment;
+use crate::model::upstream::Upstream;
+use crate::packaging::filename::Filename;
 use crate::packaging::text::quote;
+use std::collections::HashSet;
 
 const MOST_PINNED_AT_ONCE: usize = 2000;
 /// How often the files are tried again that are kept and not stored, as after a kill or an upstream's outage.
@@ -39,6 +42,9 @@ impl Upstreams {
         let mut files = Vec::new();
         if !request.select.is_empty() {
             files = self.selected(&channel, &scope.view, &request.select).await?;
+        }
+        if request.keep {
+            self.leave_out_earlier_builds(&channel, &mut files);
         }
         if files.len() > MOST_PINNED_AT_ONCE {
             return Err(Refusal::invalid(format!("That is over {MOST_PINNED_AT_ONCE} files. Name fewer at once.")));
@@ -65,6 +71,17 @@ impl Upstreams {
             Some(warning) => Err(Refusal::new(Cause::UpstreamFailed, warning)),
             None => Ok(report),
         }
+    }
+
+    /// A name means the bytes that an upstream has under it now, where the channel has fetched those.
+    fn leave_out_earlier_builds(&self, channel: &Arc<Channel>, files: &mut Vec<(Filename, Fetched)>) {
+        let reached = self.db.mirror.channels().with_included(channel);
+        let sources: HashSet<String> =
+            reached.iter().flat_map(|one| &one.settings.upstreams).map(Upstream::source).collect();
+        let is_current = |file: &Fetched| file.left_at.is_none() && sources.contains(&file.source);
+        let current = files.iter().filter(|(_, file)| is_current(file));
+        let current: HashSet<String> = current.map(|(_, file)| file.link.filename.clone()).collect();
+        files.retain(|(_, file)| is_current(file) || !current.contains(&file.link.filename));
     }
 
     /// Fetches a file unless it is stored. It is kept if it has one of `hashes`, or if there are none.

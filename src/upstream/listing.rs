@@ -32,14 +32,17 @@ pub struct Listing {
 /// Of the files that have one name, the first of these gets it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
-    /// A kept file holds on to its name, also if the upstream has given that to other bytes.
-    Kept,
-    /// The channel had it at the past moment. The latest comes first.
-    Held(Reverse<Option<Moment>>),
+    /// A kept file holds on to its name, also if the upstream has given that to other bytes. The first to be kept wins.
+    Kept(Moment, LatestFirst),
+    /// The channel had it at the past moment.
+    Held(LatestFirst),
     OnPage,
     Other,
-    Left,
+    Left(LatestFirst),
 }
+
+/// By when the channel first had a file.
+type LatestFirst = Reverse<Option<Moment>>;
 
 /// Where an upstream has an index for each accelerator, a wheel without a label is for the one whose folder it lies in.
 /// Without such a folder it is for the one on whose page it was seen, if another build has its name.
@@ -93,8 +96,10 @@ impl Listing {
     /// Whether there is a page for the project, be it empty.
     pub fn has_project(&self) -> bool {
         let source = self.source_then();
-        self.found.is_some()
-            || self.files.iter().any(|(file, _)| self.presence_off_page(file, source.as_deref()).is_some())
+        let is_listed = |(file, placement): &(Fetched, Variant)| {
+            placement.is_in(&self.view) && self.presence_off_page(file, source.as_deref()).is_some()
+        };
+        self.found.is_some() || self.files.iter().any(is_listed)
     }
 
     pub fn memory(&self) -> u64 {
@@ -129,7 +134,7 @@ impl Listing {
             let Some(mut presence) = self.presence_off_page(file, source_then.as_deref()) else { continue };
             let precedence = self.precedence(file, presence, Precedence::Other);
             // The upstream still offers that release. Were it yanked, resolvers would go back to an older one.
-            if precedence == Precedence::Kept && names_on_page.contains(&file.link.filename) {
+            if matches!(precedence, Precedence::Kept(..)) && names_on_page.contains(&file.link.filename) {
                 presence = Presence::Current;
             }
             if let Some(mut candidate) = file.candidate(&self.supply) {
@@ -213,14 +218,19 @@ impl Listing {
         let is_of_other_page = view.is_some() && file.link.seen_for.is_some() && file.link.seen_for != view;
         let is_lost = file.rebuilt_as.is_some() && file.size.is_none();
         let may_hold_name = otherwise == Precedence::OnPage || !(is_of_other_page || is_lost);
-        let is_kept = file.kept_at.is_some_and(|kept_at| self.supply.at.is_none_or(|at| kept_at <= at));
-        let is_held = self.supply.at.is_some_and(|at| file.is_held_at(at));
-        match presence {
-            _ if is_kept && may_hold_name => Precedence::Kept,
-            Presence::LeftUpstream => Precedence::Left,
-            _ if is_held && !is_of_other_page => Precedence::Held(Reverse(file.held_from)),
-            _ => otherwise,
+        let latest_first = Reverse(file.held_from);
+        if let Some(kept_at) =
+            file.kept_at.filter(|kept_at| may_hold_name && self.supply.at.is_none_or(|at| *kept_at <= at))
+        {
+            return Precedence::Kept(kept_at, latest_first);
         }
+        if presence == Presence::LeftUpstream || self.supply.at.is_some_and(|at| file.had_left_at(at)) {
+            return Precedence::Left(latest_first);
+        }
+        if self.supply.at.is_some_and(|at| file.is_held_at(at)) && !is_of_other_page {
+            return Precedence::Held(latest_first);
+        }
+        otherwise
     }
 
     /// Whether a source has an index for each accelerator, and so is not asked for this view.
@@ -238,7 +248,7 @@ impl Listing {
                 file.source == source
                     && file.filename().is_some_and(|name| name.variant().or(placement).is_in(&self.view))
             });
-            of_view.map(|(file, _)| file).any(|file| file.is_held_at(at) && file.left_at.is_none_or(|left| left > at))
+            of_view.map(|(file, _)| file).any(|file| file.is_held_at(at) && !file.had_left_at(at))
         };
         let had_page =
             |source: &str| self.found.as_ref().is_some_and(|found| found.source == source && found.served_since <= at);

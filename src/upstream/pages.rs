@@ -207,8 +207,8 @@ impl Upstreams {
             let at = write.at;
             for file in write.fetched_of(&[], &page.project).await? {
                 let has_left = names.has_left(&file).filter(|_| file.source == page.source);
-                if let Some(has_left) = has_left.filter(|has_left| *has_left != file.left_at.is_some()) {
-                    write.set_left_at(&file, has_left.then_some(at)).await?;
+                if has_left.is_some_and(|has_left| has_left != file.left_at.is_some()) {
+                    write.note_presence(&file, at).await?;
                 }
             }
         }

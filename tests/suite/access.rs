@@ -90,6 +90,7 @@ fn any_password_that_a_person_can_type_logs_in() {
     let app = TestApp::start();
     for (at, password) in [" p@ss:w/rd#%20 ", "caf\u{e9}", "\u{c3}\u{a9}", "\u{5bc6}\u{7801}"].into_iter().enumerate() {
         let user = format!("ci{at}@example.org");
+        let password = &password.repeat(6);
         add_user(&app, &format!("add {user} --role read"), password);
         // pip and twine send Latin-1 where they can.
         if let Ok(latin1) = format!("{user}:{password}").chars().map(u8::try_from).collect::<Result<Vec<u8>, _>>() {
@@ -104,13 +105,13 @@ fn any_password_that_a_person_can_type_logs_in() {
 #[test]
 fn a_changed_password_or_a_removed_user_ends_at_once() {
     let app = TestApp::start();
-    add_user(&app, "add ops --role read", "first");
-    app.get_as("ops", "first", "/simple/").ok();
-    add_user(&app, "passwd ops", "second");
-    app.get_as("ops", "first", "/simple/").is(401, "");
-    app.get_as("ops", "second", "/simple/").ok();
+    add_user(&app, "add ops --role read", "the first password");
+    app.get_as("ops", "the first password", "/simple/").ok();
+    add_user(&app, "passwd ops", "the second password");
+    app.get_as("ops", "the first password", "/simple/").is(401, "");
+    app.get_as("ops", "the second password", "/simple/").ok();
     app.cli("user remove ops");
-    app.get_as("ops", "second", "/simple/").is(401, "");
+    app.get_as("ops", "the second password", "/simple/").is(401, "");
     app.run("user add ops --role read").fails("no password on standard input");
 }
 
@@ -125,16 +126,16 @@ fn ask_from_elsewhere(app: &TestApp, user: &str, password: &str, patience: Durat
 #[test]
 fn guessing_is_throttled_and_locks_nobody_out() {
     let app = TestApp::start();
-    add_user(&app, "add ci --role read", "right");
-    add_user(&app, "add other --role read", "right");
+    add_user(&app, "add ci --role read", "the right password");
+    add_user(&app, "add other --role read", "the right password");
     let ask = |user: &str, password: &str| ask_from_elsewhere(&app, user, password, Duration::from_secs(60)).unwrap();
     let guess = |number: usize| ask("ci", &format!("guess {number}"));
     assert_eq!((0..6).map(guess).collect::<Vec<_>>(), [401; 6]);
-    assert_eq!(ask("ci", "right"), 200);
+    assert_eq!(ask("ci", "the right password"), 200);
     std::thread::scope(|scope| {
         let guesses: Vec<_> = (6..40).map(|number| scope.spawn(move || guess(number))).collect();
-        app.get_as("ci", "right", "/simple/").ok();
-        assert_eq!(ask("other", "right"), 200);
+        app.get_as("ci", "the right password", "/simple/").ok();
+        assert_eq!(ask("other", "the right password"), 200);
         let statuses: Vec<u16> = guesses.into_iter().map(|guess| guess.join().unwrap()).collect();
         assert!(statuses.contains(&429) && statuses.iter().all(|status| [401, 429].contains(status)), "{statuses:?}");
     });
@@ -143,8 +144,8 @@ fn guessing_is_throttled_and_locks_nobody_out() {
 #[test]
 fn a_guesser_who_hangs_up_learns_nothing_from_a_recent_login() {
     let app = TestApp::start();
-    add_user(&app, "add ci --role read", "right");
-    app.get_as("ci", "right", "/simple/").ok();
+    add_user(&app, "add ci --role read", "the right password");
+    app.get_as("ci", "the right password", "/simple/").ok();
     let guess = |password: &str, patience| ask_from_elsewhere(&app, "ci", password, patience);
     (0..6).for_each(|number| assert_eq!(guess(&format!("guess {number}"), Duration::from_secs(60)), Some(401)));
     let hasty = Duration::from_millis(50);
@@ -152,9 +153,9 @@ fn a_guesser_who_hangs_up_learns_nothing_from_a_recent_login() {
         // These keep the line from ever being empty.
         (0..5).for_each(|number| drop(scope.spawn(move || guess(&format!("patient {number}"), hasty * 100))));
         (0..3).for_each(|number| _ = guess(&format!("hasty {number}"), hasty));
-        assert_eq!(guess("right", hasty), None);
+        assert_eq!(guess("the right password", hasty), None);
     });
-    app.get_as("ci", "right", "/simple/").ok();
+    app.get_as("ci", "the right password", "/simple/").ok();
 }
 
 #[test]
@@ -171,9 +172,9 @@ fn an_imported_line_that_may_be_a_hash_or_a_password_is_named() {
 #[test]
 fn a_public_channel_shows_outsiders_its_files_and_not_its_workings() {
     let app = TestApp::start();
-    add_user(&app, "add ada.staff --role maintain", "secret");
+    add_user(&app, "add ada.staff --role maintain", PASSWORD);
     app.cli("channel set main --public --upstream https://mirror.internal.example/simple --reserve skunkworks-*");
-    let upload = app.anonymous(Method::POST, "/main/").basic_auth("ada.staff", Some("secret"));
+    let upload = app.anonymous(Method::POST, "/main/").basic_auth("ada.staff", Some(PASSWORD));
     upload.multipart(Package::named("kern-1.0.tar.gz").form()).reply().ok();
     let stranger = app.token("stranger --role admin --channel other");
     let secrets = ["mirror.internal", "skunkworks", "ada.staff"];

@@ -1,30 +1,8 @@
 //! The feed of advisories, and `audit`.
 
-use std::io::{Cursor, Write};
-
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-fn record(id: &str, project: &str, mut affected: Value) -> Value {
-    affected["package"] = json!({ "ecosystem": "PyPI", "name": project });
-    json!({ "id": id, "summary": "Bad \u{1b}[2J code", "affected": [affected] })
-}
-
-fn range(events: Value) -> Value {
-    json!({ "ranges": [{ "type": "ECOSYSTEM", "events": events }] })
-}
-
-fn feed(records: &[Value]) -> Vec<u8> {
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for record in records {
-        archive
-            .start_file(format!("{}.json", record["id"].as_str().unwrap()), zip::write::SimpleFileOptions::DEFAULT)
-            .unwrap();
-        archive.write_all(record.to_string().as_bytes()).unwrap();
-    }
-    archive.finish().unwrap().into_inner()
-}
 
 /// Its upstream has the versions 1 to 6 of `kern-ops`.
 fn start(mock: &Mock) -> TestApp {
@@ -108,4 +86,93 @@ fn a_feed_may_be_a_file_and_audit_says_when_there_is_none() {
     assert_has(&app.log(), "Check --advisories");
     write(app.path("osv.zip"), feed(&[record("MAL-1", "kern", json!({ "versions": ["1"] }))]));
     assert_has(&app.kill().start().run("audit").err, "No advisory touches");
+}
+
+#[test]
+fn only_an_exact_allow_passes_a_record_of_malware() {
+    let mock = Mock::new();
+    mock.on("/all.zip", Answer::of(feed_of_malware("kern-ops", "6")));
+    let (installer, app) = (need!(Installer::new()), start(&mock));
+    for allow in ["kern-ops", "kern-ops>=1", "kern*==6", "kern-ops==6.*", "*"] {
+        app.cli(&format!("channel set main --block * --allow {allow} --allow kern-ops==5"));
+        let installed = installer.install("uv pip", &format!("kern-ops -i {}", app.index_url(ADMIN, "/simple/")));
+        assert_eq!(installed, ["kern_ops-5-py3-none-any.whl"], "{allow}");
+    }
+    app.cli("channel set main --allow kern-ops==6");
+    assert_eq!(versions(&app), "6");
+}
+
+#[test]
+fn nothing_new_is_fetched_until_a_feed_has_been_read() {
+    let (mock, wheels) = (Mock::new(), ["numpy-1", "numpy-2"].map(Package::pure));
+    offer(&mock, "", "numpy", &wheels.each_ref());
+    let app = pulling_from(Setup::new(), &mock.url);
+    let links = app.links("/simple/numpy/");
+    app.get(&links[0]).ok();
+    eventually("it is recorded", || app.json("list --upstream") != json!([]));
+    app.publish_pure("/", "kern-1");
+
+    let feed_url = format!("{}/all.zip", mock.url);
+    let app = app.kill().set("advisories", &feed_url).set("advisories-interval", "100ms").start();
+    app.get(&links[0]).has_bytes(&wheels[0].bytes());
+    app.get(&Package::pure("kern-1").path_in("main")).ok();
+    app.get(&links[1]).is(503, "has yet to read its advisories");
+    assert_eq!(mock.requests("numpy-2"), [""; 0]);
+    mock.on("/all.zip", Answer::of(feed_of_malware("other", "1")));
+    eventually("it is served", || app.get(&links[1]).status == 200);
+}
+
+#[test]
+fn a_long_record_counts_and_one_that_cannot_be_read_shows_in_the_metric() {
+    let mock = Mock::new();
+    let mut long = record("MAL-1", "kern-ops", json!({ "versions": ["2"] }));
+    long["details"] = json!("x".repeat(5 << 20));
+    let other = record("MAL-2", "kern-ops", json!({ "versions": ["3"] }));
+    mock.on("/all.zip", Answer::of(feed(&[long.clone(), other.clone()])));
+    let app = start(&mock);
+    assert_eq!(versions(&app), "1456");
+    assert_eq!(app.metric("advisories_failing"), 0);
+    mock.on("/all.zip", Answer::of(feed(&[long, other, json!({ "id": "MAL-3", "affected": "nonsense" })])));
+    eventually("the metric says so", || app.metric("advisories_failing") == 1);
+    assert_eq!(versions(&app), "1456");
+}
+
+#[test]
+fn records_do_not_apply_to_an_upstream_that_is_marked_as_our_own() {
+    let mock = Mock::new();
+    mock.on("/all.zip", Answer::of(feed_of_malware("kern-ops", "6")));
+    let app = start(&mock);
+    assert_eq!(versions(&app), "12345");
+    app.cli(&format!("channel set main --upstream own:kern-*={}", mock.url));
+    assert_eq!(versions(&app), "123456");
+    app.get(&app.links("/simple/kern-ops/")[5]).ok();
+    assert_has(&app.cli("config dump"), "own:kern-*=");
+}
+
+#[test]
+fn records_apply_across_an_air_gap_and_to_imports_unless_they_are_our_own() {
+    let mock = Mock::new();
+    offer(&mock, "", "litellm", &[&Package::pure("litellm-1")]);
+    let outside = pulling_from(Setup::new(), &mock.url);
+    outside.get(&outside.links("/simple/litellm/")[0]).ok();
+    eventually("it is recorded", || outside.json("list --upstream") != json!([]));
+    outside.cli("pin litellm");
+    outside.publish_pure("/", "kern-1");
+    outside.cli("export drive");
+
+    let records =
+        ["litellm", "kern", "loose"].map(|name| record(&format!("MAL-{name}"), name, json!({ "versions": ["1"] })));
+    let setup = Setup::new();
+    let path = write(setup.path("all.zip"), feed(&records));
+    let inside = setup.set("advisories", text(&path)).start();
+    inside.cli(&format!("import {}", text(&outside.path("drive"))));
+    Package::pure("loose-1").save_in(inside.path("folder"));
+    inside.cli("import folder");
+    let versions = || ["litellm", "kern", "loose"].map(|name| inside.versions(&format!("/simple/{name}/")));
+    assert_eq!(versions(), ["", "1", ""]);
+    inside.get(&Package::pure("loose-1").path_in("main")).is(403, "import it again with --own");
+    assert_has(&inside.cli("audit"), "MAL-litellm");
+    inside.cli("import folder --own");
+    assert_eq!(versions(), ["", "1", "1"]);
+    assert!(!inside.cli("audit").contains("MAL-loose"));
 }

@@ -57,7 +57,7 @@ fn a_backup_is_incremental_and_restores_everything() {
     app.publish("/", &["gone-1.0.tar.gz"]);
     let (token, folder) = (app.token("ci --role read"), app.path("copy"));
     assert_eq!(app.json("backup copy")["copied"], 2);
-    add_user(&app, "add ops --role read", "secret");
+    add_user(&app, "add ops --role read", PASSWORD);
     app.publish("/nightly/", &["kern-2.0.tar.gz"]);
     app.cli("yank kern==1.0 --channel nightly --reason old");
     app.cli("delete gone==1.0 --purge --yes");
@@ -73,7 +73,7 @@ fn a_backup_is_incremental_and_restores_everything() {
             restored.get_as("", &token, "/nightly/cu118/kern/").ok().text(),
             app.get("/nightly/cu118/kern/").text()
         );
-        restored.get_as("ops", "secret", &wheel.path_in("nightly")).has_bytes(&wheel.bytes());
+        restored.get_as("ops", PASSWORD, &wheel.path_in("nightly")).has_bytes(&wheel.bytes());
         assert_eq!((restored.cli("log"), restored.cli("channel list")), (app.cli("log"), app.cli("channel list")));
         restored.publish("/", &["kern-3.0.tar.gz"]);
         restored.run(&format!("backup {}", folder.display())).fails("another server");

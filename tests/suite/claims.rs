@@ -67,17 +67,15 @@ fn an_upload_takes_no_fetched_name_from_a_channel_that_does_not_include_it() {
     app.cli("channel create scratch");
     app.cli(&format!("channel create fresh --upstream {}", mock.url));
     Package::named("numpy-9.0.tar.gz").save_in(app.path("dist"));
-    let sender = app.setup.clone().set("token", &app.token("sandbox --role publish --channel scratch"));
-    let warning = sender.run("publish dist --to scratch").err;
-    assert_has(&warning, "Another channel has fetched numpy from an upstream");
-    assert!(!warning.contains("main"));
+    app.run_as(&app.token("sandbox --role publish --channel scratch"), "publish dist --to scratch").fails("--reserve");
+    assert_has(&app.run("publish dist --to scratch").err, "main has fetched numpy from an upstream");
     assert_eq!(app.links("/simple/numpy/"), [&*locked]);
     app.get(&locked).has_bytes(&theirs.bytes());
 
     // A channel that never fetched it cannot know that the name is not private.
     assert_has(&app.cli("why numpy --channel fresh"), "is hosted on this server by the channel scratch");
     let outsider = app.setup.clone().set("token", &app.token("reader --role read --channel fresh"));
-    assert_has(&outsider.run("why numpy --channel fresh").ok(), "is hosted on this server, so");
+    assert!(!outsider.run("why numpy --channel fresh").ok().contains("hosted"));
 
     app.cli("channel set main --reserve numpy");
     app.get(&locked).is(404, "is reserved");

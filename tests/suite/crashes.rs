@@ -88,10 +88,13 @@ fn a_rollback_and_a_snapshot_are_whole_or_undone_after_a_kill() {
         app.publish("/", &["kern-2.0.tar.gz"]);
         let (bad, rollback) = (app.now(), "rollback --to good --yes");
         let app = dying_at(step, app.kill(), |app| drop(app.run(rollback).fails("No answer")));
-        assert_eq!(app.links("/main/kern/") == [old.path_in("main")], is_done, "{step}");
-        assert_eq!(app.listed("/main/kern/").len(), if is_done { 1 } else { 2 }, "{step}");
+        assert_eq!(app.links("/main/kern/")[0] == old.path_in("main"), is_done, "{step}");
+        assert_eq!(app.offered("/main/kern/").len(), if is_done { 1 } else { 2 }, "{step}");
         app.cli(rollback);
-        assert_eq!(app.links("/main/kern/"), [old.path_in("main")]);
+        assert_eq!(
+            (app.versions("/main/kern/"), &app.links("/main/kern/")[0]),
+            ("1.0 (2.0)".into(), &old.path_in("main"))
+        );
         app.get(&app.links(&format!("/main@{bad}/kern/"))[0]).has_bytes(&new.bytes());
     }
     for (step, snapshots) in [("snapshot-recorded", 0), ("snapshot-committed", 1)] {

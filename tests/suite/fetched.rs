@@ -27,7 +27,7 @@ fn a_kept_file_is_never_evicted_stays_listed_and_is_in_backups() {
     offer(&mock, "", "numpy", &[&wheels[2]]);
     assert_eq!(app.links("/simple/numpy/"), [&*links[0], &*links[2]]);
     mock.on("/numpy/", Answer::status(404));
-    assert_eq!(app.links("/simple/numpy/"), links[..1]);
+    assert_eq!(app.versions("/simple/numpy/"), "(1) (3)");
     assert_eq!(app.json("backup copy")["files"], 1);
     let restored = Setup::new();
     restored.run(&format!("restore {}", text(&app.path("copy")))).ok();
@@ -36,7 +36,8 @@ fn a_kept_file_is_never_evicted_stays_listed_and_is_in_backups() {
     restored.cli("verify --deep");
 
     app.cli("unpin numpy");
-    app.get("/simple/numpy/").is(404, "No upstream has it");
+    let app = app.kill().set("upstream-cache-size", "1").start();
+    eventually("they are evicted", || app.get("/simple/numpy/").status == 404);
 }
 
 #[test]
@@ -54,7 +55,8 @@ fn a_channel_can_keep_all_that_it_fetches() {
 
     // The upstream gives a kept name to other bytes.
     offer(&mock, "", "numpy", &[&wheel("numpy", 1)]);
-    assert_eq!((app.links("/simple/numpy/"), app.links("/other/numpy/").len()), (links.clone(), 1));
+    assert_eq!(app.links("/simple/numpy/"), links);
+    assert_eq!([app.versions("/simple/numpy/"), app.versions("/other/numpy/")], ["1 (2) (3)", "1 (2)"]);
     mock.set_down(true);
     let app = app.kill().start();
     links.iter().zip(&wheels).for_each(|(link, wheel)| app.get(link).has_bytes(&wheel.bytes()));

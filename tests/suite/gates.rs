@@ -60,7 +60,8 @@ fn a_gated_channel_refuses_an_incomplete_release_by_every_way_in() {
     app.cli("delete kern --channel stable --yes");
     app.run(&format!("undelete {} --channel stable", wheel.filename)).fails("lacks cu128:cp312. Bring back the whole");
     app.run("rollback --channel stable --to half --yes").fails("lacks cu128:cp312");
-    app.cli("undelete kern==1 --channel stable");
+    app.run("undelete kern==1 --channel stable").fails("lacks cu128:cp312").fails("Name it to bring it back too");
+    app.cli("undelete kern==1 kern==1+cu128 --channel stable");
 
     app.publish("/stable/", &["tool-1.tar.gz"]);
     app.publish("/", &["kern_docs-7-py3-none-any.whl"]);
@@ -79,12 +80,15 @@ fn what_leaves_a_hole_behind_a_gate_gets_a_warning() {
         words
     };
     assert!(!said("yank kern==1").contains("warning"));
-    assert_has(&said("unyank kern==1+cu128"), "warning: After this, kern 1 lacks cu126:cp312");
+    app.run("unyank kern==1+cu128 --channel stable").fails("kern 1 lacks cu126:cp312");
+    said("unyank kern==1");
+    assert_has(&said("yank kern==1+cu126"), "warning: After this, kern 1 lacks cu126:cp312");
     said("snapshot create half");
     assert!(!said("unyank kern==1").contains("warning"));
     assert_has(&said("rollback --to half --yes"), "warning: After this, kern 1 lacks cu126:cp312");
 
-    assert_has(&app.run("channel set stable --include main").err, "What main lists is listed here too");
+    app.cli("channel set stable --include main");
+    assert_has(&app.run("channel set stable --only-from main").err, "What main lists is listed here too");
     assert!(!app.run("channel set stable --keep-last 3").err.contains("warning"));
     assert_has(&app.run("channel set stable --gate kern=cu128:cp312:x86_64").err, "unknown platform x86_64");
     write(app.path("setup.toml"), "[channel.next]\ninclude = 'main'\nonly-from = 'stable'");

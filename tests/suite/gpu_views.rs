@@ -45,10 +45,11 @@ fn a_view_leaves_out_only_what_is_known_not_to_run() {
         ("+b200/+t4", "26"),
         ("+sm130", "126"),
     ] {
-        let listed = app.listed(&format!("/main/{view}/simple/kern/"));
+        let listed = app.offered(&format!("/main/{view}/simple/kern/"));
         assert_eq!(listed.iter().map(|name| &name[5..6]).collect::<String>(), versions, "{view}");
         assert_eq!(app.json(&format!("list --channel main/{view}")).as_array().unwrap().len(), versions.len());
-        assert_eq!(app.get(&format!("/main/{view}/+links/")).text().matches("<a ").count(), versions.len());
+        let links = app.get(&format!("/main/{view}/+links/")).text();
+        assert_eq!(links.matches("<a ").count() - links.matches("data-yanked").count(), versions.len());
     }
     app.get(&app.links("/main/+t4/kern/")[0]).ok();
     app.get("/main/+t5/simple/kern/").is(404, "t4, a100");

@@ -283,7 +283,7 @@ fn an_upstreams_files_are_those_that_had_appeared_and_a_snapshot_keeps_them() {
     app.set_clock(2 * DAY);
     list(&wheels[1..]);
     upstream.on(&format!("/{}", wheels[0].filename), Answer::status(404));
-    app.links("/main/simple/numpy/").iter().zip(&wheels[1..]).for_each(|(link, wheel)| fetch(link, wheel));
+    app.links("/main/simple/numpy/").iter().zip(&wheels).for_each(|(link, wheel)| fetch(link, wheel));
     let links = app.links("/main@paper/simple/numpy/");
     assert_eq!(links.len(), 1);
     fetch(&links[0], &wheels[0]);

@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::*;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const RELEASES: usize = 4500;
 
@@ -88,4 +89,49 @@ fn a_hash_that_comes_last_is_checked() {
     }
     assert_eq!(app.stored(), 0);
     put(&sha256(&wheel.bytes())).ok();
+}
+
+#[test]
+fn a_page_of_several_slices_has_all_of_a_change_or_none_of_it() {
+    let app = start_with_many_releases();
+    app.cli("channel create staging");
+    let is_done = AtomicBool::new(false);
+    // The first of each pair sorts before all other releases, and the second after them.
+    let read = |path: &str| {
+        while !is_done.load(SeqCst) {
+            let page = app.get(path).ok().text();
+            assert_eq!(page.matches(">kern-0.9.").count(), page.matches(">kern-9.").count(), "{path}");
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| read("/main/simple/kern/"));
+        scope.spawn(|| read("/main/+links/"));
+        for round in 0..12 {
+            app.publish_pure("/staging/", &format!("kern-0.9.{round} kern-9.{round}"));
+            app.cli(&format!("promote kern==0.9.{round} kern==9.{round} --from staging --to main"));
+        }
+        is_done.store(true, SeqCst);
+    });
+    assert_eq!(app.get("/main/simple/kern/").text().matches(">kern-9.").count(), 12);
+}
+
+/// How long that takes is the benchmark's to show.
+#[test]
+fn a_delete_of_many_files_names_exactly_the_snapshots_that_have_them() {
+    let app = start_with_many_releases();
+    app.cli("snapshot create first");
+    let copies = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 9998)";
+    for statement in [
+        "INSERT INTO snapshots (channel_id, name, at, created_at, created_by) \
+         SELECT channel_id, 's' || CAST(n AS TEXT), at, created_at, created_by FROM snapshots, numbers",
+        "INSERT INTO snapshot_holds (channel_id, name, held_channel_id, at, pruned_by) \
+         SELECT channel_id, 's' || CAST(n AS TEXT), held_channel_id, at, pruned_by FROM snapshot_holds, numbers",
+    ] {
+        sql(&app.database_url(), &format!("{copies} {statement}"));
+    }
+    app.publish_pure("/", "kern-2");
+    app.cli("snapshot create last");
+    assert_eq!(app.json("delete kern==2 --yes")["snapshots"], json!(["main@last"]));
+    let report = app.json("delete kern>=1,<1.1000 --yes");
+    assert_eq!([&report["changed"], &report["snapshots"]].map(|list| list.as_array().unwrap().len()), [1000, 10_000]);
 }

@@ -12,13 +12,13 @@ fn no_change_is_made_with_a_token_that_was_revoked_meanwhile() {
     let app = TestApp::start();
     app.cli("channel create stable");
     app.publish("/", &["kern-0.9.tar.gz"]);
-    crate::access::add_user(&app, "add ops --role read", "first");
+    crate::access::add_user(&app, "add ops --role read", PASSWORD);
     let (token, wheel) = (app.token("lead --role admin"), Package::named(WHEEL));
     let publisher = json!({ "name": "ci", "issuer": "https://ci.example", "claims": { "sub": "job" }, "grant": { "role": "publish" } });
     let changes = [
         ("POST /api/v1/tokens", json!({ "name": "heir", "grant": { "role": "admin" } })),
-        ("POST /api/v1/users", json!({ "name": "heir", "password": "p", "grant": { "role": "admin" } })),
-        ("PUT /api/v1/users/ops/password", json!({ "password": "second" })),
+        ("POST /api/v1/users", json!({ "name": "heir", "password": PASSWORD, "grant": { "role": "admin" } })),
+        ("PUT /api/v1/users/ops/password", json!({ "password": "another password" })),
         ("POST /api/v1/htpasswd", json!({ "htpasswd": "heir:secret", "grant": { "role": "admin" } })),
         ("POST /api/v1/publishers", publisher),
         ("POST /api/v1/channels/new", json!({})),

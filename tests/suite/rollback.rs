@@ -18,7 +18,7 @@ fn a_rollback_restores_replaced_bytes_and_can_itself_be_rolled_back() {
     let [good, bad] = [1, 2].map(|number| Package::named(WHEEL).rebuilt(number));
     app.upload("/", &good).ok();
     app.publish("/", &["kern-0.9.tar.gz", "kern-0.8.tar.gz"]);
-    let (before, page_before) = (app.now(), app.get("/main/simple/kern/").body);
+    let (before, page_before) = (app.now(), app.json_page("/main/simple/kern/").json());
     app.upload("/", &bad).ok();
     app.publish("/", &["kern-2.0.tar.gz", "other-1.0.tar.gz"]);
     app.cli("yank kern==0.9");
@@ -32,11 +32,13 @@ fn a_rollback_restores_replaced_bytes_and_can_itself_be_rolled_back() {
     }
     assert_eq!(app.get("/main/simple/kern/").body, page_after);
     let done = app.run(&format!("rollback kern --to {before} --yes"));
-    assert_eq!(app.get("/main/simple/kern/").body, page_before);
+    let files = app.json_page("/main/simple/kern/").json()["files"].take();
+    assert_eq!(files.as_array().unwrap()[..3], page_before["files"].as_array().unwrap()[..]);
+    assert_eq!(app.versions("/main/simple/kern/"), "0.8 0.9 1.0 (2.0)");
     app.get(&good.path_in("main")).has_bytes(&good.bytes());
     app.get(&Package::named("kern-2.0.tar.gz").path_in("main")).ok();
     assert_eq!(app.listed("/main/simple/other/").len(), 1);
-    assert_has(&app.cli("why kern"), "unlisted by a rollback");
+    assert_has(&app.cli("why kern"), "Rolled back");
     assert_has(&app.cli("log --files"), &format!("listed, as at {before}"));
     assert_has(&app.run(&format!("rollback kern --to {before}")).err, "already lists");
 
@@ -54,7 +56,7 @@ fn a_rollback_does_only_what_was_shown_and_what_its_caller_may() {
     let ask = |body| app.request(Method::POST, "/api/v1/rollback").json(&body).reply();
     let plan = ask(json!({ "channel": "main", "to": "empty", "dry_run": true })).json()["plan"].take();
     app.publish("/", &["other-1.0.tar.gz"]);
-    ask(json!({ "channel": "main", "to": "empty", "plan": plan })).is(400, "has changed since its diff was shown");
+    ask(json!({ "channel": "main", "to": "empty", "plan": plan })).is(400, "have changed since you were asked");
 
     let token = app.token("team --role maintain --project kern");
     let as_team = |line: &str| app.command(line).env("WHEELYARD_TOKEN", &token).run();

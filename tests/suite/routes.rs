@@ -100,6 +100,10 @@ DELETE /snapshots/{name}   | DELETE /api/v1/snapshots/$SNAPSHOT?channel=@ | main
 GET /diff                  | GET /api/v1/diff?from=@%40first&to=source | read in | 200
 GET /diff                  | GET /api/v1/diff?from=source&to=@ | read in | 200
 POST /rollback             | POST /api/v1/rollback | maintain in | 200 | {"channel":"@","to":"first"}
+POST /undo                 | POST /api/v1/undo | maintain | 404 | {"action":0}
+GET /blocks                | GET /api/v1/blocks | known | 200
+POST /blocks               | POST /api/v1/blocks | admin over | 200 | {"requirements":["$NEW"],"channels":["@"]}
+DELETE /blocks             | DELETE /api/v1/blocks?requirement=absent | admin | 404
 GET /fetched               | GET /api/v1/fetched?channel=@ | read within | 200
 POST /fetched/keep         | POST /api/v1/fetched/keep | maintain over | 200 | {"channel":"@","select":["numpy"],"keep":true}
 PUT /files                 | PUT /api/v1/files?channel=@&filename=$WHEEL&sha256=$HASH&uploaded_at=2020-01-01T00:00:00Z | maintain for | 200 | BYTES
@@ -115,8 +119,8 @@ POST /tokens               | POST /api/v1/tokens | admin over | 200 | {"name":"$
 DELETE /tokens/{name}      | DELETE /api/v1/tokens/$TOKEN | admin over | 204
 DELETE /tokens/{name}      | DELETE /api/v1/tokens/absent | admin | 404
 GET /users                 | GET /api/v1/users | admin | 200
-POST /users                | POST /api/v1/users | admin over | 200 | {"name":"$NEW","password":"p",$GRANT}
-PUT /users/{name}/password | PUT /api/v1/users/$USER/password | admin over | 204 | {"password":"p"}
+POST /users                | POST /api/v1/users | admin over | 200 | {"name":"$NEW","password":"a long password",$GRANT}
+PUT /users/{name}/password | PUT /api/v1/users/$USER/password | admin over | 204 | {"password":"a long password"}
 DELETE /users/{name}       | DELETE /api/v1/users/$USER | admin over | 204
 DELETE /users/{name}       | DELETE /api/v1/users/absent | admin | 404
 POST /htpasswd             | POST /api/v1/htpasswd | admin over | 200 | $NEW_HTPASSWD

@@ -73,6 +73,7 @@ fn a_server_says_which_of_its_torch_versions_a_wheel_links_against() {
 fn a_view_gives_the_newest_build_that_links_and_follows_as_torch_comes_and_goes() {
     let (installer, app) = (need!(Installer::new()), TestApp::start());
     app.cli("channel create frameworks");
+    app.cli("channel set main --include frameworks");
     let (old, new) = (Package::built("kern-1.0", "for-torch-2.5.so"), Package::built("kern-2.0", "for-torch-2.6.so"));
     upload(&app, "/", &[&old, &new]);
     app.cli("inspect kern==1.0 kern==2.0");
@@ -93,7 +94,7 @@ fn a_view_gives_the_newest_build_that_links_and_follows_as_torch_comes_and_goes(
         installer.install("pip", &format!("kern -i {index} --platform linux_x86_64 --no-deps")),
         [&*old.filename]
     );
-    assert_eq!(app.get("/main/cu124/torch2.5/+a100/+links/").text().matches("<a ").count(), 1);
+    assert_eq!(app.get("/main/cu124/torch2.5/+a100/+links/").text().matches(">kern-").count(), 1);
     assert_has(
         &app.cli("why kern --channel main/cu124/torch2.5/+a100"),
         "does not link against torch 2.5.1, which lacks 1",
@@ -125,10 +126,12 @@ fn of_two_abi_builds_a_view_gives_the_one_for_its_torch() {
 #[test]
 fn the_torch_mismatch_reaches_every_policy_and_report() {
     let app = TestApp::start();
-    app.cli("channel create stable --on-mismatch reject");
-    app.cli("channel create gated");
+    app.cli("channel create frameworks");
+    app.cli("channel set main --include frameworks");
+    app.cli("channel create stable --on-mismatch reject --include frameworks");
+    app.cli("channel create gated --include frameworks");
     let wrong = Package::built("kern-1.0+torch2.6", "for-torch-2.5.so");
-    upload(&app, "/", &[&torch("2.6.0", "libtorch-2.6.so")]);
+    upload(&app, "/frameworks/", &[&torch("2.6.0", "libtorch-2.6.so")]);
     // The torch may not have been read yet.
     app.upload("/stable/", &wrong).is(400, "does not link against torch 2.6.0");
     app.upload("/stable/torch2.6/", &Package::built("kern-1.1", "for-torch-2.5.so")).is(400, "does not link");
@@ -145,21 +148,20 @@ fn the_torch_mismatch_reaches_every_policy_and_report() {
     app.run("promote kern==1.0 --from main --to gated --strict").fails("does not link");
     app.run("matrix kern --strict").fails("does not link");
 
-    app.cli("delete torch==2.6.0 --yes");
+    app.cli("delete torch==2.6.0 --channel frameworks --yes");
     assert!(kinds_of_mismatch(&app, "kern==1.0").is_empty());
     app.cli("promote kern==1.0 --from main --to stable");
 }
 
 #[test]
-fn the_torch_of_a_private_channel_is_named_by_its_release_alone() {
+fn nothing_is_said_of_the_torch_of_a_private_channel() {
     let app = TestApp::start();
     app.cli("channel create secret");
     upload(&app, "/secret/", &[&torch("2.6.0+moonshot", "libtorch-2.6.so")]);
     upload(&app, "/", &[&Package::built("kern-1.0+torch2.6", "for-torch-2.5.so")]);
     let token = app.token("reader --role read --channel main");
     let as_reader = |line: &str| app.command(line).env("WHEELYARD_TOKEN", &token).run();
-    let report = as_reader("inspect kern --json").fails("does not link against torch 2.6.0,").out;
-    assert!(!report.contains("moonshot"), "{report}");
+    assert!(!as_reader("inspect kern --json").ok().contains("2.6.0"));
     assert!(!as_reader("inspect kern --torch 2.6").fails("has no torch 2.6").err.contains("moonshot"));
 }
 

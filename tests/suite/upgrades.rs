@@ -224,6 +224,8 @@ fn a_backup_holds_every_table_and_column() {
     let site = Fixture::all().pop().unwrap().live();
     let app = site.start();
     sql(&site.database_url(), "INSERT INTO long_prunes (channel_id, began_at, ended_at) VALUES (1, 1, 2)");
+    sql(&site.database_url(), "INSERT INTO reported_advisories VALUES (1, 'kern-1.tar.gz', 'MAL-1')");
+    app.cli("block add evil");
     drop(app);
     site.run("backup copy").ok();
     assert_eq!(format_of_backup(&site.path("copy")), migrations().len());

@@ -135,7 +135,7 @@ fn a_file_without_a_hash_is_kept_only_if_it_is_a_sound_archive() {
     for name in [NUMPY, "numpy-1.tar.gz", "numpy-1.zip", "numpy-1.tar.bz2", "numpy-1.tar.xz"] {
         let bytes = Package::named(name).bytes();
         mock.on("/numpy/", Answer::of(format!("<a href='/{name}'>x</a>")));
-        let link = app.links("/simple/numpy/").remove(0);
+        let link = app.links("/simple/numpy/").into_iter().find(|link| link.ends_with(name)).unwrap();
         for wrong in [&bytes[..bytes.len() / 2], &bytes[..bytes.len() - 3], b"<html>Try later</html>", b""] {
             mock.on(&format!("/{name}"), Answer::of(wrong).without_length());
             let reply = app.get(&link);

@@ -170,9 +170,12 @@ fn a_session_ends_with_its_credential_and_takes_no_post_from_elsewhere() {
     let app = TestApp::start();
     let other = app.bucket.is_some().then(|| app.replica().start());
     app.publish("/", &["kern-1.0.tar.gz"]);
-    add_user(&app, "add ops --role maintain", "first");
-    let cookies =
-        [session(&app, "ops", "first"), session(&app, "", &app.token("ci --role read")), session(&app, "", ADMIN)];
+    add_user(&app, "add ops --role maintain", "the first password");
+    let cookies = [
+        session(&app, "ops", "the first password"),
+        session(&app, "", &app.token("ci --role read")),
+        session(&app, "", ADMIN),
+    ];
     let visit = |cookie: &String| {
         other.as_ref().unwrap_or(&app).anonymous(Method::GET, "/ui/main/").header("cookie", cookie).reply()
     };
@@ -192,7 +195,7 @@ fn a_session_ends_with_its_credential_and_takes_no_post_from_elsewhere() {
     }
     pin("origin", &app.url).is(303, "");
     assert_has(&app.cli("list"), "pinned");
-    add_user(&app, "passwd ops", "second");
+    add_user(&app, "passwd ops", "the second password");
     app.cli("token revoke ci");
     app.anonymous(Method::POST, "/ui/+sign-out").header("cookie", &cookies[2]).reply().is(303, "");
     for cookie in &cookies {

@@ -49,7 +49,7 @@ fn a_delete_names_pins_asks_again_for_a_new_file_and_can_be_undone() {
     assert_has(&browser.text("h1"), "kern 1.1");
     assert_has(&app.cli("log -n 1"), "3 files (bad build)");
     confirm(&browser, "#undo");
-    assert_has(&browser.text(".news"), "Restored kern 1.1 in main: 3 files.");
+    assert_has(&browser.text(".news"), "Undid the delete by token:admin in main: kern 1.1.");
     assert_eq!(app.listed("/main/kern/").len(), 4);
 
     confirm(&browser, "//li[.//code='kern-1.1.tar.gz']//a[.='Delete']");
@@ -89,7 +89,8 @@ fn a_promotion_shows_holes_yanks_and_replacements_and_can_be_undone() {
     browser.press("Promote 2 files");
     assert_has(&browser.text("h1"), "stable / kern 1.1");
     confirm(&browser, "#undo");
-    assert_eq!(app.links("/stable/kern/"), [earlier.path_in("stable")]);
+    assert_eq!(app.offered("/stable/kern/"), [NEW[1]]);
+    assert_eq!(app.links("/stable/kern/")[1], earlier.path_in("stable"));
 }
 
 #[test]
@@ -111,9 +112,9 @@ fn the_past_is_browsed_compared_and_rolled_back_to() {
     assert_has(&browser.text("h1"), "main@good / kern 1.1");
     browser.follow("h1 a");
     confirm(&browser, "#rollback");
-    assert_eq!(app.listed("/main/kern/").len(), 3);
+    assert_eq!(app.offered("/main/kern/").len(), 3);
     confirm(&browser, "#undo");
-    assert_eq!(app.listed("/main/kern/").len(), 4);
+    assert_eq!(app.offered("/main/kern/").len(), 4);
 }
 
 #[test]
@@ -127,7 +128,7 @@ fn undoing_a_promotion_leaves_a_later_one_alone() {
     browser.follow(".dialog .primary");
     app.cli("promote kern==1.1 --from main --to kept");
     confirm(&browser, "#undo");
-    let left = app.listed("/kept/kern/");
+    let left = app.offered("/kept/kern/");
     assert!(!left.is_empty() && left.iter().all(|name| name.contains("-1.1")), "{left:?}");
 }
 
@@ -167,4 +168,43 @@ fn a_pruned_release_is_restored_from_the_channel() {
     assert_has(&browser.text(".rows"), "kern 1.0 pruned");
     confirm(&browser, "//a[.='Restore']");
     assert_eq!(app.offered("/main/kern/").len(), 3);
+}
+
+#[test]
+fn each_deletion_has_its_own_row_and_its_own_restore() {
+    let (app, browser) = need!(start());
+    app.cli(&format!("delete {} --reason leaks-a-key --yes", NEW[0]));
+    app.cli("delete kern==1.1 --reason too-slow --yes");
+    browser.open(&format!("{}/ui/main/+removed", app.url));
+    assert_has(&browser.text("//li[contains(., 'leaks-a-key')]"), "by token:admin");
+    confirm(&browser, "//li[contains(., 'too-slow')]//a[.='Restore']");
+    assert_eq!(app.listed("/main/kern/"), [OLD, NEW[1]]);
+    confirm(&browser, "#undo");
+    assert_eq!(app.listed("/main/kern/"), [OLD]);
+}
+
+#[test]
+fn the_undo_of_a_delete_leaves_a_release_rolled_back() {
+    let (app, browser) = need!(start());
+    let before = app.now();
+    app.publish_pure("/", "kern-2.0");
+    app.cli(&format!("rollback --to {before} --yes"));
+    browser.open(&format!("{}/ui/+confirm?action=delete&channel=main&select=kern&back=ui/main/", app.url));
+    browser.follow(".dialog .primary");
+    confirm(&browser, "#undo");
+    assert_eq!(app.offered("/main/kern/"), [OLD, NEW[0], NEW[1]]);
+}
+
+#[test]
+fn a_yank_of_very_many_files_has_an_undo() {
+    let (app, browser) = need!(start());
+    for build in 0..179 {
+        app.publish_pure("/", &format!("kern-2+build{build}"));
+    }
+    app.cli("yank kern==2+build7 --reason old");
+    browser.open(&format!("{}/ui/main/kern/", app.url));
+    confirm(&browser, "#yank");
+    assert_eq!(app.offered("/main/kern/").len(), 3);
+    confirm(&browser, "#undo");
+    assert_eq!(app.offered("/main/kern/").len(), 3 + 178);
 }

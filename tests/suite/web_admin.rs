@@ -11,7 +11,7 @@ fn a_reader_makes_a_token_of_their_own_and_is_warned_before_revoking_the_one_in_
     app.publish("/", &["kern-1.0.tar.gz"]);
     app.token("old --role read --expires 1h");
     app.set_clock(7200);
-    browser.sign_in(&app.url, "ada", "secret");
+    browser.sign_in(&app.url, "ada", PASSWORD);
     browser.open(&format!("{}/ui/main/kern/", app.url));
     browser.press("Make one");
     browser.fill("name", "laptop");
@@ -106,12 +106,12 @@ fn users_groups_publishers_and_hooks_are_managed_without_a_terminal() {
         fields.iter().for_each(|(name, text)| browser.fill(name, text));
         browser.follow("main .primary");
     };
-    add("user", &[("name", "ada"), ("password", "secret")]);
+    add("user", &[("name", "ada"), ("password", PASSWORD)]);
     browser.press("Change");
     browser.click("option[value=publish]");
     browser.press("Save");
     assert_has(&browser.text(".news"), "Changed the user ada (publish)");
-    app.get_as("ada", "secret", "/api/v1/drops").ok();
+    app.get_as("ada", PASSWORD, "/api/v1/drops").ok();
     add("group", &[("name", "ML Team")]);
     add("publisher", &[("name", "ci"), ("claims", "ref=main")]);
     assert_has(&browser.text("#claims-problem"), "Add repository=OWNER/NAME and");

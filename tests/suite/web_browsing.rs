@@ -187,7 +187,7 @@ fn every_page_passes_axe_and_fits_a_phone() {
         app.cli(line);
     }
     app.add_user("ada --role admin");
-    browser.sign_in(&app.url, "ada", "secret");
+    browser.sign_in(&app.url, "ada", PASSWORD);
     let pages = "  ?q=kern +setup +activity +drops +tokens +channels +users +groups +publishers +hooks +usage +sign-in +login main/ \
         main@good/ main/kern/ main/kern/?version=1.0 main/kern/?python=cp39 main/tool/ main/absent/ main/+history?from=good main/+removed \
         main/+upstreams?project=kern main/+settings +confirm?action=delete&channel=main&select=kern==1.1 \

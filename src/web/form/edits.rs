@@ -8,7 +8,7 @@ use crate::model::plan;
 use crate::model::refusal::Refusal;
 use crate::web::visit::Fields;
 
-pub fn was_in<'a>(typed: &'a Fields, name: &str) -> Option<&'a str> {
+fn was_in<'a>(typed: &'a Fields, name: &str) -> Option<&'a str> {
     typed.given(&format!("was.{name}"))
 }
 
@@ -17,6 +17,7 @@ impl Field {
     fn untouched(&self) -> Vec<String> {
         match self.control {
             Control::Input(_) => vec![self.values.join(", ")],
+            Control::Lines => vec![self.values.join("\n")],
             Control::OneOf if self.values.is_empty() => {
                 self.choices.iter().take(1).map(|(value, _)| value.clone()).collect()
             }
@@ -39,7 +40,7 @@ impl Field {
     }
 
     /// A program that posts without having opened the form means all that it sends.
-    pub(super) fn is_edited_in(&self, typed: &Fields) -> bool {
+    fn is_edited_in(&self, typed: &Fields) -> bool {
         was_in(typed, self.name) != Some(&self.hash_of(typed.all(self.name)))
     }
 }
@@ -53,6 +54,21 @@ impl Form {
             }
         }
         Self::new(title, "Save", fields)
+    }
+
+    /// A password is never sent back. A field that was left as it was shows what is there now.
+    pub fn filled(self, typed: &Fields) -> Self {
+        let fill = |mut field: Field| {
+            let is_refilled =
+                !matches!(field.control, Control::Hidden | Control::Agreement | Control::Input("password"));
+            if !is_refilled || !field.is_edited_in(typed) {
+                return field;
+            }
+            let name = field.name;
+            field.was = field.was.map(|_| was_in(typed, name).unwrap_or_default().to_owned());
+            field.with(typed.all(name).take(crate::model::glob::MAX_LIST))
+        };
+        Self { fields: self.fields.into_iter().map(fill).collect(), ..self }
     }
 
     /// What was typed, with the values of today in each field that was left as it was.

@@ -149,21 +149,6 @@ impl Form {
         self
     }
 
-    /// A password is never sent back. A field that was left as it was shows what is there now.
-    pub fn filled(self, typed: &Fields) -> Self {
-        let fill = |mut field: Field| {
-            let is_refilled =
-                !matches!(field.control, Control::Hidden | Control::Agreement | Control::Input("password"));
-            if !is_refilled || !field.is_edited_in(typed) {
-                return field;
-            }
-            let name = field.name;
-            field.was = field.was.map(|_| edits::was_in(typed, name).unwrap_or_default().to_owned());
-            field.with(typed.all(name).take(crate::model::glob::MAX_LIST))
-        };
-        Self { fields: self.fields.into_iter().map(fill).collect(), ..self }
-    }
-
     pub fn blaming(mut self, mistake: &Mistake) -> Self {
         let is_shown = |field: &Field| field.control != Control::Hidden;
         let named = self.fields.iter().position(|field| field.name == mistake.field && is_shown(field));

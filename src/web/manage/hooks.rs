@@ -1,8 +1,8 @@
 //! The page of hooks.
 
 use super::grant::{channels_field, read_channels};
-use super::listing::{Listing, Row, change_link};
-use super::{changed_row, removed_meanwhile};
+use super::listing::{Listing, Row, change_link, changed_row, removed_meanwhile};
+
 use crate::model::api::HookInfo;
 use crate::model::hook::{Hook, USUAL_ACTIONS};
 use crate::model::refusal::Result;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use askama::Template;
 
 use crate::model::channel::Channel;
+use crate::model::refusal::Refusal;
+use crate::packaging::text::quote;
 use crate::web::form::Form;
 use crate::web::snippets::Snippet;
-use crate::web::visit::{Visit, query_of};
+use crate::web::visit::{Fields, Visit, query_of};
 
 #[derive(Template)]
 #[template(path = "listing.html")]
@@ -38,6 +40,15 @@ pub struct Row {
 /// The action that turns the page's form into one that changes this row.
 pub fn change_link(name: &str) -> (&'static str, String) {
     ("Change", format!("{}#form", query_of([("change", name)])))
+}
+
+/// The name of the row that a posted form changes. None for a form that adds one, whatever the page's address says.
+pub fn changed_row<'a>(visit: &'a Visit, form: &Fields) -> Option<&'a str> {
+    visit.query.given("change").filter(|_| form.all("name").next().is_none())
+}
+
+pub fn removed_meanwhile(name: &str) -> Refusal {
+    Refusal::invalid(format!("Someone has removed {} meanwhile, so nothing was saved.", quote(name)))
 }
 
 impl Listing {

@@ -18,9 +18,7 @@ use super::once::{NONCE, Outcome, once};
 use super::snippets::Snippet;
 use super::visit::{Fields, News, Visit, render};
 use crate::http::{Response, error};
-use crate::model::refusal::Refusal;
 use crate::model::refusal::Result;
-use crate::packaging::text::quote;
 use crate::random;
 
 async fn listing(visit: &Visit) -> Result<Listing> {
@@ -52,15 +50,6 @@ async fn act(visit: Visit, form: Fields) -> Outcome {
 
 fn draw(visit: &Visit, listing: Listing, secrets: Vec<Snippet>) -> Result<Response> {
     render(&ListingPage { visit, listing, secrets })
-}
-
-/// The name of the row that a posted form changes. None for a form that adds one, whatever the page's address says.
-fn changed_row<'a>(visit: &'a Visit, form: &Fields) -> Option<&'a str> {
-    visit.query.given("change").filter(|_| form.all("name").next().is_none())
-}
-
-fn removed_meanwhile(name: &str) -> Refusal {
-    Refusal::invalid(format!("Someone has removed {} meanwhile, so nothing was saved.", quote(name)))
 }
 
 pub async fn show(visit: Visit) -> Response {

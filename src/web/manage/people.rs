@@ -1,8 +1,8 @@
 //! The pages of users and of groups.
 
 use super::grant;
-use super::listing::{Listing, Row, change_link};
-use super::{changed_row, removed_meanwhile};
+use super::listing::{Listing, Row, change_link, changed_row, removed_meanwhile};
+
 use crate::auth::check_new_password;
 use crate::model::access::Grant;
 use crate::model::access::Role;
@@ -76,8 +76,7 @@ async fn add_user(visit: &Visit, form: &Fields) -> Checked<String> {
 
 async fn change_user(visit: &Visit, name: &str, form: &Fields) -> Checked<String> {
     let auth = &visit.app.auth;
-    let users = auth.users(&visit.caller).await?;
-    let mut user = users.into_iter().find(|user| user.name == name).ok_or_else(|| removed_meanwhile(name))?;
+    let mut user = auth.user(name, &visit.caller).await?;
     let grant = read_grant(visit, &user_form(visit, &user).with_edits(form)?)?;
     let password = form.get("password");
     if !password.is_empty() {

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use super::*;
 
 pub const ADMIN: &str = "the-admin-token-of-the-test-suite";
+pub const PASSWORD: &str = "a-long-password";
 
 pub fn wheelyard() -> Command {
     clean_command(env!("CARGO_BIN_EXE_wheelyard"))
@@ -195,7 +196,7 @@ impl TestApp {
         self.cli(&format!("token create {name_and_flags}")).trim().to_owned()
     }
 
-    /// Adds a user whose password is `secret`.
+    /// Adds a user whose password is `PASSWORD`.
     pub fn add_user(&self, name_and_flags: &str) {
         self.command(&format!("user add {name_and_flags} --password-stdin")).stdin(self.password_file()).run().ok();
     }
@@ -208,7 +209,7 @@ impl TestApp {
     }
 
     fn password_file(&self) -> File {
-        File::open(write(self.path("password"), "secret\n")).unwrap()
+        File::open(write(self.path("password"), format!("{PASSWORD}\n"))).unwrap()
     }
 
     pub fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
@@ -256,6 +257,38 @@ impl TestApp {
         let files =
             page["files"].as_array().unwrap().iter().filter(|file| file["yanked"] == false || file["yanked"].is_null());
         files.map(|file| file["filename"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The versions on a project's page, as `1 (2) 3`. Those of yanked files are in brackets.
+    #[track_caller]
+    pub fn versions(&self, path: &str) -> String {
+        let page = self.json_page(path).json();
+        let version = |file: &Value| {
+            let version = file["filename"].as_str().unwrap().trim_end_matches(".tar.gz").split('-').nth(1).unwrap();
+            if file["yanked"] == false || file["yanked"].is_null() {
+                version.to_owned()
+            } else {
+                format!("({version})")
+            }
+        };
+        page["files"].as_array().unwrap().iter().map(version).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Uploads a wheel in pure Python for each `PROJECT-VERSION`. There are spaces between those.
+    #[track_caller]
+    pub fn publish_pure(&self, path: &str, releases: &str) {
+        for release in releases.split(' ') {
+            self.upload(path, &Package::pure(release)).ok();
+        }
+    }
+
+    /// Runs a command as someone else than the admin.
+    pub fn run_as(&self, token: &str, line: &str) -> Ran {
+        self.command(line).env("WHEELYARD_TOKEN", token).run()
+    }
+
+    pub fn upload_as(&self, token: &str, path: &str, package: &Package) -> Reply {
+        self.anonymous(Method::POST, path).bearer_auth(token).multipart(package.form()).reply()
     }
 
     /// What a project's page says of one file.

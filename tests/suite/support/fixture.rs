@@ -292,7 +292,13 @@ impl Recorded {
         }
         for (filename, path) in &self.lists {
             let links = app.links(&self.get);
-            assert!(links.contains(path), "{what}: {filename} is not at {path}, among {links:#?}");
+            // A view with GPUs may link it below its own URL.
+            let below_channel = &path[path.find("/+").unwrap()..];
+            assert!(
+                links.iter().any(|link| link.ends_with(below_channel)),
+                "{what}: {filename} is not among {links:#?}"
+            );
+            assert_ne!(app.request(Method::HEAD, path).reply().status, 404, "{what}: {path}");
         }
         if let Some(offers) = &self.offers {
             assert_eq!(&app.offered(&self.get), offers, "{what}");

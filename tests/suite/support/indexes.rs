@@ -22,6 +22,31 @@ pub fn offer(mock: &Mock, index: &str, project: &str, packages: &[&Package]) {
     mock.on(&format!("{index}/{project}/"), page);
 }
 
+/// As `offer`, on a page of JSON that says of each file that it was uploaded in 2020.
+pub fn offer_dated(mock: &Mock, index: &str, project: &str, packages: &[&Package]) {
+    let mut files = Vec::new();
+    for package in packages {
+        let (bytes, name) = (package.bytes(), package.filename.replace('+', "%2B"));
+        let hash = sha256(&bytes);
+        files.push(json!({
+            "filename": package.filename, "url": format!("../{hash}/{name}"), "hashes": { "sha256": hash },
+            "size": bytes.len(), "upload-time": "2020-01-02T03:04:05Z",
+        }));
+        mock.on(&format!("{index}/{hash}/{name}"), Answer::of(bytes));
+    }
+    let page = json!({ "meta": { "api-version": "1.1" }, "name": project, "files": files }).to_string();
+    mock.on(
+        &format!("{index}/{project}/"),
+        Answer::of(page).header("content-type: application/vnd.pypi.simple.v1+json"),
+    );
+}
+
+/// Gives an index its list of projects.
+pub fn offer_names(mock: &Mock, index: &str, projects: &[&str]) {
+    let links: String = projects.iter().map(|name| format!("<a href='{name}/'>{name}</a>")).collect();
+    mock.on(&format!("{index}/"), Answer::of(links).header("content-type: text/html"));
+}
+
 /// A server whose `main` has these upstreams, with spaces between them, and asks them for every page.
 pub fn pulling_from(setup: Setup, upstreams: &str) -> TestApp {
     let app = setup.set("upstream-ttl", "0s").start();

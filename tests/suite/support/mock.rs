@@ -112,6 +112,11 @@ impl Mock {
         self.script.lock().answers.insert(path.to_owned(), answer);
     }
 
+    /// Forgets the answers of all paths that begin with `start`.
+    pub fn forget(&self, start: &str) {
+        self.script.lock().answers.retain(|path, _| !path.starts_with(start));
+    }
+
     pub fn ask_for_password(&self, user: &str, password: &str) {
         let encoded = base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"));
         self.script.lock().login = Some(format!("authorization: Basic {encoded}"));

@@ -19,6 +19,8 @@ macro_rules! need {
 
 mod app;
 mod browser;
+mod dice;
+mod feed;
 mod fixture;
 mod held;
 mod indexes;
@@ -28,23 +30,27 @@ mod provider;
 mod reply;
 mod schema;
 mod store;
+mod terminal;
 mod tools;
 mod trap;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use app::{ADMIN, Setup, TestApp, wheelyard};
+pub use app::{ADMIN, PASSWORD, Setup, TestApp, wheelyard};
 pub use browser::Browser;
+pub use dice::Dice;
+pub use feed::{feed, feed_of_malware, range, record};
 pub use fixture::{Fixture, Site, migrations};
 pub use held::Held;
-pub use indexes::{OtherIndex, offer, pulling_from, serve_folder};
+pub use indexes::{OtherIndex, offer, offer_dated, offer_names, pulling_from, serve_folder};
 pub use mock::{Answer, Meddler, Mock, Relay};
 pub use package::{Package, native_fixture, sha256};
 pub use provider::Provider;
 pub use reply::{Reply, Send, client};
 pub use schema::{contents, format_of, schema};
 pub use store::{Bucket, Database, select, sql};
+pub use terminal::Asking;
 pub use tools::{Installer, Ran, Run, Stopper, clean_command, node_with, tool};
 pub use trap::Trap;
 

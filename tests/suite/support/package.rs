@@ -48,6 +48,11 @@ impl Package {
         }
     }
 
+    /// A wheel in pure Python, named `PROJECT-VERSION`.
+    pub fn pure(name_and_version: &str) -> Self {
+        Self::named(&format!("{name_and_version}-py3-none-any.whl"))
+    }
+
     /// Adds lines to the metadata.
     pub fn field(mut self, line: &str) -> Self {
         self.metadata.push_str(&format!("{line}\n"));
