@@ -60,6 +60,8 @@ ALTER TABLE inclusions ADD COLUMN settings TEXT;
 
 -- A JSON list with the number of each upstream, by which a dump and a form name its secrets. NULL counts from 1.
 ALTER TABLE channels ADD COLUMN upstream_numbers TEXT;
+-- A JSON list with the numbers of the upstreams that were set by an admin of only some channels.
+ALTER TABLE channels ADD COLUMN limited_upstreams TEXT;
 
 -- The snapshots from this moment on keep the file: that of the request, or of the snapshot through which it came.
 -- Which way a file came was not recorded, so each stays with the earliest snapshot that keeps it.
@@ -80,4 +82,6 @@ ALTER TABLE upstream_pages ADD COLUMN departed BYTEA NOT NULL DEFAULT '';
 -- From here on it is the time at which the upstream first had the project. 1 is as good as long ago.
 ALTER TABLE upstream_pages RENAME COLUMN was_served TO served_since;
 -- Without their validators, pages are read afresh, which shows what has left them.
-UPDATE upstream_pages SET etag = NULL, last_modified = NULL, departed = SUBSTR(links, 1, 0);
+UPDATE upstream_pages SET etag = NULL, last_modified = NULL,
+    -- Empty bytes, which the two databases spell differently. SQLite's SUBSTR of none is NULL.
+    departed = CASE WHEN LENGTH(links) = 0 THEN links ELSE SUBSTR(links, 1, 0) END;

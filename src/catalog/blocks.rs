@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Catalog;
+use crate::db::Origins;
 use crate::db::{Conn, Served, Write};
 use crate::model::access::{Caller, Role};
 use crate::model::actor::{Actor, System};
@@ -38,16 +39,17 @@ impl Downloads {
         conn: &mut Conn,
         channels: &Channels,
         requirement: &Selector,
+        served_as: Origins,
         is_touched: impl Fn(&Arc<Channel>, &Served, &Filename) -> bool,
     ) -> Result<Self> {
         let mut projects = match requirement.projects.literal() {
             Some(project) => vec![project],
-            None => conn.served_projects().await?,
+            None => conn.served_projects(served_as).await?,
         };
         projects.retain(|project| requirement.projects.matches(project));
         let mut found = Self::default();
         for project in projects {
-            for served in conn.served(&project).await? {
+            for served in conn.served(&project, served_as).await? {
                 let Ok(filename) = Filename::parse(&served.filename, project.parse().ok().as_ref()) else { continue };
                 let Some(channel) = channels.by_id(served.channel_id) else { continue };
                 if !requirement.matches_file(&filename) || !is_touched(channel, &served, &filename) {
@@ -96,7 +98,7 @@ impl Catalog {
         Ok(blocks)
     }
 
-    /// A block that is there already stays as it is.
+    /// A block that is there already stays as it is, unless it is given a new reason.
     pub async fn add_blocks(&self, request: &NewBlocks, caller: &Caller) -> Result<AddedBlocks> {
         caller.need_role(Role::Admin)?;
         check_list_length("requirements", request.requirements.len())?;
@@ -119,25 +121,35 @@ impl Catalog {
             // Looking takes no lock, since a pattern may match every file that was ever served.
             let is_touched =
                 |channel: &Arc<Channel>, served: &Served, _: &Filename| reaches(&block, channel, served, &channels);
-            let downloads = Downloads::matching(&mut self.db.read().await?, &channels, requirement, is_touched).await?;
+            let downloads =
+                Downloads::matching(&mut self.db.read().await?, &channels, requirement, Origins::All, is_touched)
+                    .await?;
             wanted.push((block, downloads));
         }
         need_channels(&request.channels, &channels, caller)?;
 
         let (mut write, caller) = self.begin(caller).await?;
-        let mut stored: Vec<Block> = write.blocks().await?.into_iter().map(|(_, block)| block).collect();
+        let mut stored = write.blocks().await?;
         let mut added = AddedBlocks { blocks: Vec::new(), fetched: Vec::new(), is_cut_off: false };
         for (block, downloads) in wanted {
             need_right_to(&block, &caller)?;
-            let same =
-                stored.iter().find(|other| other.requirement == block.requirement && other.channels == block.channels);
-            added.blocks.push(same.unwrap_or(&block).clone());
-            if same.is_none() {
-                let id = write.serial() + 1;
-                write.insert_block(id, &block).await?;
-                write.log(caller.actor(), Change::Block { block: block.clone(), is_removed: false });
-                downloads.log(&mut write, caller.actor(), &block.describe());
-                stored.push(block);
+            let is_same = |other: &Block| other.requirement == block.requirement && other.channels == block.channels;
+            match stored.iter().find(|(_, other)| is_same(other)).cloned() {
+                Some((_, same)) if block.reason.is_empty() || block.reason == same.reason => added.blocks.push(same),
+                same => {
+                    let id = write.serial() + 1;
+                    write.insert_block(id, &block).await?;
+                    write.log(caller.actor(), Change::Block { block: block.clone(), is_removed: false });
+                    match same {
+                        Some((old_id, _)) => {
+                            write.delete_block(old_id).await?;
+                            stored.retain(|(other, _)| *other != old_id);
+                        }
+                        None => downloads.log(&mut write, caller.actor(), &block.describe()),
+                    }
+                    stored.push((id, block.clone()));
+                    added.blocks.push(block);
+                }
             }
             added.is_cut_off |= downloads.is_cut_off;
             for ((channel, filename, _), (_, actor, at)) in downloads.last_at {
@@ -204,7 +216,7 @@ fn need_right_to(block: &Block, caller: &Caller) -> Result<()> {
     grant.check()?;
     if !caller.need_role(Role::Admin)?.manages(&grant) {
         let why = format!("{} can block only within its own channels and projects.", caller.actor());
-        return Err(Refusal::forbidden(why).advising(Advice::StayWithinOwnLimits));
+        return Err(Refusal::forbidden(format!("{why} Name those with --channel, or ask an admin of everything.")));
     }
     Ok(())
 }

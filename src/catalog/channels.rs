@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Catalog;
 use super::blocks::Downloads;
+use crate::db::Origins;
 use crate::db::{Served, Write};
 use crate::model::access::{Caller, Role};
 use crate::model::actor::Actor;
@@ -58,10 +59,16 @@ pub struct ChannelStep {
 
 impl ChannelStep {
     /// `serial` is that of its event. A new channel takes it as its id, so that no id is ever used twice.
-    pub fn new(old: Option<Arc<Channel>>, name: &ChannelName, mut settings: ChannelSettings, serial: i64) -> Self {
+    pub fn new(
+        old: Option<Arc<Channel>>,
+        name: &ChannelName,
+        mut settings: ChannelSettings,
+        serial: i64,
+        by: &Caller,
+    ) -> Self {
         let (id, is_new) = (old.as_ref().map_or(serial, |old| old.id), old.is_none());
         let old = old.map(|old| old.settings.clone()).unwrap_or_default();
-        identify(&mut settings.upstreams, &old.upstreams);
+        identify(&mut settings.upstreams, &old.upstreams, by);
         Self { channel: Channel { id, name: name.clone(), settings }, old, is_new }
     }
 
@@ -150,7 +157,7 @@ impl Catalog {
             return Err(Refusal::invalid("Someone else has just changed that too, so nothing was saved. Look again."));
         }
         let settings = change.apply(old.as_ref().map(|old| old.settings.clone()).unwrap_or_default());
-        let step = ChannelStep::new(old, name, settings, write.serial() + 1);
+        let step = ChannelStep::new(old, name, settings, write.serial() + 1, &caller);
         channels.insert(step.channel.clone());
         step.check_upstreams(&caller)?;
         step.check_rules()?;
@@ -188,11 +195,11 @@ impl Catalog {
     ) -> Result<()> {
         let Channel { id, settings, .. } = &step.channel;
         for rule in settings.block.iter().filter(|rule| !step.is_new && !step.old.block.contains(rule)) {
-            let is_touched = |asked: &Arc<Channel>, served: &Served, filename: &Filename| {
+            let is_touched = |asked: &Arc<Channel>, _: &Served, filename: &Filename| {
                 let is_allowed = settings.allow.iter().any(|allowed| allowed.matches_file(filename));
-                served.home_id.is_none() && !is_allowed && channels.reach_of(asked).ids().contains(id)
+                !is_allowed && channels.reach_of(asked).ids().contains(id)
             };
-            let downloads = Downloads::matching(write, channels, rule, is_touched).await?;
+            let downloads = Downloads::matching(write, channels, rule, Origins::Upstreams, is_touched).await?;
             downloads.log(write, by, &format!("blocked by the rule block {rule}"));
         }
         Ok(())

@@ -20,6 +20,9 @@ use crate::packaging::name::ProjectName;
 use crate::packaging::variant::Variant;
 use crate::remote::Remote;
 
+/// Of one upstream with `{accelerator}`.
+const MOST_INDEXES: usize = 16;
+
 impl Catalog {
     /// Whether `admit_name` has anything to check for a channel.
     pub(super) fn checks_names_for(&self, target: &Channel) -> bool {
@@ -137,11 +140,35 @@ impl Catalog {
         if is_named || self.db.read().await?.has_served(&upstream.source(), project.as_str()).await? {
             return Ok(Some(true));
         }
-        let remote = Remote::new(upstream, &upstream.url_near(view));
-        let has_it = self.project_lists.has(&remote, project).await;
-        if let Err(fault) = &has_it {
-            tracing::warn!(upstream = remote.shown(), why = fault.why, "an upstream's list of projects cannot be read");
+        let mut is_known = true;
+        for remote in self.indexes_of(upstream, view).await? {
+            match self.project_lists.has(&remote, project).await {
+                Ok(true) => return Ok(Some(true)),
+                Ok(false) => {}
+                Err(fault) => {
+                    tracing::warn!(
+                        upstream = remote.shown(),
+                        why = fault.why,
+                        "an upstream's list of projects cannot be read"
+                    );
+                    is_known = upstream.is_of_limited_admin();
+                }
+            }
         }
-        Ok(has_it.ok())
+        Ok(is_known.then_some(false))
+    }
+
+    /// An upstream's one index. Where it has one for each accelerator: that for `view`, and those that have been used.
+    async fn indexes_of(&self, upstream: &Upstream, view: &Variant) -> Result<Vec<Remote>> {
+        let mut indexes = vec![Remote::new(upstream, &upstream.url_near(view))];
+        if upstream.is_by_accelerator() {
+            let pages = self.db.read().await?.pages_served_by(&upstream.source()).await?;
+            for remote in pages.iter().filter_map(|name| Remote::of_page(upstream, name)) {
+                if indexes.len() < MOST_INDEXES && indexes.iter().all(|known| known.index != remote.index) {
+                    indexes.push(remote);
+                }
+            }
+        }
+        Ok(indexes)
     }
 }

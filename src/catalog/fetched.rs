@@ -136,6 +136,20 @@ impl Catalog {
         Ok(file.is_some())
     }
 
+    /// Records files whose bytes were fetched before, under another source.
+    pub async fn record_known(&self, files: Vec<(Fetched, Use)>) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let mut write = self.db.write().await?;
+        let at = write.at;
+        for (file, used) in &files {
+            write.save_fetched(file).await?;
+            write.note_use(used, at).await?;
+        }
+        write.commit().await
+    }
+
     /// A rebuilt file and a channel's new torch change pages, and only the journal tells the replicas of that.
     fn log_fetch(&self, write: &mut Write<'_>, file: &Fetched, channel_id: i64) {
         if let Some((channel, filename)) = self.db.mirror.channels().by_id(channel_id).zip(file.filename()) {

@@ -40,7 +40,8 @@ impl Catalog {
         check_total(&request.expect)?;
         let gpus = Gpus::of(request.gpus.iter().copied())?;
         let gpu_gate = GpuGate { gpus: &gpus, is_strict: request.strict };
-        if gpu_gate.is_asked_for() || target.rejects_mismatches() || !target.settings.gate_gpus.is_empty() {
+        let has_gates = !target.settings.gates.is_empty() || !target.settings.gate_gpus.is_empty();
+        if gpu_gate.is_asked_for() || target.rejects_mismatches() || has_gates || !request.expect.is_empty() {
             self.have_read(request, [&source, &target], which, caller).await?;
         }
         self.admit_promoted_names(request, &source, &target, which, caller).await?;
@@ -63,6 +64,7 @@ impl Catalog {
             promoted.push(entry);
             crash::point("promote-first-file");
         }
+        self.need_unblocked(&promoted, &target)?;
         self.inspector.check_torch(&mut promoted, &Torches::of(&target)).await?;
         for (entry, outcome) in promoted.iter().zip(&outcomes) {
             // The target's torch may be another than the source's.
@@ -137,13 +139,15 @@ impl Catalog {
         Ok(())
     }
 
-    /// A block that names only the source would not follow the file.
-    fn need_unblocked(&self, entries: &[Entry], source: &Channel) -> Result<()> {
-        let blocks = self.db.mirror.blocks();
+    /// A block that names only the source would not follow the file, and one in the target would leave a hole there.
+    fn need_unblocked(&self, entries: &[Entry], channel: &Arc<Channel>) -> Result<()> {
+        let policy = self.db.policy_of(channel);
         for entry in entries {
-            if let Some(block) = blocks.covering(&entry.filename, source) {
-                let (label, why) = (entry.label(), block.describe());
-                return Err(Refusal::forbidden(format!("{NOT_DONE}: {label} is {why}. Promote other files.")));
+            if let Some(why) = policy.rule_against(entry) {
+                return Err(Refusal::forbidden(format!(
+                    "{NOT_DONE}: {} is {why}. Promote other files.",
+                    entry.label()
+                )));
             }
         }
         Ok(())
@@ -195,6 +199,7 @@ async fn list_in(
         target.admit_mismatches(&entry.filename, &entry.mismatches())?;
     }
     let mut candidate = Entry { channel_id: target.id, pinned: false, ..entry };
+    candidate.is_third_party |= source.settings.no_claim;
     candidate.relist(write.now);
     candidate.pass_to(caller.actor());
     let (entry, from) = (admit(write, outcome, holder, candidate).await?, source.name.clone());

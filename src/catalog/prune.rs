@@ -52,7 +52,7 @@ impl Catalog {
             // Another replica may have changed the retention a moment ago.
             self.db.catch_up().await?;
             let channel = self.find_channel(&request.channel, caller, Role::Maintain).await?;
-            let mut plan = Plan::make(&mut self.db.snapshot().await?, channel, caller, self.db.clock.now()).await?;
+            let mut plan = Plan::make(&mut self.db.snapshot().await?, channel, caller, &self.db).await?;
             match &agreed {
                 // A later plan must not take what the first did not.
                 Some(ids) => plan.narrow_to(ids),
@@ -90,8 +90,7 @@ impl Catalog {
         let catalog = self.clone();
         let caller = caller.clone();
         let count = async move {
-            let now = catalog.db.clock.now();
-            let plan = Plan::make(&mut catalog.db.snapshot().await?, channel.into(), &caller, now).await?;
+            let plan = Plan::make(&mut catalog.db.snapshot().await?, channel.into(), &caller, &catalog.db).await?;
             Ok(Due { files: plan.doomed.len(), plan: plan.fingerprint() })
         };
         run_aside(place, count).await

@@ -3,12 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::db::Db;
 use crate::db::{Conn, Slice, Which};
 use crate::model::access::{Caller, Role};
 use crate::model::api::{FileInfo, Spared};
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
 use crate::model::plan;
+use crate::model::policy::Policy;
 use crate::model::refusal::Result;
 use crate::model::retention::{self, Verdict, is_required};
 use crate::model::time::Moment;
@@ -36,7 +38,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn make(snapshot: &mut Conn, channel: Arc<Channel>, caller: &Caller, now: Moment) -> Result<Self> {
+    pub async fn make(snapshot: &mut Conn, channel: Arc<Channel>, caller: &Caller, db: &Db) -> Result<Self> {
+        let policy = db.policy_of(&channel);
         let mut plan = Self {
             channel,
             serial: snapshot.last_serial().await?,
@@ -46,7 +49,7 @@ impl Plan {
             spared: Vec::new(),
             kept: 0,
         };
-        plan.judge_by_age(snapshot, caller, now).await?;
+        plan.judge_by_age(snapshot, &policy, caller, db.clock.now()).await?;
         plan.spare_required(snapshot).await?;
         plan.doomed.retain(|doomed| plan.doomed_ids.contains(&doomed.id));
         for barred in plan.doomed.extract_if(.., |doomed| !doomed.may_go) {
@@ -75,11 +78,12 @@ impl Plan {
         self.doomed_releases.get(project).is_some_and(|releases| releases.contains(&release_of(version)))
     }
 
-    async fn judge_by_age(&mut self, snapshot: &mut Conn, caller: &Caller, now: Moment) -> Result<()> {
+    async fn judge_by_age(&mut self, snapshot: &mut Conn, policy: &Policy, caller: &Caller, now: Moment) -> Result<()> {
         let (channel, mut newest) = (self.channel.clone(), Vec::new());
         let projects = snapshot.count_by_project(&[channel.id], Which::Listed).await?;
         for slice in snapshot.slices(&[channel.id], Which::Listed, projects).await? {
             let mut entries = snapshot.slice_entries(&[channel.id], Which::Listed, &slice).await?;
+            policy.note_withheld(&mut entries);
             entries.append(&mut newest);
             entries.sort_unstable_by(|a, b| {
                 (&a.filename.project, &a.filename.version, a.id).cmp(&(&b.filename.project, &b.filename.version, b.id))

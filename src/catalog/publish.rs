@@ -63,8 +63,8 @@ impl Catalog {
         self.inspector.note_new_file();
         // The file is published whether or not this can be told.
         warnings.extend(self.warn_of_commit_order(&entry).await.unwrap_or_default());
-        if let Some(block) = self.db.mirror.blocks().covering(&entry.filename, &to.channel) {
-            warnings.push(format!("{} is {}, so no installer gets it.", entry.filename.as_str(), block.describe()));
+        if let Some(why) = self.db.policy_of(&to.channel).rule_against(&entry) {
+            warnings.push(format!("{} is {why}, so no installer gets it.", entry.filename.as_str()));
         }
         warnings.extend(self.warn_of_upstreams(&entry, to).await.unwrap_or_default());
         Ok((Published { warnings, ..Published::new(outcome, &entry, &to.channel.name) }, entry))

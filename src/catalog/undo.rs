@@ -35,11 +35,13 @@ impl Catalog {
 
         let mut report = ChangeReport::default();
         let mut reversals = Vec::new();
+        let overtaken = write.overtaken(&steps).await?;
         let by_name = with_entries_by_name(&mut write, &steps).await?;
         let gone = steps.len() - by_name.values().map(Vec::len).sum::<usize>();
         for namesakes in by_name.into_values() {
             caller.need_to_write(Role::Maintain, channel.name.as_str(), &namesakes[0].1.filename.project)?;
-            match self.reverse(&mut write, &channel, &namesakes).await? {
+            let is_overtaken = namesakes.iter().any(|(step, _)| overtaken.contains(&step.entry_id));
+            match self.reverse(&mut write, &channel, &namesakes).await?.filter(|_| !is_overtaken) {
                 Some(found) => reversals.extend(found),
                 None => report.unchanged.extend(namesakes.iter().map(|(_, entry)| FileInfo::new(entry, &channel.name))),
             }
@@ -91,10 +93,11 @@ impl Catalog {
         }
         let channel = self.channel(name, caller, Role::Maintain)?;
         if !change.can_be_undone() {
-            return Err(Refusal::invalid(format!(
-                "Action {action} ({}) has no undo. Delete the files, or roll the channel back.",
-                event.action()
-            )));
+            let cure = match change {
+                FileChange::Purge { .. } => "Publish the files again.",
+                _ => "Delete the files, or roll the channel back.",
+            };
+            return Err(Refusal::invalid(format!("Action {action} ({}) has no undo. {cure}", event.action())));
         }
         Ok((channel, format!("{} by {actor}", event.action())))
     }
@@ -163,7 +166,7 @@ async fn read_steps(write: &mut Write<'_>, action: i64) -> Result<Vec<UndoStep>>
     let why = match steps.first() {
         Some(_) if steps.len() > MOST_FILES => format!("it changed over {MOST_FILES} files"),
         Some(first) if write.now.since(first.at) < UNDO_LASTS => return Ok(steps),
-        _ => "it is too old, or changed no hosted file".to_owned(),
+        _ => "it is over 90 days old, from before version 0.3.0, or changed no hosted file".to_owned(),
     };
     Err(Refusal::invalid(format!("Action {action} cannot be undone, since {why}. Roll the channel back instead.")))
 }

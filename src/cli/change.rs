@@ -132,6 +132,9 @@ async fn carry_out(api: &Api, request: &ChangeRequest, out: Output) -> Result<()
         count(report.changed.len(), "file"),
         request.channel
     ));
+    if request.action == Action::Undelete && report.changed.is_empty() {
+        say("None of them is deleted. To bring back a pruned file, name its version.");
+    }
     if request.action == Action::Undelete && report.changed.iter().any(|file| file.pinned) {
         say("Files that had been pruned are pinned too, so that retention keeps them. 'wheelyard unpin' undoes that.");
     }

@@ -10,18 +10,19 @@ use crate::model::refusal::Result;
 use crate::model::time::Moment;
 use crate::model::upstream::{Identity, Upstream};
 
-const SELECT: &str = "SELECT id, name, settings, upstream_sources, upstream_numbers FROM channels";
+const SELECT: &str = "SELECT id, name, settings, upstream_sources, upstream_numbers, limited_upstreams FROM channels";
 
-type Row = (i64, String, String, Option<String>, Option<String>);
+type Row = (i64, String, String, Option<String>, Option<String>, Option<String>);
 
-fn channel((id, name, settings, sources, numbers): Row) -> Result<Channel> {
+fn channel((id, name, settings, sources, numbers, limited): Row) -> Result<Channel> {
     let mut channel = Channel { id, name: parsed(&name)?, settings: from_json(&settings)? };
     let sources: Vec<String> = sources.as_deref().map(from_json).transpose()?.unwrap_or_default();
     let numbers: Vec<u32> = numbers.as_deref().map(from_json).transpose()?.unwrap_or_default();
+    let limited: Vec<u32> = limited.as_deref().map(from_json).transpose()?.unwrap_or_default();
     for (at, upstream) in channel.settings.upstreams.iter_mut().enumerate() {
         let source = sources.get(at).cloned().unwrap_or_else(|| upstream.source());
         let number = numbers.get(at).copied().unwrap_or(at as u32 + 1);
-        upstream.set_identity(Identity { source, number });
+        upstream.set_identity(Identity { source, number, is_of_limited_admin: limited.contains(&number) });
     }
     Ok(channel)
 }
@@ -40,12 +41,21 @@ impl Conn {
         let stored: Vec<String> = self.column("SELECT settings FROM channels WHERE id = $1", args![channel.id]).await?;
         let mut settings: Map<String, Json> = stored.first().map_or(Ok(Map::new()), |text| from_json(text))?;
         settings.append(&mut from_json(&to_json(&channel.settings)?)?);
-        let sql = "INSERT INTO channels (id, name, settings, upstream_sources, upstream_numbers) VALUES ($1, $2, $3, $4, $5) \
-                   ON CONFLICT (id) DO UPDATE SET settings = $3, upstream_sources = $4, upstream_numbers = $5";
+        let sql = "INSERT INTO channels (id, name, settings, upstream_sources, upstream_numbers, limited_upstreams) \
+                   VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) \
+                   DO UPDATE SET settings = $3, upstream_sources = $4, upstream_numbers = $5, limited_upstreams = $6";
+        let limited = channel.settings.upstreams.iter().filter(|upstream| upstream.is_of_limited_admin());
+        let limited: Vec<u32> = limited.map(Upstream::number).collect();
         let sources: Vec<String> = channel.settings.upstreams.iter().map(Upstream::source).collect();
         let numbers: Vec<u32> = channel.settings.upstreams.iter().map(Upstream::number).collect();
-        let values =
-            args![channel.id, channel.name.as_str(), to_json(&settings)?, to_json(&sources)?, to_json(&numbers)?];
+        let values = args![
+            channel.id,
+            channel.name.as_str(),
+            to_json(&settings)?,
+            to_json(&sources)?,
+            to_json(&numbers)?,
+            to_json(&limited)?
+        ];
         self.run(sql, values).await.map(drop)
     }
 

@@ -1,5 +1,7 @@
 //! The files that were fetched from upstreams, who asked for them, and which of them channels keep.
 
+use std::collections::HashSet;
+
 use sqlx::{AssertSqlSafe, FromRow};
 
 use super::binaries::binaries;
@@ -257,6 +259,21 @@ impl Conn {
     pub async fn fetched_projects(&mut self, channel_ids: &[i64]) -> Result<Vec<String>> {
         let ids = id_list(channel_ids);
         let sql = format!("SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({ids}) ORDER BY 1");
+        self.column(AssertSqlSafe(sql), args![]).await
+    }
+
+    /// Those of which the channels were asked for something from another source than these.
+    pub async fn projects_fetched_elsewhere(
+        &mut self,
+        channel_ids: &[i64],
+        sources: &HashSet<String>,
+    ) -> Result<Vec<String>> {
+        // A source is hex digits of our own.
+        let sources: String = sources.iter().map(|source| format!(", '{source}'")).collect();
+        let sql = format!(
+            "SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({}) AND s.source NOT IN (''{sources})",
+            id_list(channel_ids)
+        );
         self.column(AssertSqlSafe(sql), args![]).await
     }
 

@@ -62,16 +62,16 @@ impl Conn {
             let settings: Option<PastSettings> = settings.as_deref().map(from_json).transpose()?;
             Ok((from_json::<Vec<i64>>(&included)?, settings.unwrap_or_default()))
         };
-        let mut members: Vec<Member> = Vec::new();
+        let mut reach = Reach::default();
         let mut waiting = vec![(channel_id, None)];
-        while let Some((id, parent)) = waiting.pop() {
-            if members.iter().all(|member| member.id != id) {
+        while let Some((id, includer)) = waiting.pop() {
+            if !includer.is_some_and(|place| reach.note_includer(id, place)) {
                 let (included, settings) = self.optional(sql, args![id, at], read).await?.unwrap_or_default();
-                waiting.extend(included.into_iter().rev().map(|other| (other, Some(members.len()))));
-                members.push(Member { id, parent, then: Some(settings) });
+                waiting.extend(included.into_iter().rev().map(|other| (other, Some(reach.0.len()))));
+                reach.0.push(Member { id, includers: Vec::from_iter(includer), then: Some(settings) });
             }
         }
-        Ok(Reach(members))
+        Ok(reach)
     }
 
     /// Those of the channels that had hosted a project by `at`.

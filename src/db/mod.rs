@@ -61,7 +61,7 @@ pub use mirror::Stamp;
 pub use moments::no_such_snapshot;
 pub use pool::DEFAULT_FILE;
 pub use schema::{FORMAT_VERSION, need_known};
-pub use served::Served;
+pub use served::{Origins, Served};
 pub use slices::{FILES_PER_SLICE, Slice};
 pub use summaries::ProjectSummary;
 pub use tokens::StoredToken;

@@ -19,14 +19,29 @@ pub struct Served {
     pub last_at: Moment,
 }
 
+/// Which files are meant.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origins {
+    All,
+    /// Only upstreams' files, which are far fewer rows to read.
+    Upstreams,
+}
+
 impl Conn {
     /// The projects of which some file was downloaded.
-    pub async fn served_projects(&mut self) -> Result<Vec<String>> {
-        self.column("SELECT project FROM download_counts UNION SELECT project FROM upstream_files", args![]).await
+    pub async fn served_projects(&mut self, origins: Origins) -> Result<Vec<String>> {
+        let sql = match origins {
+            Origins::All => "SELECT project FROM download_counts UNION SELECT project FROM upstream_files",
+            Origins::Upstreams => "SELECT DISTINCT project FROM upstream_files",
+        };
+        self.column(sql, args![]).await
     }
 
     /// From the counts of downloads, and from the requests for upstreams' files. Such a file may be in both.
-    pub async fn served(&mut self, project: &str) -> Result<Vec<Served>> {
+    pub async fn served(&mut self, project: &str, origins: Origins) -> Result<Vec<Served>> {
+        if origins == Origins::Upstreams {
+            return self.served_from_upstreams(project).await;
+        }
         let sql = "SELECT filename, channel_id, home_id, actor, MIN(day), MAX(day) FROM download_counts WHERE project = $1 \
                    GROUP BY filename, channel_id, home_id, actor";
         let counted = |(filename, channel_id, home_id, actor, first, last): (String, i64, i64, String, i64, i64)| {

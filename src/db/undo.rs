@@ -8,6 +8,7 @@ use super::connection::Conn;
 use super::value::{id_list, parsed};
 use crate::model::entry::{Entry, State};
 use crate::model::event::Change;
+use crate::model::event::FileChange;
 use crate::model::refusal::Result;
 use crate::model::time::Moment;
 use crate::model::undo::{Before, Removal, UndoStep};
@@ -90,6 +91,30 @@ impl Conn {
     pub async fn undo_steps(&mut self, action: i64, most: usize) -> Result<Vec<UndoStep>> {
         let sql = format!("SELECT {COLUMNS} FROM undo_steps WHERE action = $1 ORDER BY entry_id LIMIT $2");
         self.all(AssertSqlSafe(sql), args![action, most], step).await
+    }
+
+    /// The ids of the entries on which a later action has done again what `steps` did, or changed it. One whose last
+    /// such change was an undo is not among them.
+    pub async fn overtaken(&mut self, steps: &[UndoStep]) -> Result<HashSet<i64>> {
+        let mut last_actions = HashMap::new();
+        for batch in steps.chunks(IDS_AT_ONCE) {
+            let by_id: HashMap<i64, &UndoStep> = batch.iter().map(|step| (step.entry_id, step)).collect();
+            let ids = id_list(&Vec::from_iter(by_id.keys().copied()));
+            let sql = format!("SELECT {COLUMNS} FROM undo_steps WHERE entry_id IN ({ids}) AND action > $1 ORDER BY at");
+            for later in self.all(AssertSqlSafe(sql), args![batch[0].action], step).await? {
+                if later.overlaps(by_id[&later.entry_id]) {
+                    last_actions.insert(later.entry_id, later.action);
+                }
+            }
+        }
+        let mut undos = HashSet::new();
+        for action in HashSet::<i64>::from_iter(last_actions.values().copied()) {
+            if let Some((_, Change::File { change: FileChange::Undo { .. }, .. })) = self.first_event_of(action).await?
+            {
+                undos.insert(action);
+            }
+        }
+        Ok(last_actions.into_iter().filter(|(_, action)| !undos.contains(action)).map(|(id, _)| id).collect())
     }
 
     /// For each of `entries` that is deleted or pruned, by its id, the action that did that.

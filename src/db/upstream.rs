@@ -40,6 +40,12 @@ impl Conn {
         self.all(sql, args![project], Ok).await
     }
 
+    /// The names of a source's latest pages that have had files.
+    pub async fn pages_served_by(&mut self, source: &str) -> Result<Vec<String>> {
+        let sql = "SELECT url FROM upstream_pages WHERE source = $1 AND served_since <> 0 ORDER BY fetched_at DESC LIMIT 1000";
+        self.column(sql, args![source]).await
+    }
+
     pub async fn save_upstream_page(&mut self, page: &StoredPage) -> Result<()> {
         let sql = "INSERT INTO upstream_pages (url, source, project, etag, last_modified, fetched_at, links, served_since, status, departed) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (url) \

@@ -38,7 +38,10 @@ impl Lifetime {
         for file in files {
             let is_checked = file.filename.is_wheel() && (has_gpus || (is_today && file.variant.framework.is_some()));
             self.depends_on_torch |= is_checked;
-            if is_checked && file.is_pending() {
+            // A hosted wheel's own mismatch is an event in the journal. That is all that a view without GPUs takes from it.
+            let is_awaited =
+                if has_gpus || !file.is_hosted() { file.is_pending() } else { file.binaries.torch.is_pending };
+            if is_checked && is_awaited {
                 self.end_by(now.plus(UNREAD_LASTS));
             } else if is_checked && has_gpus && !file.is_hosted() {
                 self.end_by(now.plus(UPSTREAM_LASTS));

@@ -64,6 +64,7 @@ impl Index {
         }
         self.inspector.hurry(&mut entries, &reading.torches(), |entry| shown.contains(&entry.id)).await?;
         entries.retain(|entry| reading.scope.holds(entry));
+        reading.policy(&self.db).note_blocked(&mut entries);
         let mut chosen = Vec::new();
         for selector in selectors {
             let found = choose_releases(&entries, selector);

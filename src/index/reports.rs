@@ -12,10 +12,8 @@ use crate::model::access::{Caller, Role};
 use crate::model::actor::Actor;
 use crate::model::api::{ChannelInfo, DropInfo, DropState, FileInfo, FileQuery};
 use crate::model::binaries::Inspected;
-use crate::model::candidate::Candidate;
 use crate::model::channel::Channel;
 use crate::model::entry::Entry;
-use crate::model::policy::{Omission, Treatment, Yank};
 use crate::model::refusal::{Refusal, Result};
 use crate::model::selector::Selector;
 use crate::model::view::Scope;
@@ -63,19 +61,7 @@ impl Index {
     /// Fills in why the channel's pages do not offer each entry, where that is not for a yank that someone gave it.
     pub(super) fn note_withheld(&self, reading: &Reading, entries: &mut [Entry]) {
         let whole = Scope { when: reading.scope.when.clone(), ..Scope::whole(reading.channel.name.clone()) };
-        let policy = self.db.policy(&reading.channel, whole, reading.past.as_deref());
-        for entry in entries {
-            entry.withheld = match policy.treat_alone(&Candidate::hosted(entry.clone())) {
-                Treatment::Refused(ban) => Some(ban.why),
-                Treatment::LeftOut(Omission::Ungated) => {
-                    Some("left out, as its channel lacks the gate for it".to_owned())
-                }
-                Treatment::Yanked(Yank::Mismatch(message)) => {
-                    Some(format!("yanked for a mismatch: {}", message.trim_end_matches('.')))
-                }
-                _ => None,
-            };
-        }
+        self.db.policy(&reading.channel, whole, reading.past.as_deref()).note_withheld(entries);
     }
 
     /// The refusal for a selector that names nothing in `place`. `entries` are those of the projects that it names.

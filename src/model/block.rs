@@ -67,8 +67,4 @@ impl Blocks {
         let named = self.by_project.get(file.project.as_str()).into_iter().flatten();
         named.chain(&self.with_patterns).filter(|block| block.requirement.matches_file(file))
     }
-
-    pub fn covering<'a>(&'a self, file: &'a Filename, channel: &Channel) -> Option<&'a Block> {
-        self.matching(file).find(|block| block.holds_in(channel))
-    }
 }

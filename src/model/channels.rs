@@ -79,20 +79,13 @@ impl Channels {
 
     /// The channel, then all that it includes at any depth, each once and in the order in which they win.
     pub fn with_included(&self, channel: &Arc<Channel>) -> Vec<Arc<Channel>> {
-        self.walk_from(channel).into_iter().map(|(found, _)| found.clone()).collect()
-    }
-
-    /// Each channel comes with the place of the one that includes it.
-    pub(super) fn walk_from<'a>(&'a self, channel: &'a Arc<Channel>) -> Vec<(&'a Arc<Channel>, Option<usize>)> {
         let mut found = Vec::new();
         let mut seen = HashSet::new();
-        let mut waiting = vec![(channel, None)];
-        while let Some((next, parent)) = waiting.pop() {
+        let mut waiting = vec![channel];
+        while let Some(next) = waiting.pop() {
             if seen.insert(&next.name) {
-                let place = found.len();
-                found.push((next, parent));
-                let included = next.settings.include.iter().rev().filter_map(|name| self.get(name.as_str()));
-                waiting.extend(included.map(|other| (other, Some(place))));
+                found.push(next.clone());
+                waiting.extend(next.settings.include.iter().rev().filter_map(|name| self.get(name.as_str())));
             }
         }
         found

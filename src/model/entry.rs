@@ -79,7 +79,7 @@ pub struct Entry {
     pub lingers: bool,
     /// It came by an import from somebody else's index, so malware records apply to it.
     pub is_third_party: bool,
-    /// Why the pages of the channel that is being read do not offer it, yanks apart. Only the web pages fill this in.
+    /// Why the pages of the channel that is being read do not offer it, yanks apart. `Policy` fills this in, where it is needed.
     pub withheld: Option<String>,
     pub binaries: Binaries,
 }

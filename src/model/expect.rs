@@ -37,6 +37,7 @@ impl ExpectedCell {
         let variant = entry.matrix_variant();
         let machine = Machine { python: Some(self.python.clone()), platform: self.platform.clone() };
         entry.is_offered()
+            && entry.binaries.fatal_mismatch(&entry.filename, &entry.variant).is_none()
             && entry.filename.is_wheel()
             && variant.belongs_to(&self.view)
             && entry.variant.is_in(&self.view)

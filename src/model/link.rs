@@ -20,6 +20,9 @@ pub struct Link {
     pub metadata: Option<String>,
     /// The reason, which may be empty.
     pub yanked: Option<String>,
+    /// The yank is only that of the view whose page this is. Whoever copies the file must not copy that.
+    #[serde(skip)]
+    pub is_yanked_by_view: bool,
     /// When this server first saw it on an upstream's page, if that gives it no upload time, or gave its name to other
     /// bytes before. A rebuilt file is new, whatever time it claims.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -10,6 +10,10 @@ use super::channels::Channels;
 use super::gate::{Gate, Gates};
 use super::glob::Glob;
 use crate::native::Gpu;
+use std::collections::VecDeque;
+
+/// To one channel. Their number can grow as a power of the depth.
+const MOST_WAYS: usize = 32;
 
 /// The channel comes first, and the others follow in the order in which they win a filename.
 #[derive(Clone, Debug, Default)]
@@ -18,8 +22,8 @@ pub struct Reach(pub Vec<Member>);
 #[derive(Clone, Debug)]
 pub struct Member {
     pub id: i64,
-    /// The place in the reach of the channel that includes it. None for the first.
-    pub parent: Option<usize>,
+    /// The places in the reach of the channels that include it. None does the first.
+    pub includers: Vec<usize>,
     /// None for today.
     pub then: Option<PastSettings>,
 }
@@ -79,8 +83,15 @@ impl Deref for Chain {
 impl Channels {
     /// A channel with all that it includes today.
     pub fn reach_of(&self, channel: &Arc<Channel>) -> Reach {
-        let member = |(found, parent): (&Arc<Channel>, _)| Member { id: found.id, parent, then: None };
-        Reach(self.walk_from(channel).into_iter().map(member).collect())
+        let reached = self.with_included(channel);
+        let mut reach =
+            Reach(reached.iter().map(|one| Member { id: one.id, includers: Vec::new(), then: None }).collect());
+        for (place, includer) in reached.iter().enumerate() {
+            for included in includer.settings.include.iter().filter_map(|name| self.get(name.as_str())) {
+                reach.note_includer(included.id, place);
+            }
+        }
+        reach
     }
 }
 
@@ -89,22 +100,40 @@ impl Reach {
         self.0.iter().map(|member| member.id).collect()
     }
 
-    /// The member at `place`, then the one that includes it, and so on up to the first.
-    pub fn lineage(&self, place: usize) -> impl Iterator<Item = &Member> {
-        std::iter::successors(self.0.get(place), |member| self.0.get(member.parent?))
+    /// Notes that the member at `place` includes a channel. False if that is no member.
+    pub fn note_includer(&mut self, id: i64, place: usize) -> bool {
+        let member = self.0.iter_mut().find(|member| member.id == id);
+        member.map(|member| member.includers.push(place)).is_some()
     }
 
-    /// The chain that leads to the member at `place`, without the channels that have been deleted. None if all are.
-    pub fn chain_to(&self, place: usize, channels: &Channels) -> Option<Chain> {
-        let mut chain: Vec<_> = self.lineage(place).filter_map(|member| channels.by_id(member.id).cloned()).collect();
-        chain.reverse();
+    /// Each way from the first member to the one at `place`, as the places on it. The shortest come first.
+    pub fn ways_to(&self, place: usize) -> Vec<Vec<usize>> {
+        let mut ways = Vec::new();
+        let mut partial = VecDeque::from([vec![place]]);
+        while let Some(way) = partial.pop_front() {
+            if way[0] == 0 {
+                ways.push(way);
+                continue;
+            }
+            for includer in self.0[way[0]].includers.iter().filter(|includer| !way.contains(includer)) {
+                if ways.len() + partial.len() < MOST_WAYS {
+                    partial.push_back([&[*includer], &way[..]].concat());
+                }
+            }
+        }
+        ways
+    }
+
+    /// The channels on a way, without those that have been deleted. None if all are.
+    pub fn chain_of(&self, way: &[usize], channels: &Channels) -> Option<Chain> {
+        let chain: Vec<_> = way.iter().filter_map(|place| channels.by_id(self.0[*place].id).cloned()).collect();
         (!chain.is_empty()).then_some(Chain(chain))
     }
 
-    /// The chain to each member that still exists.
+    /// The shortest chain to each member that still exists.
     pub fn chains(&self, channels: &Channels) -> Vec<Chain> {
         let existing = (0..self.0.len()).filter(|place| channels.by_id(self.0[*place].id).is_some());
-        existing.filter_map(|place| self.chain_to(place, channels)).collect()
+        existing.filter_map(|place| self.chain_of(self.ways_to(place).first()?, channels)).collect()
     }
 }
 

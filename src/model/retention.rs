@@ -62,10 +62,17 @@ fn newest(entries: &[Entry], keep: usize) -> Vec<usize> {
             (release.clone(), files.iter().map(|at| entries[*at].added_at).max())
         });
         let newest_first = || builds.iter().rev().map(|(_, files)| files);
-        let good: Vec<_> =
-            newest_first().filter(|files| files.iter().any(|at| entries[*at].is_offered())).take(keep).collect();
+        let newest_with = |is_good: fn(&Entry) -> bool| -> Vec<_> {
+            newest_first().filter(|files| files.iter().any(|at| is_good(&entries[*at]))).take(keep).collect()
+        };
+        // A block may be lifted again, so it costs no build its place. Nor does it let one push a good build out.
+        let mut good = newest_with(|entry| entry.yanked.is_none());
+        good.extend(newest_with(Entry::is_offered));
         // Where all is yanked the newest build stays, so that no cell is ever emptied.
-        kept.extend(if good.is_empty() { newest_first().take(1).collect() } else { good }.into_iter().flatten());
+        if good.is_empty() {
+            good.extend(newest_first().next());
+        }
+        kept.extend(good.into_iter().flatten());
     }
     kept
 }

@@ -65,6 +65,15 @@ impl UndoStep {
         }
     }
 
+    /// Whether it has changed something that `other` has changed too: the state, the yank or the pin.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let changed = |step: &Self| match &step.before {
+            Some(before) => [before.state != step.state, before.yanked != step.yanked, before.pinned != step.pinned],
+            None => [true, false, false],
+        };
+        changed(self).into_iter().zip(changed(other)).any(|(ours, theirs)| ours && theirs)
+    }
+
     /// The entry with all that this step changed as it was before, and the rest as it is now.
     /// None if some of that has been changed again since, or if the file can no longer be listed.
     pub fn undone(&self, entry: &Entry, grace: Duration, now: Moment) -> Option<Entry> {

@@ -23,8 +23,8 @@ use crate::simple::read;
 
 /// HTML is read tag by tag, and so takes less memory than JSON.
 const ACCEPT: &str = "text/html, application/vnd.pypi.simple.v1+html, application/vnd.pypi.simple.v1+json;q=0.5";
-/// PyPI's takes 6 MB.
-const REMEMBERED_LISTS: usize = 8;
+/// PyPI's takes 6 MB, and most others next to nothing.
+const REMEMBERED_LISTS: usize = 24;
 const LONGEST_FETCH: Duration = Duration::from_secs(60);
 /// A failed list is not asked for again by each of the uploads that were waiting for it.
 const FAILURE_LASTS: Duration = Duration::from_secs(5);

@@ -103,14 +103,19 @@ impl Run<'_> {
             for upstream in &mut item.settings.upstreams {
                 *upstream = upstream.clone().with_secrets(&item.name, stored).map_err(placed.blame("upstreams"))?;
             }
-            identify(&mut item.settings.upstreams, stored);
+            identify(&mut item.settings.upstreams, stored, &self.caller);
             item.settings.check_retention().map_err(placed.blame("keep_last"))?;
             let Some(change) = change_of(old.map(|old| item_of(old)).as_ref(), &item) else { continue };
             let mut warnings = new_warnings(&old.map(|old| old.settings.clone()).unwrap_or_default(), &item.settings);
             warnings.extend(self.due.get(&item.name).map(describe_due));
             let warnings = warnings.iter().map(|warning| format!("In {}: {warning}", item.name)).collect();
-            let step =
-                ChannelStep::new(old.cloned(), &item.name, item.settings, self.write.serial() + 1 + steps.len() as i64);
+            let step = ChannelStep::new(
+                old.cloned(),
+                &item.name,
+                item.settings,
+                self.write.serial() + 1 + steps.len() as i64,
+                &self.caller,
+            );
             after.insert(step.channel.clone());
             steps.push((placed, step));
             self.changes.push(SetupChange { warnings, ..change });

@@ -150,7 +150,8 @@ fn from_json(file: &Value, base: &Url) -> Option<Link> {
         requires_python: file["requires-python"].as_str().and_then(text),
         metadata: metadata
             .and_then(|value| flag_or(value, value["sha256"].as_str().and_then(sha256).map(|hash| hash.to_string()))),
-        yanked: flag_or(&file["yanked"], file["yanked"].as_str().and_then(text)),
+        yanked: flag_or(&file["yanked"], file["yanked"].as_str().and_then(text))
+            .filter(|_| file["_yanked-by-view"] != true),
         other_hashes: other_hashes(|name| file["hashes"][name].as_str()).chain(link.other_hashes).collect(),
         ..Link::default()
     })

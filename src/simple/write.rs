@@ -49,6 +49,9 @@ struct JsonFile<'a> {
     requires_python: Option<&'a str>,
     core_metadata: FlagOr<Hashes<&'a str>>,
     yanked: FlagOr<&'a str>,
+    /// PEP 691 leaves the keys that begin with an underscore to each index.
+    #[serde(rename = "_yanked-by-view", skip_serializing_if = "std::ops::Not::not")]
+    is_yanked_by_view: bool,
 }
 
 fn flag_or<'a, T>(value: &'a Option<String>, wrap: impl Fn(&'a str) -> T) -> FlagOr<T> {
@@ -110,6 +113,7 @@ impl ProjectPage {
             requires_python: link.requires_python.as_deref(),
             core_metadata: flag_or(&link.metadata, |sha256| Hashes { sha256: Some(sha256) }),
             yanked: flag_or(&link.yanked, |reason| reason),
+            is_yanked_by_view: link.is_yanked_by_view,
         };
         self.text.extend(std::mem::replace(&mut self.has_links, true).then_some(b','));
         let _ = serde_json::to_writer(&mut self.text, &file);

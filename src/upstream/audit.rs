@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Upstreams;
 use super::reports::BYTES_PER_FILE;
 use crate::budget::{blocking, run_aside};
+use crate::db::Origins;
 use crate::db::Which;
 use crate::model::access::{Caller, Role};
 use crate::model::actor::System;
@@ -119,7 +120,7 @@ impl Upstreams {
         if entries.is_empty() {
             return Ok(files);
         }
-        let mut downloads = self.db.read().await?.served(project).await?;
+        let mut downloads = self.db.read().await?.served(project, Origins::All).await?;
         downloads.retain(|served| served.home_id == Some(channel.id));
         downloads.sort_by_key(|served| served.first_at);
         let mut by_name: BTreeMap<String, Vec<Fetcher>> = BTreeMap::new();

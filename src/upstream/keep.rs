@@ -11,7 +11,7 @@ use super::listed::{Listed, Purpose, Request};
 use crate::db::Fetched;
 use crate::model::access::{Caller, Role};
 use crate::model::actor::System;
-use crate::model::api::{CreatedSnapshot, KeepReport, KeepRequest, MirrorOutcome, Mirrored, NewSnapshot};
+use crate::model::api::{KeepReport, KeepRequest, MirrorOutcome, Mirrored};
 use crate::model::channel::Channel;
 use crate::model::glob::check_list_length;
 use crate::model::hash::Sha256;
@@ -116,14 +116,6 @@ impl Upstreams {
             MirrorOutcome::New
         };
         Ok(Mirrored { outcome, sha256: fetched.sha256, size: fetched.size.unwrap_or_default() })
-    }
-
-    /// It answers once each file that the snapshot keeps is stored, or known to be lost.
-    pub async fn create_snapshot(self: &Arc<Self>, request: &NewSnapshot, caller: &Caller) -> Result<CreatedSnapshot> {
-        let made = self.catalog.create_snapshot(request, caller).await?;
-        let mut not_kept = made.not_kept;
-        not_kept.add(self.store_kept(made.channel, made.past.reach.ids(), Some(made.past.cut.at)).await?);
-        Ok(CreatedSnapshot { info: made.info, files_not_kept: not_kept.count, not_kept: not_kept.named })
     }
 
     /// Fetches again each file that `channel_ids` keep and that has been evicted, by way of `channel`'s upstreams. With

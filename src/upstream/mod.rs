@@ -18,6 +18,7 @@ mod receive;
 mod recheck;
 mod reports;
 mod room;
+mod snapshots;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

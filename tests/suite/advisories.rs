@@ -176,3 +176,18 @@ fn records_apply_across_an_air_gap_and_to_imports_unless_they_are_our_own() {
     assert_eq!(versions(), ["", "1", "1"]);
     assert!(!inside.cli("audit").contains("MAL-loose"));
 }
+
+#[test]
+fn a_record_follows_a_copy_of_a_public_package_through_a_promotion() {
+    let mock = Mock::new();
+    mock.on("/all.zip", Answer::of(feed_of_malware("evil", "1")));
+    let app = start(&mock);
+    app.cli("channel create copies --no-claim");
+    Package::pure("evil-1").save_in(app.path("dist"));
+    assert_has(&app.run("publish dist --to copies").err, "so no installer gets it");
+    app.run("promote evil==1 --from copies --to main").fails("malware");
+    app.publish_pure("/copies/", "evil-2");
+    app.cli("promote evil==2 --from copies --to main");
+    mock.on("/all.zip", Answer::of(feed_of_malware("evil", "2")));
+    eventually("it is hidden", || app.versions("/simple/evil/").is_empty());
+}

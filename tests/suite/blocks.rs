@@ -161,3 +161,60 @@ fn a_hook_hears_by_default_of_a_mismatch_and_of_a_block_or_an_advisory_on_a_serv
     eventually("all three were heard", || heard().len() >= 3);
     assert_eq!(heard(), ["advisory 2", "block 1", "mismatch 1"]);
 }
+
+#[test]
+fn retention_keeps_the_last_build_that_is_not_blocked_and_prunes_none_for_being_blocked() {
+    let app = TestApp::start();
+    app.publish_pure("/", "kern-1 kern-2 kern-3 kern-4");
+    app.cli("channel set main --keep-last 2");
+    app.cli("block add kern>=3");
+    app.cli("prune --yes");
+    app.cli("block remove kern>=3");
+    assert_eq!(app.versions("/simple/kern/"), "1 2 3 4");
+    app.cli("block add kern");
+    app.cli("prune --yes");
+    app.cli("block remove kern");
+    assert_eq!(app.versions("/simple/kern/"), "(1) (2) 3 4");
+}
+
+#[test]
+fn a_blocked_or_mislabelled_build_fills_no_cell_of_a_gate() {
+    let app = TestApp::start();
+    app.cli("channel create stable --gate kern=cu118,cu128:cp312");
+    for (release, library) in [
+        ("1+cu118", "cu11-sm75"),
+        ("1+cu128", "cu12-sm80-sm90"),
+        ("2+cu118", "cu12-sm80-sm90"),
+        ("2+cu128", "cu12-sm80-sm90"),
+    ] {
+        app.upload("/", &Package::built(&format!("kern-{release}"), &format!("{library}.so"))).ok();
+    }
+    app.run("promote kern==2 --from main --to stable").fails("lacks cu118:cp312");
+    app.cli("block add kern==1+cu128 --channel stable");
+    app.run("promote kern==1 --from main --to stable").fails("blocked by the block");
+    app.cli("matrix kern==1 --expect cu118,cu128:cp312");
+    app.cli("block add kern==1+cu128 --reason first");
+    app.run("matrix kern==1 --expect cu118,cu128:cp312").fails("cu128:cp312");
+    app.cli("block add kern==1+cu128 --reason second");
+    let blocks = app.cli("block list");
+    assert!(blocks.contains("second") && !blocks.contains("first"), "{blocks}");
+}
+
+#[test]
+fn a_channel_that_is_included_in_two_ways_gives_what_either_lets_through() {
+    let mock = Mock::new();
+    let app = start(Setup::new(), &mock);
+    app.publish("/", &["kern-1+cu118-cp312-cp312-linux_x86_64.whl"]);
+    app.cli("channel create strict --include main --block * --gate kern=cu128:cp312");
+    app.cli("channel create open --include main");
+    for (at, included) in ["strict,main", "main,strict", "strict,open"].into_iter().enumerate() {
+        app.cli(&format!("channel create team{at} --include {included}"));
+        app.cli(&format!("snapshot create then --channel team{at}"));
+        for home in [format!("team{at}"), format!("team{at}@then")] {
+            assert_eq!(app.versions(&format!("/{home}/simple/kern/")), "1+cu118", "{included}");
+        }
+        assert_eq!(app.versions(&format!("/team{at}/simple/litellm/")), "1 2 3", "{included}");
+    }
+    app.cli("channel create shut --include strict");
+    assert_has(&app.cli("why litellm --channel shut"), "blocked by the rule block * of strict");
+}

@@ -130,3 +130,32 @@ fn an_upstream_that_was_chosen_for_its_own_projects_cannot_pass_a_page_on_to_ano
     assert_eq!(public.requests(""), [""; 0]);
     assert_eq!(pulling_from(Setup::new(), &private.url).versions("/simple/acme/"), "99");
 }
+
+#[test]
+fn a_sandboxs_broken_upstream_holds_up_no_upload_elsewhere() {
+    let (app, mock) = (TestApp::start(), Mock::new());
+    mock.on("*", Answer::status(500));
+    app.cli("channel create sandbox");
+    app.run_as(
+        &app.token("box --role admin --channel sandbox"),
+        &format!("channel set sandbox --upstream {}", mock.url),
+    )
+    .ok();
+    let app = app.kill().start();
+    let ci = app.token("ci --role publish --channel main");
+    app.upload_as(&ci, "/main/", &Package::pure("kern-1")).ok();
+    app.cli(&format!("channel create prod --upstream {}/other", mock.url));
+    app.upload_as(&ci, "/main/", &Package::pure("numpy-1")).is(503, "does not answer");
+}
+
+#[test]
+fn a_name_is_looked_for_in_each_accelerators_index_that_is_in_use() {
+    let mock = Mock::new();
+    offer_names(&mock, "/cu118", &["torch", "xformers"]);
+    offer(&mock, "/cu118", "torch", &[&Package::pure("torch-2+cu118")]);
+    let app = pulling_from(Setup::new(), &format!("{}/{{accelerator}}", mock.url));
+    app.get("/main/cu118/simple/torch/").ok();
+    app.cli("channel create sandbox");
+    let token = app.token("box --role publish --channel sandbox");
+    app.upload_as(&token, "/sandbox/", &Package::pure("xformers-1")).is(403, "--reserve");
+}

@@ -38,6 +38,9 @@ fn a_view_without_hardware_gives_cuda_and_not_rocm() {
     );
     assert_eq!(app.versions("/main/rocm6.4/simple/kern/"), "1+rocm6.4");
     assert_eq!(app.versions("/simple/amd/"), "1+rocm6.4");
+    app.cli("channel create copy");
+    app.cli(&format!("import {} --to copy", app.index_url(ADMIN, "/main/simple/")));
+    assert_eq!(app.versions("/copy/rocm6.4/simple/kern/"), "1+rocm6.4");
     app.cli("export drive");
     for index in [app.index_url(ADMIN, "/simple/"), format!("file://{}", text(&app.path("drive/simple")))] {
         assert_eq!(installer.install("pip", &format!("kern -i {index}")), ["kern-1+cu128-py3-none-any.whl"]);

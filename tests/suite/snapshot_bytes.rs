@@ -120,3 +120,32 @@ fn an_upstream_without_times_that_answers_404_once_restarts_no_cooldown_and_empt
     offer(&mock, "", "numpy", &[&first]);
     assert_eq!([app.versions(PAGE), app.versions(THEN)], ["1", "1"]);
 }
+
+#[test]
+fn a_snapshot_keeps_the_build_of_its_moment_when_an_upstream_goes_back_and_forth() {
+    let (mock, builds) = (Mock::new(), [1, 2].map(|number| Package::pure("numpy-1").rebuilt(number)));
+    let app = pulling_from(Setup::new(), &mock.url);
+    for (turn, build) in [&builds[0], &builds[1], &builds[0], &builds[1]].into_iter().enumerate() {
+        offer_dated(&mock, "", "numpy", &[build]);
+        fetch(&app, PAGE, build);
+        app.cli(&format!("snapshot create s{turn}"));
+    }
+    for turn in 0..4 {
+        app.get(&app.links(&format!("/main@s{turn}/simple/numpy/"))[0]).has_bytes(&builds[turn % 2].bytes());
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_a_file_that_came_from_an_earlier_upstream_and_is_on_the_present_one() {
+    let (earlier, present, build) = (Mock::new(), Mock::new(), Package::pure("numpy-1"));
+    offer_dated(&earlier, "", "numpy", &[&build]);
+    offer_dated(&present, "", "numpy", &[&build]);
+    let app = pulling_from(Setup::new(), &earlier.url);
+    fetch(&app, PAGE, &build);
+    app.cli(&format!("channel set main --upstream {}", present.url));
+    assert_eq!(app.versions(PAGE), "1");
+    app.cli("snapshot create paper");
+    present.forget("/");
+    assert_eq!(app.versions(THEN), "1");
+    app.get(&app.links(THEN)[0]).has_bytes(&build.bytes());
+}

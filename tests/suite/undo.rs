@@ -165,3 +165,22 @@ fn a_pruned_file_that_was_replaced_is_yanked_again_after_a_rollback() {
     assert_eq!(app.versions(PAGE), "(1) 2");
     app.get(&app.links(PAGE)[0]).has_bytes(&first.bytes());
 }
+
+#[test]
+fn undoing_an_old_action_does_not_reverse_a_later_one_of_its_kind() {
+    let app = TestApp::start();
+    app.publish_pure("/", "kern-1 kern-2");
+    for (action, inverse) in [("yank kern==1", "unyank kern==1"), ("delete kern==1 --yes", "undelete kern==1")] {
+        let old = undo_of(&app, action);
+        app.cli(inverse);
+        let later = undo_of(&app, action);
+        app.run(&old).fails("there is nothing to undo");
+        app.cli(&later);
+        assert_eq!(app.versions(PAGE), "1 2");
+    }
+    // Actions can be undone one after another, from the last.
+    let first = undo_of(&app, "yank kern==1 --reason slow");
+    app.cli(&undo_of(&app, "yank kern==1 --reason wrong"));
+    app.cli(&first);
+    assert_eq!(app.versions(PAGE), "1 2");
+}

@@ -61,6 +61,17 @@ fn an_old_postgresql_database_opens() {
 }
 
 #[test]
+fn a_stored_absence_of_an_upstreams_project_migrates() {
+    let site = Fixture::all().pop().unwrap().live();
+    let empty = if site.database_url().starts_with("sqlite") { "x''" } else { "''" };
+    let absence = format!(
+        "INSERT INTO upstream_pages (url, source, project, fetched_at, links, was_served) VALUES ('u', 's', 'nosuch', 1, {empty}, 0)"
+    );
+    sql(&site.database_url(), &absence);
+    site.start().get("/ready").ok();
+}
+
+#[test]
 fn an_old_backup_restores() {
     for fixture in Fixture::all() {
         let site = fixture.backup();

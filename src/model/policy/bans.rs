@@ -61,16 +61,17 @@ impl Policy {
         if settings.allow.iter().any(|rule| rule.matches_file(&file.filename)) {
             return None;
         }
+        let owner = || if channel.name == self.scope.channel { String::new() } else { format!(" of {}", channel.name) };
         let cure = || format!("Take another version, or have an admin of {} --allow it.", channel.name);
         if let Some(rule) = settings.block.iter().find(|rule| rule.matches_file(&file.filename)) {
-            return Some(blocked(format!("blocked by the rule block {rule}"), cure()));
+            return Some(blocked(format!("blocked by the rule block {rule}{}", owner()), cure()));
         }
         let cooldown = settings.cooldown?;
         let ends_at = file.link.appeared_at().plus(cooldown.0);
         if ends_at <= self.at {
             return None;
         }
-        let why = format!("held back by the rule cooldown {cooldown} until {}", ends_at.in_short());
+        let why = format!("held back by the rule cooldown {cooldown}{} until {}", owner(), ends_at.in_short());
         Some(Ban { kind: BanKind::HeldBack(ends_at), why, cure: cure() })
     }
 }

@@ -15,6 +15,7 @@ use super::block::Blocks;
 use super::candidate::{Candidate, Origin, Presence};
 use super::channel::ChannelName;
 use super::channels::Channels;
+use super::entry::Entry;
 use super::entry::State;
 use super::reach::{Chain, Reach};
 use super::time::Moment;
@@ -28,12 +29,19 @@ pub struct Policy {
     pub scope: Scope,
     reach: Reach,
     channels: Arc<Channels>,
-    /// By channel id: its place in the reach, and the way to it.
-    chains: HashMap<i64, (usize, Chain)>,
+    /// By channel id: its place in the reach, and the ways to it.
+    ways: HashMap<i64, (usize, Vec<Way>)>,
     blocks: Arc<Blocks>,
     advisories: Arc<Advisories>,
     /// The moment that is being read, by which a file's age goes.
     at: Moment,
+}
+
+/// One way from the channel that is read to one that it includes.
+struct Way {
+    /// In the reach.
+    places: Vec<usize>,
+    chain: Chain,
 }
 
 impl Policy {
@@ -45,10 +53,12 @@ impl Policy {
         advisories: Arc<Advisories>,
         at: Moment,
     ) -> Self {
-        let members = reach.0.iter().enumerate();
-        let chains =
-            members.filter_map(|(place, member)| Some((member.id, (place, reach.chain_to(place, &channels)?))));
-        Self { scope, chains: chains.collect(), reach, channels, blocks, advisories, at }
+        let mut ways = HashMap::new();
+        for (place, member) in reach.0.iter().enumerate() {
+            let way = |places: Vec<usize>| Some(Way { chain: reach.chain_of(&places, &channels)?, places });
+            ways.insert(member.id, (place, reach.ways_to(place).into_iter().filter_map(way).collect()));
+        }
+        Self { scope, ways, reach, channels, blocks, advisories, at }
     }
 
     /// One treatment for each file. `files` must have all of each release that they have some of.
@@ -66,6 +76,7 @@ impl Policy {
         for (mut file, treatment) in files.into_iter().zip(treatments) {
             if let Treatment::Yanked(yank) = &treatment {
                 file.link.yanked = Some(yank.reason());
+                file.link.is_yanked_by_view = matches!(yank, Yank::OtherHardware(_));
             }
             if treatment.is_on_page() {
                 shown.push(file);
@@ -80,15 +91,52 @@ impl Policy {
 
     /// The part of `treat` that looks at no other file. It says all about a download: the rest refuses none.
     pub fn treat_alone(&self, file: &Candidate) -> Treatment {
-        let Some((place, chain)) = self.chains.get(&file.channel_id) else {
-            return Treatment::LeftOut(Omission::Unlisted(State::Deleted));
+        let ways = self.ways.get(&file.channel_id).map_or(&[][..], |(_, ways)| ways);
+        // A channel gives all that it offers, so the way that lets the file come furthest counts.
+        let rank = |treatment: &Treatment| match treatment {
+            Treatment::Offered | Treatment::Yanked(_) => 0,
+            Treatment::LeftOut(_) => 1,
+            Treatment::Refused(_) => 2,
         };
+        let treatments = ways.iter().map(|way| self.treat_on(way, file));
+        treatments.min_by_key(rank).unwrap_or(Treatment::LeftOut(Omission::Unlisted(State::Deleted)))
+    }
+
+    /// Gives each hosted file that the whole channel's pages do not offer the reason for that, yanks apart.
+    pub fn note_withheld(&self, entries: &mut [Entry]) {
+        for entry in entries {
+            entry.withheld = match self.treat_alone(&Candidate::hosted(entry.clone())) {
+                Treatment::Refused(ban) => Some(ban.why),
+                Treatment::LeftOut(Omission::Ungated) => {
+                    Some("left out, as its channel lacks the gate for it".to_owned())
+                }
+                Treatment::Yanked(Yank::Mismatch(message)) => {
+                    Some(format!("yanked for a mismatch: {}", message.trim_end_matches('.')))
+                }
+                _ => None,
+            };
+        }
+    }
+
+    /// As `note_withheld`, but only for blocks and malware. Gates look at mismatches themselves.
+    pub fn note_blocked(&self, entries: &mut [Entry]) {
+        for entry in entries {
+            entry.withheld = self.rule_against(entry);
+        }
+    }
+
+    /// The block or the record of malware that hides a hosted file, in words that follow its name and "is".
+    pub fn rule_against(&self, entry: &Entry) -> Option<String> {
+        self.treat_alone(&Candidate::hosted(entry.clone())).rule().map(|ban| ban.why.clone())
+    }
+
+    fn treat_on(&self, way: &Way, file: &Candidate) -> Treatment {
         if matches!(file.presence, Presence::Unlisted(state) if state.is_deleted()) {
             let why = format!("deleted from {}", self.scope.channel);
             let cure = "Resolve it again from the index.".to_owned();
             return Treatment::Refused(Ban { kind: BanKind::Deleted, why, cure });
         }
-        if let Some(ban) = self.ban(file, chain) {
+        if let Some(ban) = self.ban(file, &way.chain) {
             return Treatment::Refused(ban);
         }
         let is_in_view = file.variant.is_in(&self.scope.view);
@@ -102,15 +150,15 @@ impl Policy {
         if !is_in_view {
             return Treatment::LeftOut(Omission::OtherVariant);
         }
-        if !self.passes_gates(&file.filename.project, *place) {
+        if !self.passes_gates(&file.filename.project, way) {
             return Treatment::LeftOut(Omission::Ungated);
         }
         yank_of(file).map_or(Treatment::Offered, Treatment::Yanked)
     }
 
-    /// Whether the channel at `place` holds a project to the gates of every channel through which it is included.
-    fn passes_gates(&self, project: &ProjectName, place: usize) -> bool {
-        let mut lineage = self.reach.lineage(place).map(|member| member.gates(&self.channels));
+    /// Whether the last channel of a way holds a project to the gates of all the others.
+    fn passes_gates(&self, project: &ProjectName, way: &Way) -> bool {
+        let mut lineage = way.places.iter().rev().map(|place| self.reach.0[*place].gates(&self.channels));
         let Some(own) = lineage.next() else { return true };
         lineage.all(|includer| !includer.cover(project) || own.ask_all_of(includer, project))
     }
@@ -123,7 +171,7 @@ impl Policy {
         }
         let rank = |at: &usize| {
             let file = &files[*at];
-            let place = self.chains.get(&file.channel_id).map(|(place, _)| *place);
+            let place = self.ways.get(&file.channel_id).map(|(place, _)| *place);
             (!file.is_hosted(), file.presence != Presence::Current, place, claim(&file.placement, &self.scope.view))
         };
         for rivals in namesakes.into_values().filter(|rivals| rivals.len() > 1) {

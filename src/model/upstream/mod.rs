@@ -12,6 +12,7 @@ use path::split_at_path;
 pub use path::without_tokens;
 use url::Url;
 
+use super::access::Caller;
 use super::glob::{Glob, any_matches, check_list_length};
 use super::hash::Sha256;
 use super::refusal::Refusal;
@@ -43,6 +44,8 @@ pub struct Identity {
     pub source: String,
     /// Names its secrets in a dump and in a form. It is unique in its channel.
     pub number: u32,
+    /// It was set by an admin of only some channels, so its outage must not hold up uploads to the others.
+    pub is_of_limited_admin: bool,
 }
 
 impl Upstream {
@@ -158,6 +161,10 @@ impl Upstream {
         self.identity.as_ref().map_or(0, |identity| identity.number)
     }
 
+    pub fn is_of_limited_admin(&self) -> bool {
+        self.identity.as_ref().is_some_and(|identity| identity.is_of_limited_admin)
+    }
+
     pub fn set_identity(&mut self, identity: Identity) {
         self.identity = Some(identity);
     }
@@ -170,7 +177,7 @@ impl Upstream {
 }
 
 /// Gives each of a channel's upstreams the identity that it had among the `earlier` ones, or else a new one.
-pub fn identify(upstreams: &mut [Upstream], earlier: &[Upstream]) {
+pub fn identify(upstreams: &mut [Upstream], earlier: &[Upstream], by: &Caller) {
     let mut gone: Vec<&Upstream> =
         earlier.iter().filter(|old| !upstreams.iter().any(|new| new.has_url_of(old))).collect();
     let mut last_number = earlier.iter().map(Upstream::number).max().unwrap_or(0);
@@ -182,7 +189,8 @@ pub fn identify(upstreams: &mut [Upstream], earlier: &[Upstream]) {
         upstream.identity = predecessor.and_then(|old| old.identity.clone());
         if upstream.identity.is_none() {
             last_number += 1;
-            upstream.identity = Some(Identity { source: upstream.source(), number: last_number });
+            let is_of_limited_admin = !by.is_admin_of_everything();
+            upstream.identity = Some(Identity { source: upstream.source(), number: last_number, is_of_limited_admin });
         }
     }
 }

@@ -26,8 +26,11 @@ pub struct Upstreams {
     builds: [BTreeMap<&'static str, usize>; 2],
     /// By channel.
     fetched: BTreeSet<(String, Link)>,
-    /// By `CHANNEL` for a pin, and by `CHANNEL@SNAPSHOT`.
+    /// What must stay on a page: by `CHANNEL` for a pin, and by `CHANNEL@SNAPSHOT`. Of the builds of one name that have
+    /// all left their upstream, a page may list any.
     kept: BTreeSet<(String, Link)>,
+    /// The URLs that must go on working, each with its hash.
+    kept_urls: BTreeMap<String, String>,
     snapshots: Vec<String>,
     /// Each URL that a page has had, with the hash that it gave.
     urls: BTreeMap<String, String>,
@@ -61,6 +64,7 @@ impl Upstreams {
             builds: [BTreeMap::from([("1", 1), ("2", 1)]), BTreeMap::from([("1", 1), ("2", 2)])],
             fetched: BTreeSet::new(),
             kept: BTreeSet::new(),
+            kept_urls: BTreeMap::new(),
             snapshots: Vec::new(),
             urls: BTreeMap::new(),
         };
@@ -112,10 +116,11 @@ impl Upstreams {
                 self.download(app, &url, &hash);
             }
             "pin" if version <= "2" => {
-                if let Some(link) = self.fetch(app, "stable", dice)
-                    && app.run(&format!("pin {} --channel stable", link.filename)).code == Some(0)
+                if let Some((link, url, is_yanked)) = self.fetch(app, "stable", dice)
+                    && !is_yanked
                 {
-                    self.kept.insert(("stable".to_owned(), link));
+                    app.cli(&format!("pin {} --channel stable", link.filename));
+                    self.keep("stable", link, url, is_yanked);
                 }
             }
             _ => _ = self.fetch(app, dice.word("stable stable nightly"), dice),
@@ -137,19 +142,27 @@ impl Upstreams {
     }
 
     /// Downloads some file of a page.
-    fn fetch(&mut self, app: &TestApp, home: &str, dice: &mut Dice) -> Option<Link> {
+    fn fetch(&mut self, app: &TestApp, home: &str, dice: &mut Dice) -> Option<(Link, String, bool)> {
         let links = Some(links(app, home)).filter(|links| !links.is_empty())?;
-        let (link, url, _) = dice.pick(&links);
+        let (link, url, is_yanked) = dice.pick(&links);
         self.urls.insert(url.clone(), link.sha256.clone());
         if !self.download(app, &url, &link.sha256) {
             return None;
         }
         println!("{home} fetched {link:?}");
-        match home.contains('@') {
-            true => self.kept.insert((home.to_owned(), link.clone())),
-            false => self.fetched.insert((home.to_owned(), link.clone())),
-        };
-        Some(link)
+        if home.contains('@') {
+            self.keep(home, link.clone(), url.clone(), is_yanked);
+        } else {
+            self.fetched.insert((home.to_owned(), link.clone()));
+        }
+        Some((link, url, is_yanked))
+    }
+
+    fn keep(&mut self, home: &str, link: Link, url: String, is_yanked: bool) {
+        self.kept_urls.insert(url, link.sha256.clone());
+        if !is_yanked {
+            self.kept.insert((home.to_owned(), link));
+        }
     }
 
     /// Resolvers are offered just the names that the upstream has.
@@ -169,9 +182,9 @@ impl Upstreams {
             app.request(Method::POST, "/api/v1/snapshots").json(&request).reply().json()["not_kept"].to_string();
         let home = format!("{channel}@{name}");
         println!("{home} is made, without {not_kept}");
-        for (link, ..) in page {
+        for (link, url, is_yanked) in page {
             if self.fetched.contains(&(channel.to_owned(), link.clone())) && !not_kept.contains(&link.filename) {
-                self.kept.insert((home.clone(), link));
+                self.keep(&home, link, url.replacen(channel, &home, 1), is_yanked);
             }
         }
         self.snapshots.push(home);
@@ -182,7 +195,10 @@ impl Upstreams {
     }
 
     pub fn check_kept(&self, app: &TestApp) {
-        assert!(self.kept.len() >= 5, "too little was kept to show anything");
+        assert!(self.kept_urls.len() >= 5, "too little was kept to show anything");
+        for (url, hash) in &self.kept_urls {
+            assert_eq!(&sha256(&app.get(url).ok().body), hash, "{url}");
+        }
         for (home, kept) in &self.kept {
             let page = links(app, home);
             let found = page.iter().find(|(link, ..)| link == kept);
