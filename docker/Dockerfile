@@ -1,6 +1,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock README.md ./
+COPY crates crates
 COPY migrations migrations
 COPY templates templates
 COPY src src

@@ -5,12 +5,13 @@ use axum::extract::State;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::access::Role;
+use model::api::{AddedBlocks, BlockQuery, NewBlocks};
+use model::upstream::block::Block;
+
 use super::extract::{Body, Known, Params};
+use super::problem::Answer;
 use crate::http::SharedApp;
-use crate::model::access::Role;
-use crate::model::api::{AddedBlocks, BlockQuery, NewBlocks};
-use crate::model::block::Block;
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new().routes(routes!(list_blocks, add_blocks, remove_blocks))
@@ -18,8 +19,11 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 
 /// The blocks that hold in the caller's channels
 #[utoipa::path(get, path = "/blocks", responses((status = OK, body = Vec<Block>)))]
-async fn list_blocks(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<Block>>> {
-    app.catalog.blocks(&caller).await.map(Json)
+async fn list_blocks(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<Block>>> {
+    Ok(Json(app.catalog.blocks(&caller).await?))
 }
 
 /// Block files, and say who has fetched them
@@ -28,11 +32,11 @@ async fn add_blocks(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(request): Body<NewBlocks>,
-) -> Result<Json<AddedBlocks>> {
+) -> Answer<Json<AddedBlocks>> {
     caller.need_role(Role::Admin)?;
     // The answer must name the downloads of the last few seconds too.
     app.index.save_downloads().await?;
-    app.catalog.add_blocks(&request, &caller).await.map(Json)
+    Ok(Json(app.catalog.add_blocks(&request, &caller).await?))
 }
 
 /// Remove the blocks with a requirement
@@ -41,6 +45,10 @@ async fn remove_blocks(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<BlockQuery>,
-) -> Result<Json<Vec<Block>>> {
-    app.catalog.remove_blocks(&query.requirement, &caller).await.map(Json)
+) -> Answer<Json<Vec<Block>>> {
+    Ok(Json(
+        app.catalog
+            .remove_blocks(&query.requirement, &caller)
+            .await?,
+    ))
 }

@@ -6,10 +6,11 @@ use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::api::{Activity, ChannelChange, ChannelInfo, DropInfo, Event, LogQuery, Usage};
+
 use super::extract::{Body, Known, Name, Params};
+use super::problem::Answer;
 use crate::http::SharedApp;
-use crate::model::api::{Activity, ChannelChange, ChannelInfo, DropInfo, Event, LogQuery, Usage};
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new()
@@ -22,8 +23,11 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 
 /// The channels that the caller may read
 #[utoipa::path(get, path = "/channels", responses((status = OK, body = Vec<ChannelInfo>)))]
-async fn list_channels(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<ChannelInfo>>> {
-    app.index.channels(&caller).await.map(Json)
+async fn list_channels(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<ChannelInfo>>> {
+    Ok(Json(app.index.channels(&caller).await?))
 }
 
 /// Create a channel
@@ -33,9 +37,15 @@ async fn create_channel(
     State(app): State<SharedApp>,
     Name(name): Name,
     Body(change): Body<ChannelChange>,
-) -> Result<Json<ChannelInfo>> {
-    let (channel, warnings) = app.settings.create_channel(&name.parse()?, change, &caller).await?;
-    Ok(Json(ChannelInfo { warnings, ..ChannelInfo::new(&channel, Usage::default(), &caller) }))
+) -> Answer<Json<ChannelInfo>> {
+    let (channel, warnings) = app
+        .settings
+        .create_channel(&name.parse()?, change, &caller)
+        .await?;
+    Ok(Json(ChannelInfo {
+        warnings,
+        ..ChannelInfo::new(&channel, Usage::default(), &caller)
+    }))
 }
 
 /// Change a channel's settings
@@ -45,16 +55,27 @@ async fn change_channel(
     State(app): State<SharedApp>,
     Name(name): Name,
     Body(change): Body<ChannelChange>,
-) -> Result<Json<ChannelInfo>> {
-    let (channel, warnings) = app.settings.change_channel(&name.parse()?, change, &caller).await?;
+) -> Answer<Json<ChannelInfo>> {
+    let (channel, warnings) = app
+        .settings
+        .change_channel(&name.parse()?, change, &caller)
+        .await?;
     let usage = app.index.usage(&channel).await?;
-    Ok(Json(ChannelInfo { warnings, ..ChannelInfo::new(&channel, usage, &caller) }))
+    Ok(Json(ChannelInfo {
+        warnings,
+        ..ChannelInfo::new(&channel, usage, &caller)
+    }))
 }
 
 /// Delete an empty channel
 #[utoipa::path(delete, path = "/channels/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_channel(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
-    app.catalog.delete_channel(&name.parse()?, &caller).await.map(|()| StatusCode::NO_CONTENT)
+async fn delete_channel(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+) -> Answer<StatusCode> {
+    app.catalog.delete_channel(&name.parse()?, &caller).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// The journal, newest first
@@ -63,8 +84,8 @@ async fn log(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<LogQuery>,
-) -> Result<Json<Vec<Event>>> {
-    app.index.journal(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<Event>>> {
+    Ok(Json(app.index.journal(&query, &caller).await?))
 }
 
 /// The journal with one item for one action, newest first
@@ -73,12 +94,12 @@ async fn activity(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<LogQuery>,
-) -> Result<Json<Vec<Activity>>> {
-    app.index.activity(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<Activity>>> {
+    Ok(Json(app.index.activity(&query, &caller).await?))
 }
 
 /// Files that are waiting, refused or lately published in the drop folder and watched folders
 #[utoipa::path(get, path = "/drops", responses((status = OK, body = Vec<DropInfo>)))]
-async fn drops(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<DropInfo>>> {
-    app.index.drops(&caller).await.map(Json)
+async fn drops(Known(caller): Known, State(app): State<SharedApp>) -> Answer<Json<Vec<DropInfo>>> {
+    Ok(Json(app.index.drops(&caller).await?))
 }

@@ -6,13 +6,14 @@ use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Known, Name};
-use crate::http::SharedApp;
-use crate::model::api::{
-    CreatedToken, ImportReport, NewPassword, NewToken, NewUser, Publisher, Rotation, TokenInfo, UserChange, UserImport,
-    UserInfo,
+use model::api::{
+    CreatedToken, ImportReport, NewPassword, NewToken, NewUser, Publisher, Rotation, TokenInfo,
+    UserChange, UserImport, UserInfo,
 };
-use crate::model::refusal::Result;
+
+use super::extract::{Body, Known, Name};
+use super::problem::Answer;
+use crate::http::SharedApp;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new()
@@ -29,8 +30,11 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 
 /// The caller's own tokens, and those that it may manage
 #[utoipa::path(get, path = "/tokens", responses((status = OK, body = Vec<TokenInfo>)))]
-async fn list_tokens(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<TokenInfo>>> {
-    app.auth.tokens(&caller).await.map(Json)
+async fn list_tokens(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<TokenInfo>>> {
+    Ok(Json(app.auth.tokens(&caller).await?))
 }
 
 /// Create a token
@@ -39,14 +43,19 @@ async fn create_token(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(new): Body<NewToken>,
-) -> Result<Json<CreatedToken>> {
-    app.auth.create_token(new, &caller).await.map(Json)
+) -> Answer<Json<CreatedToken>> {
+    Ok(Json(app.auth.create_token(new, &caller).await?))
 }
 
 /// Revoke a token
 #[utoipa::path(delete, path = "/tokens/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn revoke_token(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
-    app.auth.revoke_token(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+async fn revoke_token(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+) -> Answer<StatusCode> {
+    app.auth.revoke_token(&name, &caller).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Give a token a new secret
@@ -56,14 +65,17 @@ async fn rotate_token(
     State(app): State<SharedApp>,
     Name(name): Name,
     Body(rotation): Body<Rotation>,
-) -> Result<Json<CreatedToken>> {
-    app.auth.rotate_token(&name, rotation, &caller).await.map(Json)
+) -> Answer<Json<CreatedToken>> {
+    Ok(Json(app.auth.rotate_token(&name, rotation, &caller).await?))
 }
 
 /// The users that the caller may manage
 #[utoipa::path(get, path = "/users", responses((status = OK, body = Vec<UserInfo>)))]
-async fn list_users(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<UserInfo>>> {
-    app.auth.users(&caller).await.map(Json)
+async fn list_users(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<UserInfo>>> {
+    Ok(Json(app.auth.users(&caller).await?))
 }
 
 /// Add a user
@@ -72,8 +84,8 @@ async fn add_user(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(new): Body<NewUser>,
-) -> Result<Json<UserInfo>> {
-    app.auth.add_user(new, &caller).await.map(Json)
+) -> Answer<Json<UserInfo>> {
+    Ok(Json(app.auth.add_user(new, &caller).await?))
 }
 
 /// Change what a user may do
@@ -83,14 +95,19 @@ async fn change_user(
     State(app): State<SharedApp>,
     Name(name): Name,
     Body(change): Body<UserChange>,
-) -> Result<Json<UserInfo>> {
-    app.auth.change_user(&name, change, &caller).await.map(Json)
+) -> Answer<Json<UserInfo>> {
+    Ok(Json(app.auth.change_user(&name, change, &caller).await?))
 }
 
 /// Remove a user, and their personal tokens
 #[utoipa::path(delete, path = "/users/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn remove_user(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
-    app.auth.remove_user(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+async fn remove_user(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+) -> Answer<StatusCode> {
+    app.auth.remove_user(&name, &caller).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Set a user's password
@@ -100,8 +117,9 @@ async fn set_password(
     State(app): State<SharedApp>,
     Name(name): Name,
     Body(new): Body<NewPassword>,
-) -> Result<StatusCode> {
-    app.auth.set_password(&name, new.password, &caller).await.map(|()| StatusCode::NO_CONTENT)
+) -> Answer<StatusCode> {
+    app.auth.set_password(&name, new.password, &caller).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// The largest htpasswd file, with room for JSON's escapes.
@@ -113,14 +131,17 @@ async fn import_users(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(import): Body<UserImport, MAX_IMPORT_BYTES>,
-) -> Result<Json<ImportReport>> {
-    app.auth.import_users(&import, &caller).await.map(Json)
+) -> Answer<Json<ImportReport>> {
+    Ok(Json(app.auth.import_users(&import, &caller).await?))
 }
 
 /// The trusted publishers that the caller may manage
 #[utoipa::path(get, path = "/publishers", responses((status = OK, body = Vec<Publisher>)))]
-async fn list_publishers(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<Publisher>>> {
-    app.auth.publishers(&caller).await.map(Json)
+async fn list_publishers(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<Publisher>>> {
+    Ok(Json(app.auth.publishers(&caller).await?))
 }
 
 /// Add a trusted publisher
@@ -129,12 +150,18 @@ async fn add_publisher(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(publisher): Body<Publisher>,
-) -> Result<Json<Publisher>> {
-    app.auth.add_publisher(&publisher, &caller).await.map(|()| Json(publisher))
+) -> Answer<Json<Publisher>> {
+    app.auth.add_publisher(&publisher, &caller).await?;
+    Ok(Json(publisher))
 }
 
 /// Remove a trusted publisher, and the tokens minted for it
 #[utoipa::path(delete, path = "/publishers/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn remove_publisher(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
-    app.auth.remove_publisher(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+async fn remove_publisher(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+) -> Answer<StatusCode> {
+    app.auth.remove_publisher(&name, &caller).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

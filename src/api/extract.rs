@@ -4,12 +4,14 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use http::request::Parts;
 use serde::de::DeserializeOwned;
 
+use model::access::Caller;
+use model::refusal::Refusal;
+use wheel::packaging::text::ascii_line;
+
+use super::problem::{Answer, Refused};
 use crate::http::SharedApp;
 use crate::http::inbound::Inbound;
 use crate::http::peer::Sender;
-use crate::model::access::Caller;
-use crate::model::refusal::{Refusal, Result};
-use crate::packaging::text::ascii_line;
 
 const MAX_VISITOR_BODY_BYTES: u64 = 64 << 10;
 /// Parsed, a list of short items takes many times its text.
@@ -25,27 +27,34 @@ pub struct Params<T>(pub T);
 pub struct Body<T, const MAX_BYTES: u64 = MAX_BODY_BYTES>(pub T);
 
 fn caller(extensions: &http::Extensions) -> Caller {
-    extensions.get::<Sender>().map(|sender| sender.caller.clone()).unwrap_or_default()
+    extensions
+        .get::<Sender>()
+        .map(|sender| sender.caller.clone())
+        .unwrap_or_default()
 }
 
-fn not_understood(what: &str, why: &str) -> Refusal {
+fn not_understood(what: &str, why: &str) -> Refused {
     let why: String = ascii_line(why).chars().take(LONGEST_COMPLAINT).collect();
-    Refusal::invalid(format!("The {what} is not understood: {}. See /api/v1/openapi.json.", why.trim_end_matches('.')))
+    let why = why.trim_end_matches('.');
+    Refusal::invalid(format!(
+        "The {what} is not understood: {why}. See /api/v1/openapi.json."
+    ))
+    .into()
 }
 
 impl FromRequestParts<SharedApp> for Anyone {
-    type Rejection = Refusal;
+    type Rejection = Refused;
 
-    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Answer<Self> {
         app.need_database()?;
         Ok(Self(caller(&parts.extensions)))
     }
 }
 
 impl FromRequestParts<SharedApp> for Known {
-    type Rejection = Refusal;
+    type Rejection = Refused;
 
-    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Answer<Self> {
         let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
         caller.identity()?;
         Ok(Self(caller))
@@ -53,34 +62,47 @@ impl FromRequestParts<SharedApp> for Known {
 }
 
 impl FromRequestParts<SharedApp> for Name {
-    type Rejection = Refusal;
+    type Rejection = Refused;
 
-    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Answer<Self> {
         let path = Path::from_request_parts(parts, app).await;
-        path.map(|Path(name)| Self(name)).map_err(|error| not_understood("name", &error.body_text()))
+        path.map(|Path(name)| Self(name))
+            .map_err(|error| not_understood("name", &error.body_text()))
     }
 }
 
 impl<T: DeserializeOwned> FromRequestParts<SharedApp> for Params<T> {
-    type Rejection = Refusal;
+    type Rejection = Refused;
 
-    async fn from_request_parts(parts: &mut Parts, _: &SharedApp) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &SharedApp) -> Answer<Self> {
         let query = Query::try_from_uri(&parts.uri).map(|Query(query)| Self(query));
         query.map_err(|error| {
-            not_understood("query", error.body_text().trim_start_matches("Failed to deserialize query string: "))
+            not_understood(
+                "query",
+                error
+                    .body_text()
+                    .trim_start_matches("Failed to deserialize query string: "),
+            )
         })
     }
 }
 
 impl<T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<SharedApp> for Body<T, MAX_BYTES> {
-    type Rejection = Refusal;
+    type Rejection = Refused;
 
-    async fn from_request(request: Request, app: &SharedApp) -> Result<Self> {
-        let (is_known, body) = (caller(request.extensions()).0.is_some(), request.into_body());
+    async fn from_request(request: Request, app: &SharedApp) -> Answer<Self> {
+        let (is_known, body) = (
+            caller(request.extensions()).0.is_some(),
+            request.into_body(),
+        );
         let bytes = if is_known {
-            Inbound::new(body, app).read_all(MAX_BYTES, "Send less at once.").await?
+            Inbound::new(body, app)
+                .read_all(MAX_BYTES, "Send less at once.")
+                .await?
         } else {
-            Inbound::from_anyone(body, app).read_all(MAX_VISITOR_BODY_BYTES, "Send less, or send a token.").await?
+            Inbound::from_anyone(body, app)
+                .read_all(MAX_VISITOR_BODY_BYTES, "Send less, or send a token.")
+                .await?
         };
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
         serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })

@@ -3,30 +3,29 @@
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
+use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::access::{Caller, Role};
+use model::api::{
+    ChangeReport, ChangeRequest, Explanation, FileInfo, FileQuery, InspectRequest, MatrixRequest,
+    NameQuery, Offered, PromoteRequest, PruneReport, PruneRequest, PublishQuery, Published,
+    SHA256_DIGITS, SHA256_LAST, TorchFindings, TorchRequest, WheelReport,
+};
+use model::channel::conflict::Skipping;
+use model::refusal::{Refusal, Result};
+use model::release::matrix::Matrix;
+use services::catalog::{Claims, Destination, Upload};
+
 use super::extract::{Anyone, Body, Known, Params};
+use super::problem::Answer;
 use super::report::report;
-use crate::catalog::Upload;
-use crate::catalog::{Claims, Destination};
-use crate::http::answer::answer_aside;
-use crate::http::answer::packed_json;
+use crate::http::answer::{answer_in_background, packed_json};
 use crate::http::connection::Connection;
 use crate::http::inbound::Inbound;
 use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp};
-use crate::model::access::{Caller, Role};
-use crate::model::api::{
-    ChangeReport, ChangeRequest, Explanation, FileInfo, FileQuery, InspectRequest, MatrixRequest, Offered,
-    PromoteRequest, PruneReport, PruneRequest, PublishQuery, Published, TorchFindings, TorchRequest, WheelReport,
-};
-use crate::model::api::{NameQuery, SHA256_DIGITS, SHA256_LAST};
-use crate::model::conflict::Skipping;
-use crate::model::matrix::Matrix;
-use crate::model::refusal::Refusal;
-use crate::model::refusal::Result;
-use serde_json::json;
 
 const MAX_SYMBOLS_BYTES: u64 = 2 << 20;
 
@@ -50,13 +49,20 @@ async fn list_files(
     Anyone(caller): Anyone,
     State(app): State<SharedApp>,
     Params(query): Params<FileQuery>,
-) -> Result<Json<Vec<FileInfo>>> {
-    app.index.files(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<FileInfo>>> {
+    Ok(Json(app.index.files(&query, &caller).await?))
 }
 
-async fn destination(app: &SharedApp, query: &PublishQuery, caller: &Caller) -> Result<Destination> {
+async fn destination(
+    app: &SharedApp,
+    query: &PublishQuery,
+    caller: &Caller,
+) -> Result<Destination> {
     let skipping = Skipping::asked_if(query.skip_existing);
-    let destination = app.catalog.destination(query.channel.clone(), caller, skipping).await?;
+    let destination = app
+        .catalog
+        .destination(query.channel.clone(), caller, skipping)
+        .await?;
     destination.importing(query)
 }
 
@@ -67,20 +73,38 @@ async fn publish(
     State(app): State<SharedApp>,
     Params(query): Params<PublishQuery>,
     body: axum::body::Body,
-) -> Result<Json<Published>> {
+) -> Answer<Json<Published>> {
     let publish = async {
         let destination = destination(&app, &query, &caller).await?;
         let (filename, mut body) = (query.filename.parse()?, Inbound::new(body, &app));
         destination.precheck(&filename)?;
-        let digits_after = if query.sha256 == SHA256_LAST { SHA256_DIGITS } else { 0 };
-        app.catalog.check_size(body.declared_size().saturating_sub(digits_after as u64))?;
+        let digits_after = if query.sha256 == SHA256_LAST {
+            SHA256_DIGITS
+        } else {
+            0
+        };
+        app.catalog
+            .check_size(body.declared_size().saturating_sub(digits_after as u64))?;
         let mut upload = app.catalog.receive(filename, &destination).await?;
         let end = push_all_but(digits_after, &mut body, &mut upload).await?;
-        let sha256 = if digits_after > 0 { String::from_utf8_lossy(&end).into() } else { query.sha256 };
-        let received = upload.finish(Claims { sha256: Some(sha256), ..Claims::default() }).await?;
-        Ok(Json(app.catalog.publish(received, &destination, None).await?.0))
+        let sha256 = if digits_after > 0 {
+            String::from_utf8_lossy(&end).into()
+        } else {
+            query.sha256
+        };
+        let received = upload
+            .finish(Claims {
+                sha256: Some(sha256),
+                ..Claims::default()
+            })
+            .await?;
+        Ok(Json(
+            app.catalog.publish(received, &destination, None).await?.0,
+        ))
     };
-    publish.await.inspect_err(|refusal| app.catalog.note_refusal(&caller, refusal))
+    Ok(publish
+        .await
+        .inspect_err(|refusal| app.catalog.note_refusal(&caller, refusal))?)
 }
 
 /// Gives the last `kept` bytes, which are no part of the file.
@@ -102,9 +126,16 @@ async fn is_name_held(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<NameQuery>,
-) -> Result<Json<bool>> {
-    let destination = app.catalog.destination(query.channel, &caller, Skipping::asked_if(false)).await?;
-    app.catalog.holds_name(&query.filename.parse()?, &destination).await.map(Json)
+) -> Answer<Json<bool>> {
+    let destination = app
+        .catalog
+        .destination(query.channel, &caller, Skipping::asked_if(false))
+        .await?;
+    Ok(Json(
+        app.catalog
+            .holds_name(&query.filename.parse()?, &destination)
+            .await?,
+    ))
 }
 
 /// Settle a file by its name and hash. The answer is null if its bytes must be sent
@@ -113,12 +144,22 @@ async fn offer(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<PublishQuery>,
-) -> Result<Json<Option<Published>>> {
+) -> Answer<Json<Option<Published>>> {
     let offer = async {
         let destination = destination(&app, &query, &caller).await?;
-        Ok(Json(app.catalog.offer(&query.filename.parse()?, query.sha256.parse()?, &destination).await?))
+        Ok(Json(
+            app.catalog
+                .offer(
+                    &query.filename.parse()?,
+                    query.sha256.parse()?,
+                    &destination,
+                )
+                .await?,
+        ))
     };
-    offer.await.inspect_err(|refusal| app.catalog.note_refusal(&caller, refusal))
+    Ok(offer
+        .await
+        .inspect_err(|refusal| app.catalog.note_refusal(&caller, refusal))?)
 }
 
 /// The matrix of each project that the selector names, with the expected cells that it lacks
@@ -128,9 +169,12 @@ async fn matrix(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<MatrixRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     let index = app.index.clone();
-    report(&app, sender, async move { index.matrices(&request, &caller).await }).await
+    report(&app, sender, async move {
+        index.matrices(&request, &caller).await
+    })
+    .await
 }
 
 /// The file that an installer would take, and why it passes over each other
@@ -139,8 +183,8 @@ async fn why(
     Anyone(caller): Anyone,
     State(app): State<SharedApp>,
     Params(query): Params<FileQuery>,
-) -> Result<Json<Explanation>> {
-    app.index.why(&query, &caller).await.map(Json)
+) -> Answer<Json<Explanation>> {
+    Ok(Json(app.index.why(&query, &caller).await?))
 }
 
 /// What the binaries of the selected wheels say
@@ -150,9 +194,12 @@ async fn inspect(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<InspectRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     let index = app.index.clone();
-    report(&app, sender, async move { index.inspect(&request, &caller).await }).await
+    report(&app, sender, async move {
+        index.inspect(&request, &caller).await
+    })
+    .await
 }
 
 /// Which of the server's torch wheels have the symbols that some other wheel needs
@@ -162,9 +209,12 @@ async fn check_torch(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<TorchRequest, MAX_SYMBOLS_BYTES>,
-) -> Result<Response> {
+) -> Answer<Response> {
     let index = app.index.clone();
-    report(&app, sender, async move { index.check_torch(request, &caller).await }).await
+    report(&app, sender, async move {
+        index.check_torch(request, &caller).await
+    })
+    .await
 }
 
 /// The accelerators that a channel has wheels for, and whether those run on the view's GPUs
@@ -173,8 +223,8 @@ async fn accelerators(
     Anyone(caller): Anyone,
     State(app): State<SharedApp>,
     Params(query): Params<FileQuery>,
-) -> Result<Json<Vec<Offered>>> {
-    app.index.accelerators(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<Offered>>> {
+    Ok(Json(app.index.accelerators(&query, &caller).await?))
 }
 
 /// List releases in another channel, all or nothing
@@ -183,8 +233,8 @@ async fn promote(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(request): Body<PromoteRequest>,
-) -> Result<Json<Vec<Published>>> {
-    app.catalog.promote(&request, &caller).await.map(Json)
+) -> Answer<Json<Vec<Published>>> {
+    Ok(Json(app.catalog.promote(&request, &caller).await?))
 }
 
 /// Yank, delete, purge or pin files, or undo that
@@ -193,8 +243,8 @@ async fn change(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(request): Body<ChangeRequest>,
-) -> Result<Json<ChangeReport>> {
-    app.catalog.change(&request, &caller).await.map(Json)
+) -> Answer<Json<ChangeReport>> {
+    Ok(Json(app.catalog.change(&request, &caller).await?))
 }
 
 /// Apply a channel's retention
@@ -204,11 +254,15 @@ async fn prune(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<PruneRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     caller.need(Role::Maintain, request.channel.as_str())?;
     let (shared, connection) = (app.clone(), sender.connection.clone());
-    let answer = async move { prune_and_report(&shared, &request, &caller, &connection).await.into_response() };
-    answer_aside(&app, &app.budget.prunes, sender, answer).await
+    let answer = async move {
+        prune_and_report(&shared, &request, &caller, &connection)
+            .await
+            .into_response()
+    };
+    Ok(answer_in_background(&app, &app.budget.prunes, sender, answer).await?)
 }
 
 /// Each file is written out as it goes, since there may be a million.
@@ -217,15 +271,22 @@ async fn prune_and_report(
     request: &PruneRequest,
     caller: &Caller,
     connection: &Connection,
-) -> Result<Response> {
+) -> Answer<Response> {
     let (mut draft, mut comma) = (app.index.scratch.draft(), "");
     draft.push(b"{\"pruned\":[")?;
     let write = |file: FileInfo| {
         draft.push(std::mem::replace(&mut comma, ",").as_bytes())?;
         draft.push(&serde_json::to_vec(&file).map_err(Refusal::internal)?)
     };
-    let PruneReport { spared, kept, bytes_freed, plan, action, .. } = app.catalog.prune(request, caller, write).await?;
+    let PruneReport {
+        spared,
+        kept,
+        bytes_freed,
+        plan,
+        action,
+        ..
+    } = app.catalog.prune(request, caller, write).await?;
     let rest = json!({ "spared": spared, "kept": kept, "bytes_freed": bytes_freed, "plan": plan, "action": action });
     draft.push(rest.to_string().replacen('{', "],", 1).as_bytes())?;
-    packed_json(app, connection, &draft.finish()?)
+    Ok(packed_json(app, connection, &draft.finish()?)?)
 }

@@ -7,17 +7,19 @@ use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::access::Role;
+use model::api::{
+    CreatedSnapshot, DiffQuery, NewSnapshot, RollbackReport, RollbackRequest, SnapshotInfo,
+    SnapshotQuery, UndoReport, UndoRequest,
+};
+use model::history::diff::Difference;
+use model::refusal::Refusal;
+
 use super::extract::{Anyone, Body, Known, Name, Params};
-use crate::http::answer::answer_aside;
+use super::problem::{Answer, Refused};
+use crate::http::answer::answer_in_background;
 use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp};
-use crate::model::access::Role;
-use crate::model::api::{
-    CreatedSnapshot, DiffQuery, NewSnapshot, RollbackReport, RollbackRequest, SnapshotInfo, SnapshotQuery, UndoReport,
-    UndoRequest,
-};
-use crate::model::diff::Difference;
-use crate::model::refusal::{Refusal, Result};
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new()
@@ -34,8 +36,8 @@ async fn list_snapshots(
     Anyone(caller): Anyone,
     State(app): State<SharedApp>,
     Params(query): Params<SnapshotQuery>,
-) -> Result<Json<Vec<SnapshotInfo>>> {
-    app.index.snapshots(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<SnapshotInfo>>> {
+    Ok(Json(app.index.snapshots(&query, &caller).await?))
 }
 
 /// Name a moment of a channel, and keep its files
@@ -44,8 +46,10 @@ async fn create_snapshot(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(request): Body<NewSnapshot>,
-) -> Result<Json<CreatedSnapshot>> {
-    app.upstreams.create_snapshot(&request, &caller).await.map(Json)
+) -> Answer<Json<CreatedSnapshot>> {
+    Ok(Json(
+        app.upstreams.create_snapshot(&request, &caller).await?,
+    ))
 }
 
 /// Delete a snapshot
@@ -55,10 +59,14 @@ async fn delete_snapshot(
     State(app): State<SharedApp>,
     Name(name): Name,
     Params(query): Params<SnapshotQuery>,
-) -> Result<StatusCode> {
-    let channel =
-        query.channel.ok_or_else(|| Refusal::invalid("The snapshot's channel is not named. Add ?channel=NAME."))?;
-    app.catalog.delete_snapshot(&channel, &name.parse()?, &caller).await.map(|()| StatusCode::NO_CONTENT)
+) -> Answer<StatusCode> {
+    let channel = query.channel.ok_or_else(|| {
+        Refusal::invalid("The snapshot's channel is not named. Add ?channel=NAME.")
+    })?;
+    app.catalog
+        .delete_snapshot(&channel, &name.parse()?, &caller)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// What differs between two channels, moments or views
@@ -67,8 +75,8 @@ async fn diff(
     Anyone(caller): Anyone,
     State(app): State<SharedApp>,
     Params(query): Params<DiffQuery>,
-) -> Result<Json<Difference>> {
-    app.index.diff(&query, &caller).await.map(Json)
+) -> Answer<Json<Difference>> {
+    Ok(Json(app.index.diff(&query, &caller).await?))
 }
 
 /// Make a channel list what it listed at an earlier moment
@@ -78,15 +86,25 @@ async fn rollback(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<RollbackRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     caller.need(Role::Maintain, request.channel.as_str())?;
     let (catalog, index) = (app.catalog.clone(), app.index.clone());
     let work = async move {
         let (report, comparison) = catalog.rollback(&request, &caller).await?;
-        let difference = index.compare_in(&request.channel, comparison, &caller).await?;
-        Ok::<_, Refusal>(Json(RollbackReport { difference, ..report }))
+        let difference = index
+            .compare_in(&request.channel, comparison, &caller)
+            .await?;
+        Ok::<_, Refusal>(Json(RollbackReport {
+            difference,
+            ..report
+        }))
     };
-    answer_aside(&app, &app.budget.prunes, sender, async move { work.await.into_response() }).await
+    Ok(
+        answer_in_background(&app, &app.budget.prunes, sender, async move {
+            work.await.map_err(Refused).into_response()
+        })
+        .await?,
+    )
 }
 
 /// Give each file of an action the state, reason and pin that it had
@@ -96,9 +114,16 @@ async fn undo(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<UndoRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     caller.need_role(Role::Maintain)?;
     let catalog = app.catalog.clone();
-    let work = async move { catalog.undo(&request, &caller).await.map(Json).into_response() };
-    answer_aside(&app, &app.budget.prunes, sender, work).await
+    let work = async move {
+        catalog
+            .undo(&request, &caller)
+            .await
+            .map(Json)
+            .map_err(Refused)
+            .into_response()
+    };
+    Ok(answer_in_background(&app, &app.budget.prunes, sender, work).await?)
 }

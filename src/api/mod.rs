@@ -26,11 +26,13 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::http::answer::answer_aside;
+use model::api::Problem;
+use model::refusal::Refusal;
+
+use self::problem::{Answer, Refused};
+use crate::http::answer::answer_in_background;
 use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp, error};
-use crate::model::api::Problem;
-use crate::model::refusal::{Refusal, Result};
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Wheelyard", description = "The management API."), servers((url = "../..")), components(schemas(Problem)))]
@@ -48,7 +50,9 @@ fn parts() -> (Router<SharedApp>, utoipa::openapi::OpenApi) {
         .merge(usage::routes())
         .merge(transfer::routes())
         .merge(upstreams::routes());
-    OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", routes).split_for_parts()
+    OpenApiRouter::with_openapi(Document::openapi())
+        .nest("/api/v1", routes)
+        .split_for_parts()
 }
 
 pub fn router(app: SharedApp) -> Router<SharedApp> {
@@ -57,41 +61,74 @@ pub fn router(app: SharedApp) -> Router<SharedApp> {
         .route("/api/v1/openapi.json", get(async || Json(document())))
         .route(
             "/api/{*rest}",
-            any(async || Refusal::absent("The API has no such route. /api/v1/openapi.json lists them.")),
+            any(async || {
+                Refused(Refusal::absent(
+                    "The API has no such route. /api/v1/openapi.json lists them.",
+                ))
+            }),
         )
-        .method_not_allowed_fallback(async || error::wrong_method("one that /api/v1/openapi.json lists"))
-        .layer(from_fn_with_state(app, read_aside))
-        .layer(SetResponseHeaderLayer::overriding(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))
+        .method_not_allowed_fallback(async || {
+            Refused(error::wrong_method("one that /api/v1/openapi.json lists"))
+        })
+        .layer(from_fn_with_state(app, read_in_background))
+        .layer(SetResponseHeaderLayer::overriding(
+            header::CACHE_CONTROL,
+            HeaderValue::from_static("no-store"),
+        ))
 }
 
 /// Whatever the API reads may be large.
-async fn read_aside(
+async fn read_in_background(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     request: Request,
     next: Next,
-) -> Result<Response> {
+) -> Answer<Response> {
     if !request.method().is_safe() {
         return Ok(next.run(request).await);
     }
-    answer_aside(&app, &app.budget.reports, sender, next.run(request)).await
+    Ok(answer_in_background(&app, &app.budget.reports, sender, next.run(request)).await?)
 }
 
 /// Adds what holds for every route.
 fn document() -> utoipa::openapi::OpenApi {
     let mut document = parts().1;
     document.info.license = None;
-    for (name, scheme) in [("token", HttpAuthScheme::Bearer), ("password", HttpAuthScheme::Basic)] {
-        document.components.get_or_insert_default().add_security_scheme(name, SecurityScheme::Http(Http::new(scheme)));
-        document.security.get_or_insert_default().push(SecurityRequirement::new(name, [""; 0]));
+    for (name, scheme) in [
+        ("token", HttpAuthScheme::Bearer),
+        ("password", HttpAuthScheme::Basic),
+    ] {
+        document
+            .components
+            .get_or_insert_default()
+            .add_security_scheme(name, SecurityScheme::Http(Http::new(scheme)));
+        document
+            .security
+            .get_or_insert_default()
+            .push(SecurityRequirement::new(name, [""; 0]));
     }
-    let content = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
-    let problem = ResponseBuilder::new().description("A refusal").content("application/problem+json", content).build();
+    let content = ContentBuilder::new()
+        .schema(Some(Ref::from_schema_name("Problem")))
+        .build();
+    let problem = ResponseBuilder::new()
+        .description("A refusal")
+        .content("application/problem+json", content)
+        .build();
     for path in document.paths.paths.values_mut() {
-        for operation in
-            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
+        for operation in [
+            &mut path.get,
+            &mut path.post,
+            &mut path.put,
+            &mut path.patch,
+            &mut path.delete,
+        ]
+        .into_iter()
+        .flatten()
         {
-            operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+            operation
+                .responses
+                .responses
+                .insert("default".to_owned(), problem.clone().into());
         }
     }
     document

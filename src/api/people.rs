@@ -6,11 +6,12 @@ use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::api::{CreatedToken, Group, LoginClaim, LoginWays, Whoami};
+
 use super::extract::{Anyone, Body, Known, Name};
+use super::problem::Answer;
 use crate::http::SharedApp;
 use crate::http::peer::Sender;
-use crate::model::api::{CreatedToken, Group, LoginClaim, LoginWays, Whoami};
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new()
@@ -22,8 +23,11 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 
 /// The groups that the caller may manage
 #[utoipa::path(get, path = "/groups", responses((status = OK, body = Vec<Group>)))]
-async fn list_groups(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<Group>>> {
-    app.auth.groups(&caller).await.map(Json)
+async fn list_groups(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<Group>>> {
+    Ok(Json(app.auth.groups(&caller).await?))
 }
 
 /// Give a group its rights
@@ -32,26 +36,38 @@ async fn set_group(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(group): Body<Group>,
-) -> Result<Json<Group>> {
-    app.auth.set_group(&group, &caller).await.map(|()| Json(group))
+) -> Answer<Json<Group>> {
+    app.auth.set_group(&group, &caller).await?;
+    Ok(Json(group))
 }
 
 /// Take a group's rights away
 #[utoipa::path(delete, path = "/groups/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn remove_group(Known(caller): Known, State(app): State<SharedApp>, Name(name): Name) -> Result<StatusCode> {
-    app.auth.remove_group(&name, &caller).await.map(|()| StatusCode::NO_CONTENT)
+async fn remove_group(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+    Name(name): Name,
+) -> Answer<StatusCode> {
+    app.auth.remove_group(&name, &caller).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Who the caller is, and what it may do
 #[utoipa::path(get, path = "/whoami", responses((status = OK, body = Whoami)))]
-async fn whoami(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Whoami>> {
-    app.auth.whoami(&caller).map(Json)
+async fn whoami(Known(caller): Known, State(app): State<SharedApp>) -> Answer<Json<Whoami>> {
+    Ok(Json(app.auth.whoami(&caller)?))
 }
 
 /// How people log in here
 #[utoipa::path(get, path = "/login", responses((status = OK, body = LoginWays)))]
-async fn login_ways(Extension(sender): Extension<Sender>, State(app): State<SharedApp>) -> Json<LoginWays> {
-    Json(LoginWays { single_sign_on: app.auth.provider.is_some(), page: format!("{}/ui/+login", sender.site.url()) })
+async fn login_ways(
+    Extension(sender): Extension<Sender>,
+    State(app): State<SharedApp>,
+) -> Json<LoginWays> {
+    Json(LoginWays {
+        single_sign_on: app.auth.provider.is_some(),
+        page: format!("{}/ui/+login", sender.site.url()),
+    })
 }
 
 /// Collect a personal token. It is null until someone has approved the secret's code in a browser
@@ -60,6 +76,6 @@ async fn claim_login(
     _: Anyone,
     State(app): State<SharedApp>,
     Body(claim): Body<LoginClaim>,
-) -> Result<Json<Option<CreatedToken>>> {
-    app.auth.claim_login(claim).await.map(Json)
+) -> Answer<Json<Option<CreatedToken>>> {
+    Ok(Json(app.auth.claim_login(claim).await?))
 }

@@ -2,11 +2,24 @@
 
 use axum::response::IntoResponse;
 
-use crate::http::{Response, error};
-use crate::model::refusal::Refusal;
+use model::refusal::Refusal;
 
-impl IntoResponse for Refusal {
+use crate::http::{Response, error};
+
+/// What a route of the API gives.
+pub type Answer<T> = Result<T, Refused>;
+
+/// A refusal that can be sent as a response.
+pub struct Refused(pub Refusal);
+
+impl<E: Into<Refusal>> From<E> for Refused {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        error::problem(&self, self.to_string())
+        error::problem(&self.0, self.0.to_string())
     }
 }

@@ -5,10 +5,11 @@ use axum::extract::State;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::api::{ApplyRequest, SetupChange, SetupFile};
+
 use super::extract::{Body, Known};
+use super::problem::Answer;
 use crate::http::SharedApp;
-use crate::model::api::{ApplyRequest, SetupChange, SetupFile};
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new().routes(routes!(dump, apply))
@@ -16,8 +17,9 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
 
 /// The channels, groups, publishers and hooks as TOML, without secrets
 #[utoipa::path(get, path = "/setup", responses((status = OK, body = SetupFile)))]
-async fn dump(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<SetupFile>> {
-    app.settings.dump(&caller).await.map(|toml| Json(SetupFile { toml }))
+async fn dump(Known(caller): Known, State(app): State<SharedApp>) -> Answer<Json<SetupFile>> {
+    let toml = app.settings.dump(&caller).await?;
+    Ok(Json(SetupFile { toml }))
 }
 
 /// Make them match a file, all or nothing
@@ -26,6 +28,6 @@ async fn apply(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(request): Body<ApplyRequest>,
-) -> Result<Json<Vec<SetupChange>>> {
-    app.settings.apply(&request, &caller).await.map(Json)
+) -> Answer<Json<Vec<SetupChange>>> {
+    Ok(Json(app.settings.apply(&request, &caller).await?))
 }

@@ -5,17 +5,22 @@ use axum::{Extension, Json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::api::{
+    ExportFile, ExportPlan, ExportQuery, ExportRequest, ImportCheck, ImportChecked, MirrorRequest,
+    Mirrored,
+};
+
 use super::extract::{Body, Known, Params};
+use super::problem::Answer;
 use super::report::report;
 use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp};
-use crate::model::api::{
-    ExportFile, ExportPlan, ExportQuery, ExportRequest, ImportCheck, ImportChecked, MirrorRequest, Mirrored,
-};
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
-    OpenApiRouter::new().routes(routes!(check_import)).routes(routes!(mirror)).routes(routes!(plan_export, export))
+    OpenApiRouter::new()
+        .routes(routes!(check_import))
+        .routes(routes!(mirror))
+        .routes(routes!(plan_export, export))
 }
 
 /// What a channel has under each of some filenames
@@ -25,9 +30,12 @@ async fn check_import(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<ImportCheck>,
-) -> Result<Response> {
+) -> Answer<Response> {
     let catalog = app.catalog.clone();
-    report(&app, sender, async move { catalog.check_import(&request, &caller).await }).await
+    report(&app, sender, async move {
+        catalog.check_import(&request, &caller).await
+    })
+    .await
 }
 
 /// Fetch a file that an upstream lists, and keep it
@@ -36,8 +44,8 @@ async fn mirror(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Body(request): Body<MirrorRequest>,
-) -> Result<Json<Mirrored>> {
-    app.index.mirror(&request, &caller).await.map(Json)
+) -> Answer<Json<Mirrored>> {
+    Ok(Json(app.index.mirror(&request, &caller).await?))
 }
 
 /// The projects that a channel hosts or keeps, and the views that they are built for
@@ -46,8 +54,8 @@ async fn plan_export(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<ExportQuery>,
-) -> Result<Json<ExportPlan>> {
-    app.index.plan_export(query.channel, &caller).await.map(Json)
+) -> Answer<Json<ExportPlan>> {
+    Ok(Json(app.index.plan_export(query.channel, &caller).await?))
 }
 
 /// The hosted and kept files of one project, each with the views that list it
@@ -57,7 +65,10 @@ async fn export(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<ExportRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     let index = app.index.clone();
-    report(&app, sender, async move { index.export(&request, &caller).await }).await
+    report(&app, sender, async move {
+        index.export(&request, &caller).await
+    })
+    .await
 }

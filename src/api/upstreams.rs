@@ -6,16 +6,20 @@ use axum::{Extension, Json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::access::Role;
+use model::api::{AuditFinding, AuditQuery, FetchedInfo, FileQuery, KeepReport, KeepRequest};
+
 use super::extract::{Body, Known, Params};
-use crate::http::answer::answer_aside;
+use super::problem::{Answer, Refused};
+use crate::http::answer::answer_in_background;
 use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp};
-use crate::model::access::Role;
-use crate::model::api::{AuditFinding, AuditQuery, FetchedInfo, FileQuery, KeepReport, KeepRequest};
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
-    OpenApiRouter::new().routes(routes!(list_fetched)).routes(routes!(keep)).routes(routes!(audit))
+    OpenApiRouter::new()
+        .routes(routes!(list_fetched))
+        .routes(routes!(keep))
+        .routes(routes!(audit))
 }
 
 /// The files that a channel has fetched from its upstreams
@@ -24,8 +28,8 @@ async fn list_fetched(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<FileQuery>,
-) -> Result<Json<Vec<FetchedInfo>>> {
-    app.index.fetched(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<FetchedInfo>>> {
+    Ok(Json(app.index.fetched(&query, &caller).await?))
 }
 
 /// Keep fetched files, or let them be evicted again
@@ -35,11 +39,18 @@ async fn keep(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
     Body(request): Body<KeepRequest>,
-) -> Result<Response> {
+) -> Answer<Response> {
     caller.need_role(Role::Maintain)?;
     let upstreams = app.upstreams.clone();
-    let work = async move { upstreams.keep(&request, &caller).await.map(Json).into_response() };
-    answer_aside(&app, &app.budget.prunes, sender, work).await
+    let work = async move {
+        upstreams
+            .keep(&request, &caller)
+            .await
+            .map(Json)
+            .map_err(Refused)
+            .into_response()
+    };
+    Ok(answer_in_background(&app, &app.budget.prunes, sender, work).await?)
 }
 
 /// The advisories that touch files which were served from upstreams, and who got those
@@ -48,6 +59,6 @@ async fn audit(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<AuditQuery>,
-) -> Result<Json<Vec<AuditFinding>>> {
-    app.upstreams.audit(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<AuditFinding>>> {
+    Ok(Json(app.upstreams.audit(&query, &caller).await?))
 }

@@ -5,13 +5,16 @@ use axum::extract::State;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use model::api::{DownloadRow, DownloadsQuery, StorageUsage};
+
 use super::extract::{Known, Params};
+use super::problem::Answer;
 use crate::http::SharedApp;
-use crate::model::api::{DownloadRow, DownloadsQuery, StorageUsage};
-use crate::model::refusal::Result;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
-    OpenApiRouter::new().routes(routes!(downloads)).routes(routes!(usage))
+    OpenApiRouter::new()
+        .routes(routes!(downloads))
+        .routes(routes!(usage))
 }
 
 /// How often files were downloaded, and for maintainers by whom
@@ -20,12 +23,15 @@ async fn downloads(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Params(query): Params<DownloadsQuery>,
-) -> Result<Json<Vec<DownloadRow>>> {
-    app.index.downloads(&query, &caller).await.map(Json)
+) -> Answer<Json<Vec<DownloadRow>>> {
+    Ok(Json(app.index.downloads(&query, &caller).await?))
 }
 
 /// What the channels that the caller maintains take of the storage
 #[utoipa::path(get, path = "/usage", responses((status = OK, body = Vec<StorageUsage>)))]
-async fn usage(Known(caller): Known, State(app): State<SharedApp>) -> Result<Json<Vec<StorageUsage>>> {
-    app.index.storage_usage(&caller).await.map(Json)
+async fn usage(
+    Known(caller): Known,
+    State(app): State<SharedApp>,
+) -> Answer<Json<Vec<StorageUsage>>> {
+    Ok(Json(app.index.storage_usage(&caller).await?))
 }

@@ -10,17 +10,20 @@ use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::output::{Output, say};
-use crate::auth::{ADMIN_TOKEN_FILE, set_admin_token};
-use crate::blobs::{BucketSettings, create_private_folder};
-use crate::budget::Budget;
-use crate::config::Locations;
-use crate::maintenance::{self, Progress, Report};
-use crate::model::actor::System;
-use crate::model::refusal::Refusal;
-use crate::outbound::Trust;
-use crate::packaging::text::{count, human_bytes};
-use crate::store::Store;
+use client::output::{Output, say};
+use model::access::actor::System;
+use model::refusal::Refusal;
+use services::auth::set_admin_token;
+use services::maintenance;
+use services::maintenance::{Progress, Report};
+use store::Store;
+use store::blobs::BucketSettings;
+use store::budget::Budget;
+use store::config::Locations;
+use system::data_folder::ADMIN_TOKEN_FILE;
+use system::files::create_private_folder;
+use system::outbound::Trust;
+use wheel::packaging::text::{count, human_bytes};
 
 /// It bounds how many parts are on their way to a bucket at once.
 const WORK_MEMORY: u64 = 256 << 20;
@@ -59,7 +62,11 @@ struct Place {
 impl Place {
     fn bucket(&self) -> Result<BucketSettings, Refusal> {
         let trust = Trust::read(self.ca_file.as_deref()).map_err(Refusal::invalid)?;
-        Ok(BucketSettings { public_endpoint: None, trust, budget: Arc::new(Budget::new(WORK_MEMORY)) })
+        Ok(BucketSettings {
+            public_endpoint: None,
+            trust,
+            budget: Arc::new(Budget::new(WORK_MEMORY)),
+        })
     }
 
     async fn visit(&self) -> Result<Store, Refusal> {
@@ -68,7 +75,9 @@ impl Place {
 }
 
 /// Shows a bar on a terminal, and a line now and then elsewhere.
-async fn with_progress(work: impl AsyncFnOnce(Progress<'_>) -> Result<Report, Refusal>) -> Result<Report> {
+async fn with_progress(
+    work: impl AsyncFnOnce(Progress<'_>) -> Result<Report, Refusal>,
+) -> Result<Report> {
     // The details of a fault in the database or the bucket are only in the log.
     tracing_subscriber::fmt()
         .with_env_filter("wheelyard=warn")
@@ -76,8 +85,9 @@ async fn with_progress(work: impl AsyncFnOnce(Progress<'_>) -> Result<Report, Re
         .with_ansi(false)
         .with_target(false)
         .init();
-    let bar = ProgressBar::new(0)
-        .with_style(ProgressStyle::with_template("{wide_bar} {binary_bytes}/{binary_total_bytes} {eta}")?);
+    let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template(
+        "{wide_bar} {binary_bytes}/{binary_total_bytes} {eta}",
+    )?);
     let last_line = Mutex::new(Instant::now());
     let report = work(&|done, total| {
         bar.set_length(total);
@@ -95,20 +105,44 @@ async fn with_progress(work: impl AsyncFnOnce(Progress<'_>) -> Result<Report, Re
 fn conclude(verb: &str, report: &Report, cure: &str, out: Output) -> Result<()> {
     out.result(report, || {
         let line = |fault: &maintenance::Fault| match &fault.sha256 {
-            Some(sha256) => format!("{}: {} (sha256 {sha256})", fault.files.join(", "), fault.problem),
+            Some(sha256) => format!(
+                "{}: {} (sha256 {sha256})",
+                fault.files.join(", "),
+                fault.problem
+            ),
             None => format!("{}: {}", fault.files.join(", "), fault.problem),
         };
         report.faults.iter().map(line).collect()
     })?;
-    let copied = report.copied.map(|copied| format!(", {copied} of them new")).unwrap_or_default();
-    say(format!("{verb} {} ({}){copied}.", count(report.files as usize, "file"), human_bytes(report.bytes)));
-    ensure!(report.faults.is_empty(), "Found {}. {cure}", count(report.faults.len(), "fault"));
+    let copied = report
+        .copied
+        .map(|copied| format!(", {copied} of them new"))
+        .unwrap_or_default();
+    say(format!(
+        "{verb} {} ({}){copied}.",
+        count(report.files as usize, "file"),
+        human_bytes(report.bytes)
+    ));
+    ensure!(
+        report.faults.is_empty(),
+        "Found {}. {cure}",
+        count(report.faults.len(), "fault")
+    );
     Ok(())
 }
 
-pub async fn verify(VerifyArgs { deep, backup, place }: VerifyArgs, out: Output) -> Result<()> {
+pub async fn verify(
+    VerifyArgs {
+        deep,
+        backup,
+        place,
+    }: VerifyArgs,
+    out: Output,
+) -> Result<()> {
     if let Some(folder) = backup {
-        let report = with_progress(async |progress| maintenance::verify_backup(&folder, progress).await).await?;
+        let report =
+            with_progress(async |progress| maintenance::verify_backup(&folder, progress).await)
+                .await?;
         return conclude(
             "Checked",
             &report,
@@ -116,22 +150,27 @@ pub async fn verify(VerifyArgs { deep, backup, place }: VerifyArgs, out: Output)
             out,
         );
     }
-    let report =
-        with_progress(async |progress| maintenance::verify(&place.visit().await?, deep, progress).await).await?;
+    let report = with_progress(async |progress| {
+        maintenance::verify(&place.visit().await?, deep, progress).await
+    })
+    .await?;
     conclude("Checked", &report, UPLOAD_AGAIN, out)
 }
 
 pub async fn backup(FolderArgs { dir, place }: FolderArgs, out: Output) -> Result<()> {
-    let report =
-        with_progress(async |progress| maintenance::backup(&place.visit().await?, &dir, progress).await).await?;
+    let report = with_progress(async |progress| {
+        maintenance::backup(&place.visit().await?, &dir, progress).await
+    })
+    .await?;
     conclude("Backed up", &report, UPLOAD_AGAIN, out)
 }
 
 pub async fn restore(FolderArgs { dir, place }: FolderArgs, out: Output) -> Result<()> {
     need_owner(&place.locations.data)?;
-    let report =
-        with_progress(async |progress| maintenance::restore(&place.locations, place.bucket()?, &dir, progress).await)
-            .await?;
+    let report = with_progress(async |progress| {
+        maintenance::restore(&place.locations, place.bucket()?, &dir, progress).await
+    })
+    .await?;
     say(format!(
         "Every token works as before. Copy {ADMIN_TOKEN_FILE} from the old data folder, or run 'wheelyard reset-admin-token'."
     ));
@@ -148,7 +187,10 @@ pub async fn reset_admin_token(locations: Locations, out: Output) -> Result<()> 
     let file = locations.data.join(ADMIN_TOKEN_FILE);
     out.done(
         &json!({ "file": file.to_string_lossy() }),
-        format!("The new admin token is in {}. The old one has ended.", file.display()),
+        format!(
+            "The new admin token is in {}. The old one has ended.",
+            file.display()
+        ),
     )
 }
 

@@ -22,7 +22,14 @@ pub fn build() -> std::io::Result<Runtime> {
         .max_blocking_threads(BLOCKING_THREADS)
         .thread_stack_size(STACK_BYTES)
         .event_interval(TURNS_BETWEEN_POLLS)
-        .thread_name_fn(move || if has_workers.load(Relaxed) { BLOCKING } else { "worker" }.to_owned())
+        .thread_name_fn(move || {
+            if has_workers.load(Relaxed) {
+                BLOCKING
+            } else {
+                "worker"
+            }
+            .to_owned()
+        })
         .on_thread_start(give_way_if_blocking)
         .enable_all()
         .build();

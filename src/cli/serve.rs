@@ -7,22 +7,34 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::environment::variable;
-use super::{local, output};
-use crate::app::App;
-use crate::auth::ADMIN_TOKEN_FILE;
-use crate::config::Config;
+use client::output;
+use services::app::App;
+use store::config::Config;
+use system::data_folder;
+use system::data_folder::ADMIN_TOKEN_FILE;
+use system::environment::variable;
+
 use crate::server::Server;
 
 pub async fn run(config: Config, unknown_variables: Vec<String>) -> Result<()> {
     start_log(&config);
     // Each connection is an open file, and the usual soft limit is 1,024.
     let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    );
     // With a handler, a write past a quota on file size fails instead of killing the server.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut stop = async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut stop =
+        async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
     let supplied_token = variable("WHEELYARD_ADMIN_TOKEN");
     let app = tokio::select! {
@@ -31,9 +43,12 @@ pub async fn run(config: Config, unknown_variables: Vec<String>) -> Result<()> {
     };
     let (server, config) = (Server::bind(&app.config)?, &app.config);
     let (address, is_tls) = (server.address()?, config.tls_cert.is_some());
-    let url = local::announce(&config.locations.data, address, is_tls).context("Cannot write to the data folder")?;
+    let url = data_folder::announce(&config.locations.data, address, is_tls)
+        .context("Cannot write to the data folder")?;
     let jobs = app.start_jobs().await?;
-    unknown_variables.iter().for_each(|name| tracing::warn!(name, "this variable is no setting, and is ignored"));
+    unknown_variables
+        .iter()
+        .for_each(|name| tracing::warn!(name, "this variable is no setting, and is ignored"));
     if !is_tls && !address.ip().is_loopback() {
         tracing::warn!(%address, "listening beyond loopback without TLS: give --tls-cert and --tls-key, or put a TLS proxy in front");
     }
@@ -54,7 +69,9 @@ pub async fn run(config: Config, unknown_variables: Vec<String>) -> Result<()> {
 
 fn start_log(config: &Config) {
     let filter = EnvFilter::new(
-        variable("WHEELYARD_LOG").map_or("wheelyard=info".to_owned(), |level| format!("wheelyard={level}")),
+        variable("WHEELYARD_LOG").map_or("wheelyard=info".to_owned(), |level| {
+            format!("wheelyard={level}")
+        }),
     );
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -63,17 +80,25 @@ fn start_log(config: &Config) {
         .log_internal_errors(false);
     match config.logs_json() {
         true => log.json().flatten_event(true).init(),
-        false => log.with_ansi(std::io::IsTerminal::is_terminal(&std::io::stderr())).init(),
+        false => log
+            .with_ansi(std::io::IsTerminal::is_terminal(&std::io::stderr()))
+            .init(),
     }
 }
 
 fn banner(config: &Config, local_url: &str, is_token_supplied: bool) -> String {
-    let url = config.public_url.as_ref().map_or(local_url, |url| url.as_str());
+    let url = config
+        .public_url
+        .as_ref()
+        .map_or(local_url, |url| url.as_str());
     let (scheme, address) = url.split_once("://").unwrap_or_default();
     let file = config.locations.data.join(ADMIN_TOKEN_FILE);
     let token = match std::path::absolute(&file) {
         Ok(file) if !is_token_supplied && file.exists() => {
-            format!("\"$(cat '{}')\"", file.to_string_lossy().replace('\'', r"'\''"))
+            format!(
+                "\"$(cat '{}')\"",
+                file.to_string_lossy().replace('\'', r"'\''")
+            )
         }
         _ if is_token_supplied => "\"$WHEELYARD_ADMIN_TOKEN\"".to_owned(),
         _ => "TOKEN  # one of yours, or make one with 'wheelyard reset-admin-token'".to_owned(),

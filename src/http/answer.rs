@@ -8,15 +8,16 @@ use futures_util::{StreamExt, TryStreamExt};
 use http::{HeaderValue, header};
 use tokio::sync::Semaphore;
 
+use model::refusal::{Refusal, Result};
+use model::simple::gzip;
+use services::app::App;
+use store::blobs::{ByteStream, Content, Scratch};
+use store::budget::{Lane, READ_PATIENCE, Taken, blocking, holding, run_in_background};
+
 use super::connection::Connection;
 use super::file_body::FileBody;
 use super::peer::Sender;
 use super::{Response, SharedApp};
-use crate::app::App;
-use crate::blobs::{ByteStream, Content, Scratch};
-use crate::budget::{Lane, READ_PATIENCE, Taken, blocking, holding, run_aside};
-use crate::model::refusal::{Refusal, Result};
-use crate::simple::gzip;
 
 /// The buffer of our own connection to where the bytes come from.
 const BYTES_PER_RELAY: u64 = 384 << 10;
@@ -25,11 +26,21 @@ const BYTES_PER_RELAY: u64 = 384 << 10;
 #[derive(Clone)]
 struct Packed;
 
-pub fn content_body(app: &App, connection: &Connection, content: &Content, range: Range<u64>) -> Result<Body> {
+pub fn content_body(
+    app: &App,
+    connection: &Connection,
+    content: &Content,
+    range: Range<u64>,
+) -> Result<Body> {
     Ok(match content {
         Content::Memory(bytes) => bytes.slice(range.start as usize..range.end as usize).into(),
         Content::File(file) => {
-            let body = FileBody::new(file.open()?, range, connection.handover.clone(), app.budget.buffers.clone());
+            let body = FileBody::new(
+                file.open()?,
+                range,
+                connection.handover.clone(),
+                app.budget.buffers.clone(),
+            );
             Body::new(body.of_scratch(file.clone()))
         }
     })
@@ -37,7 +48,10 @@ pub fn content_body(app: &App, connection: &Connection, content: &Content, range
 
 pub fn packed_json(app: &App, connection: &Connection, content: &Content) -> Result<Response> {
     let mut response = Response::new(content_body(app, connection, content, 0..content.size())?);
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
     response.extensions_mut().insert(Packed);
     Ok(response)
 }
@@ -52,9 +66,13 @@ pub fn relayed(stream: ByteStream, room: Taken) -> Body {
     let next = async |(mut stream, one_at_a_time, room): (ByteStream, Arc<Semaphore>, Taken)| {
         let turn = one_at_a_time.clone().acquire_owned().await;
         let chunk = stream.try_next().await?;
-        std::io::Result::Ok(chunk.map(|chunk| (holding(chunk, turn), (stream, one_at_a_time, room))))
+        std::io::Result::Ok(
+            chunk.map(|chunk| (holding(chunk, turn), (stream, one_at_a_time, room))),
+        )
     };
-    Body::from_stream(futures_util::stream::try_unfold((stream, Arc::new(Semaphore::new(1)), room), next).boxed())
+    Body::from_stream(
+        futures_util::stream::try_unfold((stream, Arc::new(Semaphore::new(1)), room), next).boxed(),
+    )
 }
 
 /// Compresses a response that was made in memory, and moves a large one to a file.
@@ -64,27 +82,43 @@ pub async fn pack(app: &App, sender: &Sender, response: Response) -> Result<Resp
         return Ok(response);
     }
     let (mut head, body) = response.into_parts();
-    let bytes = axum::body::to_bytes(body, size).await.map_err(Refusal::internal)?;
+    let bytes = axum::body::to_bytes(body, size)
+        .await
+        .map_err(Refusal::internal)?;
     let (scratch, takes_gzip) = (app.index.scratch.clone(), sender.takes_gzip);
     let keep = move || match if takes_gzip { gzip(&bytes)? } else { None } {
         Some(gzipped) => Ok((scratch.keep(&gzipped)?, true)),
         None => Ok((scratch.keep(&bytes)?, false)),
     };
-    let (content, is_gzipped) = if Scratch::is_for_a_file(size) { blocking(keep).await? } else { keep()? };
-    head.headers.insert(header::CONTENT_LENGTH, content.size().into());
-    head.headers.append(header::VARY, HeaderValue::from_static("accept-encoding"));
-    head.headers.extend(is_gzipped.then_some((header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
+    let (content, is_gzipped) = if Scratch::is_for_a_file(size) {
+        blocking(keep).await?
+    } else {
+        keep()?
+    };
+    head.headers
+        .insert(header::CONTENT_LENGTH, content.size().into());
+    head.headers
+        .append(header::VARY, HeaderValue::from_static("accept-encoding"));
+    head.headers
+        .extend(is_gzipped.then_some((header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
     head.extensions.insert(Packed);
-    Ok(Response::from_parts(head, content_body(app, &sender.connection, &content, 0..content.size())?))
+    Ok(Response::from_parts(
+        head,
+        content_body(app, &sender.connection, &content, 0..content.size())?,
+    ))
 }
 
 /// Makes a response aside, when its sender's turn in `lane` has come.
-pub async fn answer_aside(
+pub async fn answer_in_background(
     app: &SharedApp,
     lane: &Lane,
     sender: Sender,
     answer: impl Future<Output = Response> + Send + 'static,
 ) -> Result<Response> {
     let (place, app) = (lane.enter(sender.caller.actor()).await?, app.clone());
-    run_aside(place, async move { pack(&app, &sender, answer.await).await }).await
+    run_in_background(
+        place,
+        async move { pack(&app, &sender, answer.await).await },
+    )
+    .await
 }

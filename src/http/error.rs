@@ -4,15 +4,17 @@ use axum::response::IntoResponse;
 use http::{HeaderName, HeaderValue, StatusCode, header};
 use hyper::ext::ReasonPhrase;
 
+use model::api::Problem;
+use model::refusal::{Cause, Refusal};
+use wheel::packaging::text::ascii_line;
+
 use super::Response;
-use crate::model::api::Problem;
-use crate::model::refusal::{Cause, Refusal};
-use crate::packaging::text::ascii_line;
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 /// Proxies refuse a longer status line.
 const LONGEST_REASON: usize = 1000;
-const CHALLENGE: HeaderValue = HeaderValue::from_static("Basic realm=\"Wheelyard\", charset=\"UTF-8\"");
+const CHALLENGE: HeaderValue =
+    HeaderValue::from_static("Basic realm=\"Wheelyard\", charset=\"UTF-8\"");
 
 pub fn status(refusal: &Refusal) -> StatusCode {
     match refusal.cause {
@@ -36,19 +38,35 @@ pub fn status(refusal: &Refusal) -> StatusCode {
 
 /// For a refusal that will pass by itself.
 pub fn retry_after(refusal: &Refusal) -> Option<[(HeaderName, HeaderValue); 1]> {
-    let will_pass = matches!(refusal.cause, Cause::Unavailable | Cause::Busy | Cause::Pending | Cause::Throttled);
+    let will_pass = matches!(
+        refusal.cause,
+        Cause::Unavailable | Cause::Busy | Cause::Pending | Cause::Throttled
+    );
     will_pass.then_some([(header::RETRY_AFTER, HeaderValue::from_static("5"))])
 }
 
 pub fn respond(refusal: &Refusal, content_type: &'static str, body: String) -> Response {
-    let mut response =
-        (status(refusal), [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")], body)
-            .into_response();
+    let mut response = (
+        status(refusal),
+        [
+            (header::CONTENT_TYPE, content_type),
+            (header::CACHE_CONTROL, "no-store"),
+        ],
+        body,
+    )
+        .into_response();
     if refusal.cause == Cause::Unauthenticated {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, CHALLENGE);
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, CHALLENGE);
     }
-    response.headers_mut().extend(retry_after(refusal).into_iter().flatten());
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+        .headers_mut()
+        .extend(retry_after(refusal).into_iter().flatten());
+    response.headers_mut().insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
     response
 }
 
@@ -82,9 +100,16 @@ pub fn problem(refusal: &Refusal, detail: String) -> Response {
         pending: refusal.cause == Cause::Pending,
         missing: refusal.missing.clone(),
     };
-    respond(refusal, PROBLEM_JSON, serde_json::to_string(&problem).unwrap_or_default())
+    respond(
+        refusal,
+        PROBLEM_JSON,
+        serde_json::to_string(&problem).unwrap_or_default(),
+    )
 }
 
 pub fn wrong_method(allowed: &str) -> Refusal {
-    Refusal::new(Cause::WrongMethod, format!("This address takes no such method. Use {allowed}."))
+    Refusal::new(
+        Cause::WrongMethod,
+        format!("This address takes no such method. Use {allowed}."),
+    )
 }

@@ -14,9 +14,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::PollSemaphore;
 
+use store::blobs::ScratchFile;
+use store::budget::{Share, holding};
+
 use super::sendfile::{Handover, STRETCH_BYTES, is_in_memory, load};
-use crate::blobs::ScratchFile;
-use crate::budget::{Share, holding};
 
 const READ_BYTES: u64 = 256 << 10;
 /// What a connection may hold without a buffer of its own.
@@ -49,7 +50,12 @@ pub struct FileBody {
 }
 
 impl FileBody {
-    pub fn new(file: Arc<File>, range: Range<u64>, handover: Option<Arc<Handover>>, buffers: Share) -> Self {
+    pub fn new(
+        file: Arc<File>,
+        range: Range<u64>,
+        handover: Option<Arc<Handover>>,
+        buffers: Share,
+    ) -> Self {
         Self {
             file,
             left: range,
@@ -66,29 +72,56 @@ impl FileBody {
 
     /// Keeps `scratch` counted until this body is gone.
     pub fn of_scratch(self, scratch: Arc<ScratchFile>) -> Self {
-        Self { _scratch: Some(scratch), ..self.assuming_memory() }
+        Self {
+            _scratch: Some(scratch),
+            ..self.assuming_memory()
+        }
     }
 
     pub fn assuming_memory(self) -> Self {
-        Self { is_hot: true, ..self }
+        Self {
+            is_hot: true,
+            ..self
+        }
     }
 
     /// What reads the next chunk: a large one if there is a buffer to spare. It blocks the thread.
-    fn reader(&self, turn: Option<OwnedSemaphorePermit>) -> impl FnOnce() -> io::Result<Bytes> + use<> {
+    fn reader(
+        &self,
+        turn: Option<OwnedSemaphorePermit>,
+    ) -> impl FnOnce() -> io::Result<Bytes> + use<> {
         let (Range { start, end }, file) = (self.left.clone(), self.file.clone());
         let large = (end - start).min(READ_BYTES);
-        let buffer = (large > SMALL_READ_BYTES).then(|| self.buffers.take_now(large)).flatten();
+        let buffer = (large > SMALL_READ_BYTES)
+            .then(|| self.buffers.take_now(large))
+            .flatten();
         move || {
-            let mut chunk = vec![0; if buffer.is_some() { large } else { large.min(SMALL_READ_BYTES) } as usize];
-            file.read_exact_at(&mut chunk, start).map(|()| holding(chunk, (buffer, turn)))
+            let mut chunk = vec![
+                0;
+                if buffer.is_some() {
+                    large
+                } else {
+                    large.min(SMALL_READ_BYTES)
+                } as usize
+            ];
+            file.read_exact_at(&mut chunk, start)
+                .map(|()| holding(chunk, (buffer, turn)))
         }
     }
 
     fn next_step(&mut self) -> Step {
         let (Range { start, end }, file) = (self.left.clone(), self.file.clone());
-        let Some(handover) = &self.handover else { return Step::Waiting };
-        let (stretch, is_in_cold_run) = (start..end.min(start + STRETCH_BYTES), start < self.cold_until);
-        if self.is_hot || stretch.end <= self.loaded_until || (!is_in_cold_run && is_in_memory(&file, &stretch)) {
+        let Some(handover) = &self.handover else {
+            return Step::Waiting;
+        };
+        let (stretch, is_in_cold_run) = (
+            start..end.min(start + STRETCH_BYTES),
+            start < self.cold_until,
+        );
+        if self.is_hot
+            || stretch.end <= self.loaded_until
+            || (!is_in_cold_run && is_in_memory(&file, &stretch))
+        {
             return Step::HandingOver(handover.clone(), stretch);
         }
         if !is_in_cold_run {
@@ -104,7 +137,10 @@ impl Body for FileBody {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let this = self.get_mut();
         if this.left.is_empty() {
             return Poll::Ready(None);
@@ -120,7 +156,10 @@ impl Body for FileBody {
                     }
                     this.step = Some(Step::Reading(spawn_blocking(read)));
                 }
-                Step::Reading(task) => break ready!(Pin::new(task).poll(cx)).unwrap_or_else(|error| Err(error.into())),
+                Step::Reading(task) => {
+                    break ready!(Pin::new(task).poll(cx))
+                        .unwrap_or_else(|error| Err(error.into()));
+                }
                 Step::HandingOver(handover, stretch) => {
                     break Ok(ready!(handover.poll_send(cx, &this.file, stretch.clone())));
                 }
@@ -133,7 +172,11 @@ impl Body for FileBody {
             }
         };
         this.step = None;
-        Poll::Ready(Some(chunk.inspect(|chunk| this.left.start += chunk.len() as u64).map(Frame::data)))
+        Poll::Ready(Some(
+            chunk
+                .inspect(|chunk| this.left.start += chunk.len() as u64)
+                .map(Frame::data),
+        ))
     }
 
     fn is_end_stream(&self) -> bool {

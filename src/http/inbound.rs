@@ -8,12 +8,13 @@ use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use model::refusal::{Cause, Refusal, Result};
+use services::app::App;
+use store::budget::{READ_PATIENCE, Share, Taken};
+use store::config::Config;
+use wheel::packaging::text::human_bytes;
+
 use super::connection::Backlog;
-use crate::app::App;
-use crate::budget::{READ_PATIENCE, Share, Taken};
-use crate::config::Config;
-use crate::model::refusal::{Cause, Refusal, Result};
-use crate::packaging::text::human_bytes;
 
 /// Clients read no answer until they have sent everything, and a closed socket would show them only a broken pipe.
 const DRAIN_FOR: Duration = Duration::from_secs(10 * 60);
@@ -32,7 +33,12 @@ pub struct Drained {
 }
 
 impl Drained {
-    pub fn wrap(body: hyper::body::Incoming, headers: &HeaderMap, config: &Config, backlog: &Backlog) -> Body {
+    pub fn wrap(
+        body: hyper::body::Incoming,
+        headers: &HeaderMap,
+        config: &Config,
+        backlog: &Backlog,
+    ) -> Body {
         if body.is_end_stream() {
             return Body::empty();
         }
@@ -56,14 +62,23 @@ impl HttpBody for Drained {
     ) -> std::task::Poll<Option<hyper::Result<http_body::Frame<Bytes>>>> {
         self.is_held_back = false;
         self.backlog.clear();
-        let frame =
-            self.body.as_mut().map_or(std::task::Poll::Ready(None), |body| std::pin::Pin::new(body).poll_frame(cx));
-        self.silent_since = frame.is_pending().then(|| self.silent_since.unwrap_or_else(Instant::now));
+        let frame = self
+            .body
+            .as_mut()
+            .map_or(std::task::Poll::Ready(None), |body| {
+                std::pin::Pin::new(body).poll_frame(cx)
+            });
+        self.silent_since = frame
+            .is_pending()
+            .then(|| self.silent_since.unwrap_or_else(Instant::now));
         frame
     }
 
     fn size_hint(&self) -> http_body::SizeHint {
-        self.body.as_ref().map(HttpBody::size_hint).unwrap_or_default()
+        self.body
+            .as_ref()
+            .map(HttpBody::size_hint)
+            .unwrap_or_default()
     }
 }
 
@@ -71,7 +86,10 @@ impl Drop for Drained {
     fn drop(&mut self) {
         // A client that has been silent gets no second period for it.
         let (silence, mut since) = (self.silence, self.silent_since.unwrap_or_else(Instant::now));
-        if let Some(mut body) = self.body.take().filter(|body| !self.is_held_back && !body.is_end_stream())
+        if let Some(mut body) = self
+            .body
+            .take()
+            .filter(|body| !self.is_held_back && !body.is_end_stream())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let backlog = self.backlog.clone();
@@ -94,18 +112,29 @@ pub struct Inbound {
 
 impl Inbound {
     pub fn new(body: Body, app: &App) -> Self {
-        Self { body, silence: app.config.times.body_timeout, memory: app.budget.bodies.clone(), is_from_anyone: false }
+        Self {
+            body,
+            silence: app.config.times.body_timeout,
+            memory: app.budget.bodies.clone(),
+            is_from_anyone: false,
+        }
     }
 
     /// For a body that needs no credential. It gets only spare memory, so a crowd that stalls holds up nobody else.
     pub fn from_anyone(body: Body, app: &App) -> Self {
-        Self { is_from_anyone: true, ..Self::new(body, app) }
+        Self {
+            is_from_anyone: true,
+            ..Self::new(body, app)
+        }
     }
 
     /// Waits for room to keep `bytes` of the body in memory.
     pub async fn room_for(&mut self, bytes: u64) -> Result<Taken> {
         if self.is_from_anyone {
-            return self.memory.take_spare(bytes).ok_or_else(|| self.memory.refusal());
+            return self
+                .memory
+                .take_spare(bytes)
+                .ok_or_else(|| self.memory.refusal());
         }
         self.memory.take(bytes, READ_PATIENCE).await
     }
@@ -117,14 +146,20 @@ impl Inbound {
 
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         loop {
-            let frame = timeout(self.silence, self.body.frame()).await.map_err(|_| {
-                let silence = humantime::format_duration(self.silence);
-                Refusal::new(
-                    Cause::TimedOut,
-                    format!("Nothing came for {silence}. Send it again, or raise body-timeout."),
-                )
-            })?;
-            let frame = frame.transpose().map_err(|_| Refusal::invalid("The request was cut short. Send it again."))?;
+            let frame = timeout(self.silence, self.body.frame())
+                .await
+                .map_err(|_| {
+                    let silence = humantime::format_duration(self.silence);
+                    Refusal::new(
+                        Cause::TimedOut,
+                        format!(
+                            "Nothing came for {silence}. Send it again, or raise body-timeout."
+                        ),
+                    )
+                })?;
+            let frame = frame
+                .transpose()
+                .map_err(|_| Refusal::invalid("The request was cut short. Send it again."))?;
             match frame.map(http_body::Frame::into_data) {
                 Some(Err(_trailers)) => {}
                 data => return Ok(data.and_then(Result::ok)),
@@ -134,9 +169,15 @@ impl Inbound {
 
     /// `cure` is for a body over `limit` bytes. It holds memory as it comes, so all of it gets one `body-timeout`.
     pub async fn read_all(self, limit: u64, cure: &str) -> Result<Vec<u8>> {
-        let too_slow =
-            || Refusal::new(Cause::TimedOut, "The request came too slowly. Send it again, or raise body-timeout.");
-        timeout(self.silence + READ_PATIENCE, self.collect(limit, cure)).await.map_err(|_| too_slow())?
+        let too_slow = || {
+            Refusal::new(
+                Cause::TimedOut,
+                "The request came too slowly. Send it again, or raise body-timeout.",
+            )
+        };
+        timeout(self.silence + READ_PATIENCE, self.collect(limit, cure))
+            .await
+            .map_err(|_| too_slow())?
     }
 
     async fn collect(mut self, limit: u64, cure: &str) -> Result<Vec<u8>> {
@@ -145,13 +186,23 @@ impl Inbound {
             && size <= limit
         {
             if room.is_none() && size > UNCOUNTED_BYTES {
-                room = Some(self.room_for(if self.body.size_hint().exact().is_some() { size } else { limit }).await?);
+                room = Some(
+                    self.room_for(if self.body.size_hint().exact().is_some() {
+                        size
+                    } else {
+                        limit
+                    })
+                    .await?,
+                );
             }
             match self.next().await? {
                 Some(chunk) => all.extend_from_slice(&chunk),
                 None => return Ok(all),
             }
         }
-        Err(Refusal::new(Cause::TooLarge, format!("The request is over {}. {cure}", human_bytes(limit))))
+        Err(Refusal::new(
+            Cause::TooLarge,
+            format!("The request is over {}. {cure}", human_bytes(limit)),
+        ))
     }
 }

@@ -12,4 +12,4 @@ pub mod sendfile;
 pub mod socket;
 
 pub type Response = axum::response::Response;
-pub type SharedApp = std::sync::Arc<crate::app::App>;
+pub type SharedApp = std::sync::Arc<services::app::App>;

@@ -5,9 +5,10 @@ use std::net::IpAddr;
 use http::uri::Authority;
 use http::{HeaderMap, header};
 
+use model::access::Caller;
+use store::config::Config;
+
 use super::connection::Connection;
-use crate::config::Config;
-use crate::model::access::Caller;
 
 /// What axum's handlers know of a request's sender.
 #[derive(Clone)]
@@ -25,19 +26,35 @@ pub struct SignedIn(pub Caller);
 
 /// The first value of a header that proxies add to.
 fn first<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()?.split(',').next().map(str::trim)
+    headers
+        .get(name)?
+        .to_str()
+        .ok()?
+        .split(',')
+        .next()
+        .map(str::trim)
 }
 
 fn is_proxy(config: &Config, address: IpAddr) -> bool {
-    config.trusted_proxy.iter().any(|network| network.contains(address))
+    config
+        .trusted_proxy
+        .iter()
+        .any(|network| network.contains(address))
 }
 
 /// The nearest hop that is not a proxy of ours. What lies beyond it may be made up.
 pub fn address(config: &Config, connection: &Connection, headers: &HeaderMap) -> IpAddr {
     let mut address = connection.from;
     if is_proxy(config, address) {
-        let lines = headers.get_all("x-forwarded-for").iter().filter_map(|line| line.to_str().ok());
-        for hop in lines.flat_map(|line| line.split(',')).rev().map_while(|hop| hop.trim().parse().ok()) {
+        let lines = headers
+            .get_all("x-forwarded-for")
+            .iter()
+            .filter_map(|line| line.to_str().ok());
+        for hop in lines
+            .flat_map(|line| line.split(','))
+            .rev()
+            .map_while(|hop| hop.trim().parse().ok())
+        {
             address = hop;
             if !is_proxy(config, hop) {
                 break;
@@ -59,22 +76,35 @@ pub struct Site {
 impl Site {
     pub fn of(config: &Config, connection: &Connection, headers: &HeaderMap) -> Self {
         if let Some(url) = &config.public_url {
-            return Self { origin: url.origin(), prefix: url.prefix().to_owned() };
+            return Self {
+                origin: url.origin(),
+                prefix: url.prefix().to_owned(),
+            };
         }
         let forwarded = |name| first(headers, name).filter(|_| is_proxy(config, connection.from));
-        let is_secure =
-            forwarded("x-forwarded-proto").map_or(connection.is_tls, |scheme| scheme.eq_ignore_ascii_case("https"));
+        let is_secure = forwarded("x-forwarded-proto").map_or(connection.is_tls, |scheme| {
+            scheme.eq_ignore_ascii_case("https")
+        });
         // These end up in commands that people paste.
         let is_plain = |text: &&str| {
-            text.len() <= 255 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/[]".contains(c))
+            text.len() <= 255
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-._~:/[]".contains(c))
         };
         let host = forwarded("x-forwarded-host")
             .or(first(headers, "host"))
             .filter(is_plain)
             .filter(|host| host.parse::<Authority>().is_ok());
-        let prefix = forwarded("x-forwarded-prefix").filter(is_plain).filter(|prefix| prefix.starts_with('/'));
+        let prefix = forwarded("x-forwarded-prefix")
+            .filter(is_plain)
+            .filter(|prefix| prefix.starts_with('/'));
         Self {
-            origin: format!("http{}://{}", if is_secure { "s" } else { "" }, host.unwrap_or("localhost")),
+            origin: format!(
+                "http{}://{}",
+                if is_secure { "s" } else { "" },
+                host.unwrap_or("localhost")
+            ),
             prefix: prefix.unwrap_or_default().trim_end_matches('/').to_owned(),
         }
     }
@@ -90,7 +120,11 @@ impl Site {
             return !matches!(relation, "same-origin" | "none");
         }
         headers.get(header::ORIGIN).is_some_and(|origin| {
-            let host = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, host)| host);
+            let host = origin
+                .to_str()
+                .ok()
+                .and_then(|origin| origin.split_once("://"))
+                .map(|(_, host)| host);
             *origin != *self.origin && (host.is_none() || host != first(headers, "host"))
         })
     }

@@ -27,7 +27,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(testing::seeded())]
 
         #[test]
         fn a_part_lies_within_the_file(header in "(bytes|BYTES|x)= ?[0-9+]{0,22}-[0-9]{0,22}(,1-2)?", size in 0..2000u64) {

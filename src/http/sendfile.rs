@@ -5,7 +5,8 @@
 //! offered the placeholder, and fails the connection if it is offered anything else, such as a copy of it.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io;
+use std::io::IoSlice;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker, ready};
@@ -18,7 +19,8 @@ use tokio::net::TcpStream;
 pub const STRETCH_BYTES: u64 = 1 << 20;
 
 /// Never read or written, so it takes no memory.
-pub(super) static PLACEHOLDER: LazyLock<&[u8]> = LazyLock::new(|| vec![0; STRETCH_BYTES as usize].leak());
+pub(super) static PLACEHOLDER: LazyLock<&[u8]> =
+    LazyLock::new(|| vec![0; STRETCH_BYTES as usize].leak());
 
 #[derive(Default)]
 enum State {
@@ -41,17 +43,25 @@ pub(super) fn is_placeholder(bytes: &[u8]) -> bool {
 
 impl Handover {
     /// Gives the placeholder for `stretch`, once hyper holds nothing else.
-    pub fn poll_send(&self, cx: &Context<'_>, file: &Arc<File>, stretch: Range<u64>) -> Poll<Bytes> {
+    pub fn poll_send(
+        &self,
+        cx: &Context<'_>,
+        file: &Arc<File>,
+        stretch: Range<u64>,
+    ) -> Poll<Bytes> {
         let mut state = self.0.lock();
         match &*state {
             State::Flushed => {
-                let placeholder = Bytes::from_static(&PLACEHOLDER[..(stretch.end - stretch.start) as usize]);
+                let placeholder =
+                    Bytes::from_static(&PLACEHOLDER[..(stretch.end - stretch.start) as usize]);
                 *state = State::Sending(file.clone(), stretch);
                 return Poll::Ready(placeholder);
             }
             // The stretch before is still on its way, and hyper asks again as it writes that.
             State::Sending(..) => {}
-            State::Idle | State::Sent | State::AwaitingFlush(_) => *state = State::AwaitingFlush(cx.waker().clone()),
+            State::Idle | State::Sent | State::AwaitingFlush(_) => {
+                *state = State::AwaitingFlush(cx.waker().clone())
+            }
         }
         Poll::Pending
     }
@@ -75,16 +85,21 @@ impl Handover {
         socket: &TcpStream,
         slices: &[IoSlice<'_>],
     ) -> Option<Poll<io::Result<usize>>> {
-        let out_of_step = || Poll::Ready(Err(io::Error::other("sendfile is out of step with hyper")));
+        let out_of_step =
+            || Poll::Ready(Err(io::Error::other("sendfile is out of step with hyper")));
         let mut state = self.0.lock();
         let (file, stretch) = match &mut *state {
             State::Sending(file, stretch) => (file, stretch),
             _ if slices.iter().any(|slice| is_placeholder(slice)) => return Some(out_of_step()),
-            State::AwaitingFlush(_) => return Some(poll_write(cx, socket, || system::send_head(socket, slices))),
+            State::AwaitingFlush(_) => {
+                return Some(poll_write(cx, socket, || system::send_head(socket, slices)));
+            }
             _ => return None,
         };
         let offered = slices.iter().find(|slice| !slice.is_empty());
-        if !offered.is_some_and(|slice| is_placeholder(slice) && slice.len() as u64 == stretch.end - stretch.start) {
+        if !offered.is_some_and(|slice| {
+            is_placeholder(slice) && slice.len() as u64 == stretch.end - stretch.start
+        }) {
             return Some(out_of_step());
         }
         let sent = poll_write(cx, socket, || match system::send(socket, file, stretch)? {
@@ -127,12 +142,22 @@ mod system {
 
     pub fn send(to: impl AsFd, file: &File, stretch: &mut Range<u64>) -> io::Result<usize> {
         let length = (stretch.end - stretch.start) as usize;
-        Ok(rustix::fs::sendfile(to, file, Some(&mut stretch.start), length)?)
+        Ok(rustix::fs::sendfile(
+            to,
+            file,
+            Some(&mut stretch.start),
+            length,
+        )?)
     }
 
     /// What comes before a stretch waits for it, to share its first packet.
     pub fn send_head(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        Ok(rustix::net::sendmsg(socket, slices, &mut Default::default(), rustix::net::SendFlags::MORE)?)
+        Ok(rustix::net::sendmsg(
+            socket,
+            slices,
+            &mut Default::default(),
+            rustix::net::SendFlags::MORE,
+        )?)
     }
 
     /// Brings bytes into the page cache without copying them. Blocks the thread.
@@ -149,8 +174,13 @@ mod system {
     /// `sendfile` would stall the thread on bytes that must come from disk. Pages come and go in runs, so a few tell.
     pub fn is_in_memory(file: &File, stretch: &Range<u64>) -> bool {
         let flags = rustix::io::ReadWriteFlags::NOWAIT;
-        let mut probes = stretch.clone().step_by(PROBE_EVERY).chain([stretch.end - 1]);
-        probes.all(|at| rustix::io::preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, flags) == Ok(1))
+        let mut probes = stretch
+            .clone()
+            .step_by(PROBE_EVERY)
+            .chain([stretch.end - 1]);
+        probes.all(|at| {
+            rustix::io::preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, flags) == Ok(1)
+        })
     }
 }
 

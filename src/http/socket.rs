@@ -1,7 +1,8 @@
 //! A client's socket: counts its bytes, keeps hyper's buffers within the budget, and gives up on a client that stops
 //! reading.
 
-use std::io::{self, IoSlice};
+use std::io;
+use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,10 +13,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
+use services::metrics::Metrics;
+use store::budget::{Share, Taken};
+
 use super::connection::Connection;
 use super::sendfile::{is_placeholder, poll_write};
-use crate::budget::{Share, Taken};
-use crate::metrics::Metrics;
 
 /// hyper doubles its buffer whenever a read fills it, and it begins with 8 KiB.
 const SMALL_READ_BYTES: usize = 7 << 10;
@@ -69,8 +71,12 @@ impl Socket {
     /// How much the next read may take in. It fails if large headers need a buffer that cannot be had.
     fn room_to_read(&mut self) -> io::Result<usize> {
         let is_tls = self.connection.is_tls;
-        let needs_more =
-            self.connection.backlog.bytes() > if is_tls { SMALL_TLS_BACKLOG_BYTES } else { SMALL_BACKLOG_BYTES };
+        let needs_more = self.connection.backlog.bytes()
+            > if is_tls {
+                SMALL_TLS_BACKLOG_BYTES
+            } else {
+                SMALL_BACKLOG_BYTES
+            };
         let wants_more = !is_tls && self.read_since_last_write > STREAMING_FROM_BYTES;
         if self.large_buffer.is_none() && (needs_more || wants_more) {
             self.large_buffer = self.buffers.take_now(LARGE_BUFFER_BYTES);
@@ -84,19 +90,31 @@ impl Socket {
 
     /// Starts the wait for a client that takes no more of `unsent`.
     fn stall(&self, unsent: &[IoSlice<'_>]) -> (Pin<Box<Sleep>>, Option<Taken>) {
-        let bytes: usize = unsent.iter().filter(|slice| !is_placeholder(slice)).map(|slice| slice.len()).sum();
+        let bytes: usize = unsent
+            .iter()
+            .filter(|slice| !is_placeholder(slice))
+            .map(|slice| slice.len())
+            .sum();
         // Bodies count their own larger chunks.
         let is_uncounted = (SMALL_UNSENT_BYTES..=LARGEST_BODY_IN_MEMORY).contains(&bytes);
         let room = is_uncounted.then(|| self.buffers.take_now(bytes as u64));
-        let patience =
-            if matches!(room, Some(None)) { self.patience.min(PATIENCE_WITHOUT_ROOM) } else { self.patience };
+        let patience = if matches!(room, Some(None)) {
+            self.patience.min(PATIENCE_WITHOUT_ROOM)
+        } else {
+            self.patience
+        };
         (Box::pin(tokio::time::sleep(patience)), room.flatten())
     }
 }
 
 /// `sendmsg` skips the file layer that `writev` goes through.
 fn send(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-    Ok(rustix::net::sendmsg(socket, slices, &mut Default::default(), rustix::net::SendFlags::empty())?)
+    Ok(rustix::net::sendmsg(
+        socket,
+        slices,
+        &mut Default::default(),
+        rustix::net::SendFlags::empty(),
+    )?)
 }
 
 impl Drop for Socket {
@@ -106,7 +124,11 @@ impl Drop for Socket {
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let (before, room) = (buffer.filled().len(), self.room_to_read()?);
         if room >= buffer.remaining() {
             ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
@@ -125,7 +147,11 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
@@ -135,10 +161,13 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
-        let from_file =
-            this.connection.handover.as_ref().and_then(|handover| handover.intercept(cx, &this.stream, slices));
-        let Poll::Ready(written) =
-            from_file.unwrap_or_else(|| poll_write(cx, &this.stream, || send(&this.stream, slices)))?
+        let from_file = this
+            .connection
+            .handover
+            .as_ref()
+            .and_then(|handover| handover.intercept(cx, &this.stream, slices));
+        let Poll::Ready(written) = from_file
+            .unwrap_or_else(|| poll_write(cx, &this.stream, || send(&this.stream, slices)))?
         else {
             let stalled = this.stalled.take().unwrap_or_else(|| this.stall(slices));
             ready!(this.stalled.insert(stalled).0.as_mut().poll(cx));
@@ -156,7 +185,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.connection.handover.iter().for_each(|handover| handover.flushed());
+        self.connection
+            .handover
+            .iter()
+            .for_each(|handover| handover.flushed());
         Poll::Ready(Ok(()))
     }
 
@@ -176,9 +208,11 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpListener;
 
+    use super::super::file_body::FileBody;
+    use super::super::sendfile::Handover;
+    use super::super::sendfile::PLACEHOLDER;
+    use super::super::sendfile::STRETCH_BYTES;
     use super::*;
-    use crate::http::file_body::FileBody;
-    use crate::http::sendfile::{Handover, PLACEHOLDER, STRETCH_BYTES};
 
     const SIZE: usize = 3 * STRETCH_BYTES as usize + 17;
 
@@ -187,32 +221,55 @@ mod tests {
     }
 
     /// The body that a client gets when hyper serves what `body` makes. The placeholder is zeros, and the file has none.
-    async fn received(hyper_copies: bool, body: impl Fn(Arc<File>, Arc<Handover>) -> axum::body::Body) -> Vec<u8> {
+    async fn received(
+        hyper_copies: bool,
+        body: impl Fn(Arc<File>, Arc<Handover>) -> axum::body::Body,
+    ) -> Vec<u8> {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&vec![b'x'; SIZE]).unwrap();
         let (file, handover) = (Arc::new(file), Arc::new(Handover::default()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap())
+            .await
+            .unwrap();
         let stream = listener.accept().await.unwrap().0;
         let from = stream.peer_addr().unwrap().ip();
-        let connection =
-            Connection { from, is_tls: false, handover: Some(handover.clone()), backlog: Default::default() };
-        let socket = Socket::new(stream, connection, Arc::new(Metrics::new()), buffers(), Duration::from_secs(60));
+        let connection = Connection {
+            from,
+            is_tls: false,
+            handover: Some(handover.clone()),
+            backlog: Default::default(),
+        };
+        let socket = Socket::new(
+            stream,
+            connection,
+            Arc::new(Metrics::new()),
+            buffers(),
+            Duration::from_secs(60),
+        );
         let service = hyper::service::service_fn(|_| async {
             io::Result::Ok(http::Response::new(body(file.clone(), handover.clone())))
         });
         let serve = hyper::server::conn::http1::Builder::new()
             .writev(!hyper_copies)
             .serve_connection(TokioIo::new(socket), service);
-        client.write_all(b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n").await.unwrap();
+        client
+            .write_all(b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n")
+            .await
+            .unwrap();
         let mut response = Vec::new();
         let _ = tokio::join!(serve, client.read_to_end(&mut response));
-        let start = response.windows(4).position(|bytes| bytes == b"\r\n\r\n").map_or(0, |at| at + 4);
+        let start = response
+            .windows(4)
+            .position(|bytes| bytes == b"\r\n\r\n")
+            .map_or(0, |at| at + 4);
         response.split_off(start)
     }
 
     fn whole(file: Arc<File>, handover: Arc<Handover>) -> axum::body::Body {
-        axum::body::Body::new(FileBody::new(file, 0..SIZE as u64, Some(handover), buffers()).assuming_memory())
+        axum::body::Body::new(
+            FileBody::new(file, 0..SIZE as u64, Some(handover), buffers()).assuming_memory(),
+        )
     }
 
     #[tokio::test]
@@ -225,7 +282,12 @@ mod tests {
         let cold = |file: Arc<File>, handover| {
             file.sync_all().unwrap();
             rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
-            axum::body::Body::new(FileBody::new(file, 5..SIZE as u64, Some(handover), buffers()))
+            axum::body::Body::new(FileBody::new(
+                file,
+                5..SIZE as u64,
+                Some(handover),
+                buffers(),
+            ))
         };
         assert!(received(false, cold).await == vec![b'x'; SIZE - 5]);
     }
@@ -237,14 +299,18 @@ mod tests {
 
     #[tokio::test]
     async fn a_placeholder_without_a_file_ends_the_connection() {
-        let stray = |_, _| axum::body::Body::new(Full::new(Bytes::from_static(&PLACEHOLDER[..100])));
+        let stray =
+            |_, _| axum::body::Body::new(Full::new(Bytes::from_static(&PLACEHOLDER[..100])));
         assert_eq!(received(false, stray).await.len(), 0);
     }
 
     #[tokio::test]
     async fn a_file_that_is_too_short_is_not_padded() {
         let longer = |file, handover| {
-            axum::body::Body::new(FileBody::new(file, 0..SIZE as u64 + 9, Some(handover), buffers()).assuming_memory())
+            axum::body::Body::new(
+                FileBody::new(file, 0..SIZE as u64 + 9, Some(handover), buffers())
+                    .assuming_memory(),
+            )
         };
         assert!(received(false, longer).await == vec![b'x'; SIZE]);
     }

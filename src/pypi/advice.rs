@@ -1,14 +1,18 @@
 //! Refusals in words for those who use twine, uv or pip.
 
-use crate::http::{Response, error};
-use crate::model::advice::Advice;
-use crate::model::refusal::Refusal;
 use http::HeaderValue;
+
+use model::advice::Advice;
+use model::refusal::Refusal;
+
+use crate::http::{Response, error};
 
 /// `accept` is the request's header of that name.
 pub fn refuse(refusal: &Refusal, accept: Option<&HeaderValue>) -> Response {
     let message = refusal.worded(advise);
-    let accepted = accept.and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let accepted = accept
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
     if accepted.to_ascii_lowercase().contains(error::PROBLEM_JSON) {
         return error::with_reason(error::problem(refusal, message.clone()), &message);
     }
@@ -19,7 +23,8 @@ pub fn refuse(refusal: &Refusal, accept: Option<&HeaderValue>) -> Response {
 fn advise(advice: &Advice) -> String {
     match advice {
         Advice::NewVersionOrSkip => {
-            "Use a new version, or add ?skip_existing=true to the upload URL to keep the first.".to_owned()
+            "Use a new version, or add ?skip_existing=true to the upload URL to keep the first."
+                .to_owned()
         }
         other => other.for_commands(),
     }

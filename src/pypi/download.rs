@@ -9,19 +9,20 @@ use axum::response::IntoResponse;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
-use crate::app::App;
-use crate::blobs::Opened;
-use crate::config::Downloads;
-use crate::http::Response;
+use model::object_key::ObjectKey;
+use model::refusal::{Cause, Refusal, Result};
+use services::app::App;
+use services::index::{HostedFile, Reading};
+use services::upstream::{Content, Growing};
+use store::blobs::Opened;
+use store::config::Downloads;
+
 use crate::http::answer::{content_body, relayed, room_to_relay};
 use crate::http::connection::Connection;
 use crate::http::file_body::FileBody;
 use crate::http::headers::{is_unchanged, text};
-use crate::http::range::{self, Wanted};
-use crate::index::{HostedFile, Reading};
-use crate::model::object_key::ObjectKey;
-use crate::model::refusal::{Cause, Refusal, Result};
-use crate::upstream::{Content, Growing};
+use crate::http::range::Wanted;
+use crate::http::{Response, range};
 
 const IMMUTABLE: HeaderValue = HeaderValue::from_static("private, max-age=31536000, immutable");
 const OCTETS: HeaderValue = HeaderValue::from_static("application/octet-stream");
@@ -53,39 +54,70 @@ impl Download<'_> {
         }
         let is_get = self.head.method == Method::GET;
         let ranges_apply = is_get && asked.get(header::IF_RANGE).is_none_or(|held| held == etag);
-        let range = match range::parse(if ranges_apply { text(asked, header::RANGE) } else { "" }, size) {
+        let range = match range::parse(
+            if ranges_apply {
+                text(asked, header::RANGE)
+            } else {
+                ""
+            },
+            size,
+        ) {
             Wanted::Whole => 0..size,
             Wanted::Part(part) => {
                 let described = format!("bytes {}-{}/{size}", part.start, part.end - 1);
-                response.headers_mut().insert(header::CONTENT_RANGE, described.try_into().map_err(Refusal::internal)?);
+                response.headers_mut().insert(
+                    header::CONTENT_RANGE,
+                    described.try_into().map_err(Refusal::internal)?,
+                );
                 *response.status_mut() = StatusCode::PARTIAL_CONTENT;
                 part
             }
             Wanted::Unsatisfiable => {
-                let (described, message) =
-                    (format!("bytes */{size}"), format!("The file has {size} bytes. Ask for a range within them.\n"));
+                let (described, message) = (
+                    format!("bytes */{size}"),
+                    format!("The file has {size} bytes. Ask for a range within them.\n"),
+                );
                 return Ok((
-                    (StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, described)], message).into_response(),
+                    (
+                        StatusCode::RANGE_NOT_SATISFIABLE,
+                        [(header::CONTENT_RANGE, described)],
+                        message,
+                    )
+                        .into_response(),
                     None,
                 ));
             }
         };
-        response.headers_mut().insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
-        response.headers_mut().insert(header::CONTENT_LENGTH, (range.end - range.start).into());
+        response
+            .headers_mut()
+            .insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_LENGTH, (range.end - range.start).into());
         Ok((response, is_get.then_some(range)))
     }
 
     fn file_body(&self, file: Arc<File>, range: Range<u64>) -> Body {
-        Body::new(FileBody::new(file, range, self.connection.handover.clone(), self.app.budget.buffers.clone()))
+        Body::new(FileBody::new(
+            file,
+            range,
+            self.connection.handover.clone(),
+            self.app.budget.buffers.clone(),
+        ))
     }
 
     pub async fn hosted(&self, hash: &str, name: &str) -> Result<Response> {
         let index = &self.app.index;
         let file = index.file(self.reading, hash, name).await?;
         let (mut response, range) = self.plan(file.size, &file.etag)?;
-        let Some(range) = range else { return Ok(response) };
+        let Some(range) = range else {
+            return Ok(response);
+        };
         let is_from_start = range.start == 0;
-        if let Some(redirect) = self.redirect(file.object_key.as_ref(), name, response.status()).await? {
+        if let Some(redirect) = self
+            .redirect(file.object_key.as_ref(), name, response.status())
+            .await?
+        {
             response = redirect;
         } else if let Some(content) = &file.content {
             *response.body_mut() = content_body(self.app, self.connection, content, range)?;
@@ -100,16 +132,36 @@ impl Download<'_> {
     }
 
     /// To the bucket, where that is the setting. uv does not follow one for a range, and would fetch the whole file.
-    async fn redirect(&self, key: Option<&ObjectKey>, name: &str, planned: StatusCode) -> Result<Option<Response>> {
-        let bucket = self.app.store.blobs.bucket().filter(|_| self.app.config.downloads == Downloads::Redirect);
-        let Some((bucket, key)) = bucket.zip(key).filter(|_| planned == StatusCode::OK) else { return Ok(None) };
+    async fn redirect(
+        &self,
+        key: Option<&ObjectKey>,
+        name: &str,
+        planned: StatusCode,
+    ) -> Result<Option<Response>> {
+        let bucket = self
+            .app
+            .store
+            .blobs
+            .bucket()
+            .filter(|_| self.app.config.downloads == Downloads::Redirect);
+        let Some((bucket, key)) = bucket.zip(key).filter(|_| planned == StatusCode::OK) else {
+            return Ok(None);
+        };
         let location = String::from(Box::pin(bucket.presign(key, name)).await?);
-        let headers = [(header::LOCATION, location.as_str()), (header::CACHE_CONTROL, "no-store")];
+        let headers = [
+            (header::LOCATION, location.as_str()),
+            (header::CACHE_CONTROL, "no-store"),
+        ];
         Ok(Some((StatusCode::FOUND, headers).into_response()))
     }
 
     /// `part` is the range again, unless that is the whole file.
-    async fn stored_body(&self, file: &HostedFile, range: Range<u64>, part: Option<Range<u64>>) -> Result<Body> {
+    async fn stored_body(
+        &self,
+        file: &HostedFile,
+        range: Range<u64>,
+        part: Option<Range<u64>>,
+    ) -> Result<Body> {
         let mut room = None;
         if self.app.store.blobs.bucket().is_some() {
             room = Some(room_to_relay(self.app).await?);
@@ -123,27 +175,41 @@ impl Download<'_> {
 
     /// The name may come to mean other bytes, so this answer is not for keeping.
     pub async fn by_name(&self, name: &str) -> Result<Response> {
-        let entry = self.app.index.file_at_path(self.reading, name.strip_suffix(".metadata").unwrap_or(name)).await?;
+        let entry = self
+            .app
+            .index
+            .file_at_path(self.reading, name.strip_suffix(".metadata").unwrap_or(name))
+            .await?;
         let mut response = self.hosted(&entry.url_hash(), name).await?;
         if response.status() != StatusCode::FOUND {
-            response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+            response.headers_mut().insert(
+                header::CACHE_CONTROL,
+                HeaderValue::from_static("private, no-cache"),
+            );
         }
         Ok(response)
     }
 
     pub async fn upstream(&self, key: &str, name: &str) -> Result<Response> {
         let index = &self.app.index;
-        let (content, counted) =
-            match index.upstream_file(self.reading, key, name, self.head.method == Method::GET).await {
-                Err(refusal) if refusal.cause == Cause::Absent => {
-                    let entry = index.hosted_in_place_of(self.reading, key, name).await?.ok_or(refusal)?;
-                    return self.hosted(&entry.url_hash(), name).await;
-                }
-                content => content?,
-            };
+        let (content, counted) = match index
+            .upstream_file(self.reading, key, name, self.head.method == Method::GET)
+            .await
+        {
+            Err(refusal) if refusal.cause == Cause::Absent => {
+                let entry = index
+                    .hosted_in_place_of(self.reading, key, name)
+                    .await?
+                    .ok_or(refusal)?;
+                return self.hosted(&entry.url_hash(), name).await;
+            }
+            content => content?,
+        };
         let response = self.upstream_content(key, name, content).await?;
         let is_from_start = match response.status() {
-            StatusCode::PARTIAL_CONTENT => text(response.headers(), header::CONTENT_RANGE).starts_with("bytes 0-"),
+            StatusCode::PARTIAL_CONTENT => {
+                text(response.headers(), header::CONTENT_RANGE).starts_with("bytes 0-")
+            }
             status => matches!(status, StatusCode::OK | StatusCode::FOUND),
         };
         if let Some(counted) = counted.filter(|_| is_from_start) {
@@ -161,13 +227,22 @@ impl Download<'_> {
             }
             Content::InBucket(object_key, size) => {
                 let (mut response, range) = self.plan(size, &etag)?;
-                let Some(range) = range else { return Ok(response) };
-                if let Some(redirect) = self.redirect(Some(&object_key), name, response.status()).await? {
+                let Some(range) = range else {
+                    return Ok(response);
+                };
+                if let Some(redirect) = self
+                    .redirect(Some(&object_key), name, response.status())
+                    .await?
+                {
                     return Ok(redirect);
                 }
-                let (room, part) =
-                    (room_to_relay(self.app).await?, (response.status() != StatusCode::OK).then_some(range));
-                let Some(Opened::Stream(stream)) = self.app.store.blobs.read(&object_key, part).await? else {
+                let (room, part) = (
+                    room_to_relay(self.app).await?,
+                    (response.status() != StatusCode::OK).then_some(range),
+                );
+                let Some(Opened::Stream(stream)) =
+                    self.app.store.blobs.read(&object_key, part).await?
+                else {
                     return Err(Refusal::busy("other files from upstreams"));
                 };
                 *response.body_mut() = relayed(stream, room);
@@ -177,7 +252,8 @@ impl Download<'_> {
                 let content = self.app.index.core_metadata(self.reading, sha256).await?;
                 let (mut response, range) = self.plan(content.size(), &etag)?;
                 if let Some(range) = range {
-                    *response.body_mut() = content_body(self.app, self.connection, &content, range)?;
+                    *response.body_mut() =
+                        content_body(self.app, self.connection, &content, range)?;
                 }
                 Ok(response)
             }
@@ -185,7 +261,9 @@ impl Download<'_> {
             Content::Growing(Growing { size, bytes }) => {
                 let room = room_to_relay(self.app).await?;
                 let mut response = file_response(&etag).map(|_| relayed(bytes, room));
-                response.headers_mut().extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
+                response
+                    .headers_mut()
+                    .extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
                 Ok(response)
             }
         }

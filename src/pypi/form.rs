@@ -13,8 +13,9 @@ use futures_util::FutureExt;
 use multer::{Field, Multipart};
 use parking_lot::Mutex;
 
+use model::refusal::{Refusal, Result};
+
 use crate::http::inbound::Inbound;
-use crate::model::refusal::{Refusal, Result};
 
 const MAX_PART_HEADER_BYTES: usize = 1 << 20;
 /// Beyond this they count against the budget.
@@ -33,7 +34,9 @@ struct Feed {
 }
 
 fn malformed(why: impl std::fmt::Display) -> Refusal {
-    Refusal::invalid(format!("The upload form is malformed or cut short ({why}). Send it again with twine or uv."))
+    Refusal::invalid(format!(
+        "The upload form is malformed or cut short ({why}). Send it again with twine or uv."
+    ))
 }
 
 impl Form {
@@ -46,9 +49,18 @@ impl Form {
         let next: Arc<Mutex<Option<Option<Bytes>>>> = Arc::default();
         let given = next.clone();
         let chunks = futures_util::stream::poll_fn(move |_| {
-            given.lock().take().map_or(Poll::Pending, |chunk| Poll::Ready(chunk.map(Ok::<_, Infallible>)))
+            given.lock().take().map_or(Poll::Pending, |chunk| {
+                Poll::Ready(chunk.map(Ok::<_, Infallible>))
+            })
         });
-        Ok(Self { parts: Multipart::new(chunks, boundary), feed: Feed { body, next, has_ended: false } })
+        Ok(Self {
+            parts: Multipart::new(chunks, boundary),
+            feed: Feed {
+                body,
+                next,
+                has_ended: false,
+            },
+        })
     }
 
     pub async fn next_field(&mut self) -> Result<Option<Field<'static>>> {
@@ -65,7 +77,8 @@ impl Feed {
         let (mut step, mut given, mut room) = (pin!(step), 0, None);
         loop {
             if let Some(outcome) = step.as_mut().now_or_never() {
-                return outcome.map_err(|error| malformed(crate::packaging::text::quote(&error.to_string())));
+                return outcome
+                    .map_err(|error| malformed(wheel::packaging::text::quote(&error.to_string())));
             }
             if self.has_ended || given > MAX_PART_HEADER_BYTES {
                 return Err(malformed(if self.has_ended {
@@ -78,7 +91,10 @@ impl Feed {
                 room = Some(self.body.room_for(2 * MAX_PART_HEADER_BYTES as u64).await?);
             }
             let chunk = self.body.next().await?;
-            (given, self.has_ended) = (given + chunk.as_ref().map_or(0, Bytes::len), chunk.is_none());
+            (given, self.has_ended) = (
+                given + chunk.as_ref().map_or(0, Bytes::len),
+                chunk.is_none(),
+            );
             *self.next.lock() = Some(chunk);
         }
     }

@@ -6,26 +6,26 @@ use axum::body::Body;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
-use crate::app::App;
+use model::refusal::Result;
+use model::simple::Format;
+use model::simple::accept::{allows_gzip, negotiate};
+use services::app::App;
+use services::index::{Base, PageKind, PageRequest, Reading};
+
 use crate::http::Response;
 use crate::http::answer::content_body;
 use crate::http::connection::Connection;
 use crate::http::headers::{is_unchanged, text};
 use crate::http::peer::Site;
-use crate::index::{Base, PageKind, PageRequest, Reading};
-use crate::model::refusal::Result;
-use crate::simple::Format;
-use crate::simple::accept::{allows_gzip, negotiate};
 
 const NO_CACHE: HeaderValue = HeaderValue::from_static("private, no-cache");
 const VARY: HeaderValue = HeaderValue::from_static("Accept, Accept-Encoding");
 
 fn format(head: &Parts, kind: &PageKind) -> Format {
     // A plus in a query may or may not stand for a space.
-    let asked = head
-        .uri
-        .query()
-        .and_then(|query| url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "format"));
+    let asked = head.uri.query().and_then(|query| {
+        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "format")
+    });
     match (kind, asked) {
         (PageKind::Links, _) => Format::LegacyHtml,
         (PageKind::PypiJson(..), _) => Format::Json,
@@ -37,10 +37,15 @@ fn format(head: &Parts, kind: &PageKind) -> Format {
 /// A fleet's installers all send one header, and reading it costs as much as finding the page.
 fn accepted_format(headers: &HeaderMap) -> Format {
     thread_local!(static LAST: RefCell<Option<(Vec<u8>, Format)>> = const { RefCell::new(None) });
-    let accept = headers.get(header::ACCEPT).map_or(&[][..], HeaderValue::as_bytes);
+    let accept = headers
+        .get(header::ACCEPT)
+        .map_or(&[][..], HeaderValue::as_bytes);
     LAST.with_borrow_mut(|last| match last {
         Some((header, format)) if header == accept => *format,
-        _ => last.insert((accept.to_vec(), negotiate(text(headers, header::ACCEPT)))).1,
+        _ => {
+            last.insert((accept.to_vec(), negotiate(text(headers, header::ACCEPT))))
+                .1
+        }
     })
 }
 
@@ -60,9 +65,19 @@ pub async fn answer(
         base = Base::Absolute(format!("{}/{}/", site.url(), reading.scope.of_downloads()));
         content_type = "application/json";
     }
-    let page = app.index.page(reading, PageRequest { kind, format, base }).await?;
-    let gzipped = page.gzipped.as_ref().filter(|_| allows_gzip(text(&head.headers, header::ACCEPT_ENCODING)));
-    let etag = if gzipped.is_some() { &page.gzipped_etag } else { &page.plain_etag };
+    let page = app
+        .index
+        .page(reading, PageRequest { kind, format, base })
+        .await?;
+    let gzipped = page
+        .gzipped
+        .as_ref()
+        .filter(|_| allows_gzip(text(&head.headers, header::ACCEPT_ENCODING)));
+    let etag = if gzipped.is_some() {
+        &page.gzipped_etag
+    } else {
+        &page.plain_etag
+    };
     let mut headers = HeaderMap::with_capacity(6);
     headers.insert(header::CACHE_CONTROL, NO_CACHE);
     headers.insert(header::VARY, VARY);
@@ -73,8 +88,12 @@ pub async fn answer(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
     } else {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers.extend(gzipped.map(|_| (header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
-        headers.extend(page.last_serial.map(|serial| (HeaderName::from_static("x-pypi-last-serial"), serial.into())));
+        headers
+            .extend(gzipped.map(|_| (header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
+        headers.extend(
+            page.last_serial
+                .map(|serial| (HeaderName::from_static("x-pypi-last-serial"), serial.into())),
+        );
         let content = gzipped.unwrap_or(&page.plain);
         *response.body_mut() = content_body(app, connection, content, 0..content.size())?;
     }

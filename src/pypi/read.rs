@@ -4,16 +4,17 @@ use axum::response::IntoResponse;
 use http::request::Parts;
 use http::{StatusCode, header};
 
+use model::access::Caller;
+use model::refusal::{Refusal, Result};
+use services::app::App;
+use services::metrics::RouteKind;
+use wheel::packaging::text::quote;
+
 use super::download::Download;
 use super::pages;
 use super::route::{Resource, Route};
-use crate::app::App;
 use crate::http::Response;
 use crate::http::connection::Connection;
-use crate::metrics::RouteKind;
-use crate::model::access::Caller;
-use crate::model::refusal::{Refusal, Result};
-use crate::packaging::text::quote;
 
 pub struct Read<'a> {
     pub app: &'a App,
@@ -27,22 +28,44 @@ pub struct Read<'a> {
 impl Read<'_> {
     /// Sets `kind` once it is known whether a page or a file is wanted.
     pub async fn answer(self, kind: &mut RouteKind) -> Result<Response> {
-        let Self { app, path, head, caller, connection } = self;
+        let Self {
+            app,
+            path,
+            head,
+            caller,
+            connection,
+        } = self;
         let nothing = || {
             Refusal::absent(format!(
                 "Nothing is at {}. An index URL is /CHANNEL/simple/, or a view such as /CHANNEL/cu128/simple/.",
                 quote(path)
             ))
         };
-        let Route { scope, resource, base } = Route::parse(path).ok_or_else(nothing)?;
-        if !matches!(resource, Resource::Page(_) | Resource::Redirect(_) | Resource::UnknownView(_) | Resource::Nothing)
-        {
+        let Route {
+            scope,
+            resource,
+            base,
+        } = Route::parse(path).ok_or_else(nothing)?;
+        if !matches!(
+            resource,
+            Resource::Page(_)
+                | Resource::Redirect(_)
+                | Resource::UnknownView(_)
+                | Resource::Nothing
+        ) {
             *kind = RouteKind::Download;
         }
         let reading = app.index.open(scope, caller).await?;
-        let download = Download { app, head, connection, reading: &reading };
+        let download = Download {
+            app,
+            head,
+            connection,
+            reading: &reading,
+        };
         match resource {
-            Resource::Page(kind) => pages::answer(app, head, connection, &reading, kind, base).await,
+            Resource::Page(kind) => {
+                pages::answer(app, head, connection, &reading, kind, base).await
+            }
             Resource::Redirect(location) => Ok(redirect(&location, head)),
             Resource::File { hash, name } => download.hosted(&hash, &name).await,
             Resource::UpstreamFile { key, name } => Box::pin(download.upstream(&key, &name)).await,
@@ -54,6 +77,13 @@ impl Read<'_> {
 }
 
 pub fn redirect(location: &str, head: &Parts) -> Response {
-    let location = head.uri.query().map_or(location.to_owned(), |query| format!("{location}?{query}"));
-    (StatusCode::MOVED_PERMANENTLY, [(header::LOCATION, location)]).into_response()
+    let location = head
+        .uri
+        .query()
+        .map_or(location.to_owned(), |query| format!("{location}?{query}"));
+    (
+        StatusCode::MOVED_PERMANENTLY,
+        [(header::LOCATION, location)],
+    )
+        .into_response()
 }

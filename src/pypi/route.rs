@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 
-use crate::index::{Base, PageKind};
-use crate::model::channel::MAIN;
-use crate::model::refusal::Refusal;
-use crate::model::view::{Scope, parse_home};
-use crate::native::{Gpu, Gpus, InvalidGpu};
-use crate::packaging::name::ProjectName;
-use crate::packaging::text::quote;
-use crate::packaging::variant::{Target, Variant};
-use crate::packaging::version;
+use model::channel::MAIN;
+use model::channel::view::{Scope, parse_home};
+use model::refusal::Refusal;
+use services::index::{Base, PageKind};
+use wheel::native::{Gpu, Gpus, InvalidGpu};
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::text::quote;
+use wheel::packaging::variant::{Target, Variant};
+use wheel::packaging::version;
 
 /// First segments that stand for the main channel, as PyPI and pypiserver spell its URLs.
 const MAIN_ALIASES: [&str; 4] = ["simple", "legacy", "pypi", "packages"];
@@ -52,23 +52,36 @@ fn segments(path: &str) -> Vec<Cow<'_, str>> {
     path.split(['/'])
         .filter(|segment| !segment.is_empty())
         // Decoding what has no escape would cost a twentieth of a warm request.
-        .map(
-            |segment| {
-                if segment.contains('%') { percent_decode_str(segment).decode_utf8_lossy() } else { segment.into() }
-            },
-        )
+        .map(|segment| {
+            if segment.contains('%') {
+                percent_decode_str(segment).decode_utf8_lossy()
+            } else {
+                segment.into()
+            }
+        })
         .collect()
 }
 
 /// The channel and moment, and whether the first segment names them.
 fn home(segments: &[Cow<str>]) -> Result<(Scope, bool), Refusal> {
-    let named = segments.first().filter(|first| !MAIN_ALIASES.contains(&first.as_ref()));
+    let named = segments
+        .first()
+        .filter(|first| !MAIN_ALIASES.contains(&first.as_ref()));
     let (channel, when) = parse_home(named.map_or(MAIN, AsRef::as_ref))?;
-    Ok((Scope { when, ..Scope::whole(channel) }, named.is_some()))
+    Ok((
+        Scope {
+            when,
+            ..Scope::whole(channel)
+        },
+        named.is_some(),
+    ))
 }
 
 /// Takes the view's words off the front.
-fn split_view<'a, 'b>(mut segments: &'a [Cow<'b, str>], last_may_be_project: bool) -> (Variant, &'a [Cow<'b, str>]) {
+fn split_view<'a, 'b>(
+    mut segments: &'a [Cow<'b, str>],
+    last_may_be_project: bool,
+) -> (Variant, &'a [Cow<'b, str>]) {
     let mut view = Variant::default();
     while let [word, rest @ ..] = segments
         && let Some(target) = Target::from_word(word)
@@ -83,7 +96,9 @@ fn split_view<'a, 'b>(mut segments: &'a [Cow<'b, str>], last_may_be_project: boo
 }
 
 /// Takes the segments that name GPUs off the front.
-fn split_gpus<'a, 'b>(mut segments: &'a [Cow<'b, str>]) -> Result<(Gpus, &'a [Cow<'b, str>]), InvalidGpu> {
+fn split_gpus<'a, 'b>(
+    mut segments: &'a [Cow<'b, str>],
+) -> Result<(Gpus, &'a [Cow<'b, str>]), InvalidGpu> {
     let mut gpus = Gpus::default();
     while let [list, rest @ ..] = segments
         && list.starts_with('+')
@@ -105,8 +120,16 @@ fn is_reserved(word: &str) -> bool {
 pub fn misspelled_view(path: &str) -> Option<String> {
     let segments = segments(path);
     let is_of_view = |word: &&str| !matches!(*word, "simple" | "pypi" | "+files");
-    let words: Vec<&str> = segments.iter().skip(1).take(3).map(AsRef::as_ref).take_while(is_of_view).collect();
-    let cure = |wrong: &str, right: String| format!("{} is not a view. Write it as {right}.", quote(wrong));
+    let words: Vec<&str> = segments
+        .iter()
+        .skip(1)
+        .take(3)
+        .map(AsRef::as_ref)
+        .take_while(is_of_view)
+        .collect();
+    let cure = |wrong: &str, right: String| {
+        format!("{} is not a view. Write it as {right}.", quote(wrong))
+    };
     let of_one_word = words.iter().find_map(|word| match word.parse::<Gpu>() {
         Ok(gpu) => Some(cure(word, format!("+{gpu}"))),
         Err(_) => Some(cure(word, Variant::meant_by(word)?.to_string())),
@@ -115,7 +138,12 @@ pub fn misspelled_view(path: &str) -> Option<String> {
         .get(..2)
         .filter(|both| both.iter().all(|word| Target::from_word(word).is_some()))
         .map(|both| both.join("/"));
-    of_one_word.or_else(|| Some(cure(both.as_ref()?, Variant::meant_by(both.as_ref()?)?.to_string())))
+    of_one_word.or_else(|| {
+        Some(cure(
+            both.as_ref()?,
+            Variant::meant_by(both.as_ref()?)?.to_string(),
+        ))
+    })
 }
 
 /// Where a POST to `path` uploads.
@@ -151,7 +179,11 @@ impl<'a> Route<'a> {
             Ok(split) => split,
             Err(error) => {
                 let resource = Resource::UnknownView(error.to_string());
-                return Some(Self { scope: home, resource, base: Base::Above(0) });
+                return Some(Self {
+                    scope: home,
+                    resource,
+                    base: Base::Above(0),
+                });
             }
         };
         // A view with GPUs has the files below its own URL, so that it can refuse those which do not run there.
@@ -166,29 +198,47 @@ impl<'a> Route<'a> {
             if project.as_str() == name {
                 return Some(page(PageKind::Project(project)));
             }
-            let (up, long) =
-                (if path.ends_with('/') { "../" } else { "./" }, is_short_form && is_reserved(project.as_str()));
-            Some(Resource::Redirect(format!("{up}{}{project}/", if long { "simple/" } else { "" })))
+            let (up, long) = (
+                if path.ends_with('/') { "../" } else { "./" },
+                is_short_form && is_reserved(project.as_str()),
+            );
+            Some(Resource::Redirect(format!(
+                "{up}{}{project}/",
+                if long { "simple/" } else { "" }
+            )))
         };
-        let json = |name: &str, version| Some(Resource::Page(PageKind::PypiJson(name.parse().ok()?, version)));
+        let json = |name: &str, version| {
+            Some(Resource::Page(PageKind::PypiJson(
+                name.parse().ok()?,
+                version,
+            )))
+        };
         let resource = match words[..] {
             // Clients do not agree on what a relative link means below an empty segment.
             _ if path.contains("//") => None,
-            ["+files", _, _] if has_files => Some(Resource::File { hash: rest[1].clone(), name: rest[2].clone() }),
-            ["+upstream", _, _] if has_files => {
-                Some(Resource::UpstreamFile { key: rest[1].clone(), name: rest[2].clone() })
-            }
+            ["+files", _, _] if has_files => Some(Resource::File {
+                hash: rest[1].clone(),
+                name: rest[2].clone(),
+            }),
+            ["+upstream", _, _] if has_files => Some(Resource::UpstreamFile {
+                key: rest[1].clone(),
+                name: rest[2].clone(),
+            }),
             [] | ["simple"] => Some(page(PageKind::Projects)),
             ["+links"] => Some(page(PageKind::Links)),
             ["simple", name] => project_page(name, false),
             ["pypi", name, "json"] => json(name, None),
-            ["pypi", name, spelled, "json"] => {
-                version::parse(spelled).ok().and_then(|version| json(name, Some(version)))
-            }
+            ["pypi", name, spelled, "json"] => version::parse(spelled)
+                .ok()
+                .and_then(|version| json(name, Some(version))),
             ["packages"] if !names_channel => Some(page(PageKind::Links)),
             ["packages", ref folders @ .., _] if !names_channel => {
-                folders.iter().filter_map(|folder| Target::from_word(folder)).for_each(|target| view.set(target));
-                rest.last().map(|name| Resource::Package { name: name.clone() })
+                folders
+                    .iter()
+                    .filter_map(|folder| Target::from_word(folder))
+                    .for_each(|target| view.set(target));
+                rest.last()
+                    .map(|name| Resource::Package { name: name.clone() })
             }
             [name] if names_channel && !is_reserved(name) => project_page(name, true),
             _ => None,
@@ -206,7 +256,11 @@ impl<'a> Route<'a> {
         } else {
             Base::MainBelow(depth)
         };
-        Some(Self { scope: Scope { view, gpus, ..home }, resource, base })
+        Some(Self {
+            scope: Scope { view, gpus, ..home },
+            resource,
+            base,
+        })
     }
 }
 
@@ -220,7 +274,7 @@ mod tests {
     const PATHS: &str = "/(main|simple|pypi|packages|nightly|nightly@2026-12-01T10:00:00Z)(/(cu118|cpu|xpu|torch2\\.8|simple|pypi|json|Acme\\.Tools|CU12|1\\.0|%2Blinks|\\+t4|[a-c%+]{1,3})){0,4}/?";
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(testing::seeded())]
 
         #[test]
         fn a_redirect_ends_at_a_page_whose_links_lead_to_its_channel(path in PATHS) {

@@ -7,65 +7,117 @@ use axum::response::IntoResponse;
 use http::header;
 use http::request::Parts;
 
+use model::access::Caller;
+use model::api::{Action, ChangeRequest};
+use model::channel::conflict::{Outcome, Skipping};
+use model::channel::view::Scope;
+use model::refusal::{Cause, Refusal, Result};
+use model::release::selector::Selector;
+use services::app::App;
+use services::catalog::{Claims, Destination, Upload};
+use store::config::parse_switch;
+use wheel::packaging::filename::Filename;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::text::{count, human_bytes, quote};
+use wheel::packaging::version;
+
 use super::form::Form;
 use super::route::{misspelled_view, upload_scope};
-use crate::app::App;
-use crate::catalog::{Claims, Destination, Upload};
-use crate::config::parse_switch;
 use crate::http::Response;
 use crate::http::inbound::Inbound;
-use crate::model::access::Caller;
-use crate::model::api::{Action, ChangeRequest};
-use crate::model::conflict::{Outcome, Skipping};
-use crate::model::refusal::{Cause, Refusal, Result};
-use crate::model::selector::Selector;
-use crate::model::view::Scope;
-use crate::packaging::filename::Filename;
-use crate::packaging::name::ProjectName;
-use crate::packaging::text::{count, human_bytes, quote};
-use crate::packaging::version;
 
 /// All other facts are read from the archive.
-const KEPT_FIELDS: [&str; 6] = [":action", "name", "version", "sha256_digest", "blake2_256_digest", "md5_digest"];
+const KEPT_FIELDS: [&str; 6] = [
+    ":action",
+    "name",
+    "version",
+    "sha256_digest",
+    "blake2_256_digest",
+    "md5_digest",
+];
 const LONGEST_KEPT_FIELD: usize = 1024;
 /// What a field counts as besides its text, so that endless empty ones meet the limit too.
 const FIELD_OVERHEAD: u64 = 64;
 
 type Fields = HashMap<String, String>;
 
-pub async fn upload(app: &App, path: &str, caller: &Caller, head: &Parts, body: Body) -> Result<Response> {
+pub async fn upload(
+    app: &App,
+    path: &str,
+    caller: &Caller,
+    head: &Parts,
+    body: Body,
+) -> Result<Response> {
     let Some(scope) = upload_scope(path) else {
         caller.identity()?;
-        let cure = misspelled_view(path).unwrap_or("Use /CHANNEL/, or a view such as /CHANNEL/cu128/.".to_owned());
-        return Err(Refusal::absent(format!("{} takes no uploads. {cure}", quote(path))));
+        let cure = misspelled_view(path)
+            .unwrap_or("Use /CHANNEL/, or a view such as /CHANNEL/cu128/.".to_owned());
+        return Err(Refusal::absent(format!(
+            "{} takes no uploads. {cure}",
+            quote(path)
+        )));
     };
     let answer = carry_out(app, scope, caller, head, Inbound::new(body, app)).await;
     let message = answer.inspect_err(|refusal| app.catalog.note_refusal(caller, refusal))?;
     Ok(format!("{message}\n").into_response())
 }
 
-async fn carry_out(app: &App, scope: Scope, caller: &Caller, head: &Parts, body: Inbound) -> Result<String> {
+async fn carry_out(
+    app: &App,
+    scope: Scope,
+    caller: &Caller,
+    head: &Parts,
+    body: Inbound,
+) -> Result<String> {
     let skip_existing = skip_existing(head.uri.query().unwrap_or_default());
-    let destination =
-        app.catalog.destination(scope.clone(), caller, Skipping::asked_if(matches!(skip_existing, Ok(true)))).await?;
+    let destination = app
+        .catalog
+        .destination(
+            scope.clone(),
+            caller,
+            Skipping::asked_if(matches!(skip_existing, Ok(true))),
+        )
+        .await?;
     skip_existing?;
-    let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    app.catalog.check_size(body.declared_size().saturating_sub(app.config.limits.max_form_size))?;
+    let content_type = head
+        .headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    app.catalog.check_size(
+        body.declared_size()
+            .saturating_sub(app.config.limits.max_form_size),
+    )?;
     let (mut fields, upload) = if content_type.starts_with("application/x-www-form-urlencoded") {
-        let text = body.read_all(64 << 10, "Send a file as multipart/form-data.").await?;
-        (url::form_urlencoded::parse(&text).into_owned().collect(), None)
+        let text = body
+            .read_all(64 << 10, "Send a file as multipart/form-data.")
+            .await?;
+        (
+            url::form_urlencoded::parse(&text).into_owned().collect(),
+            None,
+        )
     } else {
         read_form(app, &destination, Form::new(body, content_type)?).await?
     };
-    match (fields.get(":action").map_or("file_upload", String::as_str), upload) {
+    match (
+        fields.get(":action").map_or("file_upload", String::as_str),
+        upload,
+    ) {
         ("file_upload", Some(upload)) => {
-            let mut claim = |name| fields.remove(name).filter(|digest| !digest.trim().is_empty());
+            let mut claim = |name| {
+                fields
+                    .remove(name)
+                    .filter(|digest| !digest.trim().is_empty())
+            };
             let claims = Claims {
                 sha256: claim("sha256_digest"),
                 blake2_256: claim("blake2_256_digest"),
                 md5: claim("md5_digest"),
             };
-            let (published, entry) = app.catalog.publish(upload.finish(claims).await?, &destination, None).await?;
+            let (published, entry) = app
+                .catalog
+                .publish(upload.finish(claims).await?, &destination, None)
+                .await?;
             let what = match published.outcome {
                 Outcome::New => "is published",
                 Outcome::Identical => "was there already, with the same bytes",
@@ -73,31 +125,48 @@ async fn carry_out(app: &App, scope: Scope, caller: &Caller, head: &Parts, body:
                 Outcome::Skipped => "was skipped, and the first file stays",
                 Outcome::Replaced => "replaces the earlier file",
             };
-            let flagged = published.file.warning.map(|warning| format!("For this wheel, {warning}."));
-            let warnings = published.warnings.iter().chain(&flagged).map(|warning| format!("\nWarning: {warning}"));
-            Ok(format!("{} {what}.{}", entry.filename.as_str(), warnings.collect::<String>()))
+            let flagged = published
+                .file
+                .warning
+                .map(|warning| format!("For this wheel, {warning}."));
+            let warnings = published
+                .warnings
+                .iter()
+                .chain(&flagged)
+                .map(|warning| format!("\nWarning: {warning}"));
+            Ok(format!(
+                "{} {what}.{}",
+                entry.filename.as_str(),
+                warnings.collect::<String>()
+            ))
         }
-        ("file_upload", None) => Err(Refusal::invalid("The form has no file. Send it in the field 'content'.")),
+        ("file_upload", None) => Err(Refusal::invalid(
+            "The form has no file. Send it in the field 'content'.",
+        )),
         ("remove_pkg", _) => remove_release(app, scope, caller, &fields).await,
-        (other, _) => {
-            Err(Refusal::invalid(format!("The :action {} does nothing here. Use file_upload.", quote(other))))
-        }
+        (other, _) => Err(Refusal::invalid(format!(
+            "The :action {} does nothing here. Use file_upload.",
+            quote(other)
+        ))),
     }
 }
 
 /// Anything else in the query is likely a misspelling, which would otherwise show only as a conflict some night.
 fn skip_existing(query: &str) -> Result<bool> {
     let mut skips = false;
-    for (key, value) in
-        url::form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key.to_ascii_lowercase().contains("skip"))
+    for (key, value) in url::form_urlencoded::parse(query.as_bytes())
+        .filter(|(key, _)| key.to_ascii_lowercase().contains("skip"))
     {
         let is_known = key.to_ascii_lowercase().replace('-', "_") == "skip_existing";
         // Some publishers add a slash to whatever URL they are given.
-        let value = if value.is_empty() { Ok(true) } else { parse_switch(value.trim_end_matches('/')) };
-        skips = value
-            .ok()
-            .filter(|_| is_known)
-            .ok_or_else(|| Refusal::invalid("The upload URL's query is not understood. Write ?skip_existing=true."))?;
+        let value = if value.is_empty() {
+            Ok(true)
+        } else {
+            parse_switch(value.trim_end_matches('/'))
+        };
+        skips = value.ok().filter(|_| is_known).ok_or_else(|| {
+            Refusal::invalid("The upload URL's query is not understood. Write ?skip_existing=true.")
+        })?;
     }
     Ok(skips)
 }
@@ -113,11 +182,17 @@ async fn read_form<'a>(
         let name = field.name().unwrap_or_default().to_owned();
         if name == "content" {
             if upload.is_some() {
-                return Err(Refusal::invalid("The form has two files. Send each in a request of its own."));
+                return Err(Refusal::invalid(
+                    "The form has two files. Send each in a request of its own.",
+                ));
             }
             let filename: Filename = field
                 .file_name()
-                .ok_or_else(|| Refusal::invalid("The file has no name. Send it as 'curl -F content=@FILE' does."))?
+                .ok_or_else(|| {
+                    Refusal::invalid(
+                        "The file has no name. Send it as 'curl -F content=@FILE' does.",
+                    )
+                })?
                 .parse()?;
             destination.precheck(&filename)?;
             let upload = upload.insert(app.catalog.receive(filename, destination).await?);
@@ -127,7 +202,12 @@ async fn read_form<'a>(
             continue;
         }
         let mut value = Vec::new();
-        text_bytes += FIELD_OVERHEAD + field.headers().values().map(|header| header.len() as u64).sum::<u64>();
+        text_bytes += FIELD_OVERHEAD
+            + field
+                .headers()
+                .values()
+                .map(|header| header.len() as u64)
+                .sum::<u64>();
         while text_bytes <= limit
             && let Some(chunk) = form.next_chunk(&mut field).await?
         {
@@ -149,9 +229,16 @@ async fn read_form<'a>(
 }
 
 /// pypiserver's way to delete.
-async fn remove_release(app: &App, channel: Scope, caller: &Caller, fields: &Fields) -> Result<String> {
+async fn remove_release(
+    app: &App,
+    channel: Scope,
+    caller: &Caller,
+    fields: &Fields,
+) -> Result<String> {
     let field = |name| {
-        fields.get(name).ok_or_else(|| Refusal::invalid("remove_pkg needs the fields 'name' and 'version'. Send both."))
+        fields.get(name).ok_or_else(|| {
+            Refusal::invalid("remove_pkg needs the fields 'name' and 'version'. Send both.")
+        })
     };
     let projects = field("name")?.parse::<ProjectName>()?.as_str().parse()?;
     let selector = Selector::new(projects, Some(version::parse(field("version")?)?));
@@ -165,5 +252,11 @@ async fn remove_release(app: &App, channel: Scope, caller: &Caller, fields: &Fie
         dry_run: false,
         plan: None,
     };
-    Ok(format!("Deleted {}.", count(app.catalog.change(&request, caller).await?.changed.len(), "file")))
+    Ok(format!(
+        "Deleted {}.",
+        count(
+            app.catalog.change(&request, caller).await?.changed.len(),
+            "file"
+        )
+    ))
 }

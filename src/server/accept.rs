@@ -14,15 +14,16 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
 
+use model::refusal::{Refusal, Result};
+use store::config::Config;
+
 use super::dispatch::Dispatcher;
 use super::door::{Door, Ticket};
 use super::tls::Certificates;
-use crate::config::Config;
 use crate::http::SharedApp;
 use crate::http::connection::{Backlog, Connection};
 use crate::http::sendfile::Handover;
 use crate::http::socket::Socket;
-use crate::model::refusal::{Refusal, Result};
 
 const BACKLOG: u32 = 8192;
 /// One full record.
@@ -38,7 +39,11 @@ impl Server {
         let certificates = Certificates::load(config)?;
         let address = config.listen;
         let listen = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            let socket = if address.is_ipv4() {
+                TcpSocket::new_v4()
+            } else {
+                TcpSocket::new_v6()
+            }?;
             socket.set_reuseaddr(true)?;
             socket.bind(address)?;
             socket.listen(BACKLOG)
@@ -51,7 +56,10 @@ impl Server {
                 _ => format!("Cannot listen on {address} ({error}). Give another --listen."),
             })
         })?;
-        Ok(Self { listener, certificates })
+        Ok(Self {
+            listener,
+            certificates,
+        })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {
@@ -60,7 +68,11 @@ impl Server {
 
     /// Serves until `stop`. Gives what is still running then: idle connections close, and transfers go on.
     pub async fn run(self, app: SharedApp, stop: impl Future<Output = ()>) -> Result<TaskTracker> {
-        let tls = self.certificates.as_ref().map(Certificates::acceptor).transpose()?;
+        let tls = self
+            .certificates
+            .as_ref()
+            .map(Certificates::acceptor)
+            .transpose()?;
         let mut door = Door::new(app.budget.clone(), tls.is_some());
         let (dispatcher, connections) = (Arc::new(Dispatcher::new(app)), TaskTracker::new());
         let accept = async {
@@ -68,7 +80,13 @@ impl Server {
                 let ticket = door.admit().await;
                 match self.listener.accept().await {
                     Ok((stream, from)) => {
-                        connections.spawn(attend(dispatcher.clone(), stream, from, tls.clone(), ticket));
+                        connections.spawn(attend(
+                            dispatcher.clone(),
+                            stream,
+                            from,
+                            tls.clone(),
+                            ticket,
+                        ));
                     }
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                     Err(error) => {
@@ -106,10 +124,20 @@ async fn attend(
         backlog: Backlog::default(),
     };
     let (buffers, patience) = (app.budget.buffers.clone(), app.config.times.body_timeout);
-    let socket = Socket::new(stream, connection.clone(), app.metrics.clone(), buffers, patience);
-    let Some(tls) = tls else { return converse(&dispatcher, socket, &connection, &ticket).await };
+    let socket = Socket::new(
+        stream,
+        connection.clone(),
+        app.metrics.clone(),
+        buffers,
+        patience,
+    );
+    let Some(tls) = tls else {
+        return converse(&dispatcher, socket, &connection, &ticket).await;
+    };
     let secure = async {
-        let handshake = tls.accept_with(socket, |session| session.set_buffer_limit(Some(TLS_UNSENT_BYTES)));
+        let handshake = tls.accept_with(socket, |session| {
+            session.set_buffer_limit(Some(TLS_UNSENT_BYTES))
+        });
         tokio::select! {
             stream = tokio::time::timeout(app.config.times.header_timeout, handshake) => stream.ok()?.ok(),
             () = ticket.asked_to_leave() => None,
@@ -134,7 +162,10 @@ async fn converse(
         Ok::<_, Infallible>(dispatcher.answer(request, connection).await)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(dispatcher.app.config.times.header_timeout).writev(true);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(dispatcher.app.config.times.header_timeout)
+        .writev(true);
     let mut conversation = pin!(builder.serve_connection(TokioIo::new(io), service));
     tokio::select! {
         biased;

@@ -11,9 +11,10 @@ use http::Method;
 use http::request::Parts;
 use http_body::{Frame, SizeHint};
 
+use model::access::Caller;
+
 use crate::http::Response;
 use crate::http::peer::SignedIn;
-use crate::model::access::Caller;
 
 pub struct Line {
     method: Method,
@@ -34,14 +35,33 @@ struct Logged {
 
 impl Line {
     pub fn begin(head: &Parts, from: IpAddr) -> Self {
-        Self { method: head.method.clone(), path: head.uri.path().to_owned(), from, started: Instant::now() }
+        Self {
+            method: head.method.clone(),
+            path: head.uri.path().to_owned(),
+            from,
+            started: Instant::now(),
+        }
     }
 
     pub fn attach(self, response: Response, caller: &Caller) -> Response {
-        let caller = response.extensions().get::<SignedIn>().map_or(caller, |signed_in| &signed_in.0);
-        let credential = caller.0.as_ref().map_or_else(|| caller.actor().to_string(), |identity| identity.credential());
+        let caller = response
+            .extensions()
+            .get::<SignedIn>()
+            .map_or(caller, |signed_in| &signed_in.0);
+        let credential = caller.0.as_ref().map_or_else(
+            || caller.actor().to_string(),
+            |identity| identity.credential(),
+        );
         let status = response.status().as_u16();
-        response.map(|body| Body::new(Logged { body, line: self, status, credential, bytes: 0 }))
+        response.map(|body| {
+            Body::new(Logged {
+                body,
+                line: self,
+                status,
+                credential,
+                bytes: 0,
+            })
+        })
     }
 }
 
@@ -49,9 +69,17 @@ impl http_body::Body for Logged {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        self.bytes += frame.iter().flatten().filter_map(Frame::data_ref).map(|data| data.len() as u64).sum::<u64>();
+        self.bytes += frame
+            .iter()
+            .flatten()
+            .filter_map(Frame::data_ref)
+            .map(|data| data.len() as u64)
+            .sum::<u64>();
         Poll::Ready(frame)
     }
 
@@ -66,7 +94,19 @@ impl http_body::Body for Logged {
 
 impl Drop for Logged {
     fn drop(&mut self) {
-        let Self { line: Line { method, path, from, started }, status, credential, bytes, .. } = self;
+        let Self {
+            line:
+                Line {
+                    method,
+                    path,
+                    from,
+                    started,
+                },
+            status,
+            credential,
+            bytes,
+            ..
+        } = self;
         tracing::info!(%method, path, status, %from, credential, bytes, ms = started.elapsed().as_millis() as u64, "request");
     }
 }

@@ -10,17 +10,18 @@ use http::{HeaderValue, Method, Request, header};
 use tower::ServiceExt;
 use tower_http::catch_panic::CatchPanicLayer;
 
+use model::access::Caller;
+use model::refusal::{Refusal, Result};
+use model::simple::accept::allows_gzip;
+use services::metrics::RouteKind;
+
 use super::{access_log, health};
 use crate::http::answer::pack;
 use crate::http::connection::Connection;
 use crate::http::headers::text;
 use crate::http::inbound::Drained;
-use crate::http::peer::{self, Sender, Site};
-use crate::http::{Response, SharedApp, error};
-use crate::metrics::RouteKind;
-use crate::model::access::Caller;
-use crate::model::refusal::{Refusal, Result};
-use crate::simple::accept::allows_gzip;
+use crate::http::peer::{Sender, Site};
+use crate::http::{Response, SharedApp, error, peer};
 use crate::{api, pypi, web};
 
 pub struct Dispatcher {
@@ -40,20 +41,31 @@ impl Dispatcher {
         Self { app, router }
     }
 
-    pub async fn answer(&self, request: Request<hyper::body::Incoming>, connection: &Connection) -> Response {
+    pub async fn answer(
+        &self,
+        request: Request<hyper::body::Incoming>,
+        connection: &Connection,
+    ) -> Response {
         let (config, (head, body)) = (&self.app.config, request.into_parts());
         connection.backlog.clear();
         let body = Drained::wrap(body, &head.headers, config, &connection.backlog);
         let address = peer::address(config, connection, &head.headers);
-        let line = config.access_log.then(|| access_log::Line::begin(&head, address));
+        let line = config
+            .access_log
+            .then(|| access_log::Line::begin(&head, address));
         let accept = head.headers.get(header::ACCEPT).cloned();
         let (mut kind, mut caller) = (RouteKind::Other, Caller::default());
-        let response = match self.route(head, body, connection, address, &mut kind, &mut caller).await {
+        let response = match self
+            .route(head, body, connection, address, &mut kind, &mut caller)
+            .await
+        {
             Ok(response) => response,
-            Err(refusal) if kind == RouteKind::Api => refusal.into_response(),
+            Err(refusal) if kind == RouteKind::Api => error::problem(&refusal, refusal.to_string()),
             Err(refusal) => pypi::refuse(&refusal, accept.as_ref()),
         };
-        self.app.metrics.count_request(kind, response.status().as_u16());
+        self.app
+            .metrics
+            .count_request(kind, response.status().as_u16());
         match line {
             Some(line) => line.attach(response, &caller),
             None => response,
@@ -70,12 +82,26 @@ impl Dispatcher {
         kind: &mut RouteKind,
         caller: &mut Caller,
     ) -> Result<Response> {
-        let (app, is_read) = (&*self.app, matches!(head.method, Method::GET | Method::HEAD));
-        let prefix = app.config.public_url.as_ref().map_or("", |url| url.prefix());
+        let (app, is_read) = (
+            &*self.app,
+            matches!(head.method, Method::GET | Method::HEAD),
+        );
+        let prefix = app
+            .config
+            .public_url
+            .as_ref()
+            .map_or("", |url| url.prefix());
         // Comparing with an empty text costs a hundredth of a warm request.
-        let path = match if prefix.is_empty() { Some(head.uri.path()) } else { head.uri.path().strip_prefix(prefix) } {
+        let path = match if prefix.is_empty() {
+            Some(head.uri.path())
+        } else {
+            head.uri.path().strip_prefix(prefix)
+        } {
             Some("") if is_read => {
-                return Ok(pypi::redirect(&format!(".{}/", &prefix[prefix.rfind('/').unwrap_or(0)..]), &head));
+                return Ok(pypi::redirect(
+                    &format!(".{}/", &prefix[prefix.rfind('/').unwrap_or(0)..]),
+                    &head,
+                ));
             }
             Some(rest) if rest.is_empty() || rest.starts_with('/') => rest,
             _ => head.uri.path(),
@@ -90,7 +116,9 @@ impl Dispatcher {
         };
         let site = || Site::of(&app.config, connection, &head.headers);
         if !is_read && site().is_cross_site(&head.headers) {
-            return Err(Refusal::forbidden("Another site's page sent this request. Use this server's own pages."));
+            return Err(Refusal::forbidden(
+                "Another site's page sent this request. Use this server's own pages.",
+            ));
         }
         if *kind != RouteKind::Other || path == "/metrics" {
             // Monitoring goes on through an outage.
@@ -99,18 +127,43 @@ impl Dispatcher {
             }
             *caller = app
                 .auth
-                .authenticate(head.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes), address)
+                .authenticate(
+                    head.headers
+                        .get(header::AUTHORIZATION)
+                        .map(HeaderValue::as_bytes),
+                    address,
+                )
                 .await?;
         }
         match *kind {
             RouteKind::Page if head.uri.query() == Some(web::LINKED_FROM_A_PAGE) => {
                 let download = async {
                     *caller = web::visitor(app, &head.headers, caller).await?;
-                    pypi::Read { app, path, head: &head, caller, connection }.answer(kind).await
+                    pypi::Read {
+                        app,
+                        path,
+                        head: &head,
+                        caller,
+                        connection,
+                    }
+                    .answer(kind)
+                    .await
                 };
-                Box::pin(download).await.or_else(|refusal| web::send_to_sign_in(refusal, &site(), path, &head.headers))
+                Box::pin(download)
+                    .await
+                    .or_else(|refusal| web::send_to_sign_in(refusal, &site(), path, &head.headers))
             }
-            RouteKind::Page => pypi::Read { app, path, head: &head, caller, connection }.answer(kind).await,
+            RouteKind::Page => {
+                pypi::Read {
+                    app,
+                    path,
+                    head: &head,
+                    caller,
+                    connection,
+                }
+                .answer(kind)
+                .await
+            }
             RouteKind::Upload if head.method != Method::POST => Ok((
                 [(header::ALLOW, "GET, HEAD, POST")],
                 error::plain(&error::wrong_method("GET to install, or POST to upload")),
@@ -126,12 +179,17 @@ impl Dispatcher {
                     connection: connection.clone(),
                     takes_gzip,
                 };
-                let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-                head.uri = format!("{path}{query}")
-                    .parse()
-                    .map_err(|_| Refusal::invalid("The address has no path. Begin it with a slash."))?;
+                let query = head
+                    .uri
+                    .query()
+                    .map(|query| format!("?{query}"))
+                    .unwrap_or_default();
+                head.uri = format!("{path}{query}").parse().map_err(|_| {
+                    Refusal::invalid("The address has no path. Begin it with a slash.")
+                })?;
                 head.extensions.insert(sender.clone());
-                let Ok(response) = Box::pin(self.router.clone().oneshot(Request::from_parts(head, body))).await;
+                let Ok(response) =
+                    Box::pin(self.router.clone().oneshot(Request::from_parts(head, body))).await;
                 Box::pin(pack(app, &sender, response)).await
             }
         }

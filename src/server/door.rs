@@ -8,7 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::budget::{Budget, Taken};
+use store::budget::{Budget, Taken};
 
 /// Its task, and hyper's small buffers.
 const BYTES_PER_CONNECTION: u64 = 16 << 10;
@@ -35,18 +35,35 @@ pub struct Ticket {
 
 impl Door {
     pub fn new(budget: Arc<Budget>, is_tls: bool) -> Self {
-        let bytes_each = if is_tls { BYTES_PER_TLS_CONNECTION } else { BYTES_PER_CONNECTION };
+        let bytes_each = if is_tls {
+            BYTES_PER_TLS_CONNECTION
+        } else {
+            BYTES_PER_CONNECTION
+        };
         let closing = CancellationToken::new();
-        Self { budget, bytes_each, crowded: closing.child_token(), closing }
+        Self {
+            budget,
+            bytes_each,
+            crowded: closing.child_token(),
+            closing,
+        }
     }
 
     /// Waits until there is room for one more.
     pub async fn admit(&mut self) -> Ticket {
         let mut patience = Duration::ZERO;
         loop {
-            let descriptors = timeout(patience, self.budget.connection_descriptors.clone().acquire_owned()).await;
+            let descriptors = timeout(
+                patience,
+                self.budget.connection_descriptors.clone().acquire_owned(),
+            )
+            .await;
             if let Ok(Ok(_descriptors)) = descriptors
-                && let Ok(_memory) = self.budget.connections.take(self.bytes_each, patience).await
+                && let Ok(_memory) = self
+                    .budget
+                    .connections
+                    .take(self.bytes_each, patience)
+                    .await
             {
                 return Ticket {
                     _memory,
@@ -72,6 +89,10 @@ impl Ticket {
         let came_at = Instant::now();
         self.crowded.cancelled().await;
         // Boxed, since few connections ever get here.
-        Box::pin(self.closing.run_until_cancelled(sleep_until(came_at + TIME_TO_BEGIN))).await;
+        Box::pin(
+            self.closing
+                .run_until_cancelled(sleep_until(came_at + TIME_TO_BEGIN)),
+        )
+        .await;
     }
 }

@@ -13,9 +13,9 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::Config;
-use crate::model::refusal::{Refusal, Result};
-use crate::packaging::text::read_saved;
+use model::refusal::{Refusal, Result};
+use store::config::Config;
+use wheel::packaging::text::read_saved;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -28,14 +28,22 @@ pub struct Certificates {
 }
 
 fn read(files: &[PathBuf; 2]) -> Result<[String; 2], String> {
-    let read = |path: &Path, flag| read_saved(path).map_err(|why| format!("{} {why}. Check {flag}.", path.display()));
-    Ok([read(&files[0], "--tls-cert")?, read(&files[1], "--tls-key")?])
+    let read = |path: &Path, flag| {
+        read_saved(path).map_err(|why| format!("{} {why}. Check {flag}.", path.display()))
+    };
+    Ok([
+        read(&files[0], "--tls-cert")?,
+        read(&files[1], "--tls-key")?,
+    ])
 }
 
 fn parse([chain, key]: &[String; 2]) -> Result<CertifiedKey, String> {
-    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(chain.as_bytes()).map(Result::ok).collect();
-    let chain =
-        chain.filter(|chain| !chain.is_empty()).ok_or("--tls-cert holds no certificate. Give a chain in PEM.")?;
+    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(chain.as_bytes())
+        .map(Result::ok)
+        .collect();
+    let chain = chain
+        .filter(|chain| !chain.is_empty())
+        .ok_or("--tls-cert holds no certificate. Give a chain in PEM.")?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
         .map_err(|_| "--tls-key holds no private key. Give one in PEM, with no passphrase.")?;
     CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| {
@@ -48,17 +56,28 @@ impl Certificates {
         let files = match (&config.tls_cert, &config.tls_key) {
             (Some(certificate), Some(key)) => [certificate.clone(), key.clone()],
             (None, None) => return Ok(None),
-            _ => return Err(Refusal::invalid("TLS needs both --tls-cert and --tls-key. Give the other too.")),
+            _ => {
+                return Err(Refusal::invalid(
+                    "TLS needs both --tls-cert and --tls-key. Give the other too.",
+                ));
+            }
         };
         let first = read(&files).map_err(Refusal::invalid)?;
         let current = ArcSwap::from_pointee(parse(&first).map_err(Refusal::invalid)?);
-        Ok(Some(Arc::new(Self { files, first, current })))
+        Ok(Some(Arc::new(Self {
+            files,
+            first,
+            current,
+        })))
     }
 
     pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor> {
-        let builder =
-            ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-        let mut config = builder.map_err(Refusal::internal)?.with_no_client_auth().with_cert_resolver(self.clone());
+        let builder = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions();
+        let mut config = builder
+            .map_err(Refusal::internal)?
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config).into())
     }
@@ -69,14 +88,18 @@ impl Certificates {
         loop {
             tokio::time::sleep(CHECK_EVERY).await;
             let files = self.files.clone();
-            let Ok(now) = tokio::task::spawn_blocking(move || read(&files)).await else { continue };
+            let Ok(now) = tokio::task::spawn_blocking(move || read(&files)).await else {
+                continue;
+            };
             if now != last {
                 match now.clone().and_then(|pair| parse(&pair)) {
                     Ok(certificate) => {
                         self.current.store(Arc::new(certificate));
                         tracing::info!("the TLS certificate was read again");
                     }
-                    Err(why) => tracing::warn!(why, "the TLS files changed, but the old certificate stays"),
+                    Err(why) => {
+                        tracing::warn!(why, "the TLS files changed, but the old certificate stays")
+                    }
                 }
                 last = now;
             }

@@ -1,6 +1,6 @@
 //! Advice in the words of the web pages, which have no flags.
 
-use crate::model::advice::Advice;
+use model::advice::Advice;
 
 pub fn advise(advice: &Advice) -> String {
     match advice {
@@ -10,21 +10,32 @@ pub fn advise(advice: &Advice) -> String {
         Advice::CoverAllProjects => "Sign in as someone who may change every project.".into(),
         Advice::CoverEverything => "Sign in as an admin of every channel.".into(),
         Advice::StayWithinOwnLimits => "Name channels and projects that lie inside them.".into(),
-        Advice::UseLastingToken => "Sign in with a password, or with a token that does not expire.".into(),
+        Advice::UseLastingToken => {
+            "Sign in with a password, or with a token that does not expire.".into()
+        }
         Advice::ExpireSooner => "Let it last for a shorter time.".into(),
         Advice::CreateChannel => "The home page lists the channels.".into(),
         Advice::ListFiles => "The channel's page shows what is there.".into(),
         Advice::ListTokens => "The Tokens page shows them.".into(),
-        Advice::NameView { .. } => "Act on its whole release, from the top of the project's page.".into(),
-        Advice::NewVersionOrSkip | Advice::NewVersionOrOtherPolicy => {
-            "Use a new version, or ask an admin to let the channel skip or replace such files.".into()
+        Advice::NameView { .. } => {
+            "Act on its whole release, from the top of the project's page.".into()
         }
-        Advice::NewVersionOrPurge { .. } => "Use a new version, or ask an admin to purge the deleted file.".into(),
+        Advice::NewVersionOrSkip | Advice::NewVersionOrOtherPolicy => {
+            "Use a new version, or ask an admin to let the channel skip or replace such files."
+                .into()
+        }
+        Advice::NewVersionOrPurge { .. } => {
+            "Use a new version, or ask an admin to purge the deleted file.".into()
+        }
         Advice::PurgeAndPublishAgain => "Ask an admin to purge it, then publish it again.".into(),
-        Advice::Undelete { channel, .. } => format!("Restore it under Removed, on the page of {channel}."),
+        Advice::Undelete { channel, .. } => {
+            format!("Restore it under Removed, on the page of {channel}.")
+        }
         Advice::ChangeSetting(_) => "Choose other channels.".into(),
         Advice::ClearSetting(_) => "Leave it empty to clear it.".into(),
-        Advice::AskForGroup | Advice::Agree { .. } | Advice::SaveAgain { .. } => advice.for_commands(),
+        Advice::AskForGroup | Advice::Agree { .. } | Advice::SaveAgain { .. } => {
+            advice.for_commands()
+        }
         Advice::ChangeChannel(_) => "Choose another name, or open its settings.".into(),
         Advice::EmptyChannel => "Delete its releases first.".into(),
         Advice::DeleteSnapshot => "Delete that under History first.".into(),

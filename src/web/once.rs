@@ -8,11 +8,12 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
+use model::hash::Sha256;
+use model::refusal::Refusal;
+
 use super::form::Checked;
-use super::snippets::Snippet;
+use super::parts::snippets::Snippet;
 use super::visit::{Fields, Visit};
-use crate::model::hash::Sha256;
-use crate::model::refusal::Refusal;
 
 /// The field that tells one showing of a form from another.
 pub const NONCE: &str = "once";
@@ -22,7 +23,8 @@ const MOST_REMEMBERED: usize = 256;
 /// What was done, and any secret that is shown this once.
 pub type Outcome = Checked<(String, Vec<Snippet>)>;
 
-static RECENT: LazyLock<Mutex<HashMap<Sha256, Shared<BoxFuture<'static, Outcome>>>>> = LazyLock::new(Mutex::default);
+static RECENT: LazyLock<Mutex<HashMap<Sha256, Shared<BoxFuture<'static, Outcome>>>>> =
+    LazyLock::new(Mutex::default);
 
 /// Runs `work` to its end even if the browser leaves, unless this very form has just been sent.
 pub async fn once(visit: &Visit, form: &Fields, work: BoxFuture<'static, Outcome>) -> Outcome {
@@ -30,12 +32,20 @@ pub async fn once(visit: &Visit, form: &Fields, work: BoxFuture<'static, Outcome
     let key = Sha256::of(format!("{credential:?} {} {:?}", visit.here, form.0));
     let outcome = {
         let mut recent = RECENT.lock();
-        if form.given(NONCE).is_none() || (recent.len() >= MOST_REMEMBERED && !recent.contains_key(&key)) {
+        if form.given(NONCE).is_none()
+            || (recent.len() >= MOST_REMEMBERED && !recent.contains_key(&key))
+        {
             work
         } else {
             let begin = || {
-                tokio::spawn(tokio::time::sleep(REMEMBERED_FOR).map(move |()| drop(RECENT.lock().remove(&key))));
-                tokio::spawn(work).map(|joined| joined.map_err(Refusal::from)?).boxed().shared()
+                tokio::spawn(
+                    tokio::time::sleep(REMEMBERED_FOR)
+                        .map(move |()| drop(RECENT.lock().remove(&key))),
+                );
+                tokio::spawn(work)
+                    .map(|joined| joined.map_err(Refusal::from)?)
+                    .boxed()
+                    .shared()
             };
             recent.entry(key).or_insert_with(begin).clone().boxed()
         }

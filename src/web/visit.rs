@@ -16,17 +16,18 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
+use model::access::{Caller, Role};
+use model::refusal::{Cause, Refusal, Result};
+use model::time::Moment;
+use services::app::App;
+use services::index::Reading;
+use wheel::packaging::text::{count, human_bytes};
+
 use super::advice::advise;
-use crate::app::App;
-use crate::http::answer::answer_aside;
+use crate::http::answer::answer_in_background;
 use crate::http::inbound::Inbound;
 use crate::http::peer::{Sender, SignedIn};
 use crate::http::{Response, SharedApp, error};
-use crate::index::Reading;
-use crate::model::access::{Caller, Role};
-use crate::model::refusal::{Cause, Refusal, Result};
-use crate::model::time::Moment;
-use crate::packaging::text::{count, human_bytes};
 
 const MAX_FORM_BYTES: u64 = 64 << 10;
 /// In the place of a session. It also puts aside a password that the browser sends of itself.
@@ -64,7 +65,10 @@ pub struct News {
 
 impl News {
     pub fn of(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 }
 
@@ -79,11 +83,17 @@ impl Fields {
 
     /// Empty if it is not there.
     pub fn get(&self, name: &str) -> &str {
-        self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .filter(move |(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn given(&self, name: &str) -> Option<&str> {
@@ -93,7 +103,12 @@ impl Fields {
 
 pub fn query_of<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let filled = pairs.into_iter().filter(|(_, value)| !value.is_empty());
-    format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(filled).finish())
+    format!(
+        "?{}",
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(filled)
+            .finish()
+    )
 }
 
 #[derive(Template)]
@@ -111,34 +126,63 @@ impl FromRequestParts<SharedApp> for Visit {
         if let Some(visit) = parts.extensions.remove::<Self>() {
             return Ok(visit);
         }
-        let sender =
-            parts.extensions.get::<Sender>().cloned().ok_or_else(|| error::plain(&Refusal::internal("no sender")))?;
+        let sender = parts
+            .extensions
+            .get::<Sender>()
+            .cloned()
+            .ok_or_else(|| error::plain(&Refusal::internal("no sender")))?;
         let depth = parts.uri.path().matches('/').count().saturating_sub(1);
-        let decoded =
-            |kind| URL_SAFE_NO_PAD.decode(cookie(&parts.headers, &format!("{}_{kind}", cookie_name(app)))?).ok();
+        let decoded = |kind| {
+            URL_SAFE_NO_PAD
+                .decode(cookie(
+                    &parts.headers,
+                    &format!("{}_{kind}", cookie_name(app)),
+                )?)
+                .ok()
+        };
         let mut visit = Self {
             app: app.clone(),
             caller: sender.caller.clone(),
             sender,
-            session: cookie(&parts.headers, &cookie_name(app)).filter(|secret| secret != SIGNED_OUT),
+            session: cookie(&parts.headers, &cookie_name(app))
+                .filter(|secret| secret != SIGNED_OUT),
             news: decoded("news").and_then(|json| serde_json::from_slice(&json).ok()),
             last_choice: Fields::parse(&decoded("choice").unwrap_or_default()),
-            root: if depth == 0 { "./".to_owned() } else { "../".repeat(depth) },
+            root: if depth == 0 {
+                "./".to_owned()
+            } else {
+                "../".repeat(depth)
+            },
             here: parts.uri.to_string().trim_start_matches('/').to_owned(),
             query: Fields::parse(parts.uri.query().unwrap_or_default().as_bytes()),
         };
-        app.need_database().map_err(|refusal| visit.refuse(&refusal))?;
-        visit.caller = visitor(app, &parts.headers, &visit.caller).await.map_err(|refusal| visit.refuse(&refusal))?;
+        app.need_database()
+            .map_err(|refusal| visit.refuse(&refusal))?;
+        visit.caller = visitor(app, &parts.headers, &visit.caller)
+            .await
+            .map_err(|refusal| visit.refuse(&refusal))?;
         Ok(visit)
     }
 }
 
 /// Pages that only show something are made aside, each when its visitor's turn has come.
-pub async fn show_aside(visit: Visit, mut request: Request, next: Next) -> Response {
+pub async fn show_in_background(visit: Visit, mut request: Request, next: Next) -> Response {
     request.extensions_mut().insert(visit.clone());
-    let sender = Sender { caller: visit.caller.clone(), ..visit.sender.clone() };
+    let sender = Sender {
+        caller: visit.caller.clone(),
+        ..visit.sender.clone()
+    };
     let mut response = match request.method().is_safe() {
-        true => visit.answer(answer_aside(&visit.app, &visit.app.budget.reports, sender, next.run(request))).await,
+        true => {
+            visit
+                .answer(answer_in_background(
+                    &visit.app,
+                    &visit.app.budget.reports,
+                    sender,
+                    next.run(request),
+                ))
+                .await
+        }
         false => next.run(request).await,
     };
     if visit.news.is_some() && !response.status().is_redirection() {
@@ -159,7 +203,10 @@ pub async fn visitor(app: &App, headers: &HeaderMap, by_header: &Caller) -> Resu
 
 pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
     // Other programs on the host may have set cookies that are not UTF-8.
-    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let lines = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .map(|line| String::from_utf8_lossy(line.as_bytes()));
     lines
         .flat_map(Cookie::split_parse)
         .flatten()
@@ -169,12 +216,17 @@ pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
 
 /// Browsers share cookies between the ports of a host, so each server has a name of its own.
 pub fn cookie_name(app: &App) -> String {
-    format!("wheelyard_{}", app.store.instance.get(..8).unwrap_or_default())
+    format!(
+        "wheelyard_{}",
+        app.store.instance.get(..8).unwrap_or_default()
+    )
 }
 
 impl Visit {
     pub fn segment(&self, at: usize) -> String {
-        percent_decode_str(self.here.split(['/', '?']).nth(at).unwrap_or_default()).decode_utf8_lossy().into_owned()
+        percent_decode_str(self.here.split(['/', '?']).nth(at).unwrap_or_default())
+            .decode_utf8_lossy()
+            .into_owned()
     }
 
     /// The channel that the page is of, which may be at a past moment.
@@ -186,29 +238,68 @@ impl Visit {
     }
 
     /// An empty value removes the cookie.
-    pub fn with_cookie(&self, name: &str, value: &str, length: Duration, response: Response) -> Response {
+    pub fn with_cookie(
+        &self,
+        name: &str,
+        value: &str,
+        length: Duration,
+        response: Response,
+    ) -> Response {
         let cookie = Cookie::build((name, value))
             .path("/")
-            .max_age(if value.is_empty() { Duration::ZERO } else { length }.try_into().unwrap_or_default())
+            .max_age(
+                if value.is_empty() {
+                    Duration::ZERO
+                } else {
+                    length
+                }
+                .try_into()
+                .unwrap_or_default(),
+            )
             .http_only(true)
             .same_site(SameSite::Lax)
             .secure(self.sender.site.origin.starts_with("https:"));
-        (AppendHeaders([(header::SET_COOKIE, cookie.to_string())]), response).into_response()
+        (
+            AppendHeaders([(header::SET_COOKIE, cookie.to_string())]),
+            response,
+        )
+            .into_response()
     }
 
-    pub fn remember(&self, kind: &str, text: &str, length: Duration, response: Response) -> Response {
-        self.with_cookie(&format!("{}_{kind}", cookie_name(&self.app)), &URL_SAFE_NO_PAD.encode(text), length, response)
+    pub fn remember(
+        &self,
+        kind: &str,
+        text: &str,
+        length: Duration,
+        response: Response,
+    ) -> Response {
+        self.with_cookie(
+            &format!("{}_{kind}", cookie_name(&self.app)),
+            &URL_SAFE_NO_PAD.encode(text),
+            length,
+            response,
+        )
     }
 
     /// Goes to a page, which will say what was done.
     pub fn tell(&self, page: &str, mut news: News) -> Response {
-        news.text.truncate(news.text.floor_char_boundary(LONGEST_NEWS));
+        news.text
+            .truncate(news.text.floor_char_boundary(LONGEST_NEWS));
         news.undo.take_if(|link| link.len() > LONGEST_UNDO);
-        self.remember("news", &serde_json::json!(news).to_string(), NEWS_LASTS, self.go_to(page))
+        self.remember(
+            "news",
+            &serde_json::json!(news).to_string(),
+            NEWS_LASTS,
+            self.go_to(page),
+        )
     }
 
     pub async fn form(&self, body: Body) -> Result<Fields> {
-        Ok(Fields::parse(&Inbound::from_anyone(body, &self.app).read_all(MAX_FORM_BYTES, "Send less.").await?))
+        Ok(Fields::parse(
+            &Inbound::from_anyone(body, &self.app)
+                .read_all(MAX_FORM_BYTES, "Send less.")
+                .await?,
+        ))
     }
 
     pub async fn answer(&self, page: impl Future<Output = Result<Response>>) -> Response {
@@ -225,14 +316,24 @@ impl Visit {
             title: status.canonical_reason().unwrap_or_default(),
             message: &refusal.worded(advise),
         };
-        (status, error::retry_after(refusal), render(&page)).into_response()
+        match render(&page) {
+            Ok(page) => (status, error::retry_after(refusal), page).into_response(),
+            Err(failure) => error::plain(&failure),
+        }
     }
 
     /// Only ever to one of our own pages, whatever `page` is.
     pub fn own_link(&self, page: &str) -> String {
-        let stays_below =
-            !page.split('?').next().unwrap_or_default().to_ascii_lowercase().replace("%2e", ".").contains("..");
-        let is_ours = page.starts_with("ui/") && stays_below && page.bytes().all(|byte| byte.is_ascii_graphic());
+        let stays_below = !page
+            .split('?')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .replace("%2e", ".")
+            .contains("..");
+        let is_ours = page.starts_with("ui/")
+            && stays_below
+            && page.bytes().all(|byte| byte.is_ascii_graphic());
         format!("{}{}", self.root, if is_ours { page } else { "ui/" })
     }
 
@@ -241,20 +342,36 @@ impl Visit {
     }
 
     pub fn sign_in_link(&self) -> String {
-        let next = if self.here.starts_with("ui/+sign-") || !self.here.starts_with("ui/") { "" } else { &self.here };
+        let next = if self.here.starts_with("ui/+sign-") || !self.here.starts_with("ui/") {
+            ""
+        } else {
+            &self.here
+        };
         format!("{}ui/+sign-in{}", self.root, query_of([("next", next)]))
     }
 
     /// To the page that asks before it acts, and then comes back here.
     pub fn confirm_link(&self, action: &str, channel: &str, select: &str) -> String {
-        let back = if self.here.len() < LONGEST_UNDO { self.here.as_str() } else { "" };
-        let query = query_of([("action", action), ("channel", channel), ("select", select), ("back", back)]);
+        let back = if self.here.len() < LONGEST_UNDO {
+            self.here.as_str()
+        } else {
+            ""
+        };
+        let query = query_of([
+            ("action", action),
+            ("channel", channel),
+            ("select", select),
+            ("back", back),
+        ]);
         format!("{}ui/+confirm{query}", self.root)
     }
 
     /// For `aria-current`.
     pub fn is_at(&self, page: &str) -> bool {
-        self.here.split('?').next().is_some_and(|path| path.replace("%2B", "+").ends_with(page))
+        self.here
+            .split('?')
+            .next()
+            .is_some_and(|path| path.replace("%2B", "+").ends_with(page))
     }
 
     pub fn is_signed_in(&self) -> bool {
@@ -262,7 +379,11 @@ impl Visit {
     }
 
     pub fn has_tokens(&self) -> bool {
-        self.is_admin() || self.caller.identity().is_ok_and(|identity| identity.user().is_some())
+        self.is_admin()
+            || self
+                .caller
+                .identity()
+                .is_ok_and(|identity| identity.user().is_some())
     }
 
     pub fn is_publisher(&self) -> bool {
@@ -287,9 +408,17 @@ impl Visit {
 
     pub fn age(&self, moment: &Moment) -> String {
         let minutes = self.app.clock.now().since(*moment).as_secs() as usize / 60;
-        let units = [(365 * 24 * 60, "year"), (30 * 24 * 60, "month"), (24 * 60, "day"), (60, "hour"), (1, "minute")];
+        let units = [
+            (365 * 24 * 60, "year"),
+            (30 * 24 * 60, "month"),
+            (24 * 60, "day"),
+            (60, "hour"),
+            (1, "minute"),
+        ];
         let largest = units.into_iter().find(|(length, _)| minutes >= *length);
-        largest.map_or("just now".to_owned(), |(length, unit)| format!("{} ago", count(minutes / length, unit)))
+        largest.map_or("just now".to_owned(), |(length, unit)| {
+            format!("{} ago", count(minutes / length, unit))
+        })
     }
 }
 

@@ -6,7 +6,8 @@ use crate::support::*;
 #[test]
 fn verify_names_each_fault_and_an_upload_repairs_it() {
     let app = Setup::embedded().start();
-    let wheels = [1, 2, 3].map(|version| Package::named(&format!("kern-{version}-py3-none-any.whl")).padded(200_000));
+    let wheels = [1, 2, 3]
+        .map(|version| Package::named(&format!("kern-{version}-py3-none-any.whl")).padded(200_000));
     let [missing, cut, rotten] = wheels.each_ref().map(|wheel| {
         app.upload("/", wheel).ok();
         app.get(&wheel.path_in("main")).ok();
@@ -19,28 +20,48 @@ fn verify_names_each_fault_and_an_upload_repairs_it() {
     std::fs::remove_file(missing).unwrap();
     write(cut, "short");
     write(rotten, vec![0; wheels[2].bytes().len()]);
-    wheels[..2].iter().for_each(|wheel| drop(app.get(&wheel.path_in("main")).is(500, "")));
+    wheels[..2]
+        .iter()
+        .for_each(|wheel| drop(app.get(&wheel.path_in("main")).is(500, "")));
     app.run("verify")
         .fails("main/kern-1-py3-none-any.whl: its bytes are missing")
         .fails("kern-2-py3-none-any.whl: it has 5 bytes")
         .fails("2 faults");
-    app.run("verify --deep").fails("kern-3-py3-none-any.whl: its bytes do not match").fails("3 faults");
-    eventually("the rotten file is no longer served", || app.get(&wheels[2].path_in("main")).status == 500);
+    app.run("verify --deep")
+        .fails("kern-3-py3-none-any.whl: its bytes do not match")
+        .fails("3 faults");
+    eventually("the rotten file is no longer served", || {
+        app.get(&wheels[2].path_in("main")).status == 500
+    });
     app.run("backup copy").fails("so the backup lacks them");
     app.cli("publish dist");
     app.cli("verify --deep");
-    wheels.iter().for_each(|wheel| app.get(&wheel.path_in("main")).has_bytes(&wheel.bytes()));
+    wheels
+        .iter()
+        .for_each(|wheel| app.get(&wheel.path_in("main")).has_bytes(&wheel.bytes()));
 }
 
 #[test]
 fn verify_names_the_files_whose_rows_are_lost() {
     let app = TestApp::start();
     for version in 1..=3 {
-        app.upload("/", &Package::named(&format!("kern-{version}-py3-none-any.whl"))).ok();
+        app.upload(
+            "/",
+            &Package::named(&format!("kern-{version}-py3-none-any.whl")),
+        )
+        .ok();
     }
-    for (table, column, version) in [("blobs", "sha256", 1), ("core_metadata", "metadata_sha256", 2)] {
-        let lost = format!("SELECT {column} FROM files WHERE filename = 'kern-{version}-py3-none-any.whl'");
-        sql(&app.database_url(), &format!("DELETE FROM {table} WHERE sha256 IN ({lost})"));
+    for (table, column, version) in [
+        ("blobs", "sha256", 1),
+        ("core_metadata", "metadata_sha256", 2),
+    ] {
+        let lost = format!(
+            "SELECT {column} FROM files WHERE filename = 'kern-{version}-py3-none-any.whl'"
+        );
+        sql(
+            &app.database_url(),
+            &format!("DELETE FROM {table} WHERE sha256 IN ({lost})"),
+        );
     }
     app.run("verify")
         .fails("kern-1-py3-none-any.whl: the database has lost")
@@ -70,13 +91,23 @@ fn a_backup_is_incremental_and_restores_everything() {
         target.run(&restore).fails("holds data already");
         let restored = target.set("admin-token", "").set("token", ADMIN).start();
         assert_eq!(
-            restored.get_as("", &token, "/nightly/cu118/kern/").ok().text(),
+            restored
+                .get_as("", &token, "/nightly/cu118/kern/")
+                .ok()
+                .text(),
             app.get("/nightly/cu118/kern/").text()
         );
-        restored.get_as("ops", PASSWORD, &wheel.path_in("nightly")).has_bytes(&wheel.bytes());
-        assert_eq!((restored.cli("log"), restored.cli("channel list")), (app.cli("log"), app.cli("channel list")));
+        restored
+            .get_as("ops", PASSWORD, &wheel.path_in("nightly"))
+            .has_bytes(&wheel.bytes());
+        assert_eq!(
+            (restored.cli("log"), restored.cli("channel list")),
+            (app.cli("log"), app.cli("channel list"))
+        );
         restored.publish("/", &["kern-3.0.tar.gz"]);
-        restored.run(&format!("backup {}", folder.display())).fails("another server");
+        restored
+            .run(&format!("backup {}", folder.display()))
+            .fails("another server");
     }
 }
 
@@ -99,9 +130,16 @@ fn a_backup_that_cannot_be_trusted_is_refused() {
 
 #[test]
 fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
-    let (installer, target, app) = (need!(Installer::new()), need!(Setup::shared()), Setup::embedded().start());
+    let (installer, target, app) = (
+        need!(Installer::new()),
+        need!(Setup::shared()),
+        Setup::embedded().start(),
+    );
     app.publish("/", &["kern-1.0+cu118-py3-none-any.whl"]);
-    let index = format!("[[tool.uv.index]]\nname = 'ours'\nurl = '{}/main/cu118/simple'\ndefault = true\n", app.url);
+    let index = format!(
+        "[[tool.uv.index]]\nname = 'ours'\nurl = '{}/main/cu118/simple'\ndefault = true\n",
+        app.url
+    );
     write(
         installer.home.path().join("pyproject.toml"),
         format!("[project]\nname = 'app'\nversion = '1'\ndependencies = ['kern']\n{index}"),
@@ -110,13 +148,18 @@ fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
     let uv = |line| {
         installer
             .command(line)
-            .envs([("UV_INDEX_OURS_USERNAME", "__token__"), ("UV_INDEX_OURS_PASSWORD", &token)])
+            .envs([
+                ("UV_INDEX_OURS_USERNAME", "__token__"),
+                ("UV_INDEX_OURS_PASSWORD", &token),
+            ])
             .run()
             .ok()
     };
     uv("uv lock");
     app.cli("backup copy");
-    target.run(&format!("restore {}", app.path("copy").display())).ok();
+    target
+        .run(&format!("restore {}", app.path("copy").display()))
+        .ok();
     let target = target.set("listen", app.address());
     drop(app);
     let _moved = target.start();
@@ -129,7 +172,9 @@ fn a_restore_does_not_revive_a_supplied_admin_token() {
     let (app, target) = (TestApp::start(), Setup::new());
     app.cli("reset-admin-token");
     app.cli("backup copy");
-    target.run(&format!("restore {}", app.path("copy").display())).ok();
+    target
+        .run(&format!("restore {}", app.path("copy").display()))
+        .ok();
     assert_eq!(target.start().get("/simple/").status, 401);
 }
 
@@ -140,8 +185,10 @@ fn root_does_not_write_into_another_users_data() {
     std::fs::create_dir(app.path("theirs")).unwrap();
     // Only root can give a folder away.
     if std::os::unix::fs::chown(app.path("theirs"), Some(65_534), None).is_ok() {
-        app.run("restore saved --data theirs").fails("sudo -u '#65534'");
-        app.run("reset-admin-token --data theirs").fails("sudo -u '#65534'");
+        app.run("restore saved --data theirs")
+            .fails("sudo -u '#65534'");
+        app.run("reset-admin-token --data theirs")
+            .fails("sudo -u '#65534'");
     }
     app.cli("restore saved --data ours");
 }

@@ -20,7 +20,10 @@ fn dying_at(step: &str, setup: Setup, act: impl FnOnce(&TestApp)) -> TestApp {
 }
 
 fn try_upload(app: &TestApp, package: &Package) -> bool {
-    app.request(Method::POST, "/").multipart(package.form()).try_reply().is_ok_and(|reply| reply.status == 200)
+    app.request(Method::POST, "/")
+        .multipart(package.form())
+        .try_reply()
+        .is_ok_and(|reply| reply.status == 200)
 }
 
 #[test]
@@ -35,30 +38,47 @@ fn publish_and_replace_survive_a_kill_at_every_step() {
         "publish-recorded",
         "publish-committed",
     ];
-    for (step, replaces) in steps.into_iter().flat_map(|step| [(step, false), (step, true)]) {
+    for (step, replaces) in steps
+        .into_iter()
+        .flat_map(|step| [(step, false), (step, true)])
+    {
         let setup = Setup::new();
-        if (step == "bytes-synced" && setup.bucket.is_some()) || (step == "replace-unlisted" && !replaces) {
+        if (step == "bytes-synced" && setup.bucket.is_some())
+            || (step == "replace-unlisted" && !replaces)
+        {
             continue;
         }
         let app = setup.start();
         app.cli("channel set main --on-conflict replace");
         assert!(!replaces || try_upload(&app, &old));
         let app = dying_at(step, app.kill(), |app| assert!(!try_upload(app, &new)));
-        match if step == "publish-committed" { Some(&new) } else { replaces.then_some(&old) } {
-            Some(expected) => app.get(&app.links("/simple/kern/")[0]).has_bytes(&expected.bytes()),
+        match if step == "publish-committed" {
+            Some(&new)
+        } else {
+            replaces.then_some(&old)
+        } {
+            Some(expected) => app
+                .get(&app.links("/simple/kern/")[0])
+                .has_bytes(&expected.bytes()),
             None => assert!(app.listed("/simple/kern/").is_empty()),
         }
         let kept = usize::from(replaces) + usize::from(step == "publish-committed");
-        eventually(&format!("nothing is left over from {step}"), || app.stored() == kept);
+        eventually(&format!("nothing is left over from {step}"), || {
+            app.stored() == kept
+        });
         assert!(try_upload(&app, &new));
-        app.get(&app.links("/simple/kern/")[0]).has_bytes(&new.bytes());
+        app.get(&app.links("/simple/kern/")[0])
+            .has_bytes(&new.bytes());
     }
 }
 
 #[test]
 #[cfg_attr(not(debug_assertions), ignore)]
 fn promote_and_delete_are_whole_or_undone_after_a_kill() {
-    let (promote, delete) = ("promote kern==1.0 --from main --to stable", "delete kern==1.0 --yes");
+    let (promote, delete) = (
+        "promote kern==1.0 --from main --to stable",
+        "delete kern==1.0 --yes",
+    );
     for (step, line, page, after_kill, after_retry) in [
         ("promote-first-file", promote, "/stable/kern/", 0, 2),
         ("promote-committed", promote, "/stable/kern/", 2, 2),
@@ -68,7 +88,9 @@ fn promote_and_delete_are_whole_or_undone_after_a_kill() {
         let app = TestApp::start();
         app.cli("channel create stable");
         app.publish("/", &[WHEEL, "kern-1.0.tar.gz"]);
-        let app = dying_at(step, app.kill(), |app| drop(app.run(line).fails("No answer")));
+        let app = dying_at(step, app.kill(), |app| {
+            drop(app.run(line).fails("No answer"))
+        });
         assert_eq!(app.listed(page).len(), after_kill, "{step}");
         app.cli(line);
         assert_eq!(app.listed(page).len(), after_retry, "{step}");
@@ -87,20 +109,41 @@ fn a_rollback_and_a_snapshot_are_whole_or_undone_after_a_kill() {
         app.upload("/", &new).ok();
         app.publish("/", &["kern-2.0.tar.gz"]);
         let (bad, rollback) = (app.now(), "rollback --to good --yes");
-        let app = dying_at(step, app.kill(), |app| drop(app.run(rollback).fails("No answer")));
-        assert_eq!(app.links("/main/kern/")[0] == old.path_in("main"), is_done, "{step}");
-        assert_eq!(app.offered("/main/kern/").len(), if is_done { 1 } else { 2 }, "{step}");
+        let app = dying_at(step, app.kill(), |app| {
+            drop(app.run(rollback).fails("No answer"))
+        });
+        assert_eq!(
+            app.links("/main/kern/")[0] == old.path_in("main"),
+            is_done,
+            "{step}"
+        );
+        assert_eq!(
+            app.offered("/main/kern/").len(),
+            if is_done { 1 } else { 2 },
+            "{step}"
+        );
         app.cli(rollback);
         assert_eq!(
             (app.versions("/main/kern/"), &app.links("/main/kern/")[0]),
             ("1.0 (2.0)".into(), &old.path_in("main"))
         );
-        app.get(&app.links(&format!("/main@{bad}/kern/"))[0]).has_bytes(&new.bytes());
+        app.get(&app.links(&format!("/main@{bad}/kern/"))[0])
+            .has_bytes(&new.bytes());
     }
     for (step, snapshots) in [("snapshot-recorded", 0), ("snapshot-committed", 1)] {
-        let app = dying_at(step, Setup::new(), |app| drop(app.run("snapshot create good").fails("No answer")));
-        assert_eq!(app.json("snapshot list").as_array().unwrap().len(), snapshots, "{step}");
-        assert_eq!(select(&app.database_url(), "SELECT name FROM snapshot_holds").len(), snapshots, "{step}");
+        let app = dying_at(step, Setup::new(), |app| {
+            drop(app.run("snapshot create good").fails("No answer"))
+        });
+        assert_eq!(
+            app.json("snapshot list").as_array().unwrap().len(),
+            snapshots,
+            "{step}"
+        );
+        assert_eq!(
+            select(&app.database_url(), "SELECT name FROM snapshot_holds").len(),
+            snapshots,
+            "{step}"
+        );
     }
 }
 
@@ -135,13 +178,21 @@ fn collection_is_taken_up_again_after_a_kill() {
 #[test]
 #[cfg_attr(not(debug_assertions), ignore)]
 fn a_dropped_file_survives_a_kill_at_every_step() {
-    for step in ["publish-received", "publish-stored", "drop-published", "drop-renamed"] {
+    for step in [
+        "publish-received",
+        "publish-stored",
+        "drop-published",
+        "drop-renamed",
+    ] {
         let wheel = Package::named(WHEEL);
         let app = dying_at(step, Setup::new().set("scan-interval", "200ms"), |app| {
             drop(wheel.save_in(app.path("data/drop/main")))
         });
-        eventually("the folder is empty", || files_below(&app.path("data/drop/main")).is_empty());
-        app.get(&app.links("/simple/kern/")[0]).has_bytes(&wheel.bytes());
+        eventually("the folder is empty", || {
+            files_below(&app.path("data/drop/main")).is_empty()
+        });
+        app.get(&app.links("/simple/kern/")[0])
+            .has_bytes(&wheel.bytes());
     }
 }
 
@@ -154,7 +205,8 @@ fn random_kills_under_load_lose_nothing() {
         let app = setup.clone().start();
         let upload_until_killed = |job: usize| {
             let wheels = (0..).map(|number| {
-                Package::named(&format!("kern{job}-{round}.{number}-py3-none-any.whl")).padded(job * job * 100_000)
+                Package::named(&format!("kern{job}-{round}.{number}-py3-none-any.whl"))
+                    .padded(job * job * 100_000)
             });
             wheels
                 .take_while(|wheel| try_upload(&app, wheel))
@@ -163,8 +215,12 @@ fn random_kills_under_load_lose_nothing() {
         };
         std::thread::scope(|scope| {
             let jobs = [0, 1, 2, 3].map(|job| scope.spawn(move || upload_until_killed(job)));
-            eventually("the uploads run", || app.log().contains(&format!("kern0-{round}.1-")));
-            std::thread::sleep(std::time::Duration::from_micros(getrandom::u64().unwrap() % 200_000));
+            eventually("the uploads run", || {
+                app.log().contains(&format!("kern0-{round}.1-"))
+            });
+            std::thread::sleep(std::time::Duration::from_micros(
+                getrandom::u64().unwrap() % 200_000,
+            ));
             app.signal(rustix::process::Signal::KILL);
             acknowledged.extend(jobs.into_iter().flat_map(|job| job.join().unwrap()));
         });
@@ -176,7 +232,10 @@ fn random_kills_under_load_lose_nothing() {
         assert_eq!(&sha256(&app.get(path).ok().body), hash);
     }
     eventually("nothing is left over", || app.stored() == files);
-    println!("{rounds} kills: {} uploads acknowledged, {files} files whole", acknowledged.len());
+    println!(
+        "{rounds} kills: {} uploads acknowledged, {files} files whole",
+        acknowledged.len()
+    );
 }
 
 #[test]
@@ -188,8 +247,12 @@ fn a_fetch_is_whole_or_undone_after_a_kill() {
         let app = pulling_from(Setup::new(), &mock.url);
         app.cli("channel set main --keep-upstream");
         let link = app.links("/simple/kern/").remove(0);
-        let app = dying_at(step, app.kill(), |app| drop(app.request(Method::GET, &link).try_reply()));
-        eventually(&format!("nothing is left over from {step}"), || app.stored() == kept);
+        let app = dying_at(step, app.kill(), |app| {
+            drop(app.request(Method::GET, &link).try_reply())
+        });
+        eventually(&format!("nothing is left over from {step}"), || {
+            app.stored() == kept
+        });
         app.get(&link).has_bytes(&wheel.bytes());
     }
 }

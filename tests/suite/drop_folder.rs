@@ -10,11 +10,15 @@ use crate::support::*;
 const WHEEL: &str = "kern-1.0-cp311-cp311-linux_x86_64.whl";
 
 fn wait_for_note(app: &TestApp, note: &str) {
-    eventually(&format!("drops shows {note:?}"), || app.cli("drops").contains(note));
+    eventually(&format!("drops shows {note:?}"), || {
+        app.cli("drops").contains(note)
+    });
 }
 
 fn wait_until_taken(app: &TestApp, path: &Path) {
-    eventually(&format!("{} was taken", path.display()), || path.symlink_metadata().is_err());
+    eventually(&format!("{} was taken", path.display()), || {
+        path.symlink_metadata().is_err()
+    });
     assert!(!app.log().contains("ERROR"));
 }
 
@@ -43,7 +47,8 @@ fn what_lands_at_any_depth_is_published_and_removed() {
     });
     for (path, wheel, view) in &builds {
         wait_until_taken(&app, path);
-        app.get(&app.links(&format!("/nightly/{view}/kern/"))[0]).has_bytes(&wheel.bytes());
+        app.get(&app.links(&format!("/nightly/{view}/kern/"))[0])
+            .has_bytes(&wheel.bytes());
     }
     wait_for_note(&app, "nightly/cu121/linux/kern");
     assert!(ignored.iter().all(|path| path.exists()) && !app.cli("drops").contains("a-1"));
@@ -71,10 +76,19 @@ fn an_incomplete_file_waits_for_its_writer() {
     };
     let before = read();
     for version in 1..=2 {
-        wait_until_taken(&app, &Package::named(&format!("lib-{version}.tar.gz")).save_in(app.path("data/drop/main")));
+        wait_until_taken(
+            &app,
+            &Package::named(&format!("lib-{version}.tar.gz")).save_in(app.path("data/drop/main")),
+        );
     }
-    assert!(read().zip(before).is_none_or(|(now, before)| now - before < 2 << 20), "it was read again");
-    file.write_all_at(&bytes[1 << 20..2 << 20], 1 << 20).unwrap();
+    assert!(
+        read()
+            .zip(before)
+            .is_none_or(|(now, before)| now - before < 2 << 20),
+        "it was read again"
+    );
+    file.write_all_at(&bytes[1 << 20..2 << 20], 1 << 20)
+        .unwrap();
     wait_until_taken(&app, &path);
     app.get(&wheel.path_in("main")).has_bytes(&bytes);
 }
@@ -89,7 +103,9 @@ fn what_is_refused_is_set_aside_with_its_reason() {
     symlink(&outside, folder.join("secret-1.0.tar.gz")).unwrap();
     symlink(app.path("outside"), folder.join("linked")).unwrap();
     write(folder.join(WHEEL), &Package::named(WHEEL).bytes()[..100]);
-    Package::named("taken-1.0.tar.gz").rebuilt(2).save_in(&folder);
+    Package::named("taken-1.0.tar.gz")
+        .rebuilt(2)
+        .save_in(&folder);
     Package::named("kern-1.0+cu128-py3-none-any.whl").save_in(folder.join("cu118"));
     write(folder.join("old-1.0.egg"), "");
     for (name, reason) in [
@@ -97,16 +113,30 @@ fn what_is_refused_is_set_aside_with_its_reason() {
         ("linked", "is a link"),
         (WHEEL, "the drop-patience"),
         ("taken-1.0.tar.gz", "It was skipped"),
-        ("cu118/kern-1.0+cu128-py3-none-any.whl", "built for cu128, not cu118"),
+        (
+            "cu118/kern-1.0+cu128-py3-none-any.whl",
+            "built for cu128, not cu118",
+        ),
         ("old-1.0.egg", "old-1.0.egg"),
     ] {
         wait_for_note(&app, &format!("main/.rejected/{name}"));
-        assert!(folder.join(".rejected").join(name).symlink_metadata().is_ok());
-        assert_has(&std::fs::read_to_string(folder.join(format!(".rejected/{name}.reason.txt"))).unwrap(), reason);
+        assert!(
+            folder
+                .join(".rejected")
+                .join(name)
+                .symlink_metadata()
+                .is_ok()
+        );
+        assert_has(
+            &std::fs::read_to_string(folder.join(format!(".rejected/{name}.reason.txt"))).unwrap(),
+            reason,
+        );
     }
     wait_until_taken(&app, &write(folder.join("old-1.0.egg"), "again"));
     assert!(
-        folder.join(".rejected/old-1.0.egg.2").exists() && outside.exists() && app.listed("/simple/secret/").is_empty()
+        folder.join(".rejected/old-1.0.egg.2").exists()
+            && outside.exists()
+            && app.listed("/simple/secret/").is_empty()
     );
 }
 
@@ -125,9 +155,16 @@ fn a_file_outside_any_channel_stays_until_it_has_one() {
     let setup = Setup::new().set("scan-interval", "200ms");
     let drop = setup.path("incoming");
     let app = setup.set("drop", text(&drop)).start();
-    let [loose, early] = ["", "nightly"].map(|below| Package::named(WHEEL).save_in(drop.join(below)));
+    let [loose, early] =
+        ["", "nightly"].map(|below| Package::named(WHEEL).save_in(drop.join(below)));
     eventually("both wait", || {
-        app.log().matches(&format!("Move it into one, such as {}/main/", drop.display())).count() == 2
+        app.log()
+            .matches(&format!(
+                "Move it into one, such as {}/main/",
+                drop.display()
+            ))
+            .count()
+            == 2
     });
     app.cli("channel create nightly");
     wait_until_taken(&app, &early);
@@ -135,14 +172,25 @@ fn a_file_outside_any_channel_stays_until_it_has_one() {
 }
 
 /// Runs `copy` while a client downloads all that is listed, and then waits until all of `wheels` are.
-pub fn while_downloading(app: &TestApp, wheels: &[Package], copy: impl FnOnce() + std::marker::Send) {
+pub fn while_downloading(
+    app: &TestApp,
+    wheels: &[Package],
+    copy: impl FnOnce() + std::marker::Send,
+) {
     let is_copied = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let copying = scope.spawn(|| (copy(), is_copied.store(true, SeqCst)));
         eventually("every file is listed", || {
-            let links = if app.listed("/simple/kern/").is_empty() { Vec::new() } else { app.links("/simple/kern/") };
+            let links = if app.listed("/simple/kern/").is_empty() {
+                Vec::new()
+            } else {
+                app.links("/simple/kern/")
+            };
             for link in &links {
-                let wheel = wheels.iter().find(|wheel| link.ends_with(&wheel.filename)).unwrap();
+                let wheel = wheels
+                    .iter()
+                    .find(|wheel| link.ends_with(&wheel.filename))
+                    .unwrap();
                 app.get(link).has_bytes(&wheel.bytes());
             }
             copying.is_finished() && (links.len() == wheels.len() || !is_copied.load(SeqCst))
@@ -152,8 +200,9 @@ pub fn while_downloading(app: &TestApp, wheels: &[Package], copy: impl FnOnce() 
 }
 
 pub fn built(app: &TestApp, count: usize) -> Vec<Package> {
-    let wheels: Vec<Package> =
-        (0..count).map(|number| Package::named(&format!("kern-{number}-py3-none-any.whl")).padded(1 << 20)).collect();
+    let wheels: Vec<Package> = (0..count)
+        .map(|number| Package::named(&format!("kern-{number}-py3-none-any.whl")).padded(1 << 20))
+        .collect();
     (0..count).for_each(|number| drop(wheels[number].save_in(app.path(format!("dist/{number}")))));
     wheels
 }
@@ -164,7 +213,10 @@ fn rsync_never_shows_a_torn_file() {
     let (wheels, target) = (built(&app, 4), app.path("data/drop/main"));
     let copy = |flags: &str, number: usize| {
         let mut command = clean_command(&rsync);
-        command.args(flags.split(' ')).arg(app.path(format!("dist/{number}/"))).arg(&target);
+        command
+            .args(flags.split(' '))
+            .arg(app.path(format!("dist/{number}/")))
+            .arg(&target);
         command
     };
     while_downloading(&app, &wheels, || {
@@ -172,18 +224,27 @@ fn rsync_never_shows_a_torn_file() {
         copy("-a --inplace --bwlimit=500", 1).run().ok();
         for (number, flags) in [(2, "-a --inplace"), (3, "-a --inplace --preallocate")] {
             let mut slow = Stopper(
-                copy(&format!("{flags} --bwlimit=50"), number).stderr(std::process::Stdio::null()).spawn().unwrap(),
+                copy(&format!("{flags} --bwlimit=50"), number)
+                    .stderr(std::process::Stdio::null())
+                    .spawn()
+                    .unwrap(),
             );
             eventually("a part has come", || {
-                target.join(&wheels[number].filename).metadata().is_ok_and(|part| part.len() > 0)
+                target
+                    .join(&wheels[number].filename)
+                    .metadata()
+                    .is_ok_and(|part| part.len() > 0)
             });
-            rustix::process::kill_process(rustix::process::Pid::from_child(&slow.0), rustix::process::Signal::TERM)
-                .unwrap();
+            rustix::process::kill_process(
+                rustix::process::Pid::from_child(&slow.0),
+                rustix::process::Signal::TERM,
+            )
+            .unwrap();
             slow.0.wait().unwrap();
             eventually("the part was read", || {
-                app.cli("drops")
-                    .lines()
-                    .any(|line| line.contains(&wheels[number].filename) && line.contains("incomplete"))
+                app.cli("drops").lines().any(|line| {
+                    line.contains(&wheels[number].filename) && line.contains("incomplete")
+                })
             });
             copy(flags, number).run().ok();
         }
@@ -194,10 +255,19 @@ fn rsync_never_shows_a_torn_file() {
 fn the_newer_of_two_waiting_files_replaces_the_older() {
     let app = TestApp::start();
     app.cli("channel set main --on-conflict replace");
-    let (setup, old, new) = (app.kill(), Package::named(WHEEL).padded(8 << 20), Package::named(WHEEL));
-    let paths = [(&old, "z"), (&new, "a")].map(|(wheel, at)| wheel.save_in(setup.path("data/drop/main").join(at)));
-    File::open(&paths[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let (setup, old, new) = (
+        app.kill(),
+        Package::named(WHEEL).padded(8 << 20),
+        Package::named(WHEEL),
+    );
+    let paths = [(&old, "z"), (&new, "a")]
+        .map(|(wheel, at)| wheel.save_in(setup.path("data/drop/main").join(at)));
+    File::open(&paths[0])
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
     let app = setup.start();
     paths.iter().for_each(|path| wait_until_taken(&app, path));
-    app.get(&app.links("/simple/kern/")[0]).has_bytes(&new.bytes());
+    app.get(&app.links("/simple/kern/")[0])
+        .has_bytes(&new.bytes());
 }

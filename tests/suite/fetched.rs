@@ -12,7 +12,10 @@ fn wheel(project: &str, version: u8) -> Package {
 
 #[test]
 fn a_kept_file_is_never_evicted_stays_listed_and_is_in_backups() {
-    let (mock, wheels) = (Mock::new(), [1, 2, 3].map(|version| wheel("numpy", version)));
+    let (mock, wheels) = (
+        Mock::new(),
+        [1, 2, 3].map(|version| wheel("numpy", version)),
+    );
     offer(&mock, "", "numpy", &wheels.each_ref());
     let app = pulling_from(Setup::new().set("upstream-cache-size", "300KiB"), &mock.url);
     let links = app.links("/simple/numpy/");
@@ -30,21 +33,33 @@ fn a_kept_file_is_never_evicted_stays_listed_and_is_in_backups() {
     assert_eq!(app.versions("/simple/numpy/"), "(1) (3)");
     assert_eq!(app.json("backup copy")["files"], 1);
     let restored = Setup::new();
-    restored.run(&format!("restore {}", text(&app.path("copy")))).ok();
+    restored
+        .run(&format!("restore {}", text(&app.path("copy"))))
+        .ok();
     let restored = restored.start();
     restored.get(&links[0]).has_bytes(&wheels[0].bytes());
     restored.cli("verify --deep");
 
     app.cli("unpin numpy");
     let app = app.kill().set("upstream-cache-size", "1").start();
-    eventually("they are evicted", || app.get("/simple/numpy/").status == 404);
+    eventually("they are evicted", || {
+        app.get("/simple/numpy/").status == 404
+    });
 }
 
 #[test]
 fn a_channel_can_keep_all_that_it_fetches() {
-    let (mock, wheels) = (Mock::new(), [1, 2, 3].map(|version| wheel("numpy", version)));
+    let (mock, wheels) = (
+        Mock::new(),
+        [1, 2, 3].map(|version| wheel("numpy", version)),
+    );
     offer(&mock, "", "numpy", &wheels.each_ref());
-    let app = pulling_from(Setup::new().set("upstream-cache-size", "300KiB").set("job-interval", "100ms"), &mock.url);
+    let app = pulling_from(
+        Setup::new()
+            .set("upstream-cache-size", "300KiB")
+            .set("job-interval", "100ms"),
+        &mock.url,
+    );
     app.cli(&format!("channel create other --upstream {}", mock.url));
     let links = app.links("/simple/numpy/");
     app.get(&links[0]).ok();
@@ -56,10 +71,19 @@ fn a_channel_can_keep_all_that_it_fetches() {
     // The upstream gives a kept name to other bytes.
     offer(&mock, "", "numpy", &[&wheel("numpy", 1)]);
     assert_eq!(app.links("/simple/numpy/"), links);
-    assert_eq!([app.versions("/simple/numpy/"), app.versions("/other/numpy/")], ["1 (2) (3)", "1 (2)"]);
+    assert_eq!(
+        [
+            app.versions("/simple/numpy/"),
+            app.versions("/other/numpy/")
+        ],
+        ["1 (2) (3)", "1 (2)"]
+    );
     mock.set_down(true);
     let app = app.kill().start();
-    links.iter().zip(&wheels).for_each(|(link, wheel)| app.get(link).has_bytes(&wheel.bytes()));
+    links
+        .iter()
+        .zip(&wheels)
+        .for_each(|(link, wheel)| app.get(link).has_bytes(&wheel.bytes()));
     app.cli("verify --deep");
 }
 
@@ -67,7 +91,10 @@ fn a_channel_can_keep_all_that_it_fetches() {
 fn replicas_fetch_a_file_once() {
     let (mock, numpy, halfway) = (Mock::new(), wheel("numpy", 1), Arc::new(Barrier::new(2)));
     offer(&mock, "", "numpy", &[&numpy]);
-    mock.on(&format!("/{}", numpy.filename), Answer::of(numpy.bytes()).pausing_at(halfway.clone()));
+    mock.on(
+        &format!("/{}", numpy.filename),
+        Answer::of(numpy.bytes()).pausing_at(halfway.clone()),
+    );
     let one = pulling_from(need!(Setup::shared()), &mock.url);
     let (two, link) = (one.replica().start(), one.links("/simple/numpy/").remove(0));
     let first = one.request(Method::GET, &link).send().unwrap();
@@ -92,18 +119,27 @@ fn a_lock_file_installs_from_a_new_replica_whatever_became_of_the_upstream() {
     };
     let one = pulling_from(need!(Setup::shared()), &upstream("one"));
     one.cli("channel set main --public --keep-upstream");
-    let project =
-        "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['numpy', 'six']\n";
+    let project = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['numpy', 'six']\n";
     write(installer.home.path().join("pyproject.toml"), project);
-    installer.command(&format!("uv lock --default-index {}/simple", one.url)).run().ok();
+    installer
+        .command(&format!("uv lock --default-index {}/simple", one.url))
+        .run()
+        .ok();
     let sync = || {
         installer.command("uv venv --clear").run().ok();
         installer.command("uv sync --frozen").run()
     };
 
-    let moved = format!("<a href='/moved/{}#sha256={}'>x</a>", numpy.filename, sha256(&numpy.bytes()));
+    let moved = format!(
+        "<a href='/moved/{}#sha256={}'>x</a>",
+        numpy.filename,
+        sha256(&numpy.bytes())
+    );
     mock.on("/numpy/", Answer::of(moved));
-    mock.on(&format!("/moved/{}", numpy.filename), Answer::of(numpy.bytes()));
+    mock.on(
+        &format!("/moved/{}", numpy.filename),
+        Answer::of(numpy.bytes()),
+    );
     mock.on(&format!("/{}", numpy.filename), Answer::status(404));
     one.cli(&format!("channel set main --upstream {}", upstream("two")));
     sync().ok();
@@ -118,24 +154,38 @@ fn a_lock_file_installs_from_a_new_replica_whatever_became_of_the_upstream() {
     two.cli("channel set main --block six==1");
     sync().fails("403");
     let lock = std::fs::read_to_string(installer.home.path().join("uv.lock")).unwrap();
-    let locked = lock.split('"').find(|text| text.ends_with(&six.filename)).unwrap();
-    client().get(locked).reply().is(403, "blocked by the rule block six==1");
+    let locked = lock
+        .split('"')
+        .find(|text| text.ends_with(&six.filename))
+        .unwrap();
+    client()
+        .get(locked)
+        .reply()
+        .is(403, "blocked by the rule block six==1");
 }
 
 #[test]
 fn the_torch_check_reaches_fetched_wheels() {
     let mock = Mock::new();
-    let torch =
-        Package::named("torch-2.6.0-py3-none-linux_x86_64.whl").library("torch/lib/libtorch_cpu.so", "libtorch-2.6.so");
+    let torch = Package::named("torch-2.6.0-py3-none-linux_x86_64.whl")
+        .library("torch/lib/libtorch_cpu.so", "libtorch-2.6.so");
     let theirs = Package::built("theirs-1.0", "for-torch-2.5.so").field("Requires-Dist: torch");
     offer(&mock, "", "torch", &[&torch]);
     offer(&mock, "", "theirs", &[&theirs]);
     let app = pulling_from(Setup::new(), &mock.url);
-    app.upload("/", &Package::built("ours-1.0", "for-torch-2.5.so").field("Requires-Dist: torch")).ok();
-    app.get(&app.links("/main/torch2.6/+t4/simple/theirs/")[0]).ok();
+    app.upload(
+        "/",
+        &Package::built("ours-1.0", "for-torch-2.5.so").field("Requires-Dist: torch"),
+    )
+    .ok();
+    app.get(&app.links("/main/torch2.6/+t4/simple/theirs/")[0])
+        .ok();
     app.get(&app.links("/simple/torch/")[0]).ok();
     eventually("both wheels are left out", || {
-        ["ours", "theirs"].iter().all(|project| app.listed(&format!("/main/torch2.6/+t4/simple/{project}/")).is_empty())
+        ["ours", "theirs"].iter().all(|project| {
+            app.listed(&format!("/main/torch2.6/+t4/simple/{project}/"))
+                .is_empty()
+        })
     });
     assert_has(&app.run("inspect ours").out, "2.6.0");
 }

@@ -21,18 +21,37 @@ impl SmallDisk {
         std::fs::create_dir(&inside).unwrap();
         let script = r#"mount -t tmpfs -o size=48m none "$0" && echo mounted && exec sleep 600"#;
         let mut command = clean_command("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(&inside).stdout(Stdio::piped());
+        command
+            .args(["--map-root-user", "--mount", "sh", "-c", script])
+            .arg(&inside)
+            .stdout(Stdio::piped());
         let mut holder = Stopper(command.spawn().ok()?);
-        BufReader::new(holder.0.stdout.take().unwrap()).lines().next()?.ok()?;
+        BufReader::new(holder.0.stdout.take().unwrap())
+            .lines()
+            .next()?
+            .ok()?;
         let outside = PathBuf::from(format!("/proc/{}/root{}", holder.0.id(), inside.display()));
         std::os::unix::fs::symlink(outside.join("data"), setup.path("data")).unwrap();
-        Some(Self { holder, inside, outside })
+        Some(Self {
+            holder,
+            inside,
+            outside,
+        })
     }
 
     fn serve(&self, setup: Setup) -> TestApp {
         let mut nsenter = clean_command("nsenter");
-        nsenter.args(["--user", "--mount", "--preserve-credentials", "--target", &self.holder.0.id().to_string()]);
-        nsenter.arg("env").arg(format!("WHEELYARD_DATA={}", self.inside.join("data").display()));
+        nsenter.args([
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+            "--target",
+            &self.holder.0.id().to_string(),
+        ]);
+        nsenter.arg("env").arg(format!(
+            "WHEELYARD_DATA={}",
+            self.inside.join("data").display()
+        ));
         setup.start_through(nsenter)
     }
 
@@ -50,13 +69,19 @@ fn on_a_full_disk_the_server_starts_and_serves_and_an_admin_can_free_space() {
         return eprintln!("skipped: the kernel allows no mount namespace");
     };
     let app = disk.serve(setup);
-    let (large, small) =
-        (Package::named("big-1.0-py3-none-any.whl").padded(20 << 20), Package::named("kern-1.0.tar.gz"));
+    let (large, small) = (
+        Package::named("big-1.0-py3-none-any.whl").padded(20 << 20),
+        Package::named("kern-1.0.tar.gz"),
+    );
     app.upload("/", &large).ok();
-    mock.on("/numpy/", Answer::of("<a href='/numpy-2.0.tar.gz'>numpy-2.0.tar.gz</a>"));
+    mock.on(
+        "/numpy/",
+        Answer::of("<a href='/numpy-2.0.tar.gz'>numpy-2.0.tar.gz</a>"),
+    );
     app.cli(&format!("channel set main --upstream {}", mock.url));
     let reads_work = |app: &TestApp| {
-        app.get(&app.links("/simple/big/")[0]).has_bytes(&large.bytes());
+        app.get(&app.links("/simple/big/")[0])
+            .has_bytes(&large.bytes());
         assert_eq!(app.listed("/simple/numpy/"), ["numpy-2.0.tar.gz"]);
         app.get("/ui/main/big/").ok();
     };
@@ -71,5 +96,7 @@ fn on_a_full_disk_the_server_starts_and_serves_and_an_admin_can_free_space() {
     app.upload("/", &small).is(507, "");
 
     app.cli("delete big==1.0 --purge --yes");
-    eventually("there is space again", || app.upload("/", &small).status == 200);
+    eventually("there is space again", || {
+        app.upload("/", &small).status == 200
+    });
 }

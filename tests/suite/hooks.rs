@@ -4,7 +4,10 @@ use serde_json::json;
 
 use crate::support::*;
 
-const RELEASE: [&str; 2] = ["kern-1.0+cu118-py3-none-any.whl", "kern-1.0+cu128-py3-none-any.whl"];
+const RELEASE: [&str; 2] = [
+    "kern-1.0+cu118-py3-none-any.whl",
+    "kern-1.0+cu128-py3-none-any.whl",
+];
 const VERIFY: &str = "const [secret, body, headers] = process.argv.slice(1);
     new (require('standardwebhooks').Webhook)(secret).verify(body, JSON.parse(headers))";
 
@@ -15,7 +18,9 @@ fn receiver() -> Mock {
 }
 
 fn wait_until_taken(app: &TestApp, receiver: &Mock, posts: usize) {
-    eventually("all was delivered", || receiver.posts().len() >= posts && app.json("hook list")[0]["waiting"] == 0);
+    eventually("all was delivered", || {
+        receiver.posts().len() >= posts && app.json("hook list")[0]["waiting"] == 0
+    });
     assert_eq!(receiver.posts().len(), posts);
 }
 
@@ -38,13 +43,31 @@ fn a_promotion_makes_one_signed_delivery_through_an_outage_and_a_kill() {
     let post = receiver.posts().remove(0);
     let data = &post.json()["data"];
     assert_eq!(
-        json!([post.json()["type"], data["source"], data["channel"], data["project"], data["version"], data["files"]]),
+        json!([
+            post.json()["type"],
+            data["source"],
+            data["channel"],
+            data["project"],
+            data["version"],
+            data["files"]
+        ]),
         json!(["promote", "main", "stable", "kern", "1.0", RELEASE])
     );
     assert_has(&receiver.requests("/in")[0], &post.headers["webhook-id"]);
-    for (body, is_right) in [(post.body.clone(), true), (post.body.replace("1.0", "2.0"), false)] {
+    for (body, is_right) in [
+        (post.body.clone(), true),
+        (post.body.replace("1.0", "2.0"), false),
+    ] {
         let mut node = need!(node_with("standardwebhooks"));
-        let ran = node.args(["-e", VERIFY, secret.trim(), &body, &json!(post.headers).to_string()]).run();
+        let ran = node
+            .args([
+                "-e",
+                VERIFY,
+                secret.trim(),
+                &body,
+                &json!(post.headers).to_string(),
+            ])
+            .run();
         assert_eq!(ran.code == Some(0), is_right, "{}", ran.err);
     }
     assert_eq!(app.metric("hooks_failing"), 0);
@@ -52,7 +75,10 @@ fn a_promotion_makes_one_signed_delivery_through_an_outage_and_a_kill() {
 
 #[test]
 fn the_uploads_of_a_release_make_one_delivery() {
-    let (app, receiver) = (Setup::new().with_clock().set("hook-delay", "5m").start(), receiver());
+    let (app, receiver) = (
+        Setup::new().with_clock().set("hook-delay", "5m").start(),
+        receiver(),
+    );
     app.cli("channel create other");
     app.cli(&format!("hook add ci {} --channel main", receiver.url));
     app.publish("/other/", &RELEASE);
@@ -61,7 +87,11 @@ fn the_uploads_of_a_release_make_one_delivery() {
     eventually("both wait", || app.json("hook list")[0]["waiting"] == 2);
     app.set_clock(600);
     wait_until_taken(&app, &receiver, 2);
-    let mut counts: Vec<_> = receiver.posts().iter().map(|post| post.json()["data"]["file_count"].as_u64()).collect();
+    let mut counts: Vec<_> = receiver
+        .posts()
+        .iter()
+        .map(|post| post.json()["data"]["file_count"].as_u64())
+        .collect();
     counts.sort();
     assert_eq!(counts, [Some(1), Some(2)]);
 }
@@ -80,24 +110,39 @@ fn of_two_replicas_one_delivers() {
 #[test]
 fn text_stays_text_in_slack() {
     let (app, receiver) = (TestApp::start(), receiver());
-    app.cli(&format!("hook add chat {}/services/hidden --format slack --on yank", receiver.url));
+    app.cli(&format!(
+        "hook add chat {}/services/hidden --format slack --on yank",
+        receiver.url
+    ));
     app.publish("/", &RELEASE);
     app.cli("yank kern==1.0 --reason <!channel>&<https://example.org|*click*>");
     wait_until_taken(&app, &receiver, 1);
     let message = receiver.posts()[0].json();
-    let text =
-        "yank kern 1.0 (2 files) in main, by token:admin: &lt;!channel&gt;&amp;&lt;https://example.org|*click*&gt;";
-    assert_eq!(json!([message["text"], message["mrkdwn"]]), json!([text, false]));
+    let text = "yank kern 1.0 (2 files) in main, by token:admin: &lt;!channel&gt;&amp;&lt;https://example.org|*click*&gt;";
+    assert_eq!(
+        json!([message["text"], message["mrkdwn"]]),
+        json!([text, false])
+    );
     assert_eq!(message["blocks"][0]["text"]["type"], "plain_text");
-    assert!(![app.cli("hook list"), app.cli("log"), app.log()].concat().contains("hidden"));
+    assert!(
+        ![app.cli("hook list"), app.cli("log"), app.log()]
+            .concat()
+            .contains("hidden")
+    );
 }
 
 #[test]
 fn a_wrong_hook_is_refused_and_a_redirect_is_not_followed() {
     let (app, receiver) = (TestApp::start(), receiver());
-    app.run("hook add a ftp://127.0.0.1/").fails("http or https");
-    app.run(&format!("hook add a {} --on promoet", receiver.url)).fails("promote");
-    app.run(&format!("hook add a {}/${{WHEELYARD_SECRET_X}}", receiver.url)).fails("is not set on the server");
+    app.run("hook add a ftp://127.0.0.1/")
+        .fails("http or https");
+    app.run(&format!("hook add a {} --on promoet", receiver.url))
+        .fails("promote");
+    app.run(&format!(
+        "hook add a {}/${{WHEELYARD_SECRET_X}}",
+        receiver.url
+    ))
+    .fails("is not set on the server");
     receiver.on("/moved", Answer::status(307).header("location: /elsewhere"));
     app.cli(&format!("hook add a {}/moved", receiver.url));
     app.run("hook test a").fails("redirects are not followed");

@@ -50,32 +50,57 @@ impl Run {
             offer_dated(&upstreams[0], "", name, &[&true_wheel(name)]);
         }
         for name in NAMES.split(' ') {
-            offer(&upstreams[1], "", name, &[&false_wheel(name, "1"), &false_wheel(name, "2")]);
+            offer(
+                &upstreams[1],
+                "",
+                name,
+                &[&false_wheel(name, "1"), &false_wheel(name, "2")],
+            );
         }
         let app = Setup::new().set("upstream-ttl", "0s").start();
-        app.cli(&format!("channel create base --upstream {}", upstreams[0].url));
+        app.cli(&format!(
+            "channel create base --upstream {}",
+            upstreams[0].url
+        ));
         app.cli("channel create prod --include base --on-mismatch reject");
         app.cli("channel create box1");
         app.cli("channel create box2 --no-claim");
         app.upload("/base/", &true_wheel("torch")).ok();
         app.upload("/prod/", &true_wheel("kern")).ok();
         app.cli("inspect kern==1 --channel prod");
-        let downloads =
-            Vec::from(["numpy", "kern", "torch"].map(|name| app.links(&format!("/prod/simple/{name}/")).remove(0)));
+        let downloads = Vec::from(
+            ["numpy", "kern", "torch"]
+                .map(|name| app.links(&format!("/prod/simple/{name}/")).remove(0)),
+        );
         app.get(&downloads[0]).ok();
-        eventually("numpy is recorded", || app.cli("list --upstream --channel prod").contains("numpy"));
+        eventually("numpy is recorded", || {
+            app.cli("list --upstream --channel prod").contains("numpy")
+        });
         app.cli("snapshot create paper --channel prod");
         let intruder = app.token("intruder --role admin --channel box*");
         let reader = app.token("reader --role read --channel prod");
-        Self { app, dice: Dice::new(), upstreams, intruder, reader, downloads, done: BTreeSet::new() }
+        Self {
+            app,
+            dice: Dice::new(),
+            upstreams,
+            intruder,
+            reader,
+            downloads,
+            done: BTreeSet::new(),
+        }
     }
 
     /// pandas is left out, so that no page of it has been seen.
     fn answers(&self) -> BTreeMap<String, (u16, String)> {
         let mut paths = self.downloads.clone();
         paths.extend(
-            ["/prod/simple/", "/prod/+links/", "/api/v1/files?channel=prod", "/api/v1/fetched?channel=prod"]
-                .map(String::from),
+            [
+                "/prod/simple/",
+                "/prod/+links/",
+                "/api/v1/files?channel=prod",
+                "/api/v1/fetched?channel=prod",
+            ]
+            .map(String::from),
         );
         for name in NAMES.split(' ').filter(|name| *name != "pandas") {
             paths.extend(PAGES.map(|page| format!("/{page}/simple/{name}/")));
@@ -83,18 +108,30 @@ impl Run {
         }
         let answer = |path: String| {
             let reply = self.app.get_as("", &self.reader, &path);
-            let body = if path.ends_with(".whl") { sha256(&reply.body) } else { reply.text() };
+            let body = if path.ends_with(".whl") {
+                sha256(&reply.body)
+            } else {
+                reply.text()
+            };
             (path, (reply.status, body))
         };
         paths.into_iter().map(answer).collect()
     }
 
     fn send(&self, method: Method, route: &str, body: Value) -> Reply {
-        self.app.anonymous(method, &format!("/api/v1/{route}")).bearer_auth(&self.intruder).json(&body).reply()
+        self.app
+            .anonymous(method, &format!("/api/v1/{route}"))
+            .bearer_auth(&self.intruder)
+            .json(&body)
+            .reply()
     }
 
     fn settings(&mut self, name: &str) -> Value {
-        let upstream = self.dice.pick(&[&self.upstreams[0].url, &self.upstreams[1].url, &self.upstreams[1].url]);
+        let upstream = self.dice.pick(&[
+            &self.upstreams[0].url,
+            &self.upstreams[1].url,
+            &self.upstreams[1].url,
+        ]);
         self.dice.pick(&[
             json!({ "upstreams": [upstream], "merge": ["*"] }),
             json!({ "upstreams": [format!("own:{name}={upstream}")], "keep_upstream": true }),
@@ -115,28 +152,60 @@ impl Run {
         let kind = self.dice.word("publish publish publish publish set set set fetch fetch promote change change block snapshot undo create remove");
         let post = |run: &Self, route: &str, body: Value| run.send(Method::POST, route, body);
         let reply = match kind {
-            "publish" => self.app.upload_as(&self.intruder, &format!("/{channel}/"), &false_wheel(name, version)),
+            "publish" => self.app.upload_as(
+                &self.intruder,
+                &format!("/{channel}/"),
+                &false_wheel(name, version),
+            ),
             "set" => {
                 let change = self.settings(name);
                 self.send(Method::PATCH, &format!("channels/{channel}"), change)
             }
             "fetch" => {
-                let page = self.app.get_as("", &self.intruder, &format!("/{channel}/simple/{name}/"));
-                match page.text().rsplit_once("href=\"../../").and_then(|(_, rest)| rest.split(['#', '"']).next()) {
-                    Some(url) => self.app.get_as("", &self.intruder, &format!("/{channel}/{url}")),
+                let page =
+                    self.app
+                        .get_as("", &self.intruder, &format!("/{channel}/simple/{name}/"));
+                match page
+                    .text()
+                    .rsplit_once("href=\"../../")
+                    .and_then(|(_, rest)| rest.split(['#', '"']).next())
+                {
+                    Some(url) => self
+                        .app
+                        .get_as("", &self.intruder, &format!("/{channel}/{url}")),
                     None => page,
                 }
             }
-            "promote" => post(self, "promote", json!({ "select": [name], "all": true, "from": "box2", "to": channel })),
+            "promote" => post(
+                self,
+                "promote",
+                json!({ "select": [name], "all": true, "from": "box2", "to": channel }),
+            ),
             "change" => {
-                let action = self.dice.word("yank delete delete undelete purge purge pin");
-                post(self, "change", json!({ "action": action, "channel": channel, "select": [name] }))
+                let action = self
+                    .dice
+                    .word("yank delete delete undelete purge purge pin");
+                post(
+                    self,
+                    "change",
+                    json!({ "action": action, "channel": channel, "select": [name] }),
+                )
             }
             "block" => {
-                let channels = self.dice.pick(&[json!([channel]), json!(["box*"]), json!(["*"]), json!([])]);
-                post(self, "blocks", json!({ "requirements": [format!("{name}==1")], "channels": channels }))
+                let channels =
+                    self.dice
+                        .pick(&[json!([channel]), json!(["box*"]), json!(["*"]), json!([])]);
+                post(
+                    self,
+                    "blocks",
+                    json!({ "requirements": [format!("{name}==1")], "channels": channels }),
+                )
             }
-            "snapshot" => post(self, "snapshots", json!({ "channel": channel, "name": name })),
+            "snapshot" => post(
+                self,
+                "snapshots",
+                json!({ "channel": channel, "name": name }),
+            ),
             "undo" => {
                 let events = self.app.get("/api/v1/log?limit=200").json();
                 let event = self.dice.pick(events.as_array().unwrap());
@@ -144,7 +213,11 @@ impl Run {
             }
             "create" => post(self, "channels/box3", json!({})),
             _ => {
-                post(self, "change", json!({ "action": "delete", "channel": "box3", "select": ["*"] }));
+                post(
+                    self,
+                    "change",
+                    json!({ "action": "delete", "channel": "box3", "select": ["*"] }),
+                );
                 self.send(Method::DELETE, "channels/box3", Value::Null)
             }
         };
@@ -164,12 +237,21 @@ fn no_action_by_a_credential_for_some_channels_changes_an_answer_of_another() {
     for step in 0..STEPS {
         let tried = run.step();
         for (path, answer) in run.answers() {
-            assert_eq!(answer, expected[&path], "{path} after step {step}, the {tried}");
+            assert_eq!(
+                answer, expected[&path],
+                "{path} after step {step}, the {tried}"
+            );
         }
     }
-    assert!(run.done.len() >= 6, "too few kinds of action were carried out: {:?}", run.done);
+    assert!(
+        run.done.len() >= 6,
+        "too few kinds of action were carried out: {:?}",
+        run.done
+    );
     for home in ["prod", "prod@paper"] {
-        run.app.get(&run.app.links(&format!("/{home}/simple/pandas/"))[0]).has_bytes(&true_wheel("pandas").bytes());
+        run.app
+            .get(&run.app.links(&format!("/{home}/simple/pandas/"))[0])
+            .has_bytes(&true_wheel("pandas").bytes());
     }
     run.app.upload("/prod/", &wheel("kern", "2", "")).ok();
 }

@@ -7,7 +7,11 @@ use crate::support::*;
 
 fn upload_as(app: &TestApp, token: &str, path: &str) -> u16 {
     let form = Package::named("kern-1.0-py3-none-any.whl").form();
-    app.anonymous(Method::POST, path).bearer_auth(token).multipart(form).reply().status
+    app.anonymous(Method::POST, path)
+        .bearer_auth(token)
+        .multipart(form)
+        .reply()
+        .status
 }
 
 #[test]
@@ -18,17 +22,37 @@ fn personal_tokens_shrink_and_end_with_their_user() {
     let login = app.log_in("ada");
     let as_ada = |line| app.command_of("ada", line).run();
     as_ada("token create big --role admin").fails("more than it has");
-    let narrow = as_ada("token create ci --role publish --channel nightly").ok().trim().to_owned();
-    assert_eq!([upload_as(&app, &narrow, "/nightly/"), upload_as(&app, &narrow, "/main/")], [200, 403]);
-    let wider =
-        app.command_of("ada", "token create wider --role publish --channel main").env("WHEELYARD_TOKEN", &narrow).run();
+    let narrow = as_ada("token create ci --role publish --channel nightly")
+        .ok()
+        .trim()
+        .to_owned();
+    assert_eq!(
+        [
+            upload_as(&app, &narrow, "/nightly/"),
+            upload_as(&app, &narrow, "/main/")
+        ],
+        [200, 403]
+    );
+    let wider = app
+        .command_of("ada", "token create wider --role publish --channel main")
+        .env("WHEELYARD_TOKEN", &narrow)
+        .run();
     wider.fails("more than it has");
     let listed = as_ada("token list").ok();
-    assert!(listed.contains("ada:ci") && !listed.contains("\nadmin"), "{listed}");
+    assert!(
+        listed.contains("ada:ci") && !listed.contains("\nadmin"),
+        "{listed}"
+    );
     as_ada("token revoke admin").fails("There is no token");
 
     app.cli("user set ada --role read");
-    assert_eq!([upload_as(&app, &narrow, "/nightly/"), upload_as(&app, &login, "/main/")], [403, 403]);
+    assert_eq!(
+        [
+            upload_as(&app, &narrow, "/nightly/"),
+            upload_as(&app, &login, "/main/")
+        ],
+        [403, 403]
+    );
     app.get_as("", &narrow, "/nightly/simple/").ok();
     app.cli("user remove ada");
     app.add_user("ada --role admin");
@@ -42,8 +66,14 @@ fn removing_an_admin_names_the_tokens_that_they_made_for_services() {
     let app = TestApp::start();
     app.add_user("ada --role admin");
     app.log_in("ada");
-    let service = app.command_of("ada", "token create ci --role read").run().ok();
-    assert_eq!(app.json("user remove ada"), json!({ "removed": "ada", "service_tokens": ["ci"] }));
+    let service = app
+        .command_of("ada", "token create ci --role read")
+        .run()
+        .ok();
+    assert_eq!(
+        app.json("user remove ada"),
+        json!({ "removed": "ada", "service_tokens": ["ci"] })
+    );
     app.get_as("", service.trim(), "/main/simple/").ok();
 }
 
@@ -72,8 +102,16 @@ fn a_login_is_replaced_by_the_next_and_ended_by_logout() {
     app.command_of("ada", "list").run().ok();
 
     let other = Mock::new();
-    app.command_of("ada", "list").env("WHEELYARD_URL", &other.url).run();
-    assert!(other.requests("").iter().all(|head| !head.contains("authorization")), "the token went to another server");
+    app.command_of("ada", "list")
+        .env("WHEELYARD_URL", &other.url)
+        .run();
+    assert!(
+        other
+            .requests("")
+            .iter()
+            .all(|head| !head.contains("authorization")),
+        "the token went to another server"
+    );
 
     app.command_of("ada", "logout").run().ok();
     app.get_as("", &second, "/main/simple/").is(401, "");

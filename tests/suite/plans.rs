@@ -65,7 +65,10 @@ fn a_promotion_keeps_to_the_plan_of_its_dry_run() {
     let plan = app.json("promote kern==1 --from main --to stable --dry-run")[0]["plan"].take();
     app.publish_pure("/", "kern-1+cu128");
     let request = json!({ "select": ["kern==1"], "from": "main", "to": "stable", "plan": plan });
-    app.request(Method::POST, "/api/v1/promote").json(&request).reply().is(400, "have changed since");
+    app.request(Method::POST, "/api/v1/promote")
+        .json(&request)
+        .reply()
+        .is(400, "have changed since");
     app.get("/stable/simple/kern/").is(404, "");
 }
 
@@ -75,7 +78,8 @@ fn promoting_every_release_must_be_asked_for() {
     app.cli("channel create stable");
     app.publish_pure("/", "kern-1 kern-2");
     for select in ["kern", "k*", "kern==1 kern"] {
-        app.run(&format!("promote {select} --from main --to stable")).fails("or give --all");
+        app.run(&format!("promote {select} --from main --to stable"))
+            .fails("or give --all");
     }
     app.get("/stable/simple/kern/").is(404, "");
     app.cli("promote kern --all --from main --to stable");
@@ -86,7 +90,10 @@ fn promoting_every_release_must_be_asked_for() {
 fn a_new_retention_says_how_many_files_are_due() {
     let app = TestApp::start();
     app.publish_pure("/", "kern-1 kern-2 kern-3 kern-4");
-    assert_has(&app.run("channel set main --keep-last 3").err, "prunes 1 file within the hour");
+    assert_has(
+        &app.run("channel set main --keep-last 3").err,
+        "prunes 1 file within the hour",
+    );
     write(app.path("setup.toml"), "[channel.main]\nkeep-last = 1\n");
     for line in ["apply setup.toml --dry-run", "apply setup.toml"] {
         assert_has(&app.run(line).err, "prunes 3 files within the hour");
@@ -97,11 +104,18 @@ fn a_new_retention_says_how_many_files_are_due() {
 fn a_time_that_may_mean_months_is_refused() {
     let app = TestApp::start();
     for flag in ["--keep-history", "--cooldown"] {
-        app.run(&format!("channel set main {flag} 6M")).fails("180d");
+        app.run(&format!("channel set main {flag} 6M"))
+            .fails("180d");
     }
-    write(app.path("setup.toml"), "[channel.main]\nkeep-history = \"6M\"\n");
+    write(
+        app.path("setup.toml"),
+        "[channel.main]\nkeep-history = \"6M\"\n",
+    );
     app.run("apply setup.toml").fails("180d");
-    app.run("token create ci --role read --expires 6M").fails("180d");
-    Setup::embedded().run("serve --grace-period 6M").fails("180d");
+    app.run("token create ci --role read --expires 6M")
+        .fails("180d");
+    Setup::embedded()
+        .run("serve --grace-period 6M")
+        .fails("180d");
     app.cli("channel set main --keep-history 6m");
 }

@@ -8,7 +8,13 @@ use reqwest::Method;
 use crate::support::*;
 
 const ROLES: [&str; 5] = ["read", "publish", "promote", "maintain", "admin"];
-const SCOPES: [&str; 5] = ["", "--channel m*", "--channel other", "--project kern", "--project other"];
+const SCOPES: [&str; 5] = [
+    "",
+    "--channel m*",
+    "--channel other",
+    "--project kern",
+    "--project other",
+];
 
 /// In the place of a scope: an admin who is a person.
 const USER: &str = "user";
@@ -203,15 +209,29 @@ fn rows() -> impl Iterator<Item = Row> {
 #[test]
 fn every_route_has_a_row() {
     let mut routes = BTreeSet::from(["Upload".to_owned()]);
-    for (path, methods) in TestApp::start().get("/api/v1/openapi.json").json()["paths"].as_object().unwrap() {
+    for (path, methods) in TestApp::start().get("/api/v1/openapi.json").json()["paths"]
+        .as_object()
+        .unwrap()
+    {
         for method in methods.as_object().unwrap().keys() {
-            routes.insert(format!("{} {}", method.to_uppercase(), &path["/api/v1".len()..]));
+            routes.insert(format!(
+                "{} {}",
+                method.to_uppercase(),
+                &path["/api/v1".len()..]
+            ));
         }
     }
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for path in ["server", "pypi", "api", "web"].iter().flat_map(|module| files_below(&root.join(module))) {
+    for path in ["server", "pypi", "api", "web"]
+        .iter()
+        .flat_map(|module| files_below(&root.join(module)))
+    {
         let source = std::fs::read_to_string(path).unwrap();
-        for rest in source.split(".route(").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"')) {
+        for rest in source
+            .split(".route(")
+            .skip(1)
+            .filter_map(|rest| rest.trim_start().strip_prefix('"'))
+        {
             routes.insert(rest.chars().take_while(|c| *c != '"').collect());
         }
         for rest in source.split("Resource::").skip(1) {
@@ -231,15 +251,27 @@ struct Caller {
 
 impl Caller {
     fn all(app: &TestApp) -> Vec<Self> {
-        let mut all = Vec::from([None, Some("wy_wrong".to_owned())].map(|token| Self { role: None, scope: "", token }));
+        let mut all = Vec::from([None, Some("wy_wrong".to_owned())].map(|token| Self {
+            role: None,
+            scope: "",
+            token,
+        }));
         for role in ROLES {
             for (at, scope) in SCOPES.into_iter().enumerate() {
                 let token = app.token(&format!("{role}{at} --role {role} {scope}"));
-                all.push(Self { role: Some(role), scope, token: Some(token) });
+                all.push(Self {
+                    role: Some(role),
+                    scope,
+                    token: Some(token),
+                });
             }
         }
         app.add_user("ada --role admin");
-        all.push(Self { role: Some("admin"), scope: USER, token: Some(app.log_in("ada")) });
+        all.push(Self {
+            role: Some("admin"),
+            scope: USER,
+            token: Some(app.log_in("ada")),
+        });
         all
     }
 
@@ -257,7 +289,9 @@ impl Caller {
         }
         let rank = |role| ROLES.iter().position(|known| *known == role);
         let has_role = self.role.is_some_and(|own| rank(own) >= rank(role));
-        role == "open" || (is_public && needs == "read in") || (has_role && !barred_scopes.contains(&self.scope))
+        role == "open"
+            || (is_public && needs == "read in")
+            || (has_role && !barred_scopes.contains(&self.scope))
     }
 }
 
@@ -277,10 +311,23 @@ impl World {
     fn new() -> Self {
         let (app, upstream) = (TestApp::start(), Mock::new());
         let numpy = Package::named("numpy-2.0-py3-none-any.whl");
-        let page = format!("<a href='/file/{0}#sha256={1}'>{0}</a>", numpy.filename, sha256(&numpy.bytes()));
-        upstream.on("/simple/numpy/", Answer::of(page).header("content-type: text/html"));
-        upstream.on(&format!("/file/{}", numpy.filename), Answer::of(numpy.bytes()));
-        app.cli(&format!("channel set main --keep-last 9 --upstream {}/simple", upstream.url));
+        let page = format!(
+            "<a href='/file/{0}#sha256={1}'>{0}</a>",
+            numpy.filename,
+            sha256(&numpy.bytes())
+        );
+        upstream.on(
+            "/simple/numpy/",
+            Answer::of(page).header("content-type: text/html"),
+        );
+        upstream.on(
+            &format!("/file/{}", numpy.filename),
+            Answer::of(numpy.bytes()),
+        );
+        app.cli(&format!(
+            "channel set main --keep-last 9 --upstream {}/simple",
+            upstream.url
+        ));
         upstream.on("/hook", Answer::status(200));
         app.cli("channel create source --public");
         let wheel = Package::named("kern-1.0-py3-none-any.whl");
@@ -295,15 +342,31 @@ impl World {
             ("$HOSTED", wheel.path_in("main")),
             ("$HASH", sha256(&wheel.bytes())),
         ];
-        Self { app, wheel, of_wheel, pulled, requests: 0, upstream }
+        Self {
+            app,
+            wheel,
+            of_wheel,
+            pulled,
+            requests: 0,
+            upstream,
+        }
     }
 
     /// `$NEW` is a name that nothing has yet. `$CHANNEL`, `$TOKEN` and the like are made for this request.
     fn fill(&self, text: &str) -> String {
-        let mut text = self.of_wheel.iter().fold(text.to_owned(), |text, (word, value)| text.replace(word, value));
+        let mut text = self
+            .of_wheel
+            .iter()
+            .fold(text.to_owned(), |text, (word, value)| {
+                text.replace(word, value)
+            });
         for (word, path, body) in [
             ("$CHANNEL", "/api/v1/channels/$NEW", "{}"),
-            ("$SNAPSHOT", "/api/v1/snapshots", r#"{"channel":"@","name":"$NEW"}"#),
+            (
+                "$SNAPSHOT",
+                "/api/v1/snapshots",
+                r#"{"channel":"@","name":"$NEW"}"#,
+            ),
             ("$TOKEN", "/api/v1/tokens", r#"{"name":"$NEW",$GRANT}"#),
             ("$GROUP", "/api/v1/groups", r#"{"name":"$NEW",$GRANT}"#),
             ("$HOOK", "/api/v1/hooks", "$NEW_HOOK"),
@@ -311,20 +374,36 @@ impl World {
             ("$PUBLISHER", "/api/v1/publishers", "$NEW_PUBLISHER"),
         ] {
             if text.contains(word) {
-                self.app.request(Method::POST, &self.fill(path)).body(self.fill(body)).reply().ok();
+                self.app
+                    .request(Method::POST, &self.fill(path))
+                    .body(self.fill(body))
+                    .reply()
+                    .ok();
                 text = text.replace(word, "$NEW");
             }
         }
-        text.replace("$NEW_HTPASSWD", r#"{"htpasswd":"$NEW:{SHA}UWuXg/ylF+7L0dBk2i0WUxCxl1k=",$GRANT}"#)
-            .replace("$NEW_PUBLISHER", r#"{"name":"$NEW","issuer":"github","claims":{"repository":"a/b"},$GRANT}"#)
-            .replace("$NEW_HOOK", &format!(r#"{{"name":"$NEW","url":"{}/hook","on":["purge"]}}"#, self.upstream.url))
-            .replace("$NEW", &format!("m{}", self.requests))
-            .replace("$GRANT", r#""grant":{"role":"read","channels":["@"]}"#)
-            .replace("$KEY", self.pulled.rsplit('/').nth(1).unwrap())
-            .replace("$PULLED", &self.pulled)
-            .replace("$WHEEL", &self.wheel.filename)
-            .replace("$ADMIN", ADMIN)
-            .replace('@', "main")
+        text.replace(
+            "$NEW_HTPASSWD",
+            r#"{"htpasswd":"$NEW:{SHA}UWuXg/ylF+7L0dBk2i0WUxCxl1k=",$GRANT}"#,
+        )
+        .replace(
+            "$NEW_PUBLISHER",
+            r#"{"name":"$NEW","issuer":"github","claims":{"repository":"a/b"},$GRANT}"#,
+        )
+        .replace(
+            "$NEW_HOOK",
+            &format!(
+                r#"{{"name":"$NEW","url":"{}/hook","on":["purge"]}}"#,
+                self.upstream.url
+            ),
+        )
+        .replace("$NEW", &format!("m{}", self.requests))
+        .replace("$GRANT", r#""grant":{"role":"read","channels":["@"]}"#)
+        .replace("$KEY", self.pulled.rsplit('/').nth(1).unwrap())
+        .replace("$PULLED", &self.pulled)
+        .replace("$WHEEL", &self.wheel.filename)
+        .replace("$ADMIN", ADMIN)
+        .replace('@', "main")
     }
 
     fn send(&mut self, row: &Row, token: Option<&str>) -> Reply {
@@ -340,7 +419,9 @@ impl World {
         };
         // A server may have only so many.
         if row.route.contains("hooks") {
-            self.app.request(Method::DELETE, &self.fill("/api/v1/hooks/$NEW")).reply();
+            self.app
+                .request(Method::DELETE, &self.fill("/api/v1/hooks/$NEW"))
+                .reply();
         }
         reply
     }
@@ -352,7 +433,10 @@ impl World {
         if row.route != "UpstreamFile" {
             let hits = self.app.metric("cache_hits_total");
             self.send(row, Some(ADMIN)).has_bytes(&body);
-            assert!(self.app.metric("cache_hits_total") > hits, "{row:?} is not in the cache");
+            assert!(
+                self.app.metric("cache_hits_total") > hits,
+                "{row:?} is not in the cache"
+            );
         }
         body
     }
@@ -363,13 +447,21 @@ fn every_route_lets_in_exactly_those_whom_it_should() {
     let mut world = World::new();
     let callers = Caller::all(&world.app);
     for is_public in [false, true] {
-        world.app.cli(if is_public { "channel set main --public" } else { "channel set main --private" });
+        world.app.cli(if is_public {
+            "channel set main --public"
+        } else {
+            "channel set main --private"
+        });
         for row in rows() {
-            let is_cached = row.status == 200 && ["Page", "File", "UpstreamFile", "Package"].contains(&row.route);
+            let is_cached = row.status == 200
+                && ["Page", "File", "UpstreamFile", "Package"].contains(&row.route);
             let cached = is_cached.then(|| world.warm(&row));
             for caller in &callers {
                 let reply = world.send(&row, caller.token.as_deref());
-                let what = format!("{row:?} as {caller:?}, public: {is_public}\n{}", reply.text());
+                let what = format!(
+                    "{row:?} as {caller:?}, public: {is_public}\n{}",
+                    reply.text()
+                );
                 let is_let_in = caller.is_let_in(row.needs, is_public);
                 let expected = match (is_let_in, caller.role) {
                     (true, _) => row.status,
@@ -377,8 +469,17 @@ fn every_route_lets_in_exactly_those_whom_it_should() {
                     (false, None) => 401,
                 };
                 // The web pages ask for a credential with their own form.
-                let is_sent_to_sign_in = reply.status == 303 && reply.header("location").contains("+sign-in");
-                assert_eq!(if is_sent_to_sign_in { 401 } else { reply.status }, expected, "{what}");
+                let is_sent_to_sign_in =
+                    reply.status == 303 && reply.header("location").contains("+sign-in");
+                assert_eq!(
+                    if is_sent_to_sign_in {
+                        401
+                    } else {
+                        reply.status
+                    },
+                    expected,
+                    "{what}"
+                );
                 if let Some(cached) = cached.as_ref().filter(|body| !body.is_empty()) {
                     assert_eq!(reply.body == *cached, is_let_in, "{what}");
                 }

@@ -10,9 +10,22 @@ fn a_token_in_an_upstreams_path_is_shown_to_nobody_and_outlasts_a_dump() {
     offer(&mock, &format!("/{PATH_TOKEN}/simple"), "acme", &[&wheel]);
     let app = pulling_from(Setup::new(), &format!("{}/{PATH_TOKEN}/simple", mock.url));
     app.get(&app.links("/simple/acme/")[0]).ok();
-    let mut shown =
-        Vec::from(["channel list --json", "log --json", "why acme", "config dump"].map(|line| app.cli(line)));
-    for path in ["/ui/main/+settings", "/ui/main/+upstreams", "/ui/+activity", "/ui/+channels", "/metrics"] {
+    let mut shown = Vec::from(
+        [
+            "channel list --json",
+            "log --json",
+            "why acme",
+            "config dump",
+        ]
+        .map(|line| app.cli(line)),
+    );
+    for path in [
+        "/ui/main/+settings",
+        "/ui/main/+upstreams",
+        "/ui/+activity",
+        "/ui/+channels",
+        "/metrics",
+    ] {
         shown.push(app.get(path).ok().text());
     }
     shown.push(app.log());
@@ -30,8 +43,14 @@ fn an_upstream_with_a_password_may_move_in_the_file_for_apply() {
     private.ask_for_password("ci", "hunter2");
     offer(&private, "", "acme", &[&Package::pure("acme-1")]);
     let app = pulling_from(Setup::new(), &private.url.replace("://", "://ci:hunter2@"));
-    let moved = app.cli("config dump").replace("upstreams = [", &format!("upstreams = [\"{}\", ", public.url));
-    assert!(moved.contains(&public.url) && !moved.contains("hunter2"), "{moved}");
+    let moved = app.cli("config dump").replace(
+        "upstreams = [",
+        &format!("upstreams = [\"{}\", ", public.url),
+    );
+    assert!(
+        moved.contains(&public.url) && !moved.contains("hunter2"),
+        "{moved}"
+    );
     write(app.path("setup.toml"), moved);
     assert_has(&app.run("apply setup.toml").err, "Made 1 change");
     assert_has(&app.run("apply setup.toml").err, "Nothing to change");
@@ -42,7 +61,10 @@ fn an_upstream_with_a_password_may_move_in_the_file_for_apply() {
 fn a_new_password_has_twelve_characters() {
     let app = TestApp::start();
     app.add_user("ada --role read");
-    for line in ["user add bob --role admin --password-stdin", "user passwd ada --password-stdin"] {
+    for line in [
+        "user add bob --role admin --password-stdin",
+        "user passwd ada --password-stdin",
+    ] {
         let with = |password: &str| {
             let file = std::fs::File::open(write(app.path("password"), password)).unwrap();
             app.command(line).stdin(file).run()

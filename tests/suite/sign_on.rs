@@ -26,8 +26,18 @@ fn start_with_provider(setup: Setup) -> Option<(TestApp, Provider)> {
 /// Runs `wheelyard login` as over ssh, and types its code into the browser. Gives the token.
 fn log_in(app: &TestApp, browser: &Browser, person: &str) -> String {
     let mut command = app.command_of(person, &format!("login {} --no-browser", app.url));
-    let mut login = Stopper(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
-    let line = BufReader::new(login.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let mut login = Stopper(
+        command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    let line = BufReader::new(login.0.stderr.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     let words: Vec<&str> = line.split(' ').collect();
     browser.open(words[1]);
     Provider::sign_in(browser, person);
@@ -35,7 +45,11 @@ fn log_in(app: &TestApp, browser: &Browser, person: &str) -> String {
     browser.follow("#approve");
     assert_has(&browser.text("main"), person);
     assert!(login.0.wait().unwrap().success());
-    app.command_of(person, "whoami --token").run().ok().trim().to_owned()
+    app.command_of(person, "whoami --token")
+        .run()
+        .ok()
+        .trim()
+        .to_owned()
 }
 
 #[test]
@@ -48,9 +62,18 @@ fn someone_who_was_never_added_installs_and_loses_access_with_their_group() {
     assert_eq!(saved.permissions().mode() & 0o077, 0);
     assert_has(&app.command_of("ada", "whoami").run().ok(), "Groups: ml");
 
-    installer.install("pip", &format!("--index-url {} kern", app.index_url(&token, "/main/simple/")));
+    installer.install(
+        "pip",
+        &format!(
+            "--index-url {} kern",
+            app.index_url(&token, "/main/simple/")
+        ),
+    );
     let rows = app.json("downloads kern --by user");
-    assert_eq!((&rows[0]["key"], &rows[0]["downloads"]), (&json!("user:ada"), &json!(1)));
+    assert_eq!(
+        (&rows[0]["key"], &rows[0]["downloads"]),
+        (&json!("user:ada"), &json!(1))
+    );
 
     app.cli("group remove ml");
     app.get_as("", &token, "/main/simple/").is(401, "");
@@ -72,7 +95,11 @@ fn rights_are_those_of_all_groups_and_tokens_end_long_after_a_sign_in() {
     app.cli("group set builders --role publish --channel nightly");
     provider.set_groups("ada", &["ml", "builders"]);
     let token = log_in(&app, &need!(Browser::new(false)), "ada");
-    let upload = |path| app.anonymous(Method::POST, path).bearer_auth(&token).multipart(Package::named(WHEEL).form());
+    let upload = |path| {
+        app.anonymous(Method::POST, path)
+            .bearer_auth(&token)
+            .multipart(Package::named(WHEEL).form())
+    };
     upload("/nightly/").reply().ok();
     upload("/main/").reply().is(403, "Ask an admin for a group");
 
@@ -87,7 +114,11 @@ fn rights_are_those_of_all_groups_and_tokens_end_long_after_a_sign_in() {
 fn a_sign_in_ends_on_another_replica_than_it_began_on() {
     let (one, provider) = need!(start_with_provider(need!(Setup::shared())));
     let other_address = format!("127.0.0.1:{}", free_port());
-    let _two = one.replica().set("listen", &other_address).set("public-url", &one.url).start();
+    let _two = one
+        .replica()
+        .set("listen", &other_address)
+        .set("public-url", &one.url)
+        .start();
     let browser = need!(Browser::new(false));
     provider.set_groups("ada", &["ml"]);
     browser.open(&format!("http://{other_address}/ui/+sign-in"));
@@ -112,8 +143,13 @@ fn a_person_never_becomes_the_user_who_has_their_name() {
 fn passwords_and_tokens_work_while_the_provider_is_down() {
     let provider = Mock::new();
     provider.set_down(true);
-    let app = Setup::new().set("oidc-issuer", &provider.url).set("oidc-client-id", "wheelyard").start();
-    app.anonymous(Method::GET, "/_/sso/start").reply().is(502, "Passwords and tokens still work");
+    let app = Setup::new()
+        .set("oidc-issuer", &provider.url)
+        .set("oidc-client-id", "wheelyard")
+        .start();
+    app.anonymous(Method::GET, "/_/sso/start")
+        .reply()
+        .is(502, "Passwords and tokens still work");
     app.add_user("ops --role read");
     app.get_as("", &app.log_in("ops"), "/main/simple/").ok();
 }
@@ -136,31 +172,53 @@ impl Liar {
             "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["ES256"],
         });
         provider.on("/.well-known/openid-configuration", as_json(metadata));
-        provider.on("/keys", as_json(json!({ "keys": [{ "kty": "EC", "crv": "P-256", "x": x, "y": y }] })));
-        let app = Setup::new().set("oidc-issuer", url).set("oidc-client-id", "wheelyard").start();
+        provider.on(
+            "/keys",
+            as_json(json!({ "keys": [{ "kty": "EC", "crv": "P-256", "x": x, "y": y }] })),
+        );
+        let app = Setup::new()
+            .set("oidc-issuer", url)
+            .set("oidc-client-id", "wheelyard")
+            .start();
         app.cli("group set ml --role read");
         Self { app, provider, key }
     }
 
     /// `changes` are made to the claims, and its `state` to the way back.
     fn sign_in(&self, next: &str, changes: Value, key: &rcgen::KeyPair) -> Reply {
-        let start = self.app.anonymous(Method::GET, "/_/sso/start").query(&[("next", next)]).reply();
-        let asked: std::collections::HashMap<_, _> =
-            url::Url::parse(start.header("location")).unwrap().query_pairs().into_owned().collect();
+        let start = self
+            .app
+            .anonymous(Method::GET, "/_/sso/start")
+            .query(&[("next", next)])
+            .reply();
+        let asked: std::collections::HashMap<_, _> = url::Url::parse(start.header("location"))
+            .unwrap()
+            .query_pairs()
+            .into_owned()
+            .collect();
         assert_eq!(asked["code_challenge_method"], "S256");
         let now = jiff::Timestamp::now().as_second();
         let mut claims = json!({
             "iss": self.provider.url, "aud": "wheelyard", "sub": "1", "iat": now, "exp": now + 600,
             "nonce": asked["nonce"], "state": asked["state"], "preferred_username": "ada", "groups": ["ml"],
         });
-        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        claims
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
         let key = EncodingKey::from_ec_der(&key.serialize_der());
         let id_token = jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &key).unwrap();
-        self.provider
-            .on("/token", as_json(json!({ "access_token": "a", "token_type": "Bearer", "id_token": id_token })));
+        self.provider.on(
+            "/token",
+            as_json(json!({ "access_token": "a", "token_type": "Bearer", "id_token": id_token })),
+        );
         let back = self.app.anonymous(Method::GET, "/_/sso/callback");
         let back = back.query(&[("code", "c"), ("state", claims["state"].as_str().unwrap())]);
-        back.header("cookie", start.header("set-cookie").split(';').next().unwrap()).reply()
+        back.header(
+            "cookie",
+            start.header("set-cookie").split(';').next().unwrap(),
+        )
+        .reply()
     }
 }
 
@@ -175,7 +233,8 @@ fn as_json(value: Value) -> Answer {
 #[test]
 fn state_nonce_issuer_audience_time_and_signature_are_checked() {
     let liar = Liar::new();
-    liar.sign_in("", json!({ "state": "other" }), &liar.key).is(400, "did not begin in this browser");
+    liar.sign_in("", json!({ "state": "other" }), &liar.key)
+        .is(400, "did not begin in this browser");
     for lie in [
         json!({ "nonce": "other" }),
         json!({ "nonce": null }),
@@ -185,8 +244,10 @@ fn state_nonce_issuer_audience_time_and_signature_are_checked() {
     ] {
         liar.sign_in("", lie, &liar.key).is(502, "provider failed");
     }
-    liar.sign_in("", json!({}), &new_key()).is(502, "provider failed");
-    liar.sign_in("", json!({ "groups": [] }), &liar.key).is(403, "names no group");
+    liar.sign_in("", json!({}), &new_key())
+        .is(502, "provider failed");
+    liar.sign_in("", json!({ "groups": [] }), &liar.key)
+        .is(403, "names no group");
     assert_eq!(liar.app.json("user list"), json!([]));
     liar.sign_in("", json!({}), &liar.key).is(303, "");
     assert_eq!(liar.app.json("user list")[0]["name"], "ada");
@@ -196,9 +257,22 @@ fn state_nonce_issuer_audience_time_and_signature_are_checked() {
 fn a_sign_in_leads_only_to_this_server() {
     let liar = Liar::new();
     let callback = url::Url::parse(&format!("{}/_/sso/callback", liar.app.url)).unwrap();
-    let lands = |next| callback.join(liar.sign_in(next, json!({}), &liar.key).is(303, "").header("location")).unwrap();
+    let lands = |next| {
+        callback
+            .join(
+                liar.sign_in(next, json!({}), &liar.key)
+                    .is(303, "")
+                    .header("location"),
+            )
+            .unwrap()
+    };
     assert_eq!(lands("ui/main/").path(), "/ui/main/");
-    for next in ["https://evil.example.org/", "//evil.example.org", "/\\evil.example.org", "ui/\r\nx: y"] {
+    for next in [
+        "https://evil.example.org/",
+        "//evil.example.org",
+        "/\\evil.example.org",
+        "ui/\r\nx: y",
+    ] {
         assert_eq!(lands(next).origin(), callback.origin(), "{next}");
     }
 }

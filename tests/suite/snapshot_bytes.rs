@@ -19,9 +19,16 @@ fn start(mock: &Mock) -> TestApp {
 /// Downloads a file from a page, and waits until the server has recorded it.
 #[track_caller]
 fn fetch(app: &TestApp, page: &str, wheel: &Package) {
-    let link = app.links(page).into_iter().find(|link| link.ends_with(&wheel.filename)).unwrap();
+    let link = app
+        .links(page)
+        .into_iter()
+        .find(|link| link.ends_with(&wheel.filename))
+        .unwrap();
     app.get(&link).has_bytes(&wheel.bytes());
-    eventually("it is recorded", || app.cli("list --upstream --json").contains(&sha256(&wheel.bytes())));
+    eventually("it is recorded", || {
+        app.cli("list --upstream --json")
+            .contains(&sha256(&wheel.bytes()))
+    });
 }
 
 /// Pushes all that is not kept out of the cache.
@@ -56,30 +63,46 @@ fn a_snapshot_and_its_export_keep_a_file_when_the_channel_gets_another_upstream(
     fetch(&app, PAGE, &first);
     app.cli("snapshot create paper");
     mock.set_down(true);
-    for change in [format!("--upstream {}", other.url), "--no-upstream".to_owned()] {
+    for change in [
+        format!("--upstream {}", other.url),
+        "--no-upstream".to_owned(),
+    ] {
         app.cli(&format!("channel set main {change}"));
         assert_eq!(app.versions(THEN), "1");
         app.get(&app.links(THEN)[0]).has_bytes(&first.bytes());
         app.cli("export drive --channel main@paper");
-        let exported = app.path(format!("drive/files/{}/{}", &sha256(&first.bytes())[..16], first.filename));
+        let exported = app.path(format!(
+            "drive/files/{}/{}",
+            &sha256(&first.bytes())[..16],
+            first.filename
+        ));
         assert!(std::fs::read(exported).unwrap() == first.bytes());
     }
 }
 
 #[test]
 fn what_was_evicted_is_fetched_again_to_be_kept_or_else_is_named() {
-    for (keep, page) in [("snapshot create paper", THEN), ("channel set main --keep-upstream", PAGE)] {
+    for (keep, page) in [
+        ("snapshot create paper", THEN),
+        ("channel set main --keep-upstream", PAGE),
+    ] {
         let (mock, there, gone) = (Mock::new(), wheel("numpy-1"), wheel("numpy-2"));
         offer(&mock, "", "numpy", &[&there, &gone]);
         let app = start(&mock);
         fetch(&app, PAGE, &there);
         fetch(&app, PAGE, &gone);
         evict(&app, &mock, "filler-1");
-        assert_eq!(app.cli("list numpy --upstream").matches("evicted").count(), 2);
+        assert_eq!(
+            app.cli("list numpy --upstream").matches("evicted").count(),
+            2
+        );
         mock.on(&format!("/{}", gone.filename), Answer::status(404));
 
         let said = app.run(keep).err;
-        assert!(said.contains("cannot keep 1 file") && said.contains(&gone.filename), "{said}");
+        assert!(
+            said.contains("cannot keep 1 file") && said.contains(&gone.filename),
+            "{said}"
+        );
         mock.forget("/");
         evict(&app, &mock, "filler-2");
         app.get(&app.links(page)[0]).has_bytes(&there.bytes());
@@ -98,7 +121,12 @@ fn a_snapshot_keeps_what_is_fetched_through_it_and_not_what_others_fetch_later()
     evict(&app, &mock, "filler-1");
     let is_evicted = || {
         let files = app.json("list numpy --upstream");
-        files.as_array().unwrap().iter().map(|file| file["size"].is_null()).collect::<Vec<_>>()
+        files
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|file| file["size"].is_null())
+            .collect::<Vec<_>>()
     };
     assert_eq!(is_evicted(), [false, true, true]);
     assert_eq!(app.json("backup copy")["files"], json!(1));
@@ -123,15 +151,22 @@ fn an_upstream_without_times_that_answers_404_once_restarts_no_cooldown_and_empt
 
 #[test]
 fn a_snapshot_keeps_the_build_of_its_moment_when_an_upstream_goes_back_and_forth() {
-    let (mock, builds) = (Mock::new(), [1, 2].map(|number| Package::pure("numpy-1").rebuilt(number)));
+    let (mock, builds) = (
+        Mock::new(),
+        [1, 2].map(|number| Package::pure("numpy-1").rebuilt(number)),
+    );
     let app = pulling_from(Setup::new(), &mock.url);
-    for (turn, build) in [&builds[0], &builds[1], &builds[0], &builds[1]].into_iter().enumerate() {
+    for (turn, build) in [&builds[0], &builds[1], &builds[0], &builds[1]]
+        .into_iter()
+        .enumerate()
+    {
         offer_dated(&mock, "", "numpy", &[build]);
         fetch(&app, PAGE, build);
         app.cli(&format!("snapshot create s{turn}"));
     }
     for turn in 0..4 {
-        app.get(&app.links(&format!("/main@s{turn}/simple/numpy/"))[0]).has_bytes(&builds[turn % 2].bytes());
+        app.get(&app.links(&format!("/main@s{turn}/simple/numpy/"))[0])
+            .has_bytes(&builds[turn % 2].bytes());
     }
 }
 

@@ -8,8 +8,14 @@ const PAGE: &str = "/main/simple/kern/";
 #[track_caller]
 fn undo_of(app: &TestApp, line: &str) -> String {
     let ran = app.run(line);
-    let hint = ran.err.lines().find_map(|line| line.strip_prefix("To undo that: wheelyard "));
-    format!("{} --yes", hint.unwrap_or_else(|| panic!("it has no undo: {}", ran.err)))
+    let hint = ran
+        .err
+        .lines()
+        .find_map(|line| line.strip_prefix("To undo that: wheelyard "));
+    format!(
+        "{} --yes",
+        hint.unwrap_or_else(|| panic!("it has no undo: {}", ran.err))
+    )
 }
 
 /// Prunes all but the newest release, and turns retention off again.
@@ -35,7 +41,10 @@ fn undelete_does_not_bring_back_what_was_rolled_back_or_pruned() {
     assert_eq!(app.versions(PAGE), "(0.5) 1.0 (2.0)");
     app.cli(&undo_of(&app, "delete kern --yes"));
     assert_eq!(app.versions(PAGE), "(0.5) 1.0 (2.0)");
-    let installed = installer.install("pip", &format!("kern -i {}", app.index_url(ADMIN, "/simple/")));
+    let installed = installer.install(
+        "pip",
+        &format!("kern -i {}", app.index_url(ADMIN, "/simple/")),
+    );
     assert_eq!(installed, ["kern-1.0-py3-none-any.whl"]);
 }
 
@@ -49,7 +58,8 @@ fn undelete_takes_back_one_deletion_and_names_the_other() {
     assert_eq!(app.versions(PAGE), "1+cpu 1+cu128");
     assert_has(&said, "kern-1+cu118-py3-none-any.whl stays deleted");
     assert_has(&said, "(leaks-a-key)");
-    app.get(&Package::pure("kern-1+cu118").path_in("main")).is(404, "was deleted");
+    app.get(&Package::pure("kern-1+cu118").path_in("main"))
+        .is(404, "was deleted");
     app.cli("undelete kern==1");
     assert_eq!(app.versions(PAGE), "1+cpu 1+cu118 1+cu128");
 }
@@ -60,7 +70,9 @@ fn a_rollback_warns_of_a_deleted_file_and_its_undo_deletes_that_again() {
     app.publish_pure("/", "kern-1 kern-2");
     let before = app.now();
     app.cli("delete kern==2 --reason leaks-a-key --yes");
-    let asked = app.run(&format!("rollback --to {before}")).fails("is served again, though it was deleted");
+    let asked = app
+        .run(&format!("rollback --to {before}"))
+        .fails("is served again, though it was deleted");
     assert_has(&asked.err, "(leaks-a-key)");
 
     let report = app.json(&format!("rollback --to {before} --yes"));
@@ -70,7 +82,10 @@ fn a_rollback_warns_of_a_deleted_file_and_its_undo_deletes_that_again() {
     // Rolling back to the moment before the rollback does the same.
     app.cli(&again);
     app.get(&url).ok();
-    app.cli(&format!("rollback --to {} --yes", report["undo_to"].as_str().unwrap()));
+    app.cli(&format!(
+        "rollback --to {} --yes",
+        report["undo_to"].as_str().unwrap()
+    ));
     app.get(&url).is(404, "was deleted");
     assert_eq!(app.versions(PAGE), "1");
 }
@@ -84,7 +99,10 @@ fn the_undo_of_an_unyank_gives_each_file_its_own_reason() {
     let before = app.json_page(PAGE).json()["files"].take();
     app.cli(&undo_of(&app, "unyank kern"));
     assert_eq!(app.json_page(PAGE).json()["files"], before);
-    assert_eq!([&before[0]["yanked"], &before[1]["yanked"]], ["slow", "wrong"]);
+    assert_eq!(
+        [&before[0]["yanked"], &before[1]["yanked"]],
+        ["slow", "wrong"]
+    );
 }
 
 #[test]
@@ -121,9 +139,12 @@ fn an_undo_needs_the_right_to_its_files() {
     app.publish_pure("/", "kern-1");
     app.cli("channel create other");
     let undo = undo_of(&app, "yank kern");
-    app.run_as(&app.token("a --role maintain --channel other"), &undo).fails("There is no action");
-    app.run_as(&app.token("b --role maintain --project other"), &undo).fails("kern");
-    app.run_as(&app.token("c --role promote"), &undo).fails("maintain");
+    app.run_as(&app.token("a --role maintain --channel other"), &undo)
+        .fails("There is no action");
+    app.run_as(&app.token("b --role maintain --project other"), &undo)
+        .fails("kern");
+    app.run_as(&app.token("c --role promote"), &undo)
+        .fails("maintain");
     app.run("undo 999999 --yes").fails("There is no action");
     assert_eq!(app.versions(PAGE), "(1)");
 }
@@ -135,7 +156,10 @@ fn the_next_prune_does_not_reverse_a_rollback() {
     let before = app.now();
     app.cli("channel set main --keep-last 1");
     app.cli("prune --yes");
-    assert_has(&app.run(&format!("rollback --to {before} --yes")).err, "It pins 2 files");
+    assert_has(
+        &app.run(&format!("rollback --to {before} --yes")).err,
+        "It pins 2 files",
+    );
     app.cli("prune --yes");
     assert_eq!(app.versions(PAGE), "1 2 3");
 }
@@ -149,7 +173,10 @@ fn the_same_import_does_not_reverse_a_rollback() {
     Package::pure("kern-2").save_in(app.path("source"));
     app.cli("import source");
     app.cli(&format!("rollback --to {before} --yes"));
-    assert_has(&app.json("import source")["passed_over"].to_string(), "A rollback has unlisted it");
+    assert_has(
+        &app.json("import source")["passed_over"].to_string(),
+        "A rollback has unlisted it",
+    );
     assert_eq!(app.versions(PAGE), "1 (2)");
 }
 
@@ -170,7 +197,10 @@ fn a_pruned_file_that_was_replaced_is_yanked_again_after_a_rollback() {
 fn undoing_an_old_action_does_not_reverse_a_later_one_of_its_kind() {
     let app = TestApp::start();
     app.publish_pure("/", "kern-1 kern-2");
-    for (action, inverse) in [("yank kern==1", "unyank kern==1"), ("delete kern==1 --yes", "undelete kern==1")] {
+    for (action, inverse) in [
+        ("yank kern==1", "unyank kern==1"),
+        ("delete kern==1 --yes", "undelete kern==1"),
+    ] {
         let old = undo_of(&app, action);
         app.cli(inverse);
         let later = undo_of(&app, action);

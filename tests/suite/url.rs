@@ -11,12 +11,18 @@ fn url(app: &TestApp, programs: &[(&str, String)], flags: &str) -> Ran {
         let path = write(folder.path().join(name), format!("#!/bin/sh\n{script}\n"));
         std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
     }
-    app.command(&format!("url {flags}")).env("PATH", folder.path()).env("PYTHONPATH", app.path("site")).run()
+    app.command(&format!("url {flags}"))
+        .env("PATH", folder.path())
+        .env("PYTHONPATH", app.path("site"))
+        .run()
 }
 
 fn nvidia(row: &str, cuda: &str) -> [(&'static str, String); 1] {
     let overview = format!("| NVIDIA-SMI 1.2    Driver Version: 1.2    CUDA Version: {cuda}     |");
-    [("nvidia-smi", format!("if [ $# = 0 ]; then echo '{overview}'; else echo '{row}'; fi"))]
+    [(
+        "nvidia-smi",
+        format!("if [ $# = 0 ]; then echo '{overview}'; else echo '{row}'; fi"),
+    )]
 }
 
 fn serving() -> TestApp {
@@ -37,26 +43,73 @@ fn serving() -> TestApp {
 #[test]
 fn it_is_the_newest_accelerator_that_the_driver_runs_and_that_has_code() {
     let app = serving();
-    let amd = [("rocm_agent_enumerator", "echo gfx000; echo gfx942; echo gfx942".to_owned())];
+    let amd = [(
+        "rocm_agent_enumerator",
+        "echo gfx000; echo gfx942; echo gfx942".to_owned(),
+    )];
     for (programs, project, view, reason) in [
-        (&nvidia("Tesla T4, 7.5, 570.86.15", "12.8")[..], "kern", "cu126/+sm75", "cu129 is passed over"),
-        (&nvidia("Tesla T4, 7.5, 470.82.01", "11.4"), "kern", "cu118/+sm75", "the driver is too old for CUDA 12"),
-        (&nvidia("NVIDIA A100, 8.0, 535.1", "12.2"), "kern", "cu129/+sm80", "machine code for sm80"),
-        (&nvidia("NVIDIA H100, 9.0, 580.65.06", "13.0"), "kern", "cu129/+sm90", "must know CUDA 12.9"),
-        (&nvidia("A, 8.0, 580.1\nB, 7.5, 580.1", "13.0"), "kern", "cu126/+sm80,sm75", "has B (sm75)"),
-        (&nvidia("Tesla V100, 7.0, 580.65.06", "13.0"), "tools", "cu126/+sm70", "its toolkit cannot target sm70"),
+        (
+            &nvidia("Tesla T4, 7.5, 570.86.15", "12.8")[..],
+            "kern",
+            "cu126/+sm75",
+            "cu129 is passed over",
+        ),
+        (
+            &nvidia("Tesla T4, 7.5, 470.82.01", "11.4"),
+            "kern",
+            "cu118/+sm75",
+            "the driver is too old for CUDA 12",
+        ),
+        (
+            &nvidia("NVIDIA A100, 8.0, 535.1", "12.2"),
+            "kern",
+            "cu129/+sm80",
+            "machine code for sm80",
+        ),
+        (
+            &nvidia("NVIDIA H100, 9.0, 580.65.06", "13.0"),
+            "kern",
+            "cu129/+sm90",
+            "must know CUDA 12.9",
+        ),
+        (
+            &nvidia("A, 8.0, 580.1\nB, 7.5, 580.1", "13.0"),
+            "kern",
+            "cu126/+sm80,sm75",
+            "has B (sm75)",
+        ),
+        (
+            &nvidia("Tesla V100, 7.0, 580.65.06", "13.0"),
+            "tools",
+            "cu126/+sm70",
+            "its toolkit cannot target sm70",
+        ),
         (&amd, "kern", "rocm6.4/+gfx942", "an AMD GPU"),
         (&[], "kern", "cpu", "No GPU was found"),
-        (&[("nvidia-smi", "exit 9".to_owned())], "kern", "cpu", "nvidia-smi fails"),
+        (
+            &[("nvidia-smi", "exit 9".to_owned())],
+            "kern",
+            "cpu",
+            "nvidia-smi fails",
+        ),
     ] {
         let ran = url(&app, programs, &format!("--project {project}"));
         assert_has(&ran.err, reason);
         assert_eq!(ran.ok(), format!("{}/main/{view}/simple/\n", app.url));
         app.get(&format!("/main/{view}/simple/{project}/")).ok();
     }
-    assert_has(&url(&app, &nvidia("NVIDIA H100, 9.0, 580.65.06", "13.0"), "").ok(), "/main/cu130/+sm90/simple/");
-    let too_old = url(&app, &nvidia("NVIDIA H100, 9.0, 550.1", "12.4"), "--project kern");
-    too_old.fails("its PTX needs a driver that knows CUDA 12.9").fails("main has no build that runs");
+    assert_has(
+        &url(&app, &nvidia("NVIDIA H100, 9.0, 580.65.06", "13.0"), "").ok(),
+        "/main/cu130/+sm90/simple/",
+    );
+    let too_old = url(
+        &app,
+        &nvidia("NVIDIA H100, 9.0, 550.1", "12.4"),
+        "--project kern",
+    );
+    too_old
+        .fails("its PTX needs a driver that knows CUDA 12.9")
+        .fails("main has no build that runs");
     url(&app, &nvidia("Tesla T4, [N/A], 570.1", "12.8"), "").fails("names no GPU");
     url(&app, &[], "--project krn").fails("Did you mean 'kern'?");
 }
@@ -64,15 +117,28 @@ fn it_is_the_newest_accelerator_that_the_driver_runs_and_that_has_code() {
 #[test]
 fn a_python_that_has_torch_decides_the_view() {
     let (python, app) = (need!(tool("python")), serving());
-    let (flags, gpu) = (format!("--python {}", python.display()), nvidia("Tesla T4, 7.5, 570.86.15", "12.8"));
+    let (flags, gpu) = (
+        format!("--python {}", python.display()),
+        nvidia("Tesla T4, 7.5, 570.86.15", "12.8"),
+    );
     for (version, cuda, hip, view) in [
         ("2.6.0", "'11.8'", "None", "cu118/torch2.6/+sm75"),
         ("2.10.0.dev20260102+cpu", "None", "None", "cpu/torch2.10"),
-        ("2.8.0+git12ab34c", "None", "'6.4.43482-0f2d60242'", "rocm6.4/torch2.8"),
+        (
+            "2.8.0+git12ab34c",
+            "None",
+            "'6.4.43482-0f2d60242'",
+            "rocm6.4/torch2.8",
+        ),
     ] {
-        let source = format!("__version__ = '{version}'\nclass version:\n    cuda = {cuda}\n    hip = {hip}\n");
+        let source = format!(
+            "__version__ = '{version}'\nclass version:\n    cuda = {cuda}\n    hip = {hip}\n"
+        );
         write(app.path("site/torch/__init__.py"), source);
-        assert_has(&url(&app, &gpu, &flags).ok(), &format!("/main/{view}/simple/"));
+        assert_has(
+            &url(&app, &gpu, &flags).ok(),
+            &format!("/main/{view}/simple/"),
+        );
     }
     write(app.path("site/torch/__init__.py"), "raise ImportError");
     url(&app, &gpu, &flags).fails("fails to import its torch");
@@ -86,8 +152,17 @@ fn it_goes_by_the_wheel_that_would_be_installed_even_without_a_label() {
         app.upload("/", &Package::built(name, fixture)).ok();
     }
     let h100 = nvidia("NVIDIA H100, 9.0, 550.1", "12.4");
-    assert_has(&url(&app, &h100, "--project kern").ok(), "/main/cu12/+sm90/simple/");
-    url(&app, &nvidia("NVIDIA A100, 8.0, 470.1", "11.4"), "--project kern").fails("too old for CUDA 12");
-    app.upload("/", &Package::built("kern-2", "cu12-sm80-ptx.so")).ok();
+    assert_has(
+        &url(&app, &h100, "--project kern").ok(),
+        "/main/cu12/+sm90/simple/",
+    );
+    url(
+        &app,
+        &nvidia("NVIDIA A100, 8.0, 470.1", "11.4"),
+        "--project kern",
+    )
+    .fails("too old for CUDA 12");
+    app.upload("/", &Package::built("kern-2", "cu12-sm80-ptx.so"))
+        .ok();
     url(&app, &h100, "--project kern").fails("its PTX needs a driver that knows CUDA 12.9");
 }

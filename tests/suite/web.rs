@@ -18,22 +18,43 @@ fn sign_in(browser: &Browser, user: &str, password: &str) {
 fn session(app: &TestApp, user: &str, password: &str) -> String {
     let reply = app
         .anonymous(Method::POST, "/ui/+sign-in")
-        .form(&[("user", user), ("password", password), ("next", "//else.example")])
+        .form(&[
+            ("user", user),
+            ("password", password),
+            ("next", "//else.example"),
+        ])
         .reply()
         .is(303, "");
     assert_eq!(reply.header("location"), "../ui/");
     assert_has(reply.header("set-cookie"), "; HttpOnly; SameSite=Lax");
-    reply.header("set-cookie").split(';').next().unwrap().to_owned()
+    reply
+        .header("set-cookie")
+        .split(';')
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn the_picked_command_installs_that_build_with_no_javascript() {
     let (browser, installer) = (need!(Browser::new(false)), need!(Installer::new()));
     let app = Setup::new().start();
-    let builds = [("1.0", "cu92"), ("1.0", "cu118"), ("1.0", "cu128"), ("1.1", "cu118"), ("1.1", "cu128")];
-    builds.iter().for_each(|(version, variant)| app.publish("/", &[&wheel(version, variant, "py3")]));
+    let builds = [
+        ("1.0", "cu92"),
+        ("1.0", "cu118"),
+        ("1.0", "cu128"),
+        ("1.1", "cu118"),
+        ("1.1", "cu128"),
+    ];
+    builds
+        .iter()
+        .for_each(|(version, variant)| app.publish("/", &[&wheel(version, variant, "py3")]));
     app.publish("/", &["kern-1.1-py3-none-any.whl"]);
-    add_user(&app, "add reader@example.org --role read", "caf\u{e9} au lait");
+    add_user(
+        &app,
+        "add reader@example.org --role read",
+        "caf\u{e9} au lait",
+    );
     browser.open(&format!("{}/ui/main/kern/", app.url));
     sign_in(&browser, "reader@example.org", "caf\u{e9} au lait");
 
@@ -53,22 +74,37 @@ fn the_picked_command_installs_that_build_with_no_javascript() {
     browser.follow("//*[@id='accelerator']//a[.='none']");
     run_shown_commands("kern-1.1-py3-none-any.whl");
     browser.follow("//*[@id='accelerator']//a[.='cu92']");
-    assert_has(&browser.text(".picker .notice"), "No such wheel exists in 1.1");
+    assert_has(
+        &browser.text(".picker .notice"),
+        "No such wheel exists in 1.1",
+    );
     assert_has(&browser.text(".matrix"), "missing");
     browser.follow(".picker .notice a");
     run_shown_commands(&wheel("1.0", "cu92", "py3"));
     browser.open(&format!("{}/ui/main/kern/", app.url));
     assert_eq!(browser.text("#downloads"), "6");
-    app.get(&Package::named("kern-1.1-py3-none-any.whl").path_in("main")).ok();
+    app.get(&Package::named("kern-1.1-py3-none-any.whl").path_in("main"))
+        .ok();
     browser.open(&format!("{}/ui/main/kern/", app.url));
     assert_eq!(browser.text("#downloads"), "7");
 }
 
 #[test]
 fn an_admin_yanks_promotes_and_makes_a_token_under_a_prefix() {
-    let (browser, app) = (need!(Browser::new(true)), Setup::new().set("public-url", "http://127.0.0.1/whl").start());
+    let (browser, app) = (
+        need!(Browser::new(true)),
+        Setup::new()
+            .set("public-url", "http://127.0.0.1/whl")
+            .start(),
+    );
     app.cli("channel create stable");
-    app.publish("/", &[&wheel("1.0", "cu118", "cp311"), &wheel("1.1", "cu118", "cp311")]);
+    app.publish(
+        "/",
+        &[
+            &wheel("1.0", "cu118", "cp311"),
+            &wheel("1.1", "cu118", "cp311"),
+        ],
+    );
     browser.open(&format!("{}/whl/", app.url));
     browser.follow("nav .button");
     sign_in(&browser, "", ADMIN);
@@ -81,10 +117,16 @@ fn an_admin_yanks_promotes_and_makes_a_token_under_a_prefix() {
     assert_has(&browser.text("h1"), "stable / kern 1.1");
     browser.follow("#yank");
     browser.fill("reason", "<b>wrong</b>");
-    assert_eq!(app.json_page("/stable/kern/").json()["files"][0]["yanked"], false);
+    assert_eq!(
+        app.json_page("/stable/kern/").json()["files"][0]["yanked"],
+        false
+    );
     browser.follow("main .primary");
     assert_eq!(browser.text(".tag.yanked"), "yanked: <b>wrong</b>");
-    assert_eq!(app.json_page("/stable/kern/").json()["files"][0]["yanked"], "<b>wrong</b>");
+    assert_eq!(
+        app.json_page("/stable/kern/").json()["files"][0]["yanked"],
+        "<b>wrong</b>"
+    );
     browser.follow("#delete");
     browser.follow("main .primary");
     assert_has(&browser.text("h1"), "stable / kern 1.1");
@@ -109,12 +151,26 @@ fn an_admin_yanks_promotes_and_makes_a_token_under_a_prefix() {
 fn nothing_of_a_private_channel_shows() {
     let app = TestApp::start();
     app.get("/").is(200, "Publish a first wheel");
-    ["open --public", "hush"].iter().for_each(|flags| drop(app.cli(&format!("channel create {flags}"))));
-    app.upload("/hush/", &Package::named("lib-1.0.tar.gz").field("Summary: Fast kernels")).ok();
-    app.upload("/hush/", &Package::named("covert-1.0.tar.gz").field("Summary: Fast too")).ok();
+    ["open --public", "hush"]
+        .iter()
+        .for_each(|flags| drop(app.cli(&format!("channel create {flags}"))));
+    app.upload(
+        "/hush/",
+        &Package::named("lib-1.0.tar.gz").field("Summary: Fast kernels"),
+    )
+    .ok();
+    app.upload(
+        "/hush/",
+        &Package::named("covert-1.0.tar.gz").field("Summary: Fast too"),
+    )
+    .ok();
     app.cli("promote lib==1.0 --from hush --to open");
     let outsider = session(&app, "", &app.token("outsider --role read --channel open"));
-    let get = |path, cookie: &str| app.anonymous(Method::GET, path).header("cookie", cookie).reply();
+    let get = |path, cookie: &str| {
+        app.anonymous(Method::GET, path)
+            .header("cookie", cookie)
+            .reply()
+    };
     for (cookie, refusal) in [("", 303), (outsider.as_str(), 403)] {
         for (path, status, shown) in [
             ("/", 200, ">open<"),
@@ -126,16 +182,22 @@ fn nothing_of_a_private_channel_shows() {
             ("/ui/open/cover/", 404, "cover"),
         ] {
             let page = get(path, cookie).is(status, shown).text();
-            assert!(!page.contains("hush") && !page.contains("covert"), "{path}: {page}");
+            assert!(
+                !page.contains("hush") && !page.contains("covert"),
+                "{path}: {page}"
+            );
         }
         get("/ui/hush/", cookie).is(refusal, "");
         get("/ui/none/", cookie).is(refusal, "");
     }
     // The same pages do have those words for someone who may see them.
     let admin = session(&app, "", ADMIN);
-    for (path, shown) in
-        [("/", "hush"), ("/ui/?q=fast", "covert"), ("/ui/+activity", "covert"), ("/ui/hush/", "covert")]
-    {
+    for (path, shown) in [
+        ("/", "hush"),
+        ("/ui/?q=fast", "covert"),
+        ("/ui/+activity", "covert"),
+        ("/ui/hush/", "covert"),
+    ] {
         get(path, &admin).is(200, shown);
     }
 }
@@ -148,18 +210,33 @@ fn text_from_a_wheel_stays_text() {
         let fields = format!(
             "Summary: <script>\nHome-page: javascript:x()\nRequires-Dist: <script>\nDescription-Content-Type: {kind}\n\n# Title\n\nSee {hostile}"
         );
-        app.upload("/", &Package::named(&format!("kern-{version}-py3-none-any.whl")).field(&fields)).ok();
-        let reply = app.get(&format!("/ui/main/kern/?version={version}&python=%22%3E%3Cscript%3E")).ok();
-        assert!(reply.header("content-security-policy").starts_with("default-src 'none';"));
+        app.upload(
+            "/",
+            &Package::named(&format!("kern-{version}-py3-none-any.whl")).field(&fields),
+        )
+        .ok();
+        let reply = app
+            .get(&format!(
+                "/ui/main/kern/?version={version}&python=%22%3E%3Cscript%3E"
+            ))
+            .ok();
+        assert!(
+            reply
+                .header("content-security-policy")
+                .starts_with("default-src 'none';")
+        );
         let page = reply.text().split_once("<main").unwrap().1.to_owned();
         assert!(
-            ["<script", "<img", "href=\"javascript", "href=\"../+tokens"].iter().all(|part| !page.contains(part)),
+            ["<script", "<img", "href=\"javascript", "href=\"../+tokens"]
+                .iter()
+                .all(|part| !page.contains(part)),
             "{page}"
         );
         assert_has(&page, "&#60;script&#62;");
         assert_has(&page, "Title");
         assert_eq!(
-            page.contains("<h1 id=\"readme-title\">Title</h1>") && page.contains("href=\"https://ok.example\""),
+            page.contains("<h1 id=\"readme-title\">Title</h1>")
+                && page.contains("href=\"https://ok.example\""),
             version == 1
         );
     }
@@ -177,27 +254,43 @@ fn a_session_ends_with_its_credential_and_takes_no_post_from_elsewhere() {
         session(&app, "", ADMIN),
     ];
     let visit = |cookie: &String| {
-        other.as_ref().unwrap_or(&app).anonymous(Method::GET, "/ui/main/").header("cookie", cookie).reply()
+        other
+            .as_ref()
+            .unwrap_or(&app)
+            .anonymous(Method::GET, "/ui/main/")
+            .header("cookie", cookie)
+            .reply()
     };
     for cookie in &cookies {
         visit(cookie).is(200, "kern");
     }
     let pin = |name, value| {
-        let form = [("action", "pin"), ("channel", "main"), ("select", "kern==1.0")];
+        let form = [
+            ("action", "pin"),
+            ("channel", "main"),
+            ("select", "kern==1.0"),
+        ];
         app.anonymous(Method::POST, "/ui/+confirm")
             .header("cookie", &cookies[0])
             .header(name, value)
             .form(&form)
             .reply()
     };
-    for (name, value) in [("origin", "http://else.example"), ("origin", "null"), ("sec-fetch-site", "same-site")] {
+    for (name, value) in [
+        ("origin", "http://else.example"),
+        ("origin", "null"),
+        ("sec-fetch-site", "same-site"),
+    ] {
         pin(name, value).is(403, "Another site");
     }
     pin("origin", &app.url).is(303, "");
     assert_has(&app.cli("list"), "pinned");
     add_user(&app, "passwd ops", "the second password");
     app.cli("token revoke ci");
-    app.anonymous(Method::POST, "/ui/+sign-out").header("cookie", &cookies[2]).reply().is(303, "");
+    app.anonymous(Method::POST, "/ui/+sign-out")
+        .header("cookie", &cookies[2])
+        .reply()
+        .is(303, "");
     for cookie in &cookies {
         assert_has(visit(cookie).is(303, "").header("location"), "+sign-in");
     }

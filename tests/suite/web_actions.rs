@@ -3,7 +3,10 @@
 use crate::support::*;
 
 const OLD: &str = "kern-1.0+cu128-py3-none-any.whl";
-const NEW: [&str; 2] = ["kern-1.1+cu118-py3-none-any.whl", "kern-1.1+cu128-py3-none-any.whl"];
+const NEW: [&str; 2] = [
+    "kern-1.1+cu118-py3-none-any.whl",
+    "kern-1.1+cu128-py3-none-any.whl",
+];
 
 fn start() -> Option<(TestApp, Browser)> {
     let (browser, app) = (Browser::new(false)?, TestApp::start());
@@ -24,13 +27,22 @@ fn a_yank_stays_on_its_release_and_undo_leaves_an_earlier_yank() {
     app.cli(&format!("yank {} --reason old", NEW[0]));
     confirm(&browser, "#yank");
     assert_has(&browser.text("h1"), "kern 1.1");
-    assert_has(&browser.text(".news"), &format!("Yanked {} in main.", NEW[1]));
+    assert_has(
+        &browser.text(".news"),
+        &format!("Yanked {} in main.", NEW[1]),
+    );
     assert_has(&browser.text(".picker"), "That wheel is yanked");
-    assert_eq!(browser.run("return document.querySelectorAll('#yank').length"), 0);
+    assert_eq!(
+        browser.run("return document.querySelectorAll('#yank').length"),
+        0
+    );
     confirm(&browser, "#undo");
     assert_eq!(app.offered("/main/kern/"), [OLD, NEW[1]]);
     browser.open(&format!("{}/ui/main/kern/", app.url));
-    assert!(!browser.text("main").contains("Unyanked"), "the message is shown once");
+    assert!(
+        !browser.text("main").contains("Unyanked"),
+        "the message is shown once"
+    );
 }
 
 #[test]
@@ -49,7 +61,10 @@ fn a_delete_names_pins_asks_again_for_a_new_file_and_can_be_undone() {
     assert_has(&browser.text("h1"), "kern 1.1");
     assert_has(&app.cli("log -n 1"), "3 files (bad build)");
     confirm(&browser, "#undo");
-    assert_has(&browser.text(".news"), "Undid the delete by token:admin in main: kern 1.1.");
+    assert_has(
+        &browser.text(".news"),
+        "Undid the delete by token:admin in main: kern 1.1.",
+    );
     assert_eq!(app.listed("/main/kern/").len(), 4);
 
     confirm(&browser, "//li[.//code='kern-1.1.tar.gz']//a[.='Delete']");
@@ -64,10 +79,21 @@ fn a_file_whose_name_is_also_placed_in_a_view_is_yanked_from_its_row() {
     app.upload("/main/", &wheel).ok();
     app.upload("/main/cu118/", &wheel.clone().rebuilt(1)).ok();
     browser.open(&format!("{}/ui/main/ops/", app.url));
-    confirm(&browser, "//*[@id='files']/li[not(.//span='cu118')]//a[.='Yank']");
+    confirm(
+        &browser,
+        "//*[@id='files']/li[not(.//span='cu118')]//a[.='Yank']",
+    );
     let files = app.json("list ops");
-    let yanked: Vec<_> = files.as_array().unwrap().iter().filter(|file| file["yanked"] == true).collect();
-    assert!(yanked.len() == 1 && yanked[0]["placement"].is_null(), "{files}");
+    let yanked: Vec<_> = files
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|file| file["yanked"] == true)
+        .collect();
+    assert!(
+        yanked.len() == 1 && yanked[0]["placement"].is_null(),
+        "{files}"
+    );
 }
 
 #[test]
@@ -81,9 +107,19 @@ fn a_promotion_shows_holes_yanks_and_replacements_and_can_be_undone() {
     app.cli(&format!("yank {}", NEW[0]));
     browser.open(&format!("{}/ui/main/kern/", app.url));
     browser.follow("#promote");
-    assert_eq!(browser.text("main .buttons").split_whitespace().collect::<Vec<_>>(), ["stable", "Cancel"]);
+    assert_eq!(
+        browser
+            .text("main .buttons")
+            .split_whitespace()
+            .collect::<Vec<_>>(),
+        ["stable", "Cancel"]
+    );
     browser.press("stable");
-    for words in ["lacks builds that earlier releases have: cu121", "Yanked, and so", "Replacing other bytes"] {
+    for words in [
+        "lacks builds that earlier releases have: cu121",
+        "Yanked, and so",
+        "Replacing other bytes",
+    ] {
         assert_has(&browser.text("main"), words);
     }
     browser.press("Promote 2 files");
@@ -129,7 +165,10 @@ fn undoing_a_promotion_leaves_a_later_one_alone() {
     app.cli("promote kern==1.1 --from main --to kept");
     confirm(&browser, "#undo");
     let left = app.offered("/kept/kern/");
-    assert!(!left.is_empty() && left.iter().all(|name| name.contains("-1.1")), "{left:?}");
+    assert!(
+        !left.is_empty() && left.iter().all(|name| name.contains("-1.1")),
+        "{left:?}"
+    );
 }
 
 #[test]
@@ -150,13 +189,19 @@ fn a_day_is_picked_and_today_is_the_channel_as_it_is() {
     let app = Setup::new().with_clock().start();
     let first_day = app.now()[..10].to_owned();
     app.set_clock(3 * 24 * 3600);
-    let opened =
-        |day: &str| app.get(&format!("/ui/main/+history?date={day}")).is(303, "").header("location").to_owned();
+    let opened = |day: &str| {
+        app.get(&format!("/ui/main/+history?date={day}"))
+            .is(303, "")
+            .header("location")
+            .to_owned()
+    };
     assert!(opened(&first_day).ends_with(&format!("ui/main@{first_day}/")));
     assert!(opened(&app.now()[..10]).ends_with("ui/main/"));
-    app.get("/ui/main/+history?date=2999-01-01").is(200, "is not yet past");
+    app.get("/ui/main/+history?date=2999-01-01")
+        .is(200, "is not yet past");
     let typed = format!("{first_day}+23:59");
-    app.get(&format!("/ui/main/+history?from={typed}")).is(200, &format!("From main@{first_day}T23:59:00Z to main"));
+    app.get(&format!("/ui/main/+history?from={typed}"))
+        .is(200, &format!("From main@{first_day}T23:59:00Z to main"));
 }
 
 #[test]
@@ -176,7 +221,10 @@ fn each_deletion_has_its_own_row_and_its_own_restore() {
     app.cli(&format!("delete {} --reason leaks-a-key --yes", NEW[0]));
     app.cli("delete kern==1.1 --reason too-slow --yes");
     browser.open(&format!("{}/ui/main/+removed", app.url));
-    assert_has(&browser.text("//li[contains(., 'leaks-a-key')]"), "by token:admin");
+    assert_has(
+        &browser.text("//li[contains(., 'leaks-a-key')]"),
+        "by token:admin",
+    );
     confirm(&browser, "//li[contains(., 'too-slow')]//a[.='Restore']");
     assert_eq!(app.listed("/main/kern/"), [OLD, NEW[1]]);
     confirm(&browser, "#undo");
@@ -189,7 +237,10 @@ fn the_undo_of_a_delete_leaves_a_release_rolled_back() {
     let before = app.now();
     app.publish_pure("/", "kern-2.0");
     app.cli(&format!("rollback --to {before} --yes"));
-    browser.open(&format!("{}/ui/+confirm?action=delete&channel=main&select=kern&back=ui/main/", app.url));
+    browser.open(&format!(
+        "{}/ui/+confirm?action=delete&channel=main&select=kern&back=ui/main/",
+        app.url
+    ));
     browser.follow(".dialog .primary");
     confirm(&browser, "#undo");
     assert_eq!(app.offered("/main/kern/"), [OLD, NEW[0], NEW[1]]);

@@ -6,7 +6,10 @@ use crate::support::*;
 
 #[test]
 fn a_reader_makes_a_token_of_their_own_and_is_warned_before_revoking_the_one_in_use() {
-    let (browser, app) = (need!(Browser::new(false)), Setup::new().with_clock().start());
+    let (browser, app) = (
+        need!(Browser::new(false)),
+        Setup::new().with_clock().start(),
+    );
     app.add_user("ada --role read");
     app.publish("/", &["kern-1.0.tar.gz"]);
     app.token("old --role read --expires 1h");
@@ -15,9 +18,10 @@ fn a_reader_makes_a_token_of_their_own_and_is_warned_before_revoking_the_one_in_
     browser.open(&format!("{}/ui/main/kern/", app.url));
     browser.press("Make one");
     browser.fill("name", "laptop");
-    for (field, typed, words) in
-        [("patterns", "nightly", "There is no channel nightly"), ("projects", "All", "Leave it empty")]
-    {
+    for (field, typed, words) in [
+        ("patterns", "nightly", "There is no channel nightly"),
+        ("projects", "All", "Leave it empty"),
+    ] {
         browser.fill(field, typed);
         browser.press("Create token");
         assert_has(&browser.text(&format!("#{field}-problem")), words);
@@ -25,19 +29,24 @@ fn a_reader_makes_a_token_of_their_own_and_is_warned_before_revoking_the_one_in_
         browser.refill(field, "");
     }
     browser.press("Create token");
-    app.get_as("", &browser.text(".snippet pre"), "/main/simple/").ok();
+    app.get_as("", &browser.text(".snippet pre"), "/main/simple/")
+        .ok();
     assert_has(
         &browser.text(".rows"),
         &format!(
             "ends {}",
-            &jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 7200 + 90 * DAY).unwrap().to_string()
-                [..7]
+            &jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 7200 + 90 * DAY)
+                .unwrap()
+                .to_string()[..7]
         ),
     );
 
     browser.sign_in(&app.url, "", ADMIN);
     browser.open(&format!("{}/ui/+tokens", app.url));
-    assert_has(&browser.text("//h2[.='Expired']/following-sibling::ul"), "old");
+    assert_has(
+        &browser.text("//h2[.='Expired']/following-sibling::ul"),
+        "old",
+    );
     browser.follow("//li[.//span[@class='name']='admin']//a");
     assert_has(&browser.text(".notice"), "You will be signed out");
 }
@@ -46,11 +55,26 @@ fn a_reader_makes_a_token_of_their_own_and_is_warned_before_revoking_the_one_in_
 fn a_form_that_is_sent_twice_shows_the_same_secret_twice() {
     let app = TestApp::start();
     let send = |once| {
-        app.request(Method::POST, "/ui/+tokens").form(&[("name", "ci"), ("role", "read"), ("once", once)]).reply()
+        app.request(Method::POST, "/ui/+tokens")
+            .form(&[("name", "ci"), ("role", "read"), ("once", once)])
+            .reply()
     };
-    let secret = |reply: Reply| reply.ok().text().split("<pre>").nth(1).unwrap().split('<').next().unwrap().to_owned();
+    let secret = |reply: Reply| {
+        reply
+            .ok()
+            .text()
+            .split("<pre>")
+            .nth(1)
+            .unwrap()
+            .split('<')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
     let [first, second] = std::thread::scope(|scope| {
-        [(); 2].map(|()| scope.spawn(|| secret(send("a")))).map(|sent| sent.join().unwrap())
+        [(); 2]
+            .map(|()| scope.spawn(|| secret(send("a"))))
+            .map(|sent| sent.join().unwrap())
     });
     assert_eq!(first, second);
     app.get_as("", &first, "/main/simple/").ok();
@@ -63,7 +87,8 @@ fn a_channel_is_made_and_set_and_keeps_its_upstreams_password() {
     upstream.ask_for_password("me", "hunter2");
     upstream.on(
         "/simple/numpy/",
-        Answer::of("<a href='numpy-2.0.tar.gz'>numpy-2.0.tar.gz</a>").header("content-type: text/html"),
+        Answer::of("<a href='numpy-2.0.tar.gz'>numpy-2.0.tar.gz</a>")
+            .header("content-type: text/html"),
     );
     browser.sign_in(&app.url, "", ADMIN);
     browser.follow("//nav/a[.='Admin']");
@@ -73,7 +98,10 @@ fn a_channel_is_made_and_set_and_keeps_its_upstreams_password() {
     browser.fill("keep-last", "5");
     browser.fill("gates", "kern cu128");
     browser.fill("block", "numpy==2.0");
-    browser.fill("upstreams", &format!("{}/simple", upstream.url.replace("://", "://me:hunter2@")));
+    browser.fill(
+        "upstreams",
+        &format!("{}/simple", upstream.url.replace("://", "://me:hunter2@")),
+    );
     browser.press("Save");
     assert_has(&browser.text("#gates-problem"), "is not a gate");
     browser.refill("gates", "kern=cu128:cp312\n");
@@ -81,19 +109,30 @@ fn a_channel_is_made_and_set_and_keeps_its_upstreams_password() {
     browser.click("//select[@name='public']/option[.='Anyone']");
     browser.press("Save");
     let problem = browser.text("#include-problem");
-    assert!(problem.contains("private channel main") && !problem.contains("--"), "{problem}");
+    assert!(
+        problem.contains("private channel main") && !problem.contains("--"),
+        "{problem}"
+    );
     browser.click("//select[@name='public']/option[1]");
     browser.press("Save");
     assert_has(&browser.text(".news"), "keep-last 5, include main");
 
-    assert!(!app.get("/ui/stable/+settings").ok().text().contains("hunter2"));
+    assert!(
+        !app.get("/ui/stable/+settings")
+            .ok()
+            .text()
+            .contains("hunter2")
+    );
     let before = app.cli("config dump");
     browser.press("Save");
     assert_eq!(app.cli("config dump"), before);
     browser.press("Upstreams");
     browser.fill("project", "numpy");
     browser.press("Look up");
-    assert_has(&browser.text("main"), "blocked by the rule block numpy==2.0");
+    assert_has(
+        &browser.text("main"),
+        "blocked by the rule block numpy==2.0",
+    );
 }
 
 #[test]
@@ -103,7 +142,9 @@ fn users_groups_publishers_and_hooks_are_managed_without_a_terminal() {
     browser.sign_in(&app.url, "", ADMIN);
     let add = |page: &str, fields: &[(&str, &str)]| {
         browser.open(&format!("{}/ui/+{page}s", app.url));
-        fields.iter().for_each(|(name, text)| browser.fill(name, text));
+        fields
+            .iter()
+            .for_each(|(name, text)| browser.fill(name, text));
         browser.follow("main .primary");
     };
     add("user", &[("name", "ada"), ("password", PASSWORD)]);
@@ -114,7 +155,10 @@ fn users_groups_publishers_and_hooks_are_managed_without_a_terminal() {
     app.get_as("ada", PASSWORD, "/api/v1/drops").ok();
     add("group", &[("name", "ML Team")]);
     add("publisher", &[("name", "ci"), ("claims", "ref=main")]);
-    assert_has(&browser.text("#claims-problem"), "Add repository=OWNER/NAME and");
+    assert_has(
+        &browser.text("#claims-problem"),
+        "Add repository=OWNER/NAME and",
+    );
     browser.fill("claims", "\nrepository=acme/kern");
     browser.press("Add publisher");
     add("hook", &[("name", "chat"), ("url", &receiver.url)]);

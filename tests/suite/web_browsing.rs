@@ -14,14 +14,22 @@ fn wheel(version: &str, variant: &str, python: &str) -> String {
 /// Two releases and a candidate, for CUDA and ROCm, Linux and Windows. 1.1 lacks cu121 for cp313.
 fn start() -> Option<(TestApp, Browser)> {
     let (browser, app) = (Browser::new(true)?, TestApp::start());
-    for (variant, library) in
-        [("cu121", "cu12-sm75-sm80.so"), ("cu128", "cu12-sm80-sm90.so"), ("rocm6.2", "rocm-plain.so")]
-    {
-        for (version, python) in
-            ["1.0", "1.1", "1.2rc1"].into_iter().flat_map(|version| [(version, "cp312"), (version, "cp313")])
+    for (variant, library) in [
+        ("cu121", "cu12-sm75-sm80.so"),
+        ("cu128", "cu12-sm80-sm90.so"),
+        ("rocm6.2", "rocm-plain.so"),
+    ] {
+        for (version, python) in ["1.0", "1.1", "1.2rc1"]
+            .into_iter()
+            .flat_map(|version| [(version, "cp312"), (version, "cp313")])
         {
             if (version, variant, python) != ("1.1", "cu121", "cp313") {
-                app.upload("/", &Package::named(&wheel(version, variant, python)).library("kern/ops.so", library)).ok();
+                app.upload(
+                    "/",
+                    &Package::named(&wheel(version, variant, python))
+                        .library("kern/ops.so", library),
+                )
+                .ok();
             }
         }
     }
@@ -38,10 +46,16 @@ fn one_choice_drives_the_page_and_every_link_keeps_it() {
     let picked = || browser.text("#picked");
     assert_eq!(picked(), wheel("1.1", "cu128", "cp313"));
     assert_has(&browser.text("#facts"), "CUDA 12");
-    assert_has(&browser.text("//*[@id='gpus']//tr[starts-with(th, 'cu121')]"), "cp312\nno\nyes\nyes");
+    assert_has(
+        &browser.text("//*[@id='gpus']//tr[starts-with(th, 'cu121')]"),
+        "cp312\nno\nyes\nyes",
+    );
 
     browser.follow("#python-cp312");
-    assert_eq!(browser.run("return document.activeElement.id"), "python-cp312");
+    assert_eq!(
+        browser.run("return document.activeElement.id"),
+        "python-cp312"
+    );
     browser.follow("#gpu-t4");
     assert_eq!(picked(), wheel("1.1", "cu121", "cp312"));
     browser.click("#version summary");
@@ -61,16 +75,34 @@ fn one_choice_drives_the_page_and_every_link_keeps_it() {
 #[test]
 fn a_page_says_what_a_command_lacks() {
     let app = TestApp::start();
-    app.publish("/", &["filelock-1.0.tar.gz", &wheel("1.0", "cu128", "cp312"), &wheel("1.0", "rocm6.2", "cp312")]);
-    let fields =
-        "Requires-Python: >=3.12\nRequires-Dist: NumPy>=2\nRequires-Dist: filelock\nRequires-Dist: tests; extra == 'a'";
-    app.upload("/", &Package::named("tool-1.0-py3-none-any.whl").field(fields)).ok();
-    app.get("/ui/main/tool/").is(200, "It needs numpy. main has no such project");
-    app.get("/ui/main/tool/?python=cp310").is(200, "That wheel needs Python &#62;=3.12");
-    app.get("/ui/main/kern/?python=cp310").is(200, "That is built only for cp312");
+    app.publish(
+        "/",
+        &[
+            "filelock-1.0.tar.gz",
+            &wheel("1.0", "cu128", "cp312"),
+            &wheel("1.0", "rocm6.2", "cp312"),
+        ],
+    );
+    let fields = "Requires-Python: >=3.12\nRequires-Dist: NumPy>=2\nRequires-Dist: filelock\nRequires-Dist: tests; extra == 'a'";
+    app.upload(
+        "/",
+        &Package::named("tool-1.0-py3-none-any.whl").field(fields),
+    )
+    .ok();
+    app.get("/ui/main/tool/")
+        .is(200, "It needs numpy. main has no such project");
+    app.get("/ui/main/tool/?python=cp310")
+        .is(200, "That wheel needs Python &#62;=3.12");
+    app.get("/ui/main/kern/?python=cp310")
+        .is(200, "That is built only for cp312");
     app.get("/ui/main/kern/").is(200, "[tool.uv.sources]");
     for page in ["/ui/main/", "/ui/+setup"] {
-        assert!(!app.get(page).is(200, "/main/cu128/simple/").text().contains("/main/simple/"));
+        assert!(
+            !app.get(page)
+                .is(200, "/main/cu128/simple/")
+                .text()
+                .contains("/main/simple/")
+        );
     }
     app.cli("channel set main --upstream http://127.0.0.1:9/simple");
     assert!(!app.get("/ui/main/tool/").ok().text().contains("It needs"));
@@ -79,21 +111,36 @@ fn a_page_says_what_a_command_lacks() {
 #[test]
 fn the_set_up_for_a_gpu_leaves_out_what_does_not_run_on_it() {
     let (browser, app) = (need!(Browser::new(false)), TestApp::start());
-    let (old, new) =
-        (Package::built("kern-1.0+cu126", "cu12-sm75-sm80.so"), Package::built("kern-2.0+cu126", "cu12-sm80-sm90.so"));
+    let (old, new) = (
+        Package::built("kern-1.0+cu126", "cu12-sm75-sm80.so"),
+        Package::built("kern-2.0+cu126", "cu12-sm80-sm90.so"),
+    );
     for wheel in [&old, &new] {
         app.upload("/", wheel).ok();
     }
     app.publish("/", &[&wheel("2.0", "cpu", "cp312")]);
-    eventually("both are read", || app.listed("/main/cu126/+a100,t4,h100/simple/kern/").is_empty());
+    eventually("both are read", || {
+        app.listed("/main/cu126/+a100,t4,h100/simple/kern/")
+            .is_empty()
+    });
     browser.sign_in(&app.url, "", ADMIN);
     browser.open(&format!("{}/ui/+setup", app.url));
 
     browser.follow("#on-t4");
     let for_pip = browser.text(".snippet pre");
-    let path = for_pip.split_once(app.address()).unwrap().1.trim_end_matches('"');
+    let path = for_pip
+        .split_once(app.address())
+        .unwrap()
+        .1
+        .trim_end_matches('"');
     assert_eq!(app.listed(&format!("{path}kern/")), [&*old.filename]);
-    assert_eq!(browser.text("main").matches("/main/cu126/+t4/simple/").count(), 4);
+    assert_eq!(
+        browser
+            .text("main")
+            .matches("/main/cu126/+t4/simple/")
+            .count(),
+        4
+    );
     browser.follow("#for-cpu");
     assert_has(&browser.text(".snippet pre"), "/main/cpu/simple/");
 }
@@ -103,7 +150,11 @@ fn lists_have_included_projects_marks_variants_and_families() {
     let app = TestApp::start();
     app.publish(
         "/",
-        &[&wheel("1.0", "cu126", "cp312"), &wheel("1.1", "rocm6.2", "cp312"), "bagua_cuda117-1.0-py3-none-any.whl"],
+        &[
+            &wheel("1.0", "cu126", "cp312"),
+            &wheel("1.1", "rocm6.2", "cp312"),
+            "bagua_cuda117-1.0-py3-none-any.whl",
+        ],
     );
     app.cli("channel create all --include main");
     app.cli("pin kern==1.0");
@@ -112,10 +163,13 @@ fn lists_have_included_projects_marks_variants_and_families() {
     for words in ["2 projects", ">pinned<", "1.1 is yanked", "ui/all/bagua/"] {
         app.get_as("", &reader, "/ui/all/").is(200, words);
     }
-    app.get_as("", &reader, "/ui/all/bagua/").is(200, "bagua_cuda117-1.0");
-    for (search, found) in
-        [("cu126", "1 project for"), ("kern+rocm", "1 project for"), ("kern+cu118", "0 projects for")]
-    {
+    app.get_as("", &reader, "/ui/all/bagua/")
+        .is(200, "bagua_cuda117-1.0");
+    for (search, found) in [
+        ("cu126", "1 project for"),
+        ("kern+rocm", "1 project for"),
+        ("kern+cu118", "0 projects for"),
+    ] {
         app.get(&format!("/ui/?q={search}")).is(200, found);
     }
 }
@@ -123,18 +177,37 @@ fn lists_have_included_projects_marks_variants_and_families() {
 #[test]
 fn a_sign_in_covers_downloads_and_only_installers_are_challenged() {
     let (app, browser) = need!(start());
-    let link = browser.run("return document.querySelector('#files a').href").as_str().unwrap().to_owned();
+    let link = browser
+        .run("return document.querySelector('#files a').href")
+        .as_str()
+        .unwrap()
+        .to_owned();
     browser.click("#files a");
-    eventually("it is saved", || browser.downloads().join(wheel("1.1", "cu121", "cp312")).exists());
+    eventually("it is saved", || {
+        browser
+            .downloads()
+            .join(wheel("1.1", "cu121", "cp312"))
+            .exists()
+    });
     browser.follow("#sign-out");
     browser.open(&link.replace("cp312", "cp311"));
     assert_eq!(browser.text("h1"), "Sign in");
-    assert_has(client().get(&link).reply().is(401, "").header("www-authenticate"), "Basic");
+    assert_has(
+        client()
+            .get(&link)
+            .reply()
+            .is(401, "")
+            .header("www-authenticate"),
+        "Basic",
+    );
 
     // A browser that once answered a challenge goes on sending the password.
     let signed_out = app.request(Method::POST, "/ui/+sign-out").reply();
     let cookie = signed_out.header("set-cookie").split(';').next().unwrap();
-    app.request(Method::GET, "/ui/main/").header("cookie", cookie).reply().is(303, "");
+    app.request(Method::GET, "/ui/main/")
+        .header("cookie", cookie)
+        .reply()
+        .is(303, "");
 }
 
 #[test]
@@ -142,7 +215,10 @@ fn activity_has_a_row_for_each_action_with_filters_and_pages() {
     let (app, browser) = need!(start());
     app.cli("yank kern==1.0");
     for number in 0..60 {
-        app.request(Method::POST, &format!("/api/v1/channels/c{number}")).body("{}").reply().ok();
+        app.request(Method::POST, &format!("/api/v1/channels/c{number}"))
+            .body("{}")
+            .reply()
+            .ok();
     }
     browser.open(&format!("{}/ui/+activity", app.url));
     browser.press("Older");
@@ -151,7 +227,10 @@ fn activity_has_a_row_for_each_action_with_filters_and_pages() {
     assert_has(&browser.text(".rows li"), "c59");
     browser.click("option[value=yank]");
     browser.press("Filter");
-    assert_eq!(browser.run("return document.querySelectorAll('.rows li').length"), 1);
+    assert_eq!(
+        browser.run("return document.querySelectorAll('.rows li').length"),
+        1
+    );
     assert_has(&browser.text("time"), &app.now()[..4]);
     browser.press("kern 1.0");
     assert_has(&browser.text("h1"), "main / kern");
@@ -160,30 +239,54 @@ fn activity_has_a_row_for_each_action_with_filters_and_pages() {
 #[test]
 fn a_corrupt_drop_shows_its_reason_and_its_deadline() {
     let app = TestApp::start();
-    write(app.path("data/drop/main/kern-1.0-py3-none-any.whl"), "no zip");
-    eventually("it shows", || app.get("/ui/+drops").text().contains("is refused at about"));
-    app.get("/ui/+drops").is(200, "if it stays so. kern-1.0-py3-none-any.whl");
+    write(
+        app.path("data/drop/main/kern-1.0-py3-none-any.whl"),
+        "no zip",
+    );
+    eventually("it shows", || {
+        app.get("/ui/+drops").text().contains("is refused at about")
+    });
+    app.get("/ui/+drops")
+        .is(200, "if it stays so. kern-1.0-py3-none-any.whl");
 }
 
 #[test]
 fn the_nearest_wheel_runs_on_the_chosen_gpu() {
     let (app, _browser) = need!(start());
-    let page =
-        |choice: &str| app.get(&format!("/ui/main/kern/?version=1.1&platform=linux_x86_64&{choice}")).ok().text();
+    let page = |choice: &str| {
+        app.get(&format!(
+            "/ui/main/kern/?version=1.1&platform=linux_x86_64&{choice}"
+        ))
+        .ok()
+        .text()
+    };
     let on_h100 = page("gpu=h100&accelerator=cu121&python=cp312");
-    let nearest: Vec<&str> = on_h100.lines().filter(|line| line.contains("Nearest:")).collect();
-    assert!(!nearest.is_empty() && nearest.iter().all(|line| line.contains("gpu=h100") && !line.contains("+cu121")));
+    let nearest: Vec<&str> = on_h100
+        .lines()
+        .filter(|line| line.contains("Nearest:"))
+        .collect();
+    assert!(
+        !nearest.is_empty()
+            && nearest
+                .iter()
+                .all(|line| line.contains("gpu=h100") && !line.contains("+cu121"))
+    );
 }
 
 #[test]
 fn every_page_passes_axe_and_fits_a_phone() {
-    let axe = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/node/node_modules/axe-core/axe.min.js");
+    let axe =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("target/node/node_modules/axe-core/axe.min.js");
     let (axe, (app, browser)) = (need!(std::fs::read_to_string(axe).ok()), need!(start()));
     let readme = "Description-Content-Type: text/markdown\n\n[Use](#how-to-use)\n\n|a|b|c|d|\n|-|-|-|-|\n|unbreakable|extraordinarily|internationalisation|configuration|\n\n## How to `use`";
-    app.upload("/", &Package::named("tool-1.0.tar.gz").field(readme)).ok();
-    for line in
-        ["snapshot create good", "delete kern==1.2rc1 --yes", "channel create stable", "group set ml --role read"]
-    {
+    app.upload("/", &Package::named("tool-1.0.tar.gz").field(readme))
+        .ok();
+    for line in [
+        "snapshot create good",
+        "delete kern==1.2rc1 --yes",
+        "channel create stable",
+        "group set ml --role read",
+    ] {
         app.cli(line);
     }
     app.add_user("ada --role admin");
@@ -199,7 +302,11 @@ fn every_page_passes_axe_and_fits_a_phone() {
         browser.use_screen(width, is_dark);
         for page in pages[1..].split(' ') {
             browser.open(&format!("{}/ui/{page}", app.url));
-            assert_eq!(browser.run(&format!("{axe}; {serious}")), json!([]), "{page} at {width}");
+            assert_eq!(
+                browser.run(&format!("{axe}; {serious}")),
+                json!([]),
+                "{page} at {width}"
+            );
             assert_eq!(
                 browser.run("return document.documentElement.scrollWidth <= innerWidth"),
                 true,
@@ -209,9 +316,15 @@ fn every_page_passes_axe_and_fits_a_phone() {
     }
     browser.open(&format!("{}/ui/main/kern/", app.url));
     assert_has(&browser.text("#holes"), "cu121 cp313");
-    assert_eq!(browser.run("return document.querySelector('.snippet button').offsetHeight >= 44"), true);
+    assert_eq!(
+        browser.run("return document.querySelector('.snippet button').offsetHeight >= 44"),
+        true
+    );
     browser.open(&format!("{}/ui/main/tool/", app.url));
     browser.click("article a");
     assert_eq!(browser.text(":target"), "How to use");
-    assert_eq!(browser.run("return document.querySelector('article td').offsetHeight < 40"), true);
+    assert_eq!(
+        browser.run("return document.querySelector('article td').offsetHeight < 40"),
+        true
+    );
 }

@@ -22,7 +22,12 @@ fn saving_settings_keeps_what_someone_else_has_set_meanwhile() {
     app.cli("channel set main --cooldown 3d");
     browser.press("Save");
     let settings = app.cli("channel list");
-    for setting in ["public", "block litellm==1.82.7", "reserve acme-*", "cooldown 3d"] {
+    for setting in [
+        "public",
+        "block litellm==1.82.7",
+        "reserve acme-*",
+        "cooldown 3d",
+    ] {
         assert_has(&settings, setting);
     }
 }
@@ -34,11 +39,17 @@ fn a_field_that_both_have_changed_is_not_saved_unseen() {
     app.cli("channel set main --block litellm==1.82.7");
     browser.fill("block", "evil-*");
     browser.press("Save");
-    assert_has(&browser.text("#block-problem"), "someone else has changed this meanwhile. It is now: litellm==1.82.7");
+    assert_has(
+        &browser.text("#block-problem"),
+        "someone else has changed this meanwhile. It is now: litellm==1.82.7",
+    );
     assert!(!app.cli("channel list").contains("evil"));
     browser.refill("block", "evil-*\nlitellm==1.82.7");
     browser.press("Save");
-    assert_eq!(app.json("channel list")[0]["block"], serde_json::json!(["evil-*", "litellm==1.82.7"]));
+    assert_eq!(
+        app.json("channel list")[0]["block"],
+        serde_json::json!(["evil-*", "litellm==1.82.7"])
+    );
 }
 
 #[test]
@@ -111,7 +122,11 @@ fn agreeing_to_one_retention_is_no_agreement_to_another() {
 fn upstreams_that_differ_only_in_their_logins_keep_their_own() {
     let (app, mock) = (TestApp::start(), Mock::new());
     let url = |login: &str| mock.url.replace("://", &format!("://{login}@"));
-    app.cli(&format!("channel set main --upstream a={} --upstream b={}", url("ann:one"), url("bob:two")));
+    app.cli(&format!(
+        "channel set main --upstream a={} --upstream b={}",
+        url("ann:one"),
+        url("bob:two")
+    ));
     let logins_are_right = || {
         for (project, user, password) in [("a", "ann", "one"), ("b", "bob", "two")] {
             mock.ask_for_password(user, password);
@@ -128,10 +143,18 @@ fn upstreams_that_differ_only_in_their_logins_keep_their_own() {
     browser.refill("upstreams", &swapped.join("\n"));
     browser.press("Save");
     assert_has(&browser.text("main"), "Saved");
-    assert_has(app.json("channel list")[0]["upstreams"][0].as_str().unwrap(), "b=");
+    assert_has(
+        app.json("channel list")[0]["upstreams"][0]
+            .as_str()
+            .unwrap(),
+        "b=",
+    );
     logins_are_right();
 
     browser.refill("upstreams", &swapped[0].replace("127.0.0.1", "localhost"));
     browser.press("Save");
-    assert_has(&browser.text("#upstreams-problem"), "needs its URL and its #number as they were");
+    assert_has(
+        &browser.text("#upstreams-problem"),
+        "needs its URL and its #number as they were",
+    );
 }

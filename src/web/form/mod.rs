@@ -6,11 +6,12 @@ use std::str::FromStr;
 
 use askama::Template;
 
+use model::advice::Advice;
+use model::glob::check_list_length;
+use model::refusal::{Cause, Refusal};
+
 use super::advice::advise;
 use super::visit::Fields;
-use crate::model::advice::Advice;
-use crate::model::glob::check_list_length;
-use crate::model::refusal::{Cause, Refusal};
 
 #[derive(Template)]
 #[template(path = "form.html")]
@@ -63,7 +64,10 @@ impl From<Refusal> for Mistake {
 
 impl Mistake {
     pub fn in_field<E: Into<Refusal>>(field: &'static str) -> impl Fn(E) -> Self {
-        move |error| Self { field, refusal: error.into() }
+        move |error| Self {
+            field,
+            refusal: error.into(),
+        }
     }
 
     /// Whether other input may help. If not, the form is not shown again.
@@ -74,7 +78,16 @@ impl Mistake {
 
 impl Field {
     fn new(name: &'static str, label: &'static str, control: Control) -> Self {
-        Self { name, label, hint: "", control, choices: Vec::new(), values: Vec::new(), problem: None, was: None }
+        Self {
+            name,
+            label,
+            hint: "",
+            control,
+            choices: Vec::new(),
+            values: Vec::new(),
+            problem: None,
+            was: None,
+        }
     }
 
     pub fn text(name: &'static str, label: &'static str) -> Self {
@@ -95,8 +108,14 @@ impl Field {
     }
 
     pub fn one_of(name: &'static str, label: &'static str, choices: &[(&str, &str)]) -> Self {
-        let choices = choices.iter().map(|(value, words)| ((*value).to_owned(), (*words).to_owned())).collect();
-        Self { choices, ..Self::new(name, label, Control::OneOf) }
+        let choices = choices
+            .iter()
+            .map(|(value, words)| ((*value).to_owned(), (*words).to_owned()))
+            .collect();
+        Self {
+            choices,
+            ..Self::new(name, label, Control::OneOf)
+        }
     }
 
     pub fn some_of(name: &'static str, label: &'static str) -> Self {
@@ -110,7 +129,11 @@ impl Field {
 
     /// More choices, each of which is its own words.
     pub fn offering<T: ToString>(mut self, values: impl IntoIterator<Item = T>) -> Self {
-        self.choices.extend(values.into_iter().map(|value| (value.to_string(), value.to_string())));
+        self.choices.extend(
+            values
+                .into_iter()
+                .map(|value| (value.to_string(), value.to_string())),
+        );
         self
     }
 
@@ -121,7 +144,9 @@ impl Field {
     /// A value that is no choice becomes one, so that saving the form does not lose it.
     pub fn with<T: ToString>(self, values: impl IntoIterator<Item = T>) -> Self {
         let values: Vec<String> = values.into_iter().map(|value| value.to_string()).collect();
-        let is_new = |value: &&String| !value.is_empty() && !self.choices.iter().any(|(known, _)| known == *value);
+        let is_new = |value: &&String| {
+            !value.is_empty() && !self.choices.iter().any(|(known, _)| known == *value)
+        };
         let new: Vec<String> = values.iter().filter(is_new).cloned().collect();
         Self { values, ..self }.offering(new)
     }
@@ -137,11 +162,20 @@ impl Field {
 
 impl Form {
     pub fn new(title: impl Into<String>, button: &'static str, fields: Vec<Field>) -> Self {
-        Self { title: title.into(), button, is_query: false, fields }
+        Self {
+            title: title.into(),
+            button,
+            is_query: false,
+            fields,
+        }
     }
 
     pub fn query(button: &'static str, fields: Vec<Field>, asked: &Fields) -> Self {
-        Self { is_query: true, ..Self::new("", button, fields) }.filled(asked)
+        Self {
+            is_query: true,
+            ..Self::new("", button, fields)
+        }
+        .filled(asked)
     }
 
     pub fn and(mut self, field: Field) -> Self {
@@ -151,12 +185,17 @@ impl Form {
 
     pub fn blaming(mut self, mistake: &Mistake) -> Self {
         let is_shown = |field: &Field| field.control != Control::Hidden;
-        let named = self.fields.iter().position(|field| field.name == mistake.field && is_shown(field));
+        let named = self
+            .fields
+            .iter()
+            .position(|field| field.name == mistake.field && is_shown(field));
         if let Some(at) = named.or(self.fields.iter().position(is_shown)) {
             let field = &mut self.fields[at];
             field.problem = Some(mistake.refusal.worded(advise));
             match mistake.refusal.advice() {
-                Some(Advice::Agree { plan }) => field.choices = vec![(plan.clone(), "I agree".to_owned())],
+                Some(Advice::Agree { plan }) => {
+                    field.choices = vec![(plan.clone(), "I agree".to_owned())]
+                }
                 Some(Advice::SaveAgain { now }) => field.was = Some(now.clone()),
                 _ => {}
             }
@@ -167,22 +206,39 @@ impl Form {
 
 impl Fields {
     pub fn parsed<T: FromStr<Err: Into<Refusal>>>(&self, name: &'static str) -> Checked<T> {
-        self.get(name).trim().parse().map_err(Mistake::in_field(name))
+        self.get(name)
+            .trim()
+            .parse()
+            .map_err(Mistake::in_field(name))
     }
 
-    pub fn optional<T: FromStr<Err: Into<Refusal>>>(&self, name: &'static str) -> Checked<Option<T>> {
+    pub fn optional<T: FromStr<Err: Into<Refusal>>>(
+        &self,
+        name: &'static str,
+    ) -> Checked<Option<T>> {
         self.given(name).map(|_| self.parsed(name)).transpose()
     }
 
     /// Of all the fields of this name, each cut at `separators`.
-    pub fn list<T: FromStr<Err: Into<Refusal>>>(&self, name: &'static str, separators: &[char]) -> Checked<Vec<T>> {
-        let items = self.all(name).flat_map(|text| text.split(separators)).map(str::trim);
+    pub fn list<T: FromStr<Err: Into<Refusal>>>(
+        &self,
+        name: &'static str,
+        separators: &[char],
+    ) -> Checked<Vec<T>> {
+        let items = self
+            .all(name)
+            .flat_map(|text| text.split(separators))
+            .map(str::trim);
         let items: Vec<&str> = items.filter(|item| !item.is_empty()).collect();
         check_list_length("items", items.len()).map_err(Mistake::in_field(name))?;
-        items.into_iter().map(|item| item.parse().map_err(Mistake::in_field(name))).collect()
+        items
+            .into_iter()
+            .map(|item| item.parse().map_err(Mistake::in_field(name)))
+            .collect()
     }
 
     pub fn choice<T: clap::ValueEnum>(&self, name: &'static str) -> Checked<T> {
-        T::from_str(self.get(name), true).map_err(|_| Mistake::in_field(name)(Refusal::invalid("Choose one of these.")))
+        T::from_str(self.get(name), true)
+            .map_err(|_| Mistake::in_field(name)(Refusal::invalid("Choose one of these.")))
     }
 }

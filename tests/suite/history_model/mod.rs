@@ -14,7 +14,13 @@ use upstreams::Upstreams;
 
 const STEPS: usize = 120;
 const CHANNELS: [&str; 2] = ["nightly", "stable"];
-const PAGES: [&str; 5] = ["simple/", "simple/kern/", "simple/reef/", "cu118/simple/kern/", "+links/"];
+const PAGES: [&str; 5] = [
+    "simple/",
+    "simple/kern/",
+    "simple/reef/",
+    "cu118/simple/kern/",
+    "+links/",
+];
 /// No number of these makes a grace period, so no page changes by itself while it is recorded.
 const LEAP: i64 = 7 * 60 * 60;
 
@@ -47,8 +53,16 @@ struct Run {
 }
 
 fn pages(app: &TestApp, when: &str) -> Pages {
-    let each = CHANNELS.into_iter().flat_map(|channel| PAGES.map(|page| (channel, page)));
-    each.map(|(channel, page)| ((channel, page), page_of(app, &format!("/{channel}{when}/{page}")))).collect()
+    let each = CHANNELS
+        .into_iter()
+        .flat_map(|channel| PAGES.map(|page| (channel, page)));
+    each.map(|(channel, page)| {
+        (
+            (channel, page),
+            page_of(app, &format!("/{channel}{when}/{page}")),
+        )
+    })
+    .collect()
 }
 
 fn page_of(app: &TestApp, path: &str) -> Option<String> {
@@ -59,20 +73,34 @@ fn page_of(app: &TestApp, path: &str) -> Option<String> {
 fn own_files(app: &TestApp, channel: &str) -> Value {
     let files = app.get(&format!("/api/v1/files?channel={channel}")).json();
     let facts = |file: &Value| {
-        json!([file["filename"], file["placement"], file["sha256"], file["yank_reason"], file["uploaded_at"]])
+        json!([
+            file["filename"],
+            file["placement"],
+            file["sha256"],
+            file["yank_reason"],
+            file["uploaded_at"]
+        ])
     };
     files.as_array().unwrap().iter().map(facts).collect()
 }
 
 impl Run {
     fn post(&self, route: &str, body: Value) -> Reply {
-        let reply = self.app.request(Method::POST, &format!("/api/v1/{route}")).json(&body).reply();
+        let reply = self
+            .app
+            .request(Method::POST, &format!("/api/v1/{route}"))
+            .json(&body)
+            .reply();
         assert!(reply.status < 500, "{route} {body}: {}", reply.text());
         reply
     }
 
     fn set(&self, channel: &str, change: Value) {
-        self.app.request(Method::PATCH, &format!("/api/v1/channels/{channel}")).json(&change).reply().ok();
+        self.app
+            .request(Method::PATCH, &format!("/api/v1/channels/{channel}"))
+            .json(&change)
+            .reply()
+            .ok();
     }
 
     fn serial(&self) -> Value {
@@ -85,7 +113,10 @@ impl Run {
             let (serial, when) = (self.serial(), self.app.now());
             // This waits for any change that began before that moment.
             self.app.get(&format!("/nightly@{when}/")).ok();
-            let (pages, files) = (pages(&self.app, ""), CHANNELS.map(|channel| own_files(&self.app, channel)));
+            let (pages, files) = (
+                pages(&self.app, ""),
+                CHANNELS.map(|channel| own_files(&self.app, channel)),
+            );
             if self.serial() == serial {
                 return self.moments.push(Moment { when, pages, files });
             }
@@ -100,7 +131,8 @@ impl Run {
 
     fn change(&mut self, action: &str, channel: &str, select: &str) {
         let reason = format!("step {}", self.moments.len());
-        let request = json!({ "action": action, "channel": channel, "select": [select], "reason": reason });
+        let request =
+            json!({ "action": action, "channel": channel, "select": [select], "reason": reason });
         self.act_and_undo(action, |run| run.post("change", request));
     }
 
@@ -121,11 +153,24 @@ impl Run {
             let then = &run.moments[number];
             let reply = run.post("rollback", json!({ "channel": channel, "to": then.when }));
             let without_times = |files: &Value| -> Vec<Value> {
-                files.as_array().unwrap().iter().map(|file| file.as_array().unwrap()[..4].into()).collect()
+                files
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|file| file.as_array().unwrap()[..4].into())
+                    .collect()
             };
-            let expected = if reply.status == 410 { &before } else { &then.files[usize::from(channel == "stable")] };
+            let expected = if reply.status == 410 {
+                &before
+            } else {
+                &then.files[usize::from(channel == "stable")]
+            };
             assert!(matches!(reply.status, 200 | 410), "{}", reply.text());
-            assert_eq!(without_times(&own_files(&run.app, channel)), without_times(expected), "moment {number}");
+            assert_eq!(
+                without_times(&own_files(&run.app, channel)),
+                without_times(expected),
+                "moment {number}"
+            );
             reply
         });
     }
@@ -148,9 +193,15 @@ impl Run {
             self.change(action, "nightly", "kern");
         }
         let states = Vec::from_iter(self.undone_to.iter().map(String::as_str));
-        assert_eq!(states, ["deleted", "listed", "pruned", "replaced", "reverted"]);
+        assert_eq!(
+            states,
+            ["deleted", "listed", "pruned", "replaced", "reverted"]
+        );
         self.act_and_undo("promote", |run| {
-            run.post("promote", json!({ "select": ["kern==3"], "from": "nightly", "to": "stable" }))
+            run.post(
+                "promote",
+                json!({ "select": ["kern==3"], "from": "nightly", "to": "stable" }),
+            )
         });
         self.change("purge", "nightly", "kern==2");
         self.record();
@@ -167,17 +218,31 @@ impl Run {
         );
         match kind {
             "publish" => {
-                let (label, view) =
-                    self.dice.pick(&[("", ""), ("", "cu118/"), ("", "cu128/"), ("+cu118", ""), ("+cu128", "")]);
+                let (label, view) = self.dice.pick(&[
+                    ("", ""),
+                    ("", "cu118/"),
+                    ("", "cu128/"),
+                    ("+cu118", ""),
+                    ("+cu128", ""),
+                ]);
                 let build = self.dice.pick(&[1, 1, 2, 3]);
-                self.publish(&format!("/{channel}/{view}"), &format!("{project}-{version}{label}"), build);
+                self.publish(
+                    &format!("/{channel}/{view}"),
+                    &format!("{project}-{version}{label}"),
+                    build,
+                );
             }
             "promote" => {
                 let back = self.dice.pick(&[0, 0, 3, 20]);
                 let then = self.moments.iter().rev().nth(back).filter(|_| back > 0);
-                let from = then.map_or("nightly".to_owned(), |moment| format!("nightly@{}", moment.when));
+                let from = then.map_or("nightly".to_owned(), |moment| {
+                    format!("nightly@{}", moment.when)
+                });
                 self.act_and_undo(kind, |run| {
-                    run.post("promote", json!({ "select": [select], "from": from, "to": "stable" }))
+                    run.post(
+                        "promote",
+                        json!({ "select": [select], "from": from, "to": "stable" }),
+                    )
                 });
             }
             "prune" => self.prune(channel),
@@ -198,7 +263,10 @@ impl Run {
                 let include = self.dice.pick(&[&["stable"][..], &[]]);
                 let period = self.dice.word("1d 1d 2d 2d 0s");
                 self.has_grace_period = period != "0s";
-                self.set("nightly", json!({ "include": include, "keep_history": period }));
+                self.set(
+                    "nightly",
+                    json!({ "include": include, "keep_history": period }),
+                );
             }
             action => {
                 let select = self.dice.pick(&[&*select, &*select, project]);
@@ -221,10 +289,18 @@ impl Run {
         for (channel, name, number) in &self.snapshots {
             for page in PAGES {
                 let path = format!("/{channel}@{name}/{page}");
-                assert_eq!(page_of(app, &path), self.moments[*number].pages[&(*channel, page)], "{path}");
+                assert_eq!(
+                    page_of(app, &path),
+                    self.moments[*number].pages[&(*channel, page)],
+                    "{path}"
+                );
             }
             let page = format!("/{channel}@{name}/simple/kern/");
-            for link in if app.listed(&page).is_empty() { Vec::new() } else { app.links(&page) } {
+            for link in if app.listed(&page).is_empty() {
+                Vec::new()
+            } else {
+                app.links(&page)
+            } {
                 match app.get(&link) {
                     reply if reply.status == 410 => drop(reply.is(410, "has been deleted since")),
                     reply => assert_has(&link, &sha256(&reply.ok().body)[..16]),
@@ -237,7 +313,10 @@ impl Run {
 #[test]
 #[cfg_attr(not(debug_assertions), ignore)]
 fn every_moment_gives_its_recorded_pages_also_after_a_restore() {
-    let setup = Setup::new().with_clock().set("grace-period", "1d").set("job-interval", "500ms");
+    let setup = Setup::new()
+        .with_clock()
+        .set("grace-period", "1d")
+        .set("job-interval", "500ms");
     let app = Upstreams::limiting(setup).start();
     app.cli("channel create stable --on-conflict replace");
     app.cli("channel create nightly --on-conflict replace");
@@ -265,7 +344,11 @@ fn every_moment_gives_its_recorded_pages_also_after_a_restore() {
         *run.effects.entry(kind).or_default() += usize::from(has_changed);
     }
     let effective = run.effects.values().filter(|times| **times > 0).count();
-    assert!(effective >= 6, "too few kinds of step changed a page: {:?}", run.effects);
+    assert!(
+        effective >= 6,
+        "too few kinds of step changed a page: {:?}",
+        run.effects
+    );
     assert!(run.app.log().contains(" expire ") && run.app.log().contains(" replace "));
     run.check(&run.app);
     run.upstreams.vanish();
@@ -273,7 +356,9 @@ fn every_moment_gives_its_recorded_pages_also_after_a_restore() {
 
     let copy = run.app.path("copy");
     run.app.cli("backup copy");
-    let restored = Upstreams::limiting(Setup::new()).with_clock().set("grace-period", "1d");
+    let restored = Upstreams::limiting(Setup::new())
+        .with_clock()
+        .set("grace-period", "1d");
     restored.set_clock(run.leaps * LEAP);
     restored.run(&format!("restore {}", text(&copy))).ok();
     let restored = restored.start();

@@ -45,23 +45,35 @@ fn links(app: &TestApp, home: &str) -> Vec<(Link, String, bool)> {
     let mut links = Vec::new();
     for file in reply.json()["files"].as_array().unwrap() {
         let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
-        let link = Link { filename: text(&file["filename"]), sha256: text(&file["hashes"]["sha256"]) };
+        let link = Link {
+            filename: text(&file["filename"]),
+            sha256: text(&file["hashes"]["sha256"]),
+        };
         let url = text(&file["url"]).replace("../../", &format!("/{home}/"));
-        links.push((link, url, file["yanked"].is_string() || file["yanked"] == true));
+        links.push((
+            link,
+            url,
+            file["yanked"].is_string() || file["yanked"] == true,
+        ));
     }
     links
 }
 
 impl Upstreams {
     pub fn limiting(setup: Setup) -> Setup {
-        setup.set("upstream-ttl", "0s").set("upstream-cache-size", "50KiB")
+        setup
+            .set("upstream-ttl", "0s")
+            .set("upstream-cache-size", "50KiB")
     }
 
     pub fn of(app: &TestApp) -> Self {
         let this = Self {
             mocks: [Mock::new(), Mock::new()],
             in_use: 0,
-            builds: [BTreeMap::from([("1", 1), ("2", 1)]), BTreeMap::from([("1", 1), ("2", 2)])],
+            builds: [
+                BTreeMap::from([("1", 1), ("2", 1)]),
+                BTreeMap::from([("1", 1), ("2", 2)]),
+            ],
             fetched: BTreeSet::new(),
             kept: BTreeSet::new(),
             kept_urls: BTreeMap::new(),
@@ -76,15 +88,23 @@ impl Upstreams {
 
     fn connect(&self, app: &TestApp) {
         let change = json!({ "upstreams": [format!("dep={}", self.mocks[self.in_use].url)] });
-        app.request(Method::PATCH, "/api/v1/channels/stable").json(&change).reply().ok();
+        app.request(Method::PATCH, "/api/v1/channels/stable")
+            .json(&change)
+            .reply()
+            .ok();
     }
 
     /// Makes a mock serve its builds, and nothing else.
     fn publish(&self, which: usize) {
         // Hex digits pack to half their size.
-        let padding: String = (0..2 * FILE_BYTES / 64).map(|line| sha256(&line.to_le_bytes())).collect();
-        let build =
-            |(version, number)| Package::pure(&format!("dep-{version}")).member("padding", &*padding).rebuilt(number);
+        let padding: String = (0..2 * FILE_BYTES / 64)
+            .map(|line| sha256(&line.to_le_bytes()))
+            .collect();
+        let build = |(version, number)| {
+            Package::pure(&format!("dep-{version}"))
+                .member("padding", &*padding)
+                .rebuilt(number)
+        };
         let wheels: Vec<Package> = self.builds[which].clone().into_iter().map(build).collect();
         self.mocks[which].forget("/");
         let offer = if which == 0 { offer_dated } else { offer };
@@ -93,7 +113,9 @@ impl Upstreams {
 
     pub fn step(&mut self, app: &TestApp, dice: &mut Dice) {
         let version = dice.word("1 2 3 4 5 6");
-        let kind = dice.word("build build build drop fetch fetch fetch fetch fetch then then old-url pin switch");
+        let kind = dice.word(
+            "build build build drop fetch fetch fetch fetch fetch then then old-url pin switch",
+        );
         match kind {
             "build" => {
                 self.builds[self.in_use].insert(version, dice.pick(&[1, 2, 3]));
@@ -125,16 +147,25 @@ impl Upstreams {
             }
             _ => _ = self.fetch(app, dice.word("stable stable nightly"), dice),
         }
-        println!("{kind}: upstream {} has {:?}", self.in_use, self.builds[self.in_use]);
+        println!(
+            "{kind}: upstream {} has {:?}",
+            self.in_use, self.builds[self.in_use]
+        );
         self.check_today(app);
     }
 
     /// Whether the file came. It may be neither stored nor at its upstream any more.
     fn download(&self, app: &TestApp, url: &str, hash: &str) -> bool {
         // A response is cut short if the upstream turns out to send other bytes.
-        let Ok(reply) = app.request(Method::GET, url).try_reply() else { return false };
+        let Ok(reply) = app.request(Method::GET, url).try_reply() else {
+            return false;
+        };
         if reply.status != 200 {
-            assert!(matches!(reply.status, 404 | 410 | 502), "{url}: {}", reply.text());
+            assert!(
+                matches!(reply.status, 404 | 410 | 502),
+                "{url}: {}",
+                reply.text()
+            );
             return false;
         }
         assert_eq!(sha256(&reply.body), hash, "{url}");
@@ -142,7 +173,12 @@ impl Upstreams {
     }
 
     /// Downloads some file of a page.
-    fn fetch(&mut self, app: &TestApp, home: &str, dice: &mut Dice) -> Option<(Link, String, bool)> {
+    fn fetch(
+        &mut self,
+        app: &TestApp,
+        home: &str,
+        dice: &mut Dice,
+    ) -> Option<(Link, String, bool)> {
         let links = Some(links(app, home)).filter(|links| !links.is_empty())?;
         let (link, url, is_yanked) = dice.pick(&links);
         self.urls.insert(url.clone(), link.sha256.clone());
@@ -168,22 +204,33 @@ impl Upstreams {
     /// Resolvers are offered just the names that the upstream has.
     fn check_today(&self, app: &TestApp) {
         let page = links(app, "stable");
-        let offered: Vec<&str> =
-            page.iter().filter(|(.., is_yanked)| !is_yanked).map(|(link, ..)| &*link.filename).collect();
-        let expected: Vec<String> =
-            self.builds[self.in_use].keys().map(|version| format!("dep-{version}-py3-none-any.whl")).collect();
+        let offered: Vec<&str> = page
+            .iter()
+            .filter(|(.., is_yanked)| !is_yanked)
+            .map(|(link, ..)| &*link.filename)
+            .collect();
+        let expected: Vec<String> = self.builds[self.in_use]
+            .keys()
+            .map(|version| format!("dep-{version}-py3-none-any.whl"))
+            .collect();
         assert_eq!(offered, expected);
     }
 
     pub fn make_snapshot(&mut self, app: &TestApp, channel: &str, name: &str) {
         let page = links(app, channel);
         let request = json!({ "channel": channel, "name": name });
-        let not_kept =
-            app.request(Method::POST, "/api/v1/snapshots").json(&request).reply().json()["not_kept"].to_string();
+        let not_kept = app
+            .request(Method::POST, "/api/v1/snapshots")
+            .json(&request)
+            .reply()
+            .json()["not_kept"]
+            .to_string();
         let home = format!("{channel}@{name}");
         println!("{home} is made, without {not_kept}");
         for (link, url, is_yanked) in page {
-            if self.fetched.contains(&(channel.to_owned(), link.clone())) && !not_kept.contains(&link.filename) {
+            if self.fetched.contains(&(channel.to_owned(), link.clone()))
+                && !not_kept.contains(&link.filename)
+            {
                 self.keep(&home, link, url.replacen(channel, &home, 1), is_yanked);
             }
         }
@@ -195,7 +242,10 @@ impl Upstreams {
     }
 
     pub fn check_kept(&self, app: &TestApp) {
-        assert!(self.kept_urls.len() >= 5, "too little was kept to show anything");
+        assert!(
+            self.kept_urls.len() >= 5,
+            "too little was kept to show anything"
+        );
         for (url, hash) in &self.kept_urls {
             assert_eq!(&sha256(&app.get(url).ok().body), hash, "{url}");
         }

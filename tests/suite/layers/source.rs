@@ -40,8 +40,12 @@ impl Source {
                     depth -= 1;
                 }
                 ["mod", _, "{", ..] => modules.push((depth + 1, is_for_tests(before))),
-                ["mod", name, ";", ..] if is_for_tests(before) => source.test_files.push(name.to_string()),
-                [word, name, ..] if depth == 0 && ITEM_WORDS.contains(word) => source.defines.push(name.to_string()),
+                ["mod", name, ";", ..] if is_for_tests(before) => {
+                    source.test_files.push(name.to_string())
+                }
+                [word, name, ..] if depth == 0 && ITEM_WORDS.contains(word) => {
+                    source.defines.push(name.to_string())
+                }
                 ["use", next, ..] if *next != "<" => {
                     rest = &rest[1..];
                     read_use(&mut rest, Vec::new(), &mut found);
@@ -53,27 +57,43 @@ impl Source {
             }
             for (mut path, bound_as) in found {
                 // Within `mod x { ... }`, a `super` is this same file.
-                for word in path.iter_mut().take(modules.len()).filter(|word| *word == "super") {
+                for word in path
+                    .iter_mut()
+                    .take(modules.len())
+                    .filter(|word| *word == "super")
+                {
                     *word = "self".to_owned();
                 }
                 let is_export = bound_as.is_some() && without_pub(before).len() < before.len();
                 let is_in_tests = modules.iter().any(|(_, is_for_tests)| *is_for_tests);
-                source.mentions.push(Mention { path, bound_as, is_export, is_in_tests });
+                source.mentions.push(Mention {
+                    path,
+                    bound_as,
+                    is_export,
+                    is_in_tests,
+                });
             }
             at = (at + 1).max(tokens.len() - rest.len());
         }
-        Self { tokens: tokens.into_iter().map(str::to_owned).collect(), ..source }
+        Self {
+            tokens: tokens.into_iter().map(str::to_owned).collect(),
+            ..source
+        }
     }
 
     /// Whether the code has these words, such as `SystemTime::now`, in a row.
     pub fn names(&self, code: &str) -> bool {
         let wanted = tokens(code);
-        self.tokens.windows(wanted.len()).any(|window| window == wanted)
+        self.tokens
+            .windows(wanted.len())
+            .any(|window| window == wanted)
     }
 
     /// The paths that a `use` outside the tests gives this name.
     pub fn imports(&self, name: &str) -> impl Iterator<Item = &Mention> {
-        self.mentions.iter().filter(move |mention| !mention.is_in_tests && mention.bound_as.as_deref() == Some(name))
+        self.mentions.iter().filter(move |mention| {
+            !mention.is_in_tests && mention.bound_as.as_deref() == Some(name)
+        })
     }
 }
 
@@ -96,14 +116,20 @@ fn read_path(rest: &mut &[&str]) -> Vec<String> {
     {
         path.push(word.to_string());
         *rest = after;
-        let Some(after) = rest.strip_prefix(&["::"]) else { break };
+        let Some(after) = rest.strip_prefix(&["::"]) else {
+            break;
+        };
         *rest = after;
     }
     path
 }
 
 /// Takes a tree such as `a::{self, b as c, d::*}` off the front, and gives each of its paths with the name that it binds.
-fn read_use(rest: &mut &[&str], mut path: Vec<String>, found: &mut Vec<(Vec<String>, Option<String>)>) {
+fn read_use(
+    rest: &mut &[&str],
+    mut path: Vec<String>,
+    found: &mut Vec<(Vec<String>, Option<String>)>,
+) {
     path.extend(read_path(rest));
     if rest.first() == Some(&"{") {
         while let ["{" | ",", after @ ..] = *rest {
@@ -155,7 +181,11 @@ fn tokens(mut text: &str) -> Vec<&str> {
 
 /// Its length, if the text begins with one.
 fn comment_or_literal(text: &str) -> Option<usize> {
-    let through = |from: usize, end: &str| text[from..].find(end).map_or(text.len(), |at| from + at + end.len());
+    let through = |from: usize, end: &str| {
+        text[from..]
+            .find(end)
+            .map_or(text.len(), |at| from + at + end.len())
+    };
     if let Some(raw) = text.strip_prefix("br").or(text.strip_prefix('r'))
         && let Some(content) = raw.trim_start_matches('#').strip_prefix('"')
     {
@@ -168,7 +198,10 @@ fn comment_or_literal(text: &str) -> Option<usize> {
         [b'/', b'*', ..] => Some(through(2, "*/")),
         [b'\'', b'\\', ..] => Some(through(3, "'")),
         // Without a closing quote it is a lifetime.
-        [b'\'', ..] => chars.nth(2).filter(|(_, c)| *c == '\'').map(|(at, _)| at + 1),
+        [b'\'', ..] => chars
+            .nth(2)
+            .filter(|(_, c)| *c == '\'')
+            .map(|(at, _)| at + 1),
         [b'"', ..] => {
             chars.next();
             loop {

@@ -33,38 +33,70 @@ pub struct Setup {
 
 impl Setup {
     pub fn new() -> Self {
-        if std::env::var_os("TEST_SHARED_STORE").is_some() { Self::shared().unwrap() } else { Self::embedded() }
+        if std::env::var_os("TEST_SHARED_STORE").is_some() {
+            Self::shared().unwrap()
+        } else {
+            Self::embedded()
+        }
     }
 
     pub fn embedded() -> Self {
-        let setup =
-            Self { home: Arc::new(TempDir::new().unwrap()), variables: Vec::new(), database: None, bucket: None };
+        let setup = Self {
+            home: Arc::new(TempDir::new().unwrap()),
+            variables: Vec::new(),
+            database: None,
+            bucket: None,
+        };
         let data = setup.path("data");
-        setup.set("data", text(&data)).set("listen", "127.0.0.1:0").set("admin-token", ADMIN)
+        setup
+            .set("data", text(&data))
+            .set("listen", "127.0.0.1:0")
+            .set("admin-token", ADMIN)
     }
 
     pub fn shared() -> Option<Self> {
-        Some(Self::embedded().on_database(Arc::new(Database::new()?)).on_bucket(Bucket::new()?))
+        Some(
+            Self::embedded()
+                .on_database(Arc::new(Database::new()?))
+                .on_bucket(Bucket::new()?),
+        )
     }
 
     pub fn on_database(self, database: Arc<Database>) -> Self {
-        Self { database: Some(database.clone()), ..self }.set("database", &database.url)
+        Self {
+            database: Some(database.clone()),
+            ..self
+        }
+        .set("database", &database.url)
     }
 
     pub fn on_bucket(self, bucket: Bucket) -> Self {
-        let setup = bucket.variables().into_iter().fold(self, |setup, (name, value)| setup.env(name, &value));
-        Self { bucket: Some(bucket), ..setup }
+        let setup = bucket
+            .variables()
+            .into_iter()
+            .fold(self, |setup, (name, value)| setup.env(name, &value));
+        Self {
+            bucket: Some(bucket),
+            ..setup
+        }
     }
 
     /// Another server on the same database and bucket.
     pub fn replica(&self) -> Self {
         let home = Arc::new(TempDir::new().unwrap());
-        Self { home: home.clone(), ..self.clone() }.set("data", text(&home.path().join("data")))
+        Self {
+            home: home.clone(),
+            ..self.clone()
+        }
+        .set("data", text(&home.path().join("data")))
     }
 
     /// Gives a flag of `serve` its value.
     pub fn set(self, flag: &str, value: &str) -> Self {
-        self.env(&format!("WHEELYARD_{}", flag.to_uppercase().replace('-', "_")), value)
+        self.env(
+            &format!("WHEELYARD_{}", flag.to_uppercase().replace('-', "_")),
+            value,
+        )
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -82,14 +114,21 @@ impl Setup {
     /// Puts the server's clock this many seconds ahead of the system's.
     pub fn set_clock(&self, seconds: i64) {
         // By a rename, since the server may read the file at any time.
-        std::fs::rename(write(self.path("clock.new"), seconds.to_string()), self.path("clock")).unwrap();
+        std::fs::rename(
+            write(self.path("clock.new"), seconds.to_string()),
+            self.path("clock"),
+        )
+        .unwrap();
     }
 
     /// The time by the server's clock, as `CHANNEL@WHEN` takes it.
     pub fn now(&self) -> String {
-        let ahead = std::fs::read_to_string(self.path("clock")).map_or(0_i64, |seconds| seconds.parse().unwrap());
+        let ahead = std::fs::read_to_string(self.path("clock"))
+            .map_or(0_i64, |seconds| seconds.parse().unwrap());
         let microseconds = jiff::Timestamp::now().as_microsecond() + ahead * 1_000_000;
-        jiff::Timestamp::from_microsecond(microseconds).unwrap().to_string()
+        jiff::Timestamp::from_microsecond(microseconds)
+            .unwrap()
+            .to_string()
     }
 
     /// For `sql` and `select`.
@@ -108,7 +147,10 @@ impl Setup {
     /// A command line, split at its spaces, that knows this server's settings.
     pub fn command(&self, line: &str) -> Command {
         let mut command = wheelyard();
-        command.args(line.split_whitespace()).envs(self.variables.clone()).current_dir(self.home.path());
+        command
+            .args(line.split_whitespace())
+            .envs(self.variables.clone())
+            .current_dir(self.home.path());
         command
     }
 
@@ -120,7 +162,10 @@ impl Setup {
     pub fn command_of(&self, person: &str, line: &str) -> Command {
         let mut command = wheelyard();
         std::fs::create_dir_all(self.path(person)).unwrap();
-        command.args(line.split_whitespace()).env("HOME", self.path(person)).current_dir(self.path(person));
+        command
+            .args(line.split_whitespace())
+            .env("HOME", self.path(person))
+            .current_dir(self.path(person));
         command
     }
 
@@ -131,7 +176,9 @@ impl Setup {
 
     /// Starts the server by way of a program that takes its command line as its last arguments.
     pub fn start_through(self, mut wrapper: Command) -> TestApp {
-        wrapper.args([env!("CARGO_BIN_EXE_wheelyard"), "serve"]).envs(self.variables.clone());
+        wrapper
+            .args([env!("CARGO_BIN_EXE_wheelyard"), "serve"])
+            .envs(self.variables.clone());
         self.start_with(wrapper)
     }
 
@@ -143,13 +190,30 @@ impl Setup {
     }
 
     pub fn start_with(self, mut command: Command) -> TestApp {
-        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("log"))
+            .unwrap();
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
-        let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
-        let banner = lines.take_while(|line| !line.contains("token create")).collect::<Vec<_>>().join("\n");
-        let mut app = TestApp { setup: self, process, url: String::new(), banner };
+        let lines = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        let banner = lines
+            .take_while(|line| !line.contains("token create"))
+            .collect::<Vec<_>>()
+            .join("\n");
+        let mut app = TestApp {
+            setup: self,
+            process,
+            url: String::new(),
+            banner,
+        };
         assert!(!app.banner.is_empty(), "the server did not start");
-        app.url = std::fs::read_to_string(app.path("data/server.url")).unwrap().trim().to_owned();
+        app.url = std::fs::read_to_string(app.path("data/server.url"))
+            .unwrap()
+            .trim()
+            .to_owned();
         app
     }
 
@@ -193,19 +257,31 @@ impl TestApp {
     }
 
     pub fn token(&self, name_and_flags: &str) -> String {
-        self.cli(&format!("token create {name_and_flags}")).trim().to_owned()
+        self.cli(&format!("token create {name_and_flags}"))
+            .trim()
+            .to_owned()
     }
 
     /// Adds a user whose password is `PASSWORD`.
     pub fn add_user(&self, name_and_flags: &str) {
-        self.command(&format!("user add {name_and_flags} --password-stdin")).stdin(self.password_file()).run().ok();
+        self.command(&format!("user add {name_and_flags} --password-stdin"))
+            .stdin(self.password_file())
+            .run()
+            .ok();
     }
 
     /// Runs `wheelyard login` for such a user, and gives the token that it saved.
     pub fn log_in(&self, user: &str) -> String {
         let line = format!("login {} --user {user} --password-stdin", self.url);
-        self.command_of(user, &line).stdin(self.password_file()).run().ok();
-        self.command_of(user, "whoami --token").run().ok().trim().to_owned()
+        self.command_of(user, &line)
+            .stdin(self.password_file())
+            .run()
+            .ok();
+        self.command_of(user, "whoami --token")
+            .run()
+            .ok()
+            .trim()
+            .to_owned()
     }
 
     fn password_file(&self) -> File {
@@ -217,7 +293,8 @@ impl TestApp {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.anonymous(method, path).basic_auth("__token__", Some(ADMIN))
+        self.anonymous(method, path)
+            .basic_auth("__token__", Some(ADMIN))
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -225,11 +302,15 @@ impl TestApp {
     }
 
     pub fn get_as(&self, user: &str, secret: &str, path: &str) -> Reply {
-        self.anonymous(Method::GET, path).basic_auth(user, Some(secret)).reply()
+        self.anonymous(Method::GET, path)
+            .basic_auth(user, Some(secret))
+            .reply()
     }
 
     pub fn upload(&self, path: &str, package: &Package) -> Reply {
-        self.request(Method::POST, path).multipart(package.form()).reply()
+        self.request(Method::POST, path)
+            .multipart(package.form())
+            .reply()
     }
 
     /// Uploads a package of each name.
@@ -241,22 +322,36 @@ impl TestApp {
     }
 
     pub fn json_page(&self, path: &str) -> Reply {
-        self.request(Method::GET, path).header("accept", "application/vnd.pypi.simple.v1+json").reply()
+        self.request(Method::GET, path)
+            .header("accept", "application/vnd.pypi.simple.v1+json")
+            .reply()
     }
 
     /// The filenames on a project's page, which are none if there is no page.
     pub fn listed(&self, path: &str) -> Vec<String> {
         let reply = self.json_page(path);
-        let files = if reply.status == 404 { Vec::new() } else { reply.json()["files"].as_array().unwrap().clone() };
-        files.iter().map(|file| file["filename"].as_str().unwrap().to_owned()).collect()
+        let files = if reply.status == 404 {
+            Vec::new()
+        } else {
+            reply.json()["files"].as_array().unwrap().clone()
+        };
+        files
+            .iter()
+            .map(|file| file["filename"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// As `listed`, without the files that are yanked.
     pub fn offered(&self, path: &str) -> Vec<String> {
         let page = self.json_page(path).json();
-        let files =
-            page["files"].as_array().unwrap().iter().filter(|file| file["yanked"] == false || file["yanked"].is_null());
-        files.map(|file| file["filename"].as_str().unwrap().to_owned()).collect()
+        let files = page["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|file| file["yanked"] == false || file["yanked"].is_null());
+        files
+            .map(|file| file["filename"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// The versions on a project's page, as `1 (2) 3`. Those of yanked files are in brackets.
@@ -264,14 +359,26 @@ impl TestApp {
     pub fn versions(&self, path: &str) -> String {
         let page = self.json_page(path).json();
         let version = |file: &Value| {
-            let version = file["filename"].as_str().unwrap().trim_end_matches(".tar.gz").split('-').nth(1).unwrap();
+            let version = file["filename"]
+                .as_str()
+                .unwrap()
+                .trim_end_matches(".tar.gz")
+                .split('-')
+                .nth(1)
+                .unwrap();
             if file["yanked"] == false || file["yanked"].is_null() {
                 version.to_owned()
             } else {
                 format!("({version})")
             }
         };
-        page["files"].as_array().unwrap().iter().map(version).collect::<Vec<_>>().join(" ")
+        page["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(version)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Uploads a wheel in pure Python for each `PROJECT-VERSION`. There are spaces between those.
@@ -288,30 +395,50 @@ impl TestApp {
     }
 
     pub fn upload_as(&self, token: &str, path: &str, package: &Package) -> Reply {
-        self.anonymous(Method::POST, path).bearer_auth(token).multipart(package.form()).reply()
+        self.anonymous(Method::POST, path)
+            .bearer_auth(token)
+            .multipart(package.form())
+            .reply()
     }
 
     /// What a project's page says of one file.
     #[track_caller]
     pub fn link(&self, path: &str, filename: &str) -> Value {
         let page = self.json_page(path).json();
-        page["files"].as_array().unwrap().iter().find(|file| file["filename"] == filename).unwrap().clone()
-    }
-
-    /// The path of each file on a project's page.
-    pub fn links(&self, path: &str) -> Vec<String> {
-        let (base, page) = (url::Url::parse(&format!("{}{path}", self.url)).unwrap(), self.json_page(path).json());
         page["files"]
             .as_array()
             .unwrap()
             .iter()
-            .map(|file| base.join(file["url"].as_str().unwrap()).unwrap().path().to_owned())
+            .find(|file| file["filename"] == filename)
+            .unwrap()
+            .clone()
+    }
+
+    /// The path of each file on a project's page.
+    pub fn links(&self, path: &str) -> Vec<String> {
+        let (base, page) = (
+            url::Url::parse(&format!("{}{path}", self.url)).unwrap(),
+            self.json_page(path).json(),
+        );
+        page["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|file| {
+                base.join(file["url"].as_str().unwrap())
+                    .unwrap()
+                    .path()
+                    .to_owned()
+            })
             .collect()
     }
 
     /// A URL with a token in it, as installers take it.
     pub fn index_url(&self, token: &str, path: &str) -> String {
-        format!("{}{path}", self.url.replace("://", &format!("://__token__:{token}@")))
+        format!(
+            "{}{path}",
+            self.url.replace("://", &format!("://__token__:{token}@"))
+        )
     }
 
     pub fn address(&self) -> &str {
@@ -324,8 +451,14 @@ impl TestApp {
 
     /// The value of a line of `/metrics`, named with its labels and without `wheelyard_`. Zero if there is none yet.
     pub fn metric(&self, name: &str) -> u64 {
-        let (metrics, start) = (self.get("/metrics").ok().text(), format!("wheelyard_{name} "));
-        metrics.lines().find_map(|line| line.strip_prefix(&start)).map_or(0, |value| value.parse().unwrap())
+        let (metrics, start) = (
+            self.get("/metrics").ok().text(),
+            format!("wheelyard_{name} "),
+        );
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&start))
+            .map_or(0, |value| value.parse().unwrap())
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -333,7 +466,9 @@ impl TestApp {
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
-        eventually("the server ended", || self.process.try_wait().unwrap().is_some());
+        eventually("the server ended", || {
+            self.process.try_wait().unwrap().is_some()
+        });
         self.process.wait().unwrap()
     }
 
@@ -345,7 +480,16 @@ impl TestApp {
     /// The most memory that the server has held, in MiB. None where the system does not say.
     pub fn peak_memory(&self) -> Option<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
-        Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+        Some(
+            status
+                .split("VmHWM:")
+                .nth(1)?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()?
+                / 1024,
+        )
     }
 }
 

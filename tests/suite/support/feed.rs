@@ -17,7 +17,10 @@ pub fn feed(records: &[Value]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for record in records {
         archive
-            .start_file(format!("{}.json", record["id"].as_str().unwrap()), zip::write::SimpleFileOptions::DEFAULT)
+            .start_file(
+                format!("{}.json", record["id"].as_str().unwrap()),
+                zip::write::SimpleFileOptions::DEFAULT,
+            )
             .unwrap();
         archive.write_all(record.to_string().as_bytes()).unwrap();
     }

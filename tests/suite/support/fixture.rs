@@ -33,7 +33,10 @@ impl Fixture {
         let mut all = Vec::new();
         for entry in fs::read_dir(root).unwrap().map(Result::unwrap) {
             if let Some(format) = entry.file_name().to_str().unwrap().strip_prefix("format-") {
-                all.push(Self { format: format.parse().unwrap(), folder: entry.path() });
+                all.push(Self {
+                    format: format.parse().unwrap(),
+                    folder: entry.path(),
+                });
             }
         }
         all.sort_by_key(|fixture| fixture.format);
@@ -43,8 +46,14 @@ impl Fixture {
 
     /// Those that this binary has to migrate.
     pub fn outdated() -> Vec<Self> {
-        let outdated: Vec<Self> = Self::all().into_iter().filter(|old| old.format < migrations().len()).collect();
-        assert!(!outdated.is_empty(), "no fixture is older than the present format");
+        let outdated: Vec<Self> = Self::all()
+            .into_iter()
+            .filter(|old| old.format < migrations().len())
+            .collect();
+        assert!(
+            !outdated.is_empty(),
+            "no fixture is older than the present format"
+        );
         outdated
     }
 
@@ -58,7 +67,10 @@ impl Fixture {
     pub fn postgres(&self) -> Option<Site> {
         let site = Site::new(self, "postgres", Setup::shared()?);
         site.unpack("postgres", "data");
-        sql(&site.database_url(), &fs::read_to_string(self.folder.join("postgres.sql")).unwrap());
+        sql(
+            &site.database_url(),
+            &fs::read_to_string(self.folder.join("postgres.sql")).unwrap(),
+        );
         site.bucket.as_ref()?.fill_from(&site.path("data/storage"));
         fs::remove_dir_all(site.path("data/storage")).unwrap();
         Some(site)
@@ -66,12 +78,19 @@ impl Fixture {
 
     /// Whichever of those two this run of the suite is for.
     pub fn live(&self) -> Site {
-        if std::env::var_os("TEST_SHARED_STORE").is_some() { self.postgres().unwrap() } else { self.data_folder() }
+        if std::env::var_os("TEST_SHARED_STORE").is_some() {
+            self.postgres().unwrap()
+        } else {
+            self.data_folder()
+        }
     }
 
     /// An empty store, beside the folder `backup` that is yet to be restored.
     pub fn backup(&self) -> Site {
-        let site = Site { is_original: false, ..Site::new(self, "sqlite", Setup::new()) };
+        let site = Site {
+            is_original: false,
+            ..Site::new(self, "sqlite", Setup::new())
+        };
         site.unpack("backup", "backup");
         site
     }
@@ -102,15 +121,25 @@ impl std::ops::Deref for Site {
 }
 
 fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().try_into().unwrap()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs()
+        .try_into()
+        .unwrap()
 }
 
 impl Site {
     fn new(fixture: &Fixture, server: &'static str, setup: Setup) -> Self {
         let recording = fs::read_to_string(fixture.folder.join(format!("{server}.jsonl"))).unwrap();
         let (head, answers) = recording.split_once('\n').unwrap();
-        let made_at = serde_json::from_str::<Value>(head).unwrap()["made_at"].as_i64().unwrap();
-        let answers = answers.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let made_at = serde_json::from_str::<Value>(head).unwrap()["made_at"]
+            .as_i64()
+            .unwrap();
+        let answers = answers
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
 
         let proxy = Mock::new();
         let setup = setup
@@ -126,14 +155,27 @@ impl Site {
         setup.set_clock(made_at - now());
         let is_same_day = cfg!(debug_assertions);
         let fixture = fixture.clone();
-        let site = Self { setup, fixture, server, made_at, answers, is_original: true, is_same_day, proxy };
+        let site = Self {
+            setup,
+            fixture,
+            server,
+            made_at,
+            answers,
+            is_original: true,
+            is_same_day,
+            proxy,
+        };
         site.unpack(server, "watched");
         site
     }
 
     fn unpack(&self, archive: &str, folder: &str) {
         let file = File::open(self.fixture.folder.join(format!("{archive}.tar.gz"))).unwrap();
-        for mut member in tar::Archive::new(GzDecoder::new(file)).entries().unwrap().map(Result::unwrap) {
+        for mut member in tar::Archive::new(GzDecoder::new(file))
+            .entries()
+            .unwrap()
+            .map(Result::unwrap)
+        {
             if member.path().unwrap().starts_with(folder) {
                 member.unpack_in(self.path("")).unwrap();
             }
@@ -142,12 +184,18 @@ impl Site {
 
     /// An empty store, to restore a backup of this one into.
     pub fn elsewhere(&self) -> Self {
-        Self { is_original: false, ..Self::new(&self.fixture, self.server, Setup::new()) }
+        Self {
+            is_original: false,
+            ..Self::new(&self.fixture, self.server, Setup::new())
+        }
     }
 
     pub fn days_later(self, days: i64) -> Self {
         self.set_clock(self.made_at - now() + days * DAY);
-        Self { is_same_day: false, ..self }
+        Self {
+            is_same_day: false,
+            ..self
+        }
     }
 
     pub fn start(&self) -> TestApp {
@@ -156,7 +204,11 @@ impl Site {
 
     /// Starts the server, and holds it to what the released binary answered.
     pub fn start_and_check(&self) -> TestApp {
-        let answers: Vec<&Recorded> = self.answers.iter().filter(|answer| self.meets(&answer.needs)).collect();
+        let answers: Vec<&Recorded> = self
+            .answers
+            .iter()
+            .filter(|answer| self.meets(&answer.needs))
+            .collect();
         for answer in &answers {
             answer.prepare(&self.proxy);
         }
@@ -167,8 +219,15 @@ impl Site {
         }
         let mut asked = self.proxy.requests("");
         asked.retain(|head| !head.starts_with("POST "));
-        let fetches = answers.iter().filter(|answer| answer.fetches.is_some()).count();
-        assert_eq!(asked.len(), fetches, "{origin}: an upstream was asked for what is stored: {asked:#?}");
+        let fetches = answers
+            .iter()
+            .filter(|answer| answer.fetches.is_some())
+            .count();
+        assert_eq!(
+            asked.len(),
+            fetches,
+            "{origin}: an upstream was asked for what is stored: {asked:#?}"
+        );
         app
     }
 
@@ -221,8 +280,14 @@ impl Fetch {
     fn check(&self, proxy: &Mock, what: &str) {
         let heads = proxy.requests(&format!("GET {} ", self.url));
         assert_eq!(heads.len(), 1, "{what}: requests for {}", self.url);
-        let authorization = heads[0].lines().find_map(|line| line.strip_prefix("authorization: "));
-        assert_eq!(authorization, self.authorization.as_deref(), "{what}: the upstream's credentials");
+        let authorization = heads[0]
+            .lines()
+            .find_map(|line| line.strip_prefix("authorization: "));
+        assert_eq!(
+            authorization,
+            self.authorization.as_deref(),
+            "{what}: the upstream's credentials"
+        );
     }
 }
 
@@ -237,14 +302,33 @@ struct Delivery {
 impl Delivery {
     /// Waits for it, checks its signature, and gives its body.
     fn receive(&self, proxy: &Mock, origin: &str) -> Value {
-        let find = || proxy.posts().into_iter().find(|post| post.headers["webhook-id"] == self.id);
-        eventually(&format!("{} was delivered ({origin})", self.id), || find().is_some());
+        let find = || {
+            proxy
+                .posts()
+                .into_iter()
+                .find(|post| post.headers["webhook-id"] == self.id)
+        };
+        eventually(&format!("{} was delivered ({origin})", self.id), || {
+            find().is_some()
+        });
         let post = find().unwrap();
-        let key = STANDARD.decode(self.secret.trim_start_matches("whsec_")).unwrap();
-        let signed = format!("{}.{}.{}", self.id, post.headers["webhook-timestamp"], post.body);
-        let signature = Hmac::<sha2::Sha256>::new_from_slice(&key).unwrap().chain_update(signed).finalize();
+        let key = STANDARD
+            .decode(self.secret.trim_start_matches("whsec_"))
+            .unwrap();
+        let signed = format!(
+            "{}.{}.{}",
+            self.id, post.headers["webhook-timestamp"], post.body
+        );
+        let signature = Hmac::<sha2::Sha256>::new_from_slice(&key)
+            .unwrap()
+            .chain_update(signed)
+            .finalize();
         let expected = format!("v1,{}", STANDARD.encode(signature.into_bytes()));
-        assert_eq!(post.headers["webhook-signature"], expected, "{origin}: {}", self.id);
+        assert_eq!(
+            post.headers["webhook-signature"], expected,
+            "{origin}: {}",
+            self.id
+        );
         post.json()
     }
 }
@@ -253,7 +337,10 @@ impl Recorded {
     /// Has the proxy play the upstream or the receiver that this answer needs.
     fn prepare(&self, proxy: &Mock) {
         if let Some(fetch) = &self.fetches {
-            proxy.on(&fetch.url, Answer::of(STANDARD.decode(&fetch.base64).unwrap()));
+            proxy.on(
+                &fetch.url,
+                Answer::of(STANDARD.decode(&fetch.base64).unwrap()),
+            );
         }
         if let Some(delivery) = &self.delivers {
             proxy.on(&delivery.url, Answer::status(200));
@@ -263,10 +350,18 @@ impl Recorded {
     fn check(&self, app: &TestApp, proxy: &Mock, origin: &str) {
         if let Some(delivery) = &self.delivers {
             let place = format!("{origin}: {}: ", delivery.id);
-            return assert_keeps(&delivery.receive(proxy, origin), self.json.as_ref().unwrap(), &place);
+            return assert_keeps(
+                &delivery.receive(proxy, origin),
+                self.json.as_ref().unwrap(),
+                &place,
+            );
         }
         if let Some(line) = &self.run {
-            return assert_keeps(&app.json(line), self.json.as_ref().unwrap(), &format!("{origin}: {line}: "));
+            return assert_keeps(
+                &app.json(line),
+                self.json.as_ref().unwrap(),
+                &format!("{origin}: {line}: "),
+            );
         }
         let what = format!("{origin}: GET {} with {:?}", self.get, self.send);
         let mut request = app.anonymous(Method::GET, &self.get);
@@ -282,10 +377,18 @@ impl Recorded {
             assert_eq!(&sha256(&reply.body), hash, "{what}");
         }
         if let Some(part) = &self.contains {
-            assert!(reply.text().contains(part), "{what}: {part:?} is not in:\n{}", reply.text());
+            assert!(
+                reply.text().contains(part),
+                "{what}: {part:?} is not in:\n{}",
+                reply.text()
+            );
         }
         if let Some(json) = &self.json {
-            assert_keeps(&serde_json::from_slice(&reply.body).unwrap(), json, &format!("{what}: "));
+            assert_keeps(
+                &serde_json::from_slice(&reply.body).unwrap(),
+                json,
+                &format!("{what}: "),
+            );
         }
         for (name, value) in &self.headers {
             assert_eq!(reply.header(name), value, "{what}: {name}");
@@ -298,7 +401,11 @@ impl Recorded {
                 links.iter().any(|link| link.ends_with(below_channel)),
                 "{what}: {filename} is not among {links:#?}"
             );
-            assert_ne!(app.request(Method::HEAD, path).reply().status, 404, "{what}: {path}");
+            assert_ne!(
+                app.request(Method::HEAD, path).reply().status,
+                404,
+                "{what}: {path}"
+            );
         }
         if let Some(offers) = &self.offers {
             assert_eq!(&app.offered(&self.get), offers, "{what}");
@@ -314,7 +421,9 @@ fn assert_keeps(found: &Value, recorded: &Value, place: &str) {
     match (found, recorded) {
         (Value::Object(found), Value::Object(recorded)) => {
             for (key, value) in recorded {
-                let field = found.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone"));
+                let field = found
+                    .get(key)
+                    .unwrap_or_else(|| panic!("{place}.{key} is gone"));
                 assert_keeps(field, value, &format!("{place}.{key}"));
             }
         }

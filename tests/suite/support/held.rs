@@ -13,7 +13,13 @@ pub struct Held {
 impl Held {
     /// `request` is a method and a path. This returns once the server asks for the body, so it has let the token in.
     #[track_caller]
-    pub fn begin(app: &TestApp, token: &str, request: &str, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
+    pub fn begin(
+        app: &TestApp,
+        token: &str,
+        request: &str,
+        content_type: &str,
+        body: impl Into<Vec<u8>>,
+    ) -> Self {
         let (mut stream, body) = (TcpStream::connect(app.address()).unwrap(), body.into());
         let head = format!(
             "{request} HTTP/1.1\r\nauthorization: Bearer {token}\r\ncontent-type: {content_type}\r\n\
@@ -22,8 +28,11 @@ impl Held {
         );
         stream.write_all(head.as_bytes()).unwrap();
         let mut stream = BufReader::new(stream);
-        let answer: Vec<String> =
-            (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let answer: Vec<String> = (&mut stream)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
         assert_eq!(answer, ["HTTP/1.1 100 Continue"]);
         Self { stream, body }
     }
@@ -37,7 +46,13 @@ impl Held {
             package.filename
         );
         let body = [part.as_bytes(), &package.bytes(), b"\r\n--edge--\r\n"].concat();
-        Self::begin(app, token, &format!("POST {path}"), "multipart/form-data; boundary=edge", body)
+        Self::begin(
+            app,
+            token,
+            &format!("POST {path}"),
+            "multipart/form-data; boundary=edge",
+            body,
+        )
     }
 
     /// Sends all of the body but its last bytes, so that the server has seen the filename too.

@@ -19,10 +19,20 @@ struct Listener {
 
 impl Listener {
     fn new(attend: impl Fn(TcpStream) + Clone + Send + 'static) -> Self {
-        let (listener, has_ended) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
-        let this = Self { address: listener.local_addr().unwrap().to_string(), has_ended: has_ended.clone() };
+        let (listener, has_ended) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::new(AtomicBool::new(false)),
+        );
+        let this = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            has_ended: has_ended.clone(),
+        };
         spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !has_ended.load(SeqCst)) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !has_ended.load(SeqCst))
+            {
                 let attend = attend.clone();
                 spawn(move || attend(stream));
             }
@@ -50,24 +60,42 @@ pub struct Answer {
 
 impl Answer {
     pub fn status(status: u16) -> Self {
-        Self { status, headers: String::new(), body: Vec::new(), has_length: true, halfway: None }
+        Self {
+            status,
+            headers: String::new(),
+            body: Vec::new(),
+            has_length: true,
+            halfway: None,
+        }
     }
 
     pub fn of(body: impl Into<Vec<u8>>) -> Self {
-        Self { body: body.into(), ..Self::status(200) }
+        Self {
+            body: body.into(),
+            ..Self::status(200)
+        }
     }
 
     pub fn header(self, line: &str) -> Self {
-        Self { headers: format!("{}{line}\r\n", self.headers), ..self }
+        Self {
+            headers: format!("{}{line}\r\n", self.headers),
+            ..self
+        }
     }
 
     /// Its body ends when its connection does.
     pub fn without_length(self) -> Self {
-        Self { has_length: false, ..self }
+        Self {
+            has_length: false,
+            ..self
+        }
     }
 
     pub fn pausing_at(self, barrier: Arc<Barrier>) -> Self {
-        Self { halfway: Some(barrier), ..self }
+        Self {
+            halfway: Some(barrier),
+            ..self
+        }
     }
 }
 
@@ -104,7 +132,11 @@ impl Mock {
         let script = Arc::new(Mutex::new(Script::default()));
         let shared = script.clone();
         let listener = Listener::new(move |stream| answer(stream, &shared).unwrap_or_default());
-        Self { url: format!("http://{}", listener.address), script, _listener: listener }
+        Self {
+            url: format!("http://{}", listener.address),
+            script,
+            _listener: listener,
+        }
     }
 
     /// The path `*` stands for all that have no answer of their own.
@@ -114,11 +146,15 @@ impl Mock {
 
     /// Forgets the answers of all paths that begin with `start`.
     pub fn forget(&self, start: &str) {
-        self.script.lock().answers.retain(|path, _| !path.starts_with(start));
+        self.script
+            .lock()
+            .answers
+            .retain(|path, _| !path.starts_with(start));
     }
 
     pub fn ask_for_password(&self, user: &str, password: &str) {
-        let encoded = base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"));
+        let encoded =
+            base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"));
         self.script.lock().login = Some(format!("authorization: Basic {encoded}"));
     }
 
@@ -133,14 +169,26 @@ impl Mock {
 
     /// The head of each request whose first line has `part`.
     pub fn requests(&self, part: &str) -> Vec<String> {
-        self.script.lock().requests.iter().filter(|head| head.lines().next().unwrap().contains(part)).cloned().collect()
+        self.script
+            .lock()
+            .requests
+            .iter()
+            .filter(|head| head.lines().next().unwrap().contains(part))
+            .cloned()
+            .collect()
     }
 }
 
 fn read_request(stream: &TcpStream) -> Option<(Vec<String>, Vec<u8>)> {
     let mut reader = BufReader::new(stream);
-    let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let head: Vec<String> = (&mut reader)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
     Some((head, body))
@@ -151,18 +199,49 @@ fn answer(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
     let path = head.first()?.split([' ', '?']).nth(1)?;
     let mut script = script.lock();
     script.requests.push(head.join("\n"));
-    let answer = script.answers.get(path).or(script.answers.get("*")).cloned().unwrap_or(Answer::status(404));
-    let is_let_in = script.login.as_ref().is_none_or(|login| head.contains(login));
-    let answer = if is_let_in { answer } else { Answer::status(401) };
-    let Answer { status, headers, body, has_length, halfway } = Some(answer).filter(|_| !script.is_down)?;
+    let answer = script
+        .answers
+        .get(path)
+        .or(script.answers.get("*"))
+        .cloned()
+        .unwrap_or(Answer::status(404));
+    let is_let_in = script
+        .login
+        .as_ref()
+        .is_none_or(|login| head.contains(login));
+    let answer = if is_let_in {
+        answer
+    } else {
+        Answer::status(401)
+    };
+    let Answer {
+        status,
+        headers,
+        body,
+        has_length,
+        halfway,
+    } = Some(answer).filter(|_| !script.is_down)?;
     if status == 200 && !sent.is_empty() {
-        let headers =
-            head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.into(), value.into()));
-        script.posts.push(Post { headers: headers.collect(), body: String::from_utf8_lossy(&sent).into() });
+        let headers = head
+            .iter()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, value)| (name.into(), value.into()));
+        script.posts.push(Post {
+            headers: headers.collect(),
+            body: String::from_utf8_lossy(&sent).into(),
+        });
     }
     drop(script);
-    let length = if has_length { format!("content-length: {}\r\n", body.len()) } else { String::new() };
-    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\n{length}{headers}\r\n").ok()?;
+    let length = if has_length {
+        format!("content-length: {}\r\n", body.len())
+    } else {
+        String::new()
+    };
+    write!(
+        stream,
+        "HTTP/1.1 {status} -\r\nconnection: close\r\n{length}{headers}\r\n"
+    )
+    .ok()?;
     let (first, second) = body.split_at(body.len() / 2);
     stream.write_all(first).ok()?;
     halfway.map(|barrier| barrier.wait());
@@ -184,20 +263,38 @@ impl Relay {
         let listener = Listener::new(move |near: TcpStream| {
             let far = TcpStream::connect(&target).unwrap();
             let copy = |from: &TcpStream, to: &TcpStream| {
-                let _ = (to.set_nodelay(true), std::io::copy(&mut &*from, &mut &*to), to.shutdown(Shutdown::Both));
+                let _ = (
+                    to.set_nodelay(true),
+                    std::io::copy(&mut &*from, &mut &*to),
+                    to.shutdown(Shutdown::Both),
+                );
             };
-            if shared.lock().as_mut().map(|streams| streams.push(near.try_clone().unwrap())).is_some() {
+            if shared
+                .lock()
+                .as_mut()
+                .map(|streams| streams.push(near.try_clone().unwrap()))
+                .is_some()
+            {
                 std::thread::scope(|scope| {
                     scope.spawn(|| copy(&near, &far));
                     copy(&far, &near);
                 });
             }
         });
-        Self { address: listener.address.clone(), open, _listener: listener }
+        Self {
+            address: listener.address.clone(),
+            open,
+            _listener: listener,
+        }
     }
 
     pub fn cut(&self) {
-        self.open.lock().take().into_iter().flatten().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        self.open
+            .lock()
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
     }
 
     pub fn mend(&self) {
@@ -213,20 +310,39 @@ pub struct Meddler {
 
 impl Meddler {
     /// `status_for` is given a request's first line. With None, the request goes on to `target`.
-    pub fn before(target: &str, status_for: impl Fn(&str) -> Option<u16> + Send + Sync + 'static) -> Self {
-        let (target, status_for) = (target.trim_start_matches("http://").to_owned(), Arc::new(status_for));
-        let listener = Listener::new(move |near| meddle(&near, &target, &*status_for).unwrap_or_default());
-        Self { url: format!("http://{}", listener.address), _listener: listener }
+    pub fn before(
+        target: &str,
+        status_for: impl Fn(&str) -> Option<u16> + Send + Sync + 'static,
+    ) -> Self {
+        let (target, status_for) = (
+            target.trim_start_matches("http://").to_owned(),
+            Arc::new(status_for),
+        );
+        let listener =
+            Listener::new(move |near| meddle(&near, &target, &*status_for).unwrap_or_default());
+        Self {
+            url: format!("http://{}", listener.address),
+            _listener: listener,
+        }
     }
 }
 
-fn meddle(mut near: &TcpStream, target: &str, status_for: &dyn Fn(&str) -> Option<u16>) -> Option<()> {
+fn meddle(
+    mut near: &TcpStream,
+    target: &str,
+    status_for: &dyn Fn(&str) -> Option<u16>,
+) -> Option<()> {
     let (head, body) = read_request(near)?;
     if let Some(status) = status_for(head.first()?) {
-        return write!(near, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").ok();
+        return write!(
+            near,
+            "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+        )
+        .ok();
     }
     let mut far = TcpStream::connect(target).ok()?;
-    far.write_all(format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).as_bytes()).ok()?;
+    far.write_all(format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).as_bytes())
+        .ok()?;
     far.write_all(&body).ok()?;
     std::io::copy(&mut far, &mut near).ok().map(drop)
 }

@@ -69,16 +69,28 @@ pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
 
 /// A port on loopback, for a program that cannot choose one itself.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn wait_for_port(port: u16) {
-    eventually("it listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    eventually("it listens", || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
 }
 
 pub fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect()
+    let entries = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    entries
+        .filter(|entry| !entry.file_type().is_dir())
+        .map(walkdir::DirEntry::into_path)
+        .collect()
 }
 
 pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
@@ -92,7 +104,10 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
 pub fn set_modified(path: &Path, time: &str) {
     let time: jiff::Timestamp = time.parse().unwrap();
     let time = std::time::UNIX_EPOCH + Duration::from_secs(time.as_second().unsigned_abs());
-    std::fs::File::open(path).unwrap().set_modified(time).unwrap();
+    std::fs::File::open(path)
+        .unwrap()
+        .set_modified(time)
+        .unwrap();
 }
 
 pub fn text(path: &Path) -> &str {

@@ -30,18 +30,39 @@ impl Provider {
     pub fn for_site(site: &str) -> Option<Self> {
         let (port, people) = (free_port(), TempDir::new().unwrap());
         let mut node = node_with("oidc-provider")?;
-        node.args(["--input-type=module", "-e", PROGRAM, &port.to_string(), &format!("{site}/_/sso/callback")]);
-        let process = Stopper(node.arg(people.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        node.args([
+            "--input-type=module",
+            "-e",
+            PROGRAM,
+            &port.to_string(),
+            &format!("{site}/_/sso/callback"),
+        ]);
+        let process = Stopper(
+            node.arg(people.path())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         wait_for_port(port);
-        Some(Self { url: format!("http://127.0.0.1:{port}"), people, _process: process })
+        Some(Self {
+            url: format!("http://127.0.0.1:{port}"),
+            people,
+            _process: process,
+        })
     }
 
     pub fn set_groups(&self, person: &str, groups: &[&str]) {
-        write(self.people.path().join(person), serde_json::to_vec(groups).unwrap());
+        write(
+            self.people.path().join(person),
+            serde_json::to_vec(groups).unwrap(),
+        );
     }
 
     pub fn trusted_by(&self, setup: Setup) -> Setup {
-        let setup = setup.set("oidc-issuer", &self.url).set("oidc-client-id", "wheelyard");
+        let setup = setup
+            .set("oidc-issuer", &self.url)
+            .set("oidc-client-id", "wheelyard");
         setup.set("oidc-client-secret", "the-client-secret")
     }
 

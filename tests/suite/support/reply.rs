@@ -15,7 +15,11 @@ pub fn client() -> &'static Client {
             .no_gzip()
             .redirect(reqwest::redirect::Policy::none())
             .pool_max_idle_per_host(0);
-        builder.tls_certs_only([]).timeout(std::time::Duration::from_secs(120)).build().unwrap()
+        builder
+            .tls_certs_only([])
+            .timeout(std::time::Duration::from_secs(120))
+            .build()
+            .unwrap()
     });
     &CLIENT
 }
@@ -59,7 +63,9 @@ impl Reply {
 
     /// Empty if there is none.
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     #[track_caller]

@@ -9,7 +9,9 @@ fn is_sqlite(url: &str) -> bool {
 }
 
 pub fn format_of(url: &str) -> usize {
-    select(url, "SELECT CAST(MAX(version) AS TEXT) FROM migrations")[0].parse().unwrap()
+    select(url, "SELECT CAST(MAX(version) AS TEXT) FROM migrations")[0]
+        .parse()
+        .unwrap()
 }
 
 /// Each table with its columns.
@@ -23,18 +25,31 @@ pub fn schema(url: &str) -> BTreeMap<String, BTreeSet<String>> {
     let mut tables: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for pair in select(url, query) {
         let (table, column) = pair.split_once(' ').unwrap();
-        tables.entry(table.to_owned()).or_default().insert(column.to_owned());
+        tables
+            .entry(table.to_owned())
+            .or_default()
+            .insert(column.to_owned());
     }
     tables
 }
 
 /// Each table with its rows, as text that can be compared.
 pub fn contents(url: &str) -> BTreeMap<String, Vec<String>> {
-    let quote = if is_sqlite(url) { "quote" } else { "quote_nullable" };
+    let quote = if is_sqlite(url) {
+        "quote"
+    } else {
+        "quote_nullable"
+    };
     let mut tables = BTreeMap::new();
     for (table, columns) in schema(url) {
-        let fields: Vec<String> = columns.iter().map(|name| format!("' {name}=' || {quote}(\"{name}\")")).collect();
-        let rows = select(url, &format!("SELECT {} FROM \"{table}\" ORDER BY 1", fields.join(" || ")));
+        let fields: Vec<String> = columns
+            .iter()
+            .map(|name| format!("' {name}=' || {quote}(\"{name}\")"))
+            .collect();
+        let rows = select(
+            url,
+            &format!("SELECT {} FROM \"{table}\" ORDER BY 1", fields.join(" || ")),
+        );
         tables.insert(table, rows);
     }
     tables

@@ -10,7 +10,11 @@ use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 use super::files_below;
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(work)
 }
 
 fn unique_name() -> String {
@@ -21,7 +25,10 @@ pub fn sql(url: &str, statement: &str) {
     sqlx::any::install_default_drivers();
     block_on(async {
         let mut connection = AnyConnection::connect(url).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(statement))
+            .execute(&mut connection)
+            .await
+            .unwrap();
         connection.close().await.unwrap();
     });
 }
@@ -31,7 +38,10 @@ pub fn select(url: &str, query: &str) -> Vec<String> {
     sqlx::any::install_default_drivers();
     block_on(async {
         let mut connection = AnyConnection::connect(url).await.unwrap();
-        let rows = sqlx::query(AssertSqlSafe(query)).fetch_all(&mut connection).await.unwrap();
+        let rows = sqlx::query(AssertSqlSafe(query))
+            .fetch_all(&mut connection)
+            .await
+            .unwrap();
         connection.close().await.unwrap();
         rows.iter().map(|row| row.get(0)).collect()
     })
@@ -44,8 +54,13 @@ pub struct Database {
 impl Database {
     pub fn new() -> Option<Self> {
         let (server, name) = (std::env::var("TEST_POSTGRES_URL").ok()?, unique_name());
-        sql(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}"));
-        Some(Self { url: format!("{server}/{name}") })
+        sql(
+            &format!("{server}/postgres"),
+            &format!("CREATE DATABASE {name}"),
+        );
+        Some(Self {
+            url: format!("{server}/{name}"),
+        })
     }
 
     /// The server's host and port.
@@ -66,7 +81,10 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         let (server, name) = self.url.rsplit_once('/').unwrap();
-        sql(&format!("{server}/postgres"), &format!("DROP DATABASE {name} WITH (FORCE)"));
+        sql(
+            &format!("{server}/postgres"),
+            &format!("DROP DATABASE {name} WITH (FORCE)"),
+        );
     }
 }
 
@@ -78,7 +96,10 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn new() -> Option<Self> {
-        Some(Self { endpoint: std::env::var("TEST_S3_ENDPOINT").ok()?, prefix: unique_name() })
+        Some(Self {
+            endpoint: std::env::var("TEST_S3_ENDPOINT").ok()?,
+            prefix: unique_name(),
+        })
     }
 
     pub fn variables(&self) -> [(&'static str, String); 4] {
@@ -91,14 +112,22 @@ impl Bucket {
     }
 
     fn client(&self) -> AmazonS3 {
-        let builder =
-            AmazonS3Builder::new().with_bucket_name("wheels").with_endpoint(&self.endpoint).with_allow_http(true);
-        builder.with_access_key_id("test-key").with_secret_access_key("test-secret").build().unwrap()
+        let builder = AmazonS3Builder::new()
+            .with_bucket_name("wheels")
+            .with_endpoint(&self.endpoint)
+            .with_allow_http(true);
+        builder
+            .with_access_key_id("test-key")
+            .with_secret_access_key("test-secret")
+            .build()
+            .unwrap()
     }
 
     pub fn objects(&self) -> usize {
         let blobs = format!("{}/blobs", self.prefix).into();
-        block_on(self.client().list(Some(&blobs)).try_collect::<Vec<_>>()).unwrap().len()
+        block_on(self.client().list(Some(&blobs)).try_collect::<Vec<_>>())
+            .unwrap()
+            .len()
     }
 
     /// Stores each file below `folder` under its path there.
@@ -106,8 +135,15 @@ impl Bucket {
         let client = self.client();
         block_on(async {
             for file in files_below(folder) {
-                let key = format!("{}/{}", self.prefix, file.strip_prefix(folder).unwrap().display());
-                client.put(&key.into(), std::fs::read(file).unwrap().into()).await.unwrap();
+                let key = format!(
+                    "{}/{}",
+                    self.prefix,
+                    file.strip_prefix(folder).unwrap().display()
+                );
+                client
+                    .put(&key.into(), std::fs::read(file).unwrap().into())
+                    .await
+                    .unwrap();
             }
         });
     }

@@ -11,10 +11,26 @@ use super::{assert_has, text};
 /// Python clients come only from the environment that `tests/run` makes.
 pub fn tool(name: &str) -> Option<PathBuf> {
     let target = Path::new(env!("CARGO_MANIFEST_DIR")).join("target");
-    let (clients, unpacked) = (target.join("clients/bin"), target.join("prometheus/usr/bin"));
-    let is_python = ["python", "pip", "uv", "twine", "poetry", "pdm", "hatch", "flit", "pypi-server"].contains(&name)
+    let (clients, unpacked) = (
+        target.join("clients/bin"),
+        target.join("prometheus/usr/bin"),
+    );
+    let is_python = [
+        "python",
+        "pip",
+        "uv",
+        "twine",
+        "poetry",
+        "pdm",
+        "hatch",
+        "flit",
+        "pypi-server",
+    ]
+    .contains(&name)
         || name.starts_with("devpi");
-    let system = std::env::split_paths(&std::env::var_os("PATH")?).chain(["/usr/sbin".into(), unpacked]).collect();
+    let system = std::env::split_paths(&std::env::var_os("PATH")?)
+        .chain(["/usr/sbin".into(), unpacked])
+        .collect();
     if is_python { vec![clients] } else { system }
         .into_iter()
         .map(|folder| folder.join(name))
@@ -24,14 +40,19 @@ pub fn tool(name: &str) -> Option<PathBuf> {
 /// Node, in the folder where `tests/run` has installed `package`.
 pub fn node_with(package: &str) -> Option<Command> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/node");
-    let mut node = clean_command(tool("node").filter(|_| folder.join("node_modules").join(package).is_dir())?);
+    let mut node =
+        clean_command(tool("node").filter(|_| folder.join("node_modules").join(package).is_dir())?);
     node.current_dir(folder);
     Some(node)
 }
 
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("LANG", "C.UTF-8").stdin(Stdio::null());
+    command
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .env("LANG", "C.UTF-8")
+        .stdin(Stdio::null());
     command
 }
 
@@ -48,8 +69,13 @@ pub trait Run {
 impl Run for Command {
     fn run(&mut self) -> Ran {
         let output = self.output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        Ran { code: output.status.code(), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Ran {
+            code: output.status.code(),
+            out,
+            err,
+        }
     }
 }
 
@@ -64,8 +90,15 @@ impl Ran {
     #[track_caller]
     pub fn fails(self, part_of_output: &str) -> Self {
         let output = format!("{} {}", self.out, self.err);
-        assert!(matches!(self.code, Some(1 | 2)), "it ended with {:?}: {output}", self.code);
-        assert_has(&output.split_whitespace().collect::<Vec<_>>().join(" "), part_of_output);
+        assert!(
+            matches!(self.code, Some(1 | 2)),
+            "it ended with {:?}: {output}",
+            self.code
+        );
+        assert_has(
+            &output.split_whitespace().collect::<Vec<_>>().join(" "),
+            part_of_output,
+        );
         self
     }
 }
@@ -86,7 +119,9 @@ pub struct Installer {
 
 impl Installer {
     pub fn new() -> Option<Self> {
-        tool("uv").map(|_| Self { home: TempDir::new().unwrap() })
+        tool("uv").map(|_| Self {
+            home: TempDir::new().unwrap(),
+        })
     }
 
     /// A command line, split at its spaces.
@@ -116,12 +151,24 @@ impl Installer {
     /// Installs with `pip` or `uv pip` into a new folder, and gives the `BUILD` of each module that came.
     pub fn try_install(&self, client: &str, arguments: &str) -> (Ran, Vec<String>) {
         let target = TempDir::new_in(self.home.path()).unwrap();
-        let ran = self.command(&format!("{client} install --target {} {arguments}", text(target.path()))).run();
+        let ran = self
+            .command(&format!(
+                "{client} install --target {} {arguments}",
+                text(target.path())
+            ))
+            .run();
         let modules = super::files_below(target.path())
             .into_iter()
             .filter(|path| path.extension().is_some_and(|suffix| suffix == "py"));
         let build = |path| {
-            Some(std::fs::read_to_string(path).ok()?.strip_prefix("BUILD = ")?.trim().trim_matches('"').to_owned())
+            Some(
+                std::fs::read_to_string(path)
+                    .ok()?
+                    .strip_prefix("BUILD = ")?
+                    .trim()
+                    .trim_matches('"')
+                    .to_owned(),
+            )
         };
         (ran, modules.filter_map(build).collect())
     }

@@ -22,9 +22,17 @@ impl Trap {
         let (count, wait) = (downloads.clone(), release.clone());
         let meddler = Meddler::before(target, move |line| {
             let is_download = line.starts_with("GET") && line.contains(".whl ");
-            (is_download && count.fetch_add(1, SeqCst) + 1 == hangs_at).then(|| wait.wait()).map(|_| 503)
+            (is_download && count.fetch_add(1, SeqCst) + 1 == hangs_at)
+                .then(|| wait.wait())
+                .map(|_| 503)
         });
-        Self { url: meddler.url.clone(), downloads, hangs_at, release, _meddler: meddler }
+        Self {
+            url: meddler.url.clone(),
+            downloads,
+            hangs_at,
+            release,
+            _meddler: meddler,
+        }
     }
 
     pub fn downloads(&self) -> usize {
@@ -32,7 +40,13 @@ impl Trap {
     }
 
     pub fn kill_when_it_hangs(&self, mut command: Command, meanwhile: impl FnOnce()) {
-        let process = Stopper(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let process = Stopper(
+            command
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         eventually("the download hangs", || self.downloads() == self.hangs_at);
         meanwhile();
         drop(process);

@@ -1,0 +1,150 @@
+//! Which of a project's files go into an export.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use model::api::ExportFile;
+use model::channel::view::Scope;
+use model::hash::Sha256;
+use model::lockfile::{Locked, Need};
+use model::release::choice::Machine;
+use wheel::packaging::filename::Filename;
+use wheel::packaging::name::ProjectName;
+
+use crate::locks::{Wanted, files_for};
+use crate::manifest;
+use crate::manifest::{Bytes, Entry, MANIFEST};
+use crate::terminal::tally::Tally;
+
+/// What the folder's last export listed.
+#[derive(Default)]
+pub struct Before {
+    pub projects: BTreeSet<ProjectName>,
+    listed: HashSet<Sha256>,
+    /// Those that it did not leave to a still earlier one.
+    pub own: HashSet<Sha256>,
+}
+
+impl Before {
+    /// A damaged list counts as far as it goes, since exporting again is how it is mended.
+    pub fn read(folder: &Path, channel: &Scope) -> Result<Self> {
+        let (mut before, Ok(list)) = (Self::default(), File::open(folder.join(MANIFEST))) else {
+            return Ok(Self::default());
+        };
+        let earlier = manifest::read(list, |entry| {
+            if let Entry::File(file) = entry {
+                let readings = Filename::readings_of(&file.filename);
+                before
+                    .projects
+                    .extend(readings.into_iter().map(|name| name.project));
+                before.listed.insert(file.sha256);
+                before
+                    .own
+                    .extend((file.bytes != Bytes::Earlier).then_some(file.sha256));
+            }
+            true
+        });
+        if let Some(earlier) = earlier.ok().and_then(|text| text.parse::<Scope>().ok()) {
+            let [earlier, asked] = [&earlier, channel].map(|scope| Scope {
+                when: None,
+                ..scope.clone()
+            });
+            ensure!(
+                earlier == asked,
+                "{} is an export of {earlier}. Name another folder for {asked}.",
+                folder.display()
+            );
+        }
+        Ok(before)
+    }
+}
+
+pub struct Choice {
+    /// None for the whole channel.
+    pub wanted: Option<BTreeMap<ProjectName, Vec<Wanted>>>,
+    pub machines: Vec<Machine>,
+    pub before: Before,
+}
+
+/// Other hashes than SHA-256 are for `mirror` and the installer to check.
+fn names(locked: &Locked, filename: &Filename, sha256: Sha256) -> bool {
+    locked
+        .hashes_of(filename)
+        .map(Locked::sha256s)
+        .is_some_and(|hashes| hashes.is_empty() || hashes.contains(&sha256))
+}
+
+impl Choice {
+    /// Leaves in `files` those that are exported, and gives the packages that some machine needs and gets no file of.
+    /// What the folder lists stays in it, so that a second lock file adds to the first.
+    pub fn narrow(
+        &self,
+        project: &ProjectName,
+        files: &mut Vec<(Filename, ExportFile)>,
+        tally: &Tally,
+    ) -> Vec<String> {
+        let (mut chosen, mut lacking) = (HashSet::new(), Vec::new());
+        for Wanted { locked, needs } in self
+            .wanted
+            .iter()
+            .filter_map(|wanted| wanted.get(project))
+            .flatten()
+        {
+            let named: Vec<_> = files
+                .iter()
+                .filter(|(filename, file)| names(locked, filename, file.sha256))
+                .collect();
+            let open = named.iter().filter(|(_, file)| file.blocked.is_none());
+            let open: Vec<Filename> = open.map(|(filename, _)| filename.clone()).collect();
+            let mut unmet = Need::No;
+            for (machine, need) in self
+                .machines
+                .iter()
+                .zip(needs)
+                .filter(|(_, need)| **need != Need::No)
+            {
+                let fitting = files_for(machine, &open);
+                unmet = if fitting.is_empty() {
+                    unmet.max(*need)
+                } else {
+                    unmet
+                };
+                let is_fitting =
+                    |file: &ExportFile| fitting.iter().any(|name| name.as_str() == file.filename);
+                chosen.extend(
+                    named
+                        .iter()
+                        .filter(|(_, file)| is_fitting(file))
+                        .map(|(_, file)| file.sha256),
+                );
+            }
+            let why = match named.iter().find_map(|(_, file)| file.blocked.as_ref()) {
+                Some(rule) => format!("It is {rule}. Lock another version."),
+                None => "The channel hosts and keeps no such file. Run 'wheelyard mirror' on the lock file.".to_owned(),
+            };
+            match unmet {
+                Need::No => {}
+                Need::Maybe => tally.pass_over(
+                    &locked.to_string(),
+                    format!("Only some machines or extras may need it. {why}"),
+                ),
+                Need::Yes => {
+                    tally.refuse(&locked.to_string(), why);
+                    lacking.push(locked.to_string());
+                }
+            }
+        }
+        files.retain(|(_, file)| {
+            let stays = !file.pruned
+                && (self.wanted.is_none() || self.before.listed.contains(&file.sha256));
+            if let Some(rule) = file.blocked.as_ref().filter(|_| stays) {
+                tally.pass_over(&file.filename, format!("It is {rule}."));
+            }
+            file.blocked.is_none() && (stays || chosen.contains(&file.sha256))
+        });
+        lacking
+    }
+}

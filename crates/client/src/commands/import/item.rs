@@ -1,0 +1,215 @@
+//! A file that a source has, and the way from whoever finds it to whoever sends it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use url::Url;
+
+use model::glob::{Glob, any_matches};
+use model::hash::Sha256;
+use model::time::Moment;
+use wheel::packaging::filename::Filename;
+use wheel::packaging::name::normalize;
+use wheel::packaging::variant::{Target, Variant};
+
+use crate::manifest::{Bytes, Entry, Exported, path_of};
+use crate::terminal::tally::Tally;
+
+/// What indexes hold besides wheels and sdists, and no installer takes any more.
+const OLD_FORMATS: [&str; 4] = [".egg", ".exe", ".msi", ".rpm"];
+
+pub struct Item {
+    pub filename: String,
+    pub view: Variant,
+    pub place: Place,
+    pub sha256: Option<Sha256>,
+    /// Each as `NAME=HEX`.
+    pub other_hashes: Vec<String>,
+    pub size: Option<u64>,
+    pub uploaded_at: Option<Moment>,
+    pub yanked: Option<String>,
+    /// Its bytes are in its place only if that export has been copied there too.
+    pub is_of_earlier_export: bool,
+    /// Its export says that it is the company's own.
+    pub is_own: bool,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Path(PathBuf),
+    Url(Url),
+    /// The export could not get it.
+    Nowhere,
+}
+
+impl Item {
+    /// The label of a wheel says more than the folder that it lies in.
+    pub fn new(filename: String, folders: Variant, place: Place) -> Self {
+        let label = filename
+            .parse::<Filename>()
+            .map(|name| name.variant())
+            .unwrap_or_default();
+        let unless_labelled =
+            |folder: Option<Target>, own: Option<Target>| folder.filter(|_| own.is_none());
+        let view = Variant {
+            accelerator: unless_labelled(folders.accelerator, label.accelerator),
+            framework: unless_labelled(folders.framework, label.framework),
+        };
+        let other_hashes = Vec::new();
+        Self {
+            filename,
+            view,
+            place,
+            sha256: None,
+            other_hashes,
+            size: None,
+            uploaded_at: None,
+            yanked: None,
+            is_of_earlier_export: false,
+            is_own: false,
+        }
+    }
+
+    /// `locate` is given its path below the export's folder.
+    fn exported(file: Exported, locate: impl Fn(&str) -> Option<Place>) -> Self {
+        let view = Variant::from_words(&file.placement);
+        let path = file
+            .filename
+            .parse()
+            .ok()
+            .filter(|_| view.is_some())
+            .map(|name| path_of(&name, file.sha256));
+        let place = path
+            .filter(|_| file.bytes != Bytes::Missing)
+            .and_then(|path| locate(&path))
+            .unwrap_or(Place::Nowhere);
+        Self {
+            sha256: Some(file.sha256),
+            size: file.size,
+            uploaded_at: Some(file.uploaded_at),
+            yanked: file.yanked,
+            is_of_earlier_export: file.bytes == Bytes::Earlier,
+            is_own: file.own,
+            ..Self::new(file.filename, view.unwrap_or_default(), place)
+        }
+    }
+
+    /// The filename, after its view if that places it.
+    pub fn label(&self) -> String {
+        let is_placed = self
+            .filename
+            .parse::<Filename>()
+            .is_ok_and(|name| name.is_platform_wheel());
+        if is_placed && !self.view.is_empty() {
+            format!("{}/{}", self.view, self.filename)
+        } else {
+            self.filename.clone()
+        }
+    }
+}
+
+/// The view that the folders above a file name. The folder of a project, such as `cpu/` for `cpu-1.0`, names none.
+pub fn view_of(path: &Path, filename: &str) -> Variant {
+    let is_project = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        normalize(filename).starts_with(&format!("{}-", normalize(&name)))
+    };
+    Variant::of_folders(
+        path.parent()
+            .filter(|folder| is_project(folder))
+            .unwrap_or(path),
+    )
+}
+
+#[derive(Clone)]
+pub struct Finds {
+    pub items: mpsc::Sender<Item>,
+    /// Empty for all.
+    pub projects: Vec<Glob>,
+    /// The places in `projects` of those that have matched a file.
+    pub matched: Arc<Mutex<HashSet<usize>>>,
+    /// What the source's own URL names on the axes that `--to` has too.
+    pub overruled: Variant,
+    pub tally: Tally,
+}
+
+impl Finds {
+    pub fn wants_project(&self, name: &str) -> bool {
+        self.projects.is_empty() || any_matches(&self.projects, &normalize(name))
+    }
+
+    /// Whether `--project` has this very name.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.projects
+            .iter()
+            .any(|glob| glob.literal().as_deref() == Some(name))
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        let (name, mut matched) = (normalize(name), self.matched.lock());
+        matched.extend((0..self.projects.len()).filter(|at| self.projects[*at].matches(&name)));
+        self.wants_project(&name)
+    }
+
+    pub fn unless_overruled(&self, view: Variant) -> Variant {
+        let kept = |found: Option<Target>, overruled: &Option<Target>| {
+            found.filter(|found| Some(found) != overruled.as_ref())
+        };
+        Variant {
+            accelerator: kept(view.accelerator, &self.overruled.accelerator),
+            framework: kept(view.framework, &self.overruled.framework),
+        }
+    }
+
+    /// An sdist's name may have hyphens, so each that comes before a digit may end it.
+    pub fn wants_file(&self, filename: &str) -> bool {
+        let is_before_version =
+            |at: &usize| filename[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+        let mut ends = filename
+            .match_indices('-')
+            .map(|(at, _)| at)
+            .filter(is_before_version);
+        let is_named = match filename
+            .split_once('-')
+            .filter(|_| filename.ends_with(".whl"))
+        {
+            Some((project, _)) => self.matches(project),
+            None => self.projects.is_empty() || ends.any(|at| self.matches(&filename[..at])),
+        };
+        if is_named && OLD_FORMATS.iter().any(|ending| filename.ends_with(ending)) {
+            self.tally.pass_over(
+                filename,
+                "It is neither a wheel nor an sdist. Build a wheel.".to_owned(),
+            );
+        }
+        is_named && Filename::has_package_suffix(filename)
+    }
+
+    /// Takes a line of an export's list. False once nobody takes any more. Blocks the thread.
+    pub fn add_exported(&self, entry: Entry, locate: impl Fn(&str) -> Option<Place>) -> bool {
+        match entry {
+            Entry::File(file) => {
+                !self.wants_file(&file.filename) || self.add(Item::exported(file, locate))
+            }
+            Entry::Lacking(package) => {
+                if self.wants_project(package.split("==").next().unwrap_or_default()) {
+                    self.tally.refuse(
+                        &package,
+                        "A lock file names it, and the export lacks it. Export it again."
+                            .to_owned(),
+                    );
+                }
+                true
+            }
+        }
+    }
+
+    /// False once nobody takes any more. Blocks the thread.
+    pub fn add(&self, item: Item) -> bool {
+        self.tally.expect(1);
+        self.items.blocking_send(item).is_ok()
+    }
+}

@@ -1,0 +1,126 @@
+//! Requests to the index that is imported. Its credentials go to its own origin alone.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use netrc::Netrc;
+use percent_encoding::percent_decode_str;
+use reqwest::header::ACCEPT;
+use reqwest::{Client, Response, StatusCode};
+use url::Url;
+
+use system::environment::variable;
+use system::outbound::Trust;
+use wheel::packaging::text::read_saved;
+
+use crate::connection::download;
+use crate::connection::download::{Miss, SILENCE};
+
+const PAGE_TYPES: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1, */*;q=0.01";
+
+pub struct Remote {
+    /// Without credentials.
+    pub url: Url,
+    login: Option<(String, Option<String>)>,
+    pages: Client,
+    /// Files must arrive as they are stored, whatever encoding their server claims.
+    files: Client,
+}
+
+impl Remote {
+    pub fn new(mut url: Url, trust: &Trust) -> Result<Self> {
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let login = match (url.username(), url.password()) {
+            ("", None) => from_netrc(url.host_str().unwrap_or_default(), url.port())?,
+            (user, password) => Some((decode(user), password.map(decode))),
+        };
+        let _ = (
+            url.set_username(""),
+            url.set_password(None),
+            url.set_fragment(None),
+        );
+        let builder = || trust.client().read_timeout(SILENCE);
+        Ok(Self {
+            url,
+            login,
+            pages: builder().build()?,
+            files: builder().no_gzip().build()?,
+        })
+    }
+
+    pub async fn page(&self, url: &Url) -> Result<Response, Miss> {
+        self.get(&self.pages, url, PAGE_TYPES).await
+    }
+
+    pub async fn file(&self, url: &Url) -> Result<Response, Miss> {
+        self.get(&self.files, url, "*/*").await
+    }
+
+    async fn get(&self, client: &Client, url: &Url, accept: &str) -> Result<Response, Miss> {
+        let request_for = |url: &Url| {
+            let request = client.get(url.clone()).header(ACCEPT, accept);
+            match self
+                .login
+                .as_ref()
+                .filter(|_| url.origin() == self.url.origin())
+            {
+                Some((user, password)) => request.basic_auth(user, password.as_ref()),
+                None => request,
+            }
+        };
+        download::get(url.clone(), request_for)
+            .await
+            .map_err(|miss| match (miss.status, &self.login) {
+                (Some(StatusCode::UNAUTHORIZED), None) => {
+                    miss.advising("Put its user and password in the URL or in .netrc.")
+                }
+                (Some(StatusCode::UNAUTHORIZED), Some(_)) => {
+                    let origin = self.url.origin().ascii_serialization();
+                    miss.advising(&format!(
+                        "Check the user and the password, which go only to {origin}."
+                    ))
+                }
+                _ => miss,
+            })
+    }
+}
+
+/// The file is `$NETRC`, or else `~/.netrc`, as for pip and uv.
+fn from_netrc(host: &str, port: Option<u16>) -> Result<Option<(String, Option<String>)>> {
+    let in_home = variable("HOME")
+        .map(|home| Path::new(&home).join(".netrc"))
+        .filter(|path| path.exists());
+    let Some(path) = variable("NETRC").map(PathBuf::from).or(in_home) else {
+        return Ok(None);
+    };
+    let wrong = |why| {
+        anyhow!(
+            "{} {why}. Mend it, or put the user and the password in the URL.",
+            path.display()
+        )
+    };
+    let text = read_saved(&path).map_err(wrong)?;
+    // The parser's own message shows the word that it stumbled over, which may be a password.
+    let netrc: Netrc = text
+        .parse()
+        .map_err(|_| wrong("is not as 'machine HOST login USER password WORD'".to_owned()))?;
+    let names = port
+        .map(|port| format!("{host}:{port}"))
+        .into_iter()
+        .chain([host.to_owned(), "default".to_owned()]);
+    let entry = |name: String| {
+        netrc
+            .hosts
+            .iter()
+            .find(|(machine, _)| machine.eq_ignore_ascii_case(&name))
+    };
+    Ok(names
+        .into_iter()
+        .find_map(entry)
+        .map(|(_, entry)| (entry.login.clone(), Some(entry.password.clone()))))
+}
+
+/// For messages: a query may hold a signature.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}

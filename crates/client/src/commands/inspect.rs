@@ -1,0 +1,256 @@
+//! `wheelyard inspect`
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use model::api::{InspectRequest, WheelReport};
+use model::channel::MAIN;
+use model::channel::view::Scope;
+use model::release::selector::Selector;
+use wheel::native::{Gpu, Gpus, Kernels, Verdict};
+use wheel::packaging::text::count;
+use wheel::packaging::variant::Variant;
+
+use crate::connection::api::Server;
+use crate::gpus::GpuFlags;
+use crate::terminal::output::{Output, say, table};
+use crate::torch;
+use crate::torch::{Torch, TorchWheel, ask_server, if_answered_soon};
+use crate::wheels::{filename_of, gather, read_binaries};
+
+const MOST_SHOWN_LIBRARIES: usize = 12;
+const TORCH_UNKNOWN: &str = "Whether it links against that torch is unknown. That needs two wheels for the same Linux platform, which can be read whole.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Wheels or folders here, which need no server, or wheels that a channel lists
+    #[arg(required = true, value_name = "PATH|FILENAME|PROJECT==VERSION")]
+    wheels: Vec<String>,
+    /// The channel or view that lists them. A wheel here is judged as if it were published there
+    #[arg(long, value_name = "CHANNEL[@WHEN][/VIEW]", default_value = MAIN)]
+    channel: Scope,
+    #[command(flatten)]
+    gate: GpuFlags,
+    /// Fail unless this torch has every symbol that the wheels need: its wheel, or a version that the server holds
+    #[arg(long, value_name = "WHEEL|VERSION")]
+    torch: Option<Torch>,
+    #[command(flatten)]
+    server: Server,
+}
+
+pub async fn run(
+    Args {
+        wheels,
+        channel,
+        gate,
+        torch,
+        server,
+    }: Args,
+    out: Output,
+) -> Result<()> {
+    let gpus = Gpus::of(gate.gpus.iter().chain(channel.gpus.iter()).copied())?;
+    let (files, names) = sort_arguments(wheels)?;
+    let (torch_wheel, version) = match &torch {
+        Some(Torch::Wheel(path)) => (Some(TorchWheel::read(path).await?), None),
+        Some(Torch::OnServer(version)) => (None, Some(version.clone())),
+        None => (None, None),
+    };
+    // A server is needed for a version. Without one it only adds to the answer.
+    let mut api = match server.connect() {
+        Ok(api) => Some(api),
+        Err(error) if version.is_some() => {
+            return Err(error.context("--torch with a version needs a server"));
+        }
+        Err(_) => None,
+    };
+    let mut reports = Vec::new();
+    for (path, folders) in files {
+        let scope = Scope::new(channel.channel.clone(), folders.or(&channel.view));
+        let Some(mut report) = inspect_here(&path, &scope, &gpus).await? else {
+            continue;
+        };
+        if let Some(asked) = api.as_ref().filter(|_| torch_wheel.is_none()) {
+            let question = ask_server(asked, &path, &report, scope, version.clone());
+            let answer = if version.is_some() {
+                Ok(question.await?)
+            } else {
+                if_answered_soon(question).await
+            };
+            match answer {
+                Ok(findings) => findings
+                    .into_iter()
+                    .for_each(|findings| report.add(findings)),
+                Err(error) => {
+                    say(format!(
+                        "warning: The server's torch wheels were not compared. {error:#}"
+                    ));
+                    api = None;
+                }
+            }
+        }
+        reports.push(report);
+    }
+    if !names.is_empty() {
+        let select = names
+            .iter()
+            .map(|name| name.parse())
+            .collect::<Result<Vec<Selector>, _>>()?;
+        let api = server
+            .connect()
+            .map_err(|error| error.context(format!("There is no file {} here", names[0])))?;
+        let with_torch_needs = torch_wheel.is_some();
+        let request = InspectRequest {
+            channel,
+            select,
+            gpus: gpus.to_vec(),
+            torch: version,
+            with_torch_needs,
+        };
+        reports.extend(api.post::<Vec<_>>("inspect", &request).await?);
+    }
+    ensure!(
+        !reports.is_empty(),
+        "There is no wheel there. Build one first, with 'python -m build' or 'uv build'."
+    );
+    let is_torch_unknown = |report: &WheelReport| {
+        torch.is_some()
+            && report.torch.is_none()
+            && !(report.libraries.is_empty() && report.notes.is_empty())
+    };
+    for report in &mut reports {
+        torch_wheel
+            .iter()
+            .try_for_each(|torch| torch.check(report))?;
+        report.torch_needs = None;
+        if is_torch_unknown(report) {
+            report.notes.push(TORCH_UNKNOWN.to_owned());
+        }
+    }
+    out.result(&reports, || {
+        reports
+            .iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join(&String::new())
+    })?;
+    let fails_on =
+        |verdict: &Verdict| *verdict == Verdict::No || (gate.strict && *verdict != Verdict::Yes);
+    let fails = |report: &&WheelReport| {
+        !report.mismatches.is_empty()
+            || report.gpus.values().any(fails_on)
+            || (gate.strict && is_torch_unknown(report))
+    };
+    match reports.iter().filter(fails).count() {
+        0 => Ok(()),
+        number => bail!(
+            "{} did not pass. The reasons are above.",
+            count(number, "wheel")
+        ),
+    }
+}
+
+/// The files on this machine, and the names that are for a server. A project's name may also be that of its source
+/// folder, so a folder counts only if it holds packages.
+fn sort_arguments(arguments: Vec<String>) -> Result<(BTreeMap<PathBuf, Variant>, Vec<String>)> {
+    let (mut files, mut names) = (BTreeMap::new(), Vec::new());
+    for text in arguments {
+        match gather(&[PathBuf::from(&text)]) {
+            Ok(found) => files.extend(found),
+            Err(error) if text.contains('/') => return Err(error),
+            Err(_) => names.push(text),
+        }
+    }
+    Ok((files, names))
+}
+
+/// None for an sdist.
+async fn inspect_here(path: &Path, scope: &Scope, gpus: &[Gpu]) -> Result<Option<WheelReport>> {
+    let filename = filename_of(path)?;
+    if !filename.is_wheel() {
+        say(format!(
+            "{} is no wheel, and is left out.",
+            filename.as_str()
+        ));
+        return Ok(None);
+    }
+    let placement = scope.place(&filename)?;
+    Ok(Some(WheelReport::new(
+        &filename,
+        &placement,
+        read_binaries(path, &filename).await?,
+        gpus,
+    )))
+}
+
+fn describe(report: &WheelReport) -> Vec<String> {
+    let verdicts = report.verdicts.iter().map(|found| {
+        vec![
+            found.gpu.to_string(),
+            found.judgement.verdict.to_string(),
+            found.judgement.reason.clone(),
+        ]
+    });
+    let mut lines = table(verdicts);
+    lines.extend(
+        report
+            .mismatches
+            .iter()
+            .map(|mismatch| format!("MISMATCH ({}): {}", mismatch.kind, mismatch.message)),
+    );
+    lines.extend(report.torch.iter().flat_map(torch::describe));
+    lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
+    lines.push(facts(report));
+    let with_kernels: Vec<_> = report
+        .libraries
+        .iter()
+        .filter(|library| library.kernels != Kernels::default())
+        .collect();
+    let rows = with_kernels
+        .iter()
+        .map(|library| vec![library.path.clone(), library.kernels.to_string()]);
+    lines.extend(table(rows.take(MOST_SHOWN_LIBRARIES)));
+    if with_kernels.len() > MOST_SHOWN_LIBRARIES {
+        lines.push(format!(
+            "{} more have kernels. --json lists them all.",
+            with_kernels.len() - MOST_SHOWN_LIBRARIES
+        ));
+    }
+    let heading = report
+        .placement
+        .iter()
+        .chain([&report.filename])
+        .cloned()
+        .collect::<Vec<_>>()
+        .join("/");
+    [heading]
+        .into_iter()
+        .chain(lines.into_iter().map(|line| format!("  {line}")))
+        .collect()
+}
+
+fn facts(report: &WheelReport) -> String {
+    let machines = report
+        .machines
+        .iter()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(" and ");
+    let mut facts = vec![match report.libraries.len() {
+        0 => "No binaries".to_owned(),
+        1 => format!("1 binary, for {machines}"),
+        number => format!("{number} binaries, for {machines}"),
+    }];
+    facts.extend(report.glibc.as_ref().map(|glibc| format!("glibc {glibc}")));
+    facts.extend((!report.runtimes.is_empty()).then(|| report.runtimes.clone()));
+    facts.extend(report.cxx11_abi.map(|is_new| {
+        if is_new {
+            "torch's C++11 ABI"
+        } else {
+            "torch's old C++ ABI"
+        }
+        .to_owned()
+    }));
+    format!("{}.", facts.join(", "))
+}

@@ -1,0 +1,311 @@
+//! `wheelyard login`, `logout` and `whoami`
+
+use std::io::{IsTerminal, Write};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::StatusCode;
+use serde_json::json;
+use url::Url;
+
+use model::access::login_code::LoginCode;
+use model::api::{CreatedToken, LoginClaim, LoginWays, NewToken, Whoami};
+use model::random;
+use system::environment::variable;
+
+use crate::connection::api::{Api, Credential, Failure, Server, base_of, segment};
+use crate::connection::saved_login;
+use crate::connection::saved_login::{SavedLogin, SavedLogins};
+use crate::terminal::output::{Output, print, say};
+use crate::terminal::password::Password;
+
+const APPROVED_WITHIN: Duration = Duration::from_secs(10 * 60);
+const ASK_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's address [default: that of the last login]
+    #[arg(value_name = "URL")]
+    address: Option<String>,
+    /// Log in with this user's password [default: through the browser, if the server has single sign-on]
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    #[command(flatten)]
+    password: Password,
+    /// Only print the link and the code, for a browser elsewhere
+    #[arg(long, conflicts_with = "user")]
+    no_browser: bool,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Args)]
+pub struct WhoamiArgs {
+    /// Print only the token, to hand it to another program
+    #[arg(long)]
+    token: bool,
+    #[command(flatten)]
+    server: Server,
+}
+
+/// Says which machine has it. The random part keeps two of one name apart.
+fn token_name() -> String {
+    let system = rustix::system::uname();
+    let host = system.nodename().to_string_lossy();
+    let host: String = host
+        .chars()
+        .take_while(|c| c.is_ascii_alphanumeric() || *c == '-')
+        .take(40)
+        .collect();
+    format!("login-{host}-{}", random::hex(2))
+}
+
+fn ask_for_user(password: &Password) -> Result<String> {
+    ensure!(
+        password.is_asked_for(),
+        "This server has no single sign-on. Give --user and --password-stdin, or --no-browser."
+    );
+    write!(std::io::stderr(), "User: ")?;
+    Ok(std::io::stdin()
+        .lines()
+        .next()
+        .transpose()?
+        .unwrap_or_default()
+        .trim()
+        .to_owned())
+}
+
+/// The link is printed anyway, so a failure does not matter.
+fn open_browser(link: &str) {
+    let has_screen = cfg!(target_os = "macos")
+        || variable("DISPLAY")
+            .or(variable("WAYLAND_DISPLAY"))
+            .is_some();
+    let usual =
+        (has_screen && variable("SSH_CONNECTION").is_none() && std::io::stderr().is_terminal())
+            .then(|| {
+                if cfg!(target_os = "macos") {
+                    "open"
+                } else {
+                    "xdg-open"
+                }
+                .to_owned()
+            });
+    if let Some(program) = variable("BROWSER").or(usual) {
+        let _ = tokio::process::Command::new(program)
+            .arg(link)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+    }
+}
+
+async fn through_browser(api: &Api, page: &str, may_open: bool) -> Result<CreatedToken> {
+    let claim = LoginClaim {
+        secret: random::hex(32),
+        name: token_name(),
+    };
+    let (code, page, deadline) = (
+        LoginCode::of_secret(&claim.secret),
+        base_of(page)?,
+        Instant::now() + APPROVED_WITHIN,
+    );
+    say(format!(
+        "Open {page} in a browser on any machine, and enter the code {code}"
+    ));
+    if may_open {
+        open_browser(&format!("{page}?code={code}"));
+    }
+    while Instant::now() < deadline {
+        tokio::time::sleep(ASK_EVERY).await;
+        match api.post("login", &claim).await {
+            Ok(Some(created)) => return Ok(created),
+            Err(error)
+                if !error
+                    .downcast_ref()
+                    .is_some_and(|failure: &Failure| failure.may_pass) =>
+            {
+                return Err(error);
+            }
+            _ => {}
+        }
+    }
+    bail!("Nobody approved the code within 10 minutes. Run 'wheelyard login' again.")
+}
+
+/// A token that has ended already needs no revoking.
+async fn revoke(server: &Server, login: &SavedLogin) -> Result<()> {
+    let api = server.connect_as(
+        login.url.clone(),
+        Credential::Saved(login.token.clone()),
+        login.ca_file.as_deref(),
+    )?;
+    match api
+        .delete(&format!("tokens/{}", segment(&login.name)))
+        .await
+    {
+        Err(error)
+            if error.downcast_ref().is_some_and(|failure: &Failure| {
+                failure.status == Some(StatusCode::UNAUTHORIZED)
+            }) =>
+        {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+pub async fn run(
+    Args {
+        address,
+        user,
+        password,
+        no_browser,
+        server,
+    }: Args,
+    out: Output,
+) -> Result<()> {
+    let given = address
+        .as_deref()
+        .map(base_of)
+        .transpose()
+        .ok()
+        .context("That is no http or https URL. Write it as https://wheels.example.org.")?;
+    let given = given.or(server.given_url()?);
+    let (path, earlier) = (
+        saved_login::path()?,
+        SavedLogins::read()?.find(given.as_deref()),
+    );
+    let url = given
+        .or(earlier.as_ref().map(|login| login.url.clone()))
+        .context("Give the server's address: wheelyard login URL")?;
+    ensure!(
+        Url::parse(&url)?.username().is_empty(),
+        "Give the address without a user in it, and use --user."
+    );
+    let ca_file = server
+        .ca_file()
+        .map(std::path::absolute)
+        .transpose()?
+        .or(earlier.as_ref().and_then(|login| login.ca_file.clone()));
+    let connect = |credential| server.connect_as(url.clone(), credential, ca_file.as_deref());
+    let ways: LoginWays = connect(Credential::None)?.get("login", &()).await?;
+    let created: CreatedToken = if user.is_none() && (ways.single_sign_on || no_browser) {
+        through_browser(&connect(Credential::None)?, &ways.page, !no_browser).await?
+    } else {
+        let user = user.map_or_else(|| ask_for_user(&password), Ok)?;
+        let new = NewToken {
+            name: token_name(),
+            grant: None,
+            expires: None,
+            personal: true,
+        };
+        connect(Credential::Password {
+            user,
+            password: password.read()?,
+        })?
+        .post("tokens", &new)
+        .await?
+    };
+    let CreatedToken { token, info } = created;
+    SavedLogins::save(
+        &url,
+        Some(SavedLogin {
+            url: url.clone(),
+            name: info.name.clone(),
+            token,
+            ca_file,
+        }),
+    )?;
+    if let Some(earlier) = earlier
+        && let Err(error) = revoke(&server, &earlier).await
+    {
+        say(format!(
+            "warning: The token {} of the login before this one still works. {error}",
+            earlier.name
+        ));
+    }
+    say(format!(
+        "Logged in to {url} as {}. The token {} is in {}.",
+        info.created_by,
+        info.name,
+        path.display()
+    ));
+    if variable("WHEELYARD_TOKEN").is_some() {
+        say("warning: WHEELYARD_TOKEN is set, and commands use that instead. Unset it.");
+    }
+    let index = format!(
+        "{}/main/simple/",
+        url.replacen("://", "://__token__:$(wheelyard whoami --token)@", 1)
+    );
+    out.result(
+        &json!({ "url": url, "file": path.to_string_lossy(), "token": info }),
+        || {
+            let heading =
+                "To hand it to pip and uv, with your channel in the place of main:".to_owned();
+            vec![
+                heading,
+                format!("  export PIP_INDEX_URL=\"{index}\""),
+                format!("  export UV_DEFAULT_INDEX=\"{index}\""),
+            ]
+        },
+    )
+}
+
+pub async fn logout(server: Server, out: Output) -> Result<()> {
+    let Some(login) = SavedLogins::read()?.find(server.given_url()?.as_deref()) else {
+        return out.done(
+            &json!({ "revoked": null }),
+            "You are not logged in.".to_owned(),
+        );
+    };
+    let revoked = revoke(&server, &login).await;
+    SavedLogins::save(&login.url, None)?;
+    revoked.with_context(|| {
+        format!(
+            "The token {} is forgotten here, but works until you revoke it",
+            login.name
+        )
+    })?;
+    out.done(
+        &json!({ "revoked": login.name }),
+        format!("Logged out of {}.", login.url),
+    )
+}
+
+pub async fn whoami(WhoamiArgs { token, server }: WhoamiArgs, out: Output) -> Result<()> {
+    let api = server.connect()?;
+    if token {
+        let token = api
+            .token()
+            .context("There is no token. Run 'wheelyard login URL'.")?;
+        print(&format!(
+            "{}\n",
+            if out.json {
+                json!({ "token": token }).to_string()
+            } else {
+                token.to_owned()
+            }
+        ));
+        return Ok(());
+    }
+    let (me, url): (Whoami, _) = (api.get("whoami", &()).await?, api.public_url()?);
+    out.result(&me, || {
+        let mut lines = vec![format!("{} at {url}", me.actor)];
+        lines.extend(me.token.iter().map(|name| format!("Token: {name}")));
+        lines.extend((!me.groups.is_empty()).then(|| format!("Groups: {}", me.groups.join(", "))));
+        lines.extend(me.grants.iter().map(|grant| format!("May: {grant}")));
+        lines.extend(
+            me.limit
+                .iter()
+                .map(|limit| format!("With this token, at most: {limit}")),
+        );
+        lines.extend(
+            me.expires_at
+                .map(|end| format!("Ends: {} UTC", end.to_the_second())),
+        );
+        lines
+    })
+}

@@ -1,0 +1,316 @@
+//! `wheelyard mirror`
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use reqwest::Method;
+use tokio::sync::Semaphore;
+
+use model::api::{KeepReport, KeepRequest, MirrorOutcome, MirrorRequest, Mirrored};
+use model::channel::MAIN;
+use model::channel::view::Scope;
+use model::hash::{Sha256, has_one_of};
+use model::lockfile::{Locked, Need};
+use model::release::choice::Machine;
+use model::simple::{Format, Link, read};
+use system::outbound::{describe, read_body};
+use wheel::packaging::filename::Filename;
+
+use crate::connection::api::{Api, Server};
+use crate::connection::download::{Miss, save, temporary_file};
+use crate::connection::retry::{dooms_all, retrying};
+use crate::locks;
+use crate::locks::{Machines, Wanted, files_for};
+use crate::terminal::output::Output;
+use crate::terminal::tally::{Count, Tally};
+
+const PAGES_AT_ONCE: usize = 8;
+const MAX_PAGE_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// uv.lock, pylock.toml, poetry.lock or pinned requirements
+    #[arg(required = true, value_name = "LOCKFILE")]
+    locks: Vec<PathBuf>,
+    /// The channel that keeps the files. With a view, only the builds for it
+    #[arg(long, visible_alias = "to", value_name = "CHANNEL[/VIEW]", default_value = MAIN)]
+    channel: Scope,
+    #[command(flatten)]
+    machines: Machines,
+    /// How many files the server fetches at once
+    #[arg(long, short, value_name = "N", default_value = "4", value_parser = clap::value_parser!(u8).range(1..=32))]
+    jobs: u8,
+    #[command(flatten)]
+    server: Server,
+}
+
+struct Mirror {
+    api: Api,
+    tally: Tally,
+    channel: Scope,
+    machines: Vec<Machine>,
+    turns: Semaphore,
+    /// The URLs of the files that have been counted, which several lock files may name.
+    counted: Mutex<HashSet<String>>,
+}
+
+pub async fn run(args: Args, out: Output) -> Result<()> {
+    args.channel.need_writable()?;
+    let (machines, tally) = (args.machines.list()?, Tally::new(out));
+    let wanted = locks::read(&args.locks, &machines, &args.channel.view, &tally)?;
+    let (api, channel, turns) = (
+        args.server.connect()?,
+        args.channel,
+        Semaphore::new(args.jobs.into()),
+    );
+    // Keeping nothing shows at once whether the token and the channel will do.
+    let nothing = KeepRequest {
+        channel: channel.clone(),
+        select: Vec::new(),
+        keep: true,
+        reason: None,
+    };
+    api.post::<KeepReport>("fetched/keep", &nothing).await?;
+    let mirror = Mirror {
+        api,
+        tally,
+        channel,
+        machines,
+        turns,
+        counted: Mutex::default(),
+    };
+    let packages = stream::iter(wanted.values().flatten()).map(Ok);
+    let ending = packages
+        .try_for_each_concurrent(PAGES_AT_ONCE, |wanted| mirror.package(wanted))
+        .await;
+    mirror.tally.finish(ending, "mirrored")
+}
+
+/// False only if the page shows that the file has none of the hashes.
+fn may_have(link: &Link, hashes: &[String]) -> bool {
+    let sha256s = Locked::sha256s(hashes);
+    sha256s.is_empty() || link.sha256.is_none_or(|sha256| sha256s.contains(&sha256))
+}
+
+impl Mirror {
+    async fn package(&self, wanted: &Wanted) -> Result<()> {
+        let outcome = self.try_package(wanted).await;
+        self.refuse_if_failed(&wanted.locked.to_string(), outcome)
+    }
+
+    fn refuse_if_failed(&self, name: &str, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if !dooms_all(&error) => self.tally.refuse(name, format!("{error:#}")),
+            other => other?,
+        }
+        Ok(())
+    }
+
+    async fn try_package(&self, wanted: &Wanted) -> Result<()> {
+        let locked = &wanted.locked;
+        // An upstream with an index for each accelerator is only asked through a view.
+        let view = self
+            .channel
+            .view
+            .clone()
+            .or(&locked.index_view)
+            .or(&locked.variant().view());
+        let scope = Scope::new(self.channel.channel.clone(), view);
+        let links = retrying(
+            locked.project.as_str(),
+            |line| self.tally.say(line),
+            || self.page(&scope, locked),
+        )
+        .await?;
+        let why = format!(
+            "'wheelyard why {} --channel {scope}' says why.",
+            locked.project
+        );
+        let parse = |name: &str| Filename::parse(name, Some(&locked.project)).ok();
+        let mut files: Vec<Filename> = locked
+            .files
+            .iter()
+            .filter_map(|file| parse(&file.filename))
+            .collect();
+        if locked.files.is_empty() {
+            files.extend(
+                links
+                    .keys()
+                    .filter_map(|name| parse(name))
+                    .filter(|file| locked.hashes_of(file).is_some()),
+            );
+            if files.is_empty() {
+                bail!("{scope} offers no file of it. {why}");
+            }
+            files.retain(|file| may_have(&links[file.as_str()], &locked.hashes));
+        }
+        let chosen = self.choose(wanted, &files)?;
+        self.tally.expect(chosen.len());
+        let fetch = async |file: &Filename| {
+            let outcome = match links.get(file.as_str()) {
+                Some(link) => {
+                    self.file(&scope, link, locked.hashes_of(file).unwrap_or_default())
+                        .await
+                }
+                None if !locked.index_view.is_in(&self.channel.view) => Ok(false),
+                None => Err(anyhow!("{scope} does not offer it. {why}")),
+            };
+            match outcome {
+                // Requirements do not say which files their hashes are of.
+                Ok(false) if locked.files.is_empty() => Ok(false),
+                Ok(false) if !locked.index_view.is_in(&self.channel.view) => {
+                    self.tally.pass_over(
+                        file.as_str(),
+                        format!("It is locked from an index for {}.", locked.index_view),
+                    );
+                    Ok(true)
+                }
+                Ok(false) => self
+                    .refuse_if_failed(file.as_str(), Err(other_bytes(&scope)))
+                    .map(|()| true),
+                other => self
+                    .refuse_if_failed(file.as_str(), other.map(drop))
+                    .map(|()| true),
+            }
+        };
+        let settled: Vec<bool> =
+            futures_util::future::try_join_all(chosen.iter().map(|file| fetch(file))).await?;
+        if files.is_empty() || (!settled.is_empty() && !settled.contains(&true)) {
+            return Err(other_bytes(&scope));
+        }
+        Ok(())
+    }
+
+    /// The files for all machines. It is a failure only if one that surely needs the package gets none.
+    fn choose<'a>(
+        &self,
+        Wanted { locked, needs }: &Wanted,
+        files: &'a [Filename],
+    ) -> Result<Vec<&'a Filename>> {
+        let mut chosen = BTreeMap::new();
+        for (machine, need) in self
+            .machines
+            .iter()
+            .zip(needs)
+            .filter(|(_, need)| **need != Need::No)
+        {
+            let (fitting, name) = (files_for(machine, files), locked.to_string());
+            let none = format!("It has no file for {machine}.");
+            match fitting.iter().any(|file| file.is_wheel()) {
+                true => {}
+                false if files.is_empty() => {}
+                false if !fitting.is_empty() => self.tally.say(format!(
+                    "warning: {name} has only an sdist for {machine}. Mirror what builds it too."
+                )),
+                false if *need == Need::Maybe => self.tally.pass_over(&name, none),
+                false => self.tally.refuse(
+                    &name,
+                    format!("{none} Check --python and --platform, or lock it again."),
+                ),
+            }
+            chosen.extend(fitting.into_iter().map(|file| (file.as_str(), file)));
+        }
+        Ok(chosen.into_values().collect())
+    }
+
+    /// By filename.
+    async fn page(&self, scope: &Scope, locked: &Locked) -> Result<BTreeMap<String, Link>> {
+        let path = format!("{scope}/simple/{}/", locked.project);
+        let response = self
+            .api
+            .download(&path, Format::Json.content_type())
+            .await?;
+        let base = response.url().clone();
+        let body = read_body(response, MAX_PAGE_BYTES)
+            .await
+            .map_err(|error| Miss::broken(describe(error)))?;
+        let page = body.and_then(|body| read::project(&body, true, &base, MAX_PAGE_BYTES).ok());
+        let links = page
+            .context("The server's page of it cannot be read. Check WHEELYARD_URL.")?
+            .links;
+        Ok(links
+            .into_iter()
+            .map(|link| (link.filename.clone(), link))
+            .collect())
+    }
+
+    /// False if it has none of `hashes`.
+    async fn file(&self, scope: &Scope, link: &Link, hashes: &[String]) -> Result<bool> {
+        if !may_have(link, hashes) {
+            return Ok(false);
+        }
+        let _turn = self.turns.acquire().await?;
+        let (name, say) = (&link.filename, |line| self.tally.say(line));
+        let (kind, below) = ["+upstream", "+files"]
+            .into_iter()
+            .find_map(|kind| Some((kind, link.url.rsplit_once(&format!("/{kind}/"))?.1)))
+            .context("The server's page links to something unknown. Check WHEELYARD_URL.")?;
+        let mut sha256 = Locked::sha256s(hashes);
+        if sha256.is_empty() && !hashes.is_empty() {
+            let path = format!("{}/{kind}/{below}", scope.channel);
+            let Some(found) = retrying(name, say, || self.check_here(&path, name, hashes)).await?
+            else {
+                return Ok(false);
+            };
+            sha256.push(found);
+        }
+        let mut counts_as = Count::Hosted;
+        if kind == "+upstream" {
+            let key = below.split('/').next().unwrap_or_default().to_owned();
+            let request = MirrorRequest {
+                channel: scope.clone(),
+                key,
+                filename: name.clone(),
+                sha256,
+            };
+            // It has no time limit, since a wheel of torch may take the server an hour.
+            let keep = async || {
+                self.api
+                    .answer(
+                        self.api
+                            .request(Method::POST, "mirror")
+                            .await?
+                            .json(&request),
+                    )
+                    .await
+            };
+            counts_as = match retrying::<Mirrored, _>(name, say, keep).await?.outcome {
+                MirrorOutcome::New => Count::New,
+                MirrorOutcome::Present => Count::Present,
+                MirrorOutcome::OtherHash => return Ok(false),
+            };
+        }
+        if self.counted.lock().insert(link.url.clone()) {
+            self.tally.count(counts_as, name);
+        }
+        Ok(true)
+    }
+
+    /// The server knows only SHA-256, so other hashes are checked here. Gives that of a file which has one of them.
+    async fn check_here(
+        &self,
+        path: &str,
+        name: &str,
+        hashes: &[String],
+    ) -> Result<Option<Sha256>> {
+        let (response, file) = (self.api.download(path, "*/*").await?, temporary_file()?);
+        let bar = self
+            .tally
+            .transfer(name, response.content_length(), "checking");
+        let ((sha256, _), hashes) = (save(response, &file, u64::MAX, bar).await?, hashes.to_vec());
+        Ok(
+            tokio::task::spawn_blocking(move || has_one_of(&file, &hashes))
+                .await??
+                .then_some(sha256),
+        )
+    }
+}
+
+fn other_bytes(scope: &Scope) -> anyhow::Error {
+    anyhow!(
+        "What {scope} offers does not have the locked hash. Check the channel's upstreams and view, or lock it again."
+    )
+}

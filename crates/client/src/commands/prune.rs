@@ -1,0 +1,91 @@
+//! `wheelyard prune`
+
+use anyhow::Result;
+
+use model::api::{ChannelInfo, PruneReport, PruneRequest};
+use model::channel::retention::Verdict;
+use model::channel::{ChannelName, MAIN};
+use wheel::packaging::text::{count, human_bytes};
+
+use crate::connection::api::Server;
+use crate::terminal::output::{Output, confirm, offer_undo, say, table};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The channel
+    #[arg(long, default_value = MAIN)]
+    channel: ChannelName,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    server: Server,
+}
+
+pub async fn run(
+    Args {
+        channel,
+        yes,
+        server,
+    }: Args,
+    out: Output,
+) -> Result<()> {
+    let api = server.connect()?;
+    let prune = async |dry_run, plan| {
+        api.post::<PruneReport>(
+            "prune",
+            &PruneRequest {
+                channel: channel.clone(),
+                dry_run,
+                plan,
+            },
+        )
+        .await
+    };
+    let summary = |verb: &str, report: &PruneReport| {
+        let (gone, kept, freed) = (
+            count(report.pruned.len(), "file"),
+            report.kept + report.spared.len(),
+            human_bytes(report.bytes_freed),
+        );
+        say(format!(
+            "{verb} {gone} from {channel}, which frees {freed} after the grace period. {kept} stay."
+        ));
+        offer_undo(report.action);
+    };
+    let report = prune(!yes, None).await?;
+    out.result(&report, || {
+        let pruned = report
+            .pruned
+            .iter()
+            .map(|file| vec!["prune".to_owned(), file.label(), human_bytes(file.size)]);
+        let spared = report.spared.iter().map(|spared| {
+            let why = if let Verdict::Required { by } = &spared.why {
+                format!("required by {by}")
+            } else {
+                "pinned".to_owned()
+            };
+            vec!["spare".to_owned(), spared.file.label(), why]
+        });
+        table(pruned.chain(spared))
+    })?;
+    if report.pruned.is_empty() {
+        let channels: Vec<ChannelInfo> = api.get("channels", &()).await?;
+        match channels
+            .iter()
+            .any(|info| info.name == channel && info.settings.has_retention())
+        {
+            true => say(format!("Nothing in {channel} is due.")),
+            false => say(format!(
+                "{channel} keeps everything. Give it retention with 'wheelyard channel set {channel} --keep-last N'."
+            )),
+        }
+    } else if yes {
+        summary("Pruned", &report);
+    } else {
+        summary("This would prune", &report);
+        confirm("Prune them?")?;
+        summary("Pruned", &prune(false, Some(report.plan)).await?);
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! `wheelyard publisher`
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use model::api::Publisher;
+
+use crate::connection::api::{Server, segment};
+use crate::grant::GrantArgs;
+use crate::terminal::output::{Output, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Trust the CI jobs whose identity tokens have these claims
+    #[command(
+        after_help = "Example:\n  wheelyard publisher add kern --issuer github --claim repository=acme/kern \\\n    \
+        --claim repository_owner_id=123456 --claim workflow=release.yml --role publish --channel staging"
+    )]
+    Add {
+        name: String,
+        /// Who signs the tokens
+        #[arg(long, value_name = "github|gitlab|URL")]
+        issuer: String,
+        /// A claim that must hold, in which * stands for any text. May be repeated
+        #[arg(long, value_name = "KEY=VALUE", required = true, value_parser = parse_claim)]
+        claim: Vec<(String, String)>,
+        /// How long each minted token lasts, up to 1d. uv sends all its files on one [default: 15m]
+        #[arg(long, value_name = "TIME")]
+        lifetime: Option<String>,
+        #[command(flatten)]
+        grant: GrantArgs,
+    },
+    /// List the trusted publishers
+    #[command(after_help = "Example:\n  wheelyard publisher list")]
+    List,
+    /// Stop trusting a publisher, and end its tokens
+    #[command(after_help = "Example:\n  wheelyard publisher remove kern")]
+    Remove { name: String },
+}
+
+fn parse_claim(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text
+        .split_once('=')
+        .ok_or("write KEY=VALUE, such as repository=acme/kern")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
+    let api = server.connect()?;
+    match command {
+        Command::Add {
+            name,
+            issuer,
+            claim,
+            lifetime,
+            grant,
+        } => {
+            let claims: BTreeMap<String, String> = claim.iter().cloned().collect();
+            ensure!(
+                claims.len() == claim.len(),
+                "A claim is given twice, and both cannot hold. Add a publisher for each value."
+            );
+            let publisher: Publisher = api
+                .post(
+                    "publishers",
+                    &Publisher {
+                        name,
+                        issuer,
+                        claims,
+                        lifetime,
+                        grant: grant.checked(&api).await,
+                    },
+                )
+                .await?;
+            if !publisher.issuer.contains("://")
+                && !publisher.claims.keys().any(|key| key.ends_with("_id"))
+            {
+                say(
+                    "warning: A name that is given up can be taken by anyone. Add the claim repository_owner_id or namespace_id.",
+                );
+            }
+            out.done(
+                &publisher,
+                format!(
+                    "Added the publisher {} ({}).",
+                    publisher.name, publisher.grant
+                ),
+            )
+        }
+        Command::List => {
+            let publishers: Vec<Publisher> = api.get("publishers", &()).await?;
+            out.rows(
+                &publishers,
+                "There are no publishers.",
+                ["PUBLISHER", "ACCESS", "ISSUER", "CLAIMS"],
+                |publisher| {
+                    let claims: Vec<String> = publisher
+                        .claims
+                        .iter()
+                        .map(|(key, value)| format!("{key}={value}"))
+                        .collect();
+                    let lifetime = publisher
+                        .lifetime
+                        .iter()
+                        .map(|lifetime| format!(", lasting {lifetime}"));
+                    let access =
+                        lifetime.fold(publisher.grant.to_string(), |access, more| access + &more);
+                    [
+                        publisher.name.clone(),
+                        access,
+                        publisher.issuer.clone(),
+                        claims.join(" "),
+                    ]
+                },
+            )
+        }
+        Command::Remove { name } => {
+            api.delete(&format!("publishers/{}", segment(&name)))
+                .await?;
+            out.done(
+                &json!({ "removed": name }),
+                format!("Removed the publisher {name}."),
+            )
+        }
+    }
+}

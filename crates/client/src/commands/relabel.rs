@@ -1,0 +1,185 @@
+//! `wheelyard relabel`
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+use tempfile::TempDir;
+
+use model::hash::Sha256;
+use wheel::packaging::archive::{Check, Depth};
+use wheel::packaging::relabel::{Label, Relabelling};
+use wheel::packaging::text::count;
+use wheel::packaging::variant::Variant;
+
+use crate::terminal::output::{Output, say};
+use crate::wheels::{LIMITS, filename_of, gather, open, unless_interrupted};
+
+const BUFFER_BYTES: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Wheels, and folders of them
+    #[arg(required = true, value_name = "WHEEL")]
+    wheels: Vec<PathBuf>,
+    /// What follows the + in the version, such as cu124.torch2.5 [default: the filename's]
+    #[arg(long)]
+    label: Option<Label>,
+    /// Where the new wheels go
+    #[arg(long, value_name = "DIR", default_value = "relabelled")]
+    out_dir: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Relabelled {
+    from: PathBuf,
+    path: PathBuf,
+    version: String,
+    /// False where the wheel was right already, and is only copied.
+    changed: bool,
+}
+
+/// A relabelled wheel in a folder of its own, which goes when this is dropped.
+pub struct Copy {
+    pub path: PathBuf,
+    _folder: TempDir,
+}
+
+pub async fn run(
+    Args {
+        wheels,
+        label,
+        out_dir,
+    }: Args,
+    out: Output,
+) -> Result<()> {
+    label.iter().for_each(say_meaning);
+    let (mut done, mut refused) = (Vec::new(), 0);
+    for path in gather(&wheels)?.into_keys() {
+        match unless_interrupted(relabel(&path, label.as_ref(), &out_dir)).await? {
+            Ok(relabelled) => done.extend(relabelled),
+            Err(error) => {
+                say(format!("refused {}: {error:#}", path.display()));
+                refused += 1;
+            }
+        }
+    }
+    out.result(&done, || {
+        done.iter()
+            .map(|wheel| wheel.path.display().to_string())
+            .collect()
+    })?;
+    ensure!(
+        refused == 0,
+        "{} could not be relabelled. The reasons are above.",
+        count(refused, "file")
+    );
+    ensure!(
+        !done.is_empty(),
+        "There is no wheel there, and only wheels have labels."
+    );
+    Ok(())
+}
+
+/// None for an sdist.
+async fn relabel(from: &Path, label: Option<&Label>, out_dir: &Path) -> Result<Option<Relabelled>> {
+    let Some(plan) = plan(from, label)? else {
+        say(format!("{} is no wheel, and is left out.", from.display()));
+        return Ok(None);
+    };
+    let (path, version) = (
+        out_dir.join(plan.filename.as_str()),
+        plan.filename.version.to_string(),
+    );
+    let relabelled = Relabelled {
+        from: from.to_owned(),
+        path,
+        version,
+        changed: plan.changes_bytes(),
+    };
+    std::fs::create_dir_all(out_dir)
+        .with_context(|| format!("Cannot make the folder {}", out_dir.display()))?;
+    let copy = write(from, plan, out_dir).await?;
+    if !relabelled.path.exists() {
+        std::fs::rename(&copy.path, &relabelled.path)?;
+    } else if Sha256::of_reader(open(&relabelled.path)?)? != Sha256::of_reader(open(&copy.path)?)? {
+        bail!(
+            "{} is there already, with other bytes. Remove it, or give another --out-dir.",
+            relabelled.path.display()
+        );
+    }
+    Ok(Some(relabelled))
+}
+
+/// None where the file may be sent as it is.
+pub async fn copy_if_needed(from: &Path, label: Option<&Label>) -> Result<Option<Copy>> {
+    let is_needed =
+        |plan: &Relabelling| plan.changes_bytes() || !from.ends_with(plan.filename.as_str());
+    let Some(plan) = plan(from, label)?.filter(is_needed) else {
+        return Ok(None);
+    };
+    write(from, plan, &std::env::temp_dir()).await.map(Some)
+}
+
+fn plan(path: &Path, label: Option<&Label>) -> Result<Option<Relabelling>> {
+    let (filename, check) = (
+        filename_of(path)?,
+        Check {
+            limits: LIMITS,
+            depth: Depth::Index,
+            is_wanted: &|| true,
+        },
+    );
+    if !filename.is_wheel() {
+        return Ok(None);
+    }
+    let plan = Relabelling::plan(open(path)?, &filename, label, check)
+        .map_err(|error| anyhow!("{} {error}", filename.as_str()))?;
+    if filename.version.is_local() && filename.version != plan.filename.version {
+        say(format!(
+            "warning: {} has a label already, and loses it.",
+            filename.as_str()
+        ));
+    }
+    Ok(Some(plan))
+}
+
+/// So that a misspelled label shows before installers meet it.
+pub fn say_meaning(label: &Label) {
+    let (variant, label) = (Variant::from_label(label.as_str()), label.as_str());
+    say(match variant.is_empty() {
+        true => {
+            format!(
+                "warning: The label {label} names no accelerator and no torch, so its wheels are in every view."
+            )
+        }
+        false => format!("The label {label} stands for {variant}."),
+    });
+}
+
+/// Writes in a hidden folder below `parent`, where a drop folder's worker does not look.
+async fn write(from: &Path, plan: Relabelling, parent: &Path) -> Result<Copy> {
+    let folder = TempDir::with_prefix_in(".relabel-", parent);
+    let folder = folder.with_context(|| format!("Cannot write in {}", parent.display()))?;
+    let (name, path) = (
+        filename_of(from)?,
+        folder.path().join(plan.filename.as_str()),
+    );
+    let (wheel, out) = (
+        open(from)?,
+        BufWriter::with_capacity(BUFFER_BYTES, File::create(&path)?),
+    );
+    let written = tokio::task::spawn_blocking(move || plan.write(wheel, out)).await?;
+    if written.map_err(|error| anyhow!("{} {error}", name.as_str()))? {
+        say(format!(
+            "warning: The signature of {} would be false after this, and is left out.",
+            name.as_str()
+        ));
+    }
+    Ok(Copy {
+        path,
+        _folder: folder,
+    })
+}

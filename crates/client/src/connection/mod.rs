@@ -1,0 +1,8 @@
+//! Talking to a server.
+
+pub mod api;
+pub mod download;
+pub mod identity;
+pub mod retry;
+pub mod saved_login;
+pub mod send;

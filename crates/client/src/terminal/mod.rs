@@ -1,0 +1,5 @@
+//! Talking to whoever runs the command.
+
+pub mod output;
+pub mod password;
+pub mod tally;

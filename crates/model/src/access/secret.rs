@@ -1,0 +1,59 @@
+//! `${WHEELYARD_SECRET_NAME}`, which a setting may hold in the place of a secret.
+
+use wheel::packaging::text::quote;
+
+pub const SECRET_PREFIX: &str = "WHEELYARD_SECRET_";
+
+/// `text`, with each placeholder as `variable` gives it.
+pub fn fill(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+    let mut filled = String::new();
+    while let Some((before, from)) = text.split_once(&format!("${{{SECRET_PREFIX}"))
+        && let Some((name, after)) = from.split_once('}')
+    {
+        let name = format!("{SECRET_PREFIX}{name}");
+        let secret =
+            variable(&name).ok_or_else(|| format!("{} is not set on the server", quote(&name)))?;
+        filled.extend([before, secret.trim()]);
+        text = after;
+    }
+    Ok(filled + text)
+}
+
+pub fn from_environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+/// Whether `text` is one placeholder and nothing else, so that it may be shown.
+pub fn is_placeholder(text: &str) -> bool {
+    let name = text
+        .strip_prefix("${")
+        .and_then(|rest| rest.strip_prefix(SECRET_PREFIX)?.strip_suffix('}'));
+    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+}
+
+/// The placeholder that is named after `words`, as a dump writes it.
+pub fn placeholder(words: &str) -> String {
+    let plain = |c: char| {
+        if c.is_ascii_alphanumeric() {
+            c.to_ascii_uppercase()
+        } else {
+            '_'
+        }
+    };
+    format!(
+        "${{{SECRET_PREFIX}{}}}",
+        words.chars().map(plain).collect::<String>()
+    )
+}
+
+/// The variables that the placeholders in `text` name.
+pub fn variables(text: &str) -> Vec<String> {
+    let names = text
+        .split("${")
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once('}')?.0));
+    names
+        .filter(|name| name.starts_with(SECRET_PREFIX))
+        .map(str::to_owned)
+        .collect()
+}

@@ -1,0 +1,95 @@
+//! A gate that a channel holds: `GLOB=VIEW,...:PYTHON,...[:PLATFORM,...]`.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::str::FromStr;
+
+use wheel::native::Gpu;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::text::quote;
+use wheel::packaging::variant::Variant;
+
+use crate::glob::Glob;
+use crate::refusal::{Refusal, Result};
+use crate::release::expect::Expectation;
+
+#[derive(Clone, Debug)]
+pub struct Gate {
+    pub projects: Glob,
+    pub expect: Expectation,
+}
+
+impl Gate {
+    /// `bagua` covers `bagua-cuda117` too.
+    pub fn covers(&self, project: &ProjectName) -> bool {
+        self.projects.matches(project.as_str())
+            || self.projects.matches(&Variant::family_of(project))
+    }
+
+    /// Whether it names one project, and that is `project` but for one slip of the fingers.
+    pub fn nearly_names(&self, project: &ProjectName) -> bool {
+        let Some(named) = self.projects.literal() else {
+            return false;
+        };
+        strsim::damerau_levenshtein(&named, &Variant::family_of(project)) == 1
+    }
+}
+
+/// All the gates of one channel.
+#[derive(Clone, Copy)]
+pub struct Gates<'a> {
+    pub cells: &'a [Gate],
+    pub gpus: &'a [Gpu],
+}
+
+impl Gates<'_> {
+    /// Without a gate that names projects, the GPUs gate them all.
+    pub fn cover(&self, project: &ProjectName) -> bool {
+        self.cells.iter().any(|gate| gate.covers(project))
+            || (self.cells.is_empty() && !self.gpus.is_empty())
+    }
+
+    /// Whether these hold a project to all that `others` ask of it.
+    pub fn ask_all_of(&self, others: Gates, project: &ProjectName) -> bool {
+        let cells_of = |gates: &Gates| -> HashSet<String> {
+            let covering = gates.cells.iter().filter(|gate| gate.covers(project));
+            covering
+                .flat_map(|gate| &gate.expect.cells)
+                .map(ToString::to_string)
+                .collect()
+        };
+        let has_gpus = others.gpus.iter().all(|gpu| self.gpus.contains(gpu));
+        self.cover(project) && has_gpus && cells_of(self).is_superset(&cells_of(&others))
+    }
+}
+
+impl PartialEq for Gate {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+impl FromStr for Gate {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (projects, expect) = text.split_once('=').ok_or_else(|| {
+            Refusal::invalid(format!(
+                "{} is not a gate. Write GLOB=VIEW,...:PYTHON,...[:PLATFORM,...], such as 'kern*=cu126,cu128:cp311,cp312'.",
+                quote(text)
+            ))
+        })?;
+        Ok(Self {
+            projects: projects.parse()?,
+            expect: expect.trim().parse()?,
+        })
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.projects, self.expect)
+    }
+}
+
+wheel::serde_as_text!(Gate);

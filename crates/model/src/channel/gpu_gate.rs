@@ -1,0 +1,183 @@
+//! Whether a release runs on the GPUs that `--gpu` names.
+
+use std::collections::BTreeMap;
+
+use wheel::native::{Gpu, Summary, Vendor, Verdict};
+use wheel::packaging::text::count;
+
+use crate::refusal::{Cause, Refusal, Result};
+use crate::release::entry::Entry;
+use crate::release::expect::{by_release, held_to};
+
+/// More would bury the first.
+const MOST_NAMED_FAILURES: usize = 20;
+
+#[derive(Clone, Copy)]
+pub struct GpuGate<'a> {
+    pub gpus: &'a [Gpu],
+    /// Only `yes` passes.
+    pub is_strict: bool,
+}
+
+impl GpuGate<'_> {
+    pub fn is_asked_for(&self) -> bool {
+        self.is_strict || !self.gpus.is_empty()
+    }
+
+    /// Fails if something is wrong with the releases among `entries`. `lead` says what was not done.
+    pub fn refuse(&self, entries: &[Entry], lead: &str) -> Result<()> {
+        let releases = by_release(entries);
+        let releases: Vec<&[&Entry]> = releases.values().map(Vec::as_slice).collect();
+        let each = releases.iter().zip(held_to(self.gpus, &releases));
+        let failures: Vec<String> = each
+            .flat_map(|(files, gpus)| GpuGate { gpus, ..*self }.failures(files))
+            .collect();
+        if failures.is_empty() {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            Cause::Incomplete,
+            format!("{lead}. {}", failures.join(" ")),
+        ))
+    }
+
+    /// What is wrong with one release's files, in sentences.
+    pub fn failures(&self, files: &[&Entry]) -> Vec<String> {
+        let Some(first) = files.first().filter(|_| self.is_asked_for()) else {
+            return Vec::new();
+        };
+        let wheels: Vec<&Entry> = files
+            .iter()
+            .copied()
+            .filter(|entry| entry.is_offered() && entry.filename.is_wheel())
+            .collect();
+        let (mut failures, mut is_served) = (Vec::new(), vec![false; self.gpus.len()]);
+        // The wheels of one build for several Pythons mostly fail alike.
+        let mut unfit: BTreeMap<_, Vec<String>> = BTreeMap::new();
+        let has_builds = wheels.iter().any(|entry| is_build(entry));
+        for entry in wheels {
+            let label = entry.label();
+            let Some(summary) = &entry.binaries.summary else {
+                failures.push(format!(
+                    "{label} could not be read. Check it with 'wheelyard verify'."
+                ));
+                continue;
+            };
+            failures.extend(
+                entry
+                    .mismatches()
+                    .iter()
+                    .map(|mismatch| format!("{label}: {}", mismatch.message)),
+            );
+            for (gpu, is_served) in self.gpus.iter().zip(&mut is_served) {
+                let objection = self.objection(summary, *gpu);
+                if is_for(entry, *gpu) && (is_build(entry) || !has_builds) {
+                    *is_served = true;
+                    if let Some(why) = objection {
+                        unfit
+                            .entry((entry.matrix_variant(), gpu.to_string(), why))
+                            .or_default()
+                            .push(label.clone());
+                    }
+                } else {
+                    *is_served |= objection.is_none() && summary.verdict(*gpu).has_code();
+                }
+            }
+        }
+        for ((_, gpu, why), labels) in unfit {
+            let others = (labels.len() > 1).then(|| {
+                format!(
+                    " So does that build in {}.",
+                    count(labels.len() - 1, "more wheel")
+                )
+            });
+            failures.push(format!(
+                "{} fails on {gpu}: {why}.{}",
+                labels[0],
+                others.unwrap_or_default()
+            ));
+        }
+        if failures.len() > MOST_NAMED_FAILURES {
+            let more = failures.split_off(MOST_NAMED_FAILURES).len();
+            failures.push(format!("There are {more} more such failures."));
+        }
+        let unserved = self
+            .gpus
+            .iter()
+            .zip(is_served)
+            .filter(|(_, is_served)| !is_served);
+        let release = format!("{} {}", first.family(), first.release());
+        failures.extend(
+            unserved
+                .map(|(gpu, _)| format!("No wheel of {release} is built for {}.", gpu.in_full())),
+        );
+        failures
+    }
+
+    fn objection(&self, summary: &Summary, gpu: Gpu) -> Option<String> {
+        match summary.verdict(gpu) {
+            Verdict::Yes => None,
+            Verdict::Unknown if summary.has_libraries => {
+                Some("it has native libraries, and no kernels that show it runs there".to_owned())
+            }
+            verdict if verdict == Verdict::No || self.is_strict => Some(summary.judge(gpu).reason),
+            _ => None,
+        }
+    }
+}
+
+/// False for a wheel in pure Python, such as the fallback that some releases have beside their builds.
+fn is_build(entry: &Entry) -> bool {
+    entry.filename.is_platform_wheel()
+        || entry
+            .binaries
+            .summary
+            .as_ref()
+            .is_some_and(|summary| summary.has_kernels())
+}
+
+/// False for a wheel that nobody expects to run on the GPU: it is for another vendor's, or its toolkit cannot target it.
+pub fn is_for(entry: &Entry, gpu: Gpu) -> bool {
+    let (vendor, summary) = (gpu.vendor(), entry.binaries.summary.as_deref());
+    if entry
+        .filename
+        .tags()
+        .is_some_and(|tags| tags.platform.starts_with("macosx"))
+    {
+        return false;
+    }
+    // A project's name may say only "gpu".
+    match entry
+        .matrix_variant()
+        .accelerator
+        .filter(|claim| claim.kind() != "gpu")
+    {
+        Some(claim) => Vendor::of(&claim) == Some(vendor) && gpu.is_target_of(claim.version()),
+        None => summary.is_none_or(|summary| {
+            let majors = &summary.runtimes.cuda;
+            let can_target = vendor == Vendor::Amd
+                || majors.is_empty()
+                || majors.iter().any(|major| gpu.is_target_of(&[*major]));
+            can_target && (!summary.has_kernels() || summary.has_kernels_of(vendor))
+        }),
+    }
+}
+
+/// The GPUs that some of `before` had code for, and that `now` is known to lack.
+pub fn lost_gpus(now: &Entry, before: &[&Entry], among: &[Gpu]) -> Vec<Gpu> {
+    let Some(summary) = now
+        .binaries
+        .summary
+        .as_ref()
+        .filter(|summary| summary.has_libraries)
+    else {
+        return Vec::new();
+    };
+    let is_lost = |gpu: &Gpu| {
+        !summary.verdict(*gpu).has_code()
+            && before
+                .iter()
+                .any(|entry| entry.binaries.verdict(*gpu).has_code())
+    };
+    among.iter().copied().filter(is_lost).collect()
+}

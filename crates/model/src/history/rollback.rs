@@ -1,0 +1,135 @@
+//! The changes that make a channel list what it listed at an earlier moment.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::channel::retention::Verdict;
+use crate::channel::{ChannelSettings, retention};
+use crate::release::entry::{Entry, State};
+use crate::time::Moment;
+
+/// `holder` is the entry that has the name today.
+pub enum Step {
+    /// The file is on the page as it was then, in the place of any other bytes. `pins` keeps retention from taking it again.
+    Restore {
+        then: Box<Entry>,
+        holder: Option<Entry>,
+        pins: bool,
+    },
+    /// It is in the state that it had, and only its yank differs.
+    SetYank {
+        holder: Entry,
+        yanked: Option<String>,
+    },
+    /// It was not on the page.
+    Revert { holder: Entry },
+    /// It was deleted, and has been brought back since.
+    Delete { entry: Entry },
+}
+
+/// One project of one channel.
+pub struct Project {
+    /// What was on the pages.
+    pub then: Vec<Entry>,
+    /// The entries in every state.
+    pub today: Vec<Entry>,
+    /// The ids of the entries that were deleted then.
+    pub deleted_then: HashSet<i64>,
+}
+
+impl Step {
+    pub fn entry(&self) -> &Entry {
+        match self {
+            Self::Restore { then, .. } => then,
+            Self::SetYank { holder, .. } | Self::Revert { holder } => holder,
+            Self::Delete { entry } => entry,
+        }
+    }
+
+    /// What the file is afterwards, for the journal.
+    pub fn outcome(&self) -> &'static str {
+        match self {
+            Self::Restore { then, .. } if then.state == State::Pruned => "pruned",
+            Self::Restore { then, .. } if then.state == State::Reverted => "unlisted",
+            Self::Restore { pins: true, .. } => "listed and pinned",
+            Self::Restore { .. } => "listed",
+            Self::SetYank {
+                yanked: Some(_), ..
+            } => "yanked",
+            Self::SetYank { yanked: None, .. } => "unyanked",
+            Self::Revert { .. } => "unlisted",
+            Self::Delete { .. } => "deleted",
+        }
+    }
+}
+
+impl Project {
+    pub fn plan(&self, settings: &ChannelSettings, now: Moment) -> Vec<Step> {
+        let mut names: BTreeMap<String, (Option<&Entry>, Option<&Entry>)> = BTreeMap::new();
+        for entry in &self.then {
+            names.entry(entry.label()).or_default().0 = Some(entry);
+        }
+        for entry in self.today.iter().filter(|entry| entry.holds_name()) {
+            names.entry(entry.label()).or_default().1 = Some(entry);
+        }
+        let due = self.due_for_pruning(settings, now);
+        let mut steps = Vec::new();
+        for (then, holder) in names.into_values() {
+            match (then, holder) {
+                (Some(then), _) => steps.extend(restore(then, holder, due.contains(&then.id))),
+                (None, Some(holder))
+                    if holder.is_listed() && !self.deleted_then.contains(&holder.id) =>
+                {
+                    steps.push(Step::Revert {
+                        holder: holder.clone(),
+                    });
+                }
+                (None, _) => {}
+            }
+        }
+        // Last, since the steps above may first replace such an entry.
+        for entry in &self.today {
+            if self.deleted_then.contains(&entry.id) && !entry.is_deleted() {
+                steps.push(Step::Delete {
+                    entry: entry.clone(),
+                });
+            }
+        }
+        steps
+    }
+
+    /// The ids of the entries that were listed then, and that today's retention would prune.
+    fn due_for_pruning(&self, settings: &ChannelSettings, now: Moment) -> HashSet<i64> {
+        let listed: Vec<Entry> = self
+            .then
+            .iter()
+            .filter(|entry| entry.is_listed())
+            .cloned()
+            .collect();
+        let verdicts = retention::decide(&listed, settings, now);
+        let due = listed
+            .iter()
+            .zip(verdicts)
+            .filter(|(_, verdict)| *verdict == Verdict::Prune);
+        due.map(|(entry, _)| entry.id).collect()
+    }
+}
+
+/// The step that puts a file back as it was, if one is needed.
+fn restore(then: &Entry, holder: Option<&Entry>, is_due: bool) -> Option<Step> {
+    let same_file = holder.filter(|holder| holder.file_id == then.file_id);
+    if let Some(holder) = same_file.filter(|holder| holder.state == then.state) {
+        let step = Step::SetYank {
+            holder: holder.clone(),
+            yanked: then.yanked.clone(),
+        };
+        return (then.yanked != holder.yanked).then_some(step);
+    }
+    let was_pruned_since = holder.is_some_and(|holder| holder.state == State::Pruned);
+    let is_pinned = holder.is_some_and(|holder| holder.pinned);
+    let pins = then.is_listed() && !is_pinned && (is_due || was_pruned_since);
+    Some(Step::Restore {
+        then: Box::new(then.clone()),
+        holder: holder.cloned(),
+        pins,
+    })
+}

@@ -1,0 +1,207 @@
+//! What all lock files come down to: versions, their files' hashes, and when each is needed.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+
+use wheel::packaging::filename::Filename;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::text::quote;
+use wheel::packaging::variant::Variant;
+use wheel::packaging::version;
+use wheel::packaging::version::{Version, local_label, pin_matches};
+
+use super::marker::{Condition, Environment};
+use crate::hash::Sha256;
+use crate::release::choice::Machine;
+
+pub use super::marker::Need;
+
+#[derive(Default)]
+pub struct Lock {
+    pub packages: Vec<Locked>,
+    /// What does not come from an index, each with where it comes from instead.
+    pub passed_over: Vec<(String, &'static str)>,
+    pub(super) edges: Vec<Edge>,
+}
+
+#[derive(Clone)]
+pub struct Locked {
+    pub project: ProjectName,
+    pub version: Version,
+    /// The view that its index's URL names.
+    pub index_view: Variant,
+    /// Empty in requirements, which name no files.
+    pub files: Vec<LockedFile>,
+    /// In requirements: any file of the version that has one of these.
+    pub hashes: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct LockedFile {
+    pub filename: String,
+    /// Each as `NAME=HEX`.
+    pub hashes: Vec<String>,
+}
+
+/// Nodes are the places in `packages`, and after those whatever else a lock file has dependencies for.
+pub(super) struct Edge {
+    /// None for what is needed by itself.
+    pub from: Option<usize>,
+    pub to: usize,
+    pub condition: Condition,
+}
+
+pub(super) enum Unreadable {
+    Toml(toml::de::Error),
+    /// It continues a sentence that begins with the file's name.
+    Other(String),
+}
+
+impl From<toml::de::Error> for Unreadable {
+    fn from(error: toml::de::Error) -> Self {
+        Self::Toml(error)
+    }
+}
+
+impl Lock {
+    pub(super) fn add(&mut self, package: Locked, condition: Condition) {
+        self.edges.push(Edge {
+            from: None,
+            to: self.packages.len(),
+            condition,
+        });
+        self.packages.push(package);
+    }
+
+    /// For each package, whether a machine installs it.
+    pub fn needs(&self, machine: &Machine) -> Vec<Need> {
+        let environment = Environment::of(machine);
+        let mut needs = self.reach(|condition| condition.need_in(&environment));
+        needs.truncate(self.packages.len());
+        needs
+    }
+
+    /// For each node: the best of the ways to it, where a way is as good as its worst edge.
+    pub(super) fn reach(&self, need_of: impl Fn(&Condition) -> Need) -> Vec<Need> {
+        let ends = self
+            .edges
+            .iter()
+            .flat_map(|edge| edge.from.into_iter().chain([edge.to]));
+        let nodes = ends
+            .map(|node| node + 1)
+            .max()
+            .unwrap_or(0)
+            .max(self.packages.len());
+        let (mut outgoing, mut due) = (vec![Vec::new(); nodes], Vec::new());
+        for edge in &self.edges {
+            edge.from
+                .map_or(&mut due, |from| &mut outgoing[from])
+                .push((edge.to, need_of(&edge.condition)));
+        }
+        let mut needs = vec![Need::No; nodes];
+        while let Some((node, need)) = due.pop() {
+            if need > needs[node] {
+                needs[node] = need;
+                due.extend(
+                    outgoing[node]
+                        .iter()
+                        .map(|(next, own)| (*next, need.min(*own))),
+                );
+            }
+        }
+        needs
+    }
+}
+
+impl Locked {
+    pub(super) fn new(
+        name: &str,
+        version: &str,
+        index: &str,
+        files: Vec<LockedFile>,
+    ) -> Result<Self, Unreadable> {
+        let wrong = |text| {
+            Unreadable::Other(format!(
+                "has {}, which no index can have. Lock it again.",
+                quote(text)
+            ))
+        };
+        Ok(Self {
+            project: name.parse().map_err(|_| wrong(name))?,
+            version: version::parse(version).map_err(|_| wrong(version))?,
+            index_view: Variant::of_index(index),
+            files,
+            hashes: Vec::new(),
+        })
+    }
+
+    /// What its version's label says that it is built for.
+    pub fn variant(&self) -> Variant {
+        Variant::from_label(&local_label(&self.version))
+    }
+
+    /// The hashes of which a file must have one, if there are any. None if the lock file does not name the file.
+    pub fn hashes_of(&self, file: &Filename) -> Option<&[String]> {
+        if self.files.is_empty() {
+            return (file.project == self.project && pin_matches(&self.version, &file.version))
+                .then_some(&self.hashes);
+        }
+        self.files
+            .iter()
+            .find(|locked| locked.filename == file.as_str())
+            .map(|locked| &locked.hashes[..])
+    }
+
+    pub fn sha256s(hashes: &[String]) -> Vec<Sha256> {
+        hashes
+            .iter()
+            .filter_map(|hash| hash.strip_prefix("sha256=")?.parse().ok())
+            .collect()
+    }
+}
+
+impl fmt::Display for Locked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}=={}", self.project, self.version)
+    }
+}
+
+impl LockedFile {
+    /// `place` is a URL, a path or just the name. Each hash is `NAME:HEX`.
+    pub(super) fn new(
+        place: &str,
+        hashes: impl IntoIterator<Item = String>,
+    ) -> Result<Self, Unreadable> {
+        let name = place
+            .split(['#', '?'])
+            .next()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or_default();
+        let filename = percent_decode_str(name).decode_utf8_lossy().into_owned();
+        let hashes: Option<Vec<String>> = hashes.into_iter().map(|hash| read_hash(&hash)).collect();
+        let damaged = || {
+            Unreadable::Other(format!(
+                "has a damaged hash for {}. Lock it again.",
+                quote(&filename)
+            ))
+        };
+        Ok(Self {
+            hashes: hashes.ok_or_else(damaged)?,
+            filename,
+        })
+    }
+}
+
+/// From `NAME:HEX` to `NAME=HEX`. A damaged SHA-256 must not pass as no hash at all.
+pub(super) fn read_hash(text: &str) -> Option<String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (name, digits) = text.split_once(':')?;
+    let is_whole = if name == "sha256" {
+        digits.len() == 64
+    } else {
+        !digits.is_empty()
+    };
+    (is_whole && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then(|| format!("{name}={digits}"))
+}

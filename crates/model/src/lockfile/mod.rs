@@ -1,0 +1,98 @@
+//! Lock files, as uv, Poetry and pip write them. Nothing here resolves a dependency.
+
+mod lock;
+mod marker;
+mod poetry;
+mod pylock;
+mod requirements;
+#[cfg(test)]
+mod tests;
+mod uv;
+
+use std::path::Path;
+
+use wheel::packaging::text::{ascii_line, read_saved_within};
+
+use self::lock::Unreadable;
+
+pub use lock::{Lock, Locked, Need};
+
+const MAX_BYTES: u64 = 64 << 20;
+const FORMATS: &str = "Give a uv.lock, a pylock.toml, a poetry.lock or pinned requirements.";
+
+/// Its content tells its format, since lock files go by many names. The error is a whole sentence.
+pub fn read(path: &Path) -> Result<Lock, String> {
+    let read_file = |path: &Path| read_saved_within(path, MAX_BYTES);
+    let text = read_file(path).map_err(|why| format!("{} {why}. {FORMATS}", path.display()))?;
+    let lock = parse(path, &text, &read_file)?;
+    if lock.packages.is_empty() && lock.passed_over.is_empty() {
+        return Err(format!("{} names no package. {FORMATS}", path.display()));
+    }
+    Ok(lock)
+}
+
+/// `read_file` gives the files that requirements include.
+fn parse(path: &Path, text: &str, read_file: &requirements::ReadFile) -> Result<Lock, String> {
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase();
+    let has_tables = text.lines().any(|line| line.starts_with("[[package"));
+    let must_be_toml = has_tables
+        || name.ends_with(".toml")
+        || ["uv.lock", "poetry.lock"].contains(&name.as_str());
+    let table: toml::Table = match text.parse() {
+        Err(error) if must_be_toml => {
+            return Err(format!("{} {}", path.display(), unreadable(text, &error)));
+        }
+        parsed => parsed.unwrap_or_default(),
+    };
+    let has_metadata = |key| {
+        table
+            .get("metadata")
+            .is_some_and(|metadata| metadata.get(key).is_some())
+    };
+    let parsed = if text.trim_start().starts_with('{') {
+        Err(Unreadable::Other(format!(
+            "is JSON, which no lock file that is known here is. {FORMATS}"
+        )))
+    } else if table.is_empty() || name.ends_with(".txt") {
+        // `six=1` is TOML too.
+        return requirements::parse(path, text, read_file);
+    } else if table.contains_key("lock-version") {
+        pylock::parse(text)
+    } else if has_metadata("content-hash") {
+        poetry::parse(text)
+    } else if table.get("version").is_some_and(toml::Value::is_integer) {
+        uv::parse(text)
+    } else if table.contains_key("project") {
+        Err(Unreadable::Other(
+            "is a project, and no lock file. Run 'uv lock', and give uv.lock.".to_owned(),
+        ))
+    } else {
+        Err(Unreadable::Other(format!(
+            "is in no format that is known here. {FORMATS}"
+        )))
+    };
+    parsed.map_err(|error| match error {
+        Unreadable::Toml(error) => format!("{} {}", path.display(), unreadable(text, &error)),
+        Unreadable::Other(why) => format!("{} {why}", path.display()),
+    })
+}
+
+/// It does not show the line, which may hold a password.
+fn unreadable(text: &str, error: &toml::de::Error) -> String {
+    let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
+    let line = before.iter().filter(|byte| **byte == b'\n').count() + 1;
+    let why = error
+        .message()
+        .split(['"', '\n'])
+        .next()
+        .unwrap_or_default()
+        .trim();
+    format!(
+        "cannot be read at line {line} ({}). Have its tool write it again.",
+        ascii_line(why)
+    )
+}

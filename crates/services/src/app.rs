@@ -1,0 +1,337 @@
+//! Builds the services from the configuration.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::access::actor::System;
+use model::channel::{Channel, ChannelSettings, MAIN};
+use model::hash::Sha256;
+use model::journal::event::{Change, ChannelEdit};
+use model::refusal::{Cause, Refusal, Result};
+use store::Store;
+use store::blobs::BucketSettings;
+use store::budget::Budget;
+use store::config::{Config, Downloads};
+use store::db::{Db, Leftover};
+use system::clock::Clock;
+use system::outbound::Trust;
+
+use crate::auth::{Auth, set_admin_token};
+use crate::catalog::Catalog;
+use crate::dropfolder::{Folder, Services};
+use crate::hooks::Hooks;
+use crate::index::Index;
+use crate::inspector::Inspector;
+use crate::jobs::{Jobs, Supervisor};
+use crate::metrics::Metrics;
+use crate::remote::Client;
+use crate::setup::Settings;
+use crate::upstream::{Feed, Upstreams};
+use crate::vitals::Vitals;
+
+const SHORTEST_ADMIN_TOKEN: usize = 32;
+/// The hash of the last WHEELYARD_ADMIN_TOKEN: a new value replaces the token, and an old one does not undo a revocation.
+const SUPPLIED_TOKEN: &str = "supplied-admin-token";
+const SAVE_COUNTS_EVERY: Duration = Duration::from_secs(10);
+const READY_WITHIN: Duration = Duration::from_secs(3);
+
+pub struct App {
+    pub config: Config,
+    pub store: Store,
+    pub clock: Clock,
+    pub budget: Arc<Budget>,
+    pub metrics: Arc<Metrics>,
+    pub auth: Arc<Auth>,
+    pub hooks: Arc<Hooks>,
+    pub settings: Settings,
+    pub vitals: Vitals,
+    pub catalog: Arc<Catalog>,
+    pub index: Arc<Index>,
+    inspector: Arc<Inspector>,
+    pub upstreams: Arc<Upstreams>,
+}
+
+impl App {
+    pub async fn open(config: Config, admin_token: Option<&str>) -> Result<Self> {
+        check(&config, admin_token)?;
+        let trust = Trust::read(config.ca_file.as_deref()).map_err(Refusal::invalid)?;
+        let (clock, budget) = (
+            Clock::new(),
+            Arc::new(Budget::new(config.limits.work_memory)),
+        );
+        let public_endpoint = config.s3_public_endpoint.clone();
+        let bucket = BucketSettings {
+            public_endpoint,
+            trust: trust.clone(),
+            budget: budget.clone(),
+        };
+        let store = Store::open(&config.locations, bucket, clock.clone()).await?;
+        let (db, blobs, metrics) = (
+            store.db.clone(),
+            store.blobs.clone(),
+            Arc::new(Metrics::new()),
+        );
+        bootstrap(&db, &config, admin_token).await?;
+        db.catch_up().await?;
+        let prefix = config.public_url.as_ref().map_or("", |url| url.prefix());
+        if let Some(channel) = prefix
+            .split('/')
+            .nth(1)
+            .filter(|first| db.in_memory.channels().get(first).is_some())
+        {
+            return Err(Refusal::invalid(format!(
+                "--public-url begins with /{channel}, which is a channel. Choose another path."
+            )));
+        }
+        let audience = match &config.public_url {
+            Some(url) => url.host().to_owned(),
+            None => format!(
+                "wheelyard-{}",
+                &store.instance[..store.instance.len().min(12)]
+            ),
+        };
+        let inspector = Arc::new(Inspector::new(
+            db.clone(),
+            blobs.clone(),
+            budget.clone(),
+            config.limits.archive(),
+            &store.node,
+        ));
+        let client = Arc::new(Client::new(
+            trust.clone(),
+            metrics.clone(),
+            config.times.body_timeout,
+            clock.clone(),
+        ));
+        let catalog = Arc::new(Catalog::new(
+            db.clone(),
+            blobs.clone(),
+            budget.clone(),
+            inspector.clone(),
+            client.clone(),
+            &store.node,
+            &config,
+        ));
+        // A full disk must not keep the server from starting. Uploads meet the same fault, and name it.
+        if let Err(error) = catalog.recover().await.and_then(|()| db.headroom.secure()) {
+            tracing::warn!(%error, "the server starts, but may not be able to write");
+        }
+        let upstreams = Arc::new(Upstreams::new(
+            &store,
+            budget.clone(),
+            catalog.clone(),
+            metrics.clone(),
+            client,
+            trust.clone(),
+            &config,
+        ));
+        let index = Arc::new(Index::new(
+            db.clone(),
+            blobs,
+            budget.clone(),
+            upstreams.clone(),
+            inspector.clone(),
+            metrics.clone(),
+            &config,
+        ));
+        let auth = Arc::new(Auth::new(
+            db.clone(),
+            trust.clone(),
+            audience,
+            &config.sign_on,
+        )?);
+        let folders = [
+            ("data", Some(config.locations.data.clone())),
+            ("storage", store.blobs.folder()),
+        ];
+        Ok(Self {
+            hooks: Arc::new(Hooks::new(db.clone(), auth.clone(), trust, &config)),
+            settings: Settings {
+                db: db.clone(),
+                auth: auth.clone(),
+                catalog: catalog.clone(),
+                upstreams: upstreams.clone(),
+            },
+            vitals: Vitals::new(
+                db,
+                folders
+                    .into_iter()
+                    .filter_map(|(name, path)| Some((name, path?)))
+                    .collect(),
+            ),
+            auth,
+            config,
+            store,
+            clock,
+            budget,
+            metrics,
+            catalog,
+            index,
+            inspector,
+            upstreams,
+        })
+    }
+
+    /// Starts the background work, which stops when the supervisor is dropped.
+    pub async fn start_jobs(self: &Arc<Self>) -> Result<Supervisor> {
+        let (db, catalog, metrics) = (
+            self.store.db.clone(),
+            self.catalog.clone(),
+            self.metrics.clone(),
+        );
+        let (node, times) = (self.store.node.clone(), self.config.times);
+        let mut supervisor = Supervisor::new(metrics.clone());
+        let services = Services {
+            db: db.clone(),
+            catalog: catalog.clone(),
+            metrics: metrics.clone(),
+            node: node.clone(),
+            times,
+        };
+        for folder in Folder::all(&self.config, services).await? {
+            supervisor.start("folder", Arc::new(folder), Folder::run);
+        }
+        let jobs = Arc::new(Jobs {
+            db,
+            catalog,
+            budget: self.budget.clone(),
+            metrics,
+            node,
+            interval: times.job_interval,
+        });
+        supervisor.start("journal", jobs.clone(), Jobs::follow_journal);
+        supervisor.start("sweep", jobs.clone(), Jobs::sweep);
+        supervisor.start("upkeep", jobs, Jobs::upkeep);
+        supervisor.start("wheels", self.inspector.clone(), Inspector::read_backlog);
+        supervisor.start("fetched-files", self.upstreams.clone(), Upstreams::tidy);
+        supervisor.start("kept-files", self.upstreams.clone(), Upstreams::retry_kept);
+        if self.upstreams.feed.is_configured() {
+            self.upstreams.feed.begin().await;
+            supervisor.start("advisories", self.upstreams.feed.clone(), Feed::follow);
+            supervisor.start(
+                "audit",
+                self.upstreams.clone(),
+                Upstreams::follow_advisories,
+            );
+        }
+        supervisor.start("hooks", self.hooks.clone(), Hooks::run);
+        supervisor.start("counts", self.clone(), Self::save_counts);
+        Ok(supervisor)
+    }
+
+    async fn save_counts(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SAVE_COUNTS_EVERY).await;
+            // What cannot be saved now is still there for the next round.
+            let _ = (
+                self.auth.save_token_uses().await,
+                self.index.save_downloads().await,
+            );
+            self.store
+                .db
+                .in_memory
+                .forget_minted_tokens(self.clock.now().minus(Leftover::MINTED_TOKENS_STAY));
+        }
+    }
+
+    /// Fails at once while the database is out of reach.
+    pub fn need_database(&self) -> Result<()> {
+        self.store.db.need_reachable()
+    }
+
+    /// Fails once the channels and credentials in memory can no longer be trusted.
+    pub async fn need_current_state(&self) -> Result<()> {
+        self.store
+            .db
+            .need_current(self.config.times.max_stale)
+            .await
+    }
+
+    /// Whether the database and the storage answer.
+    pub async fn check_ready(&self) -> Result<()> {
+        let down = |what| {
+            Refusal::new(
+                Cause::Unavailable,
+                format!("The {what} does not answer. See the server's log."),
+            )
+        };
+        let (database, storage) = tokio::join!(
+            tokio::time::timeout(READY_WITHIN, self.store.db.catch_up()),
+            tokio::time::timeout(READY_WITHIN, self.store.blobs.instance())
+        );
+        database.map_err(|_| down("database"))??;
+        matches!(storage, Ok(Ok(Some(id))) if id == self.store.instance)
+            .then_some(())
+            .ok_or_else(|| down("storage"))
+    }
+
+    /// Saves what is only in memory, and hands this server's work to the other replicas.
+    pub async fn close(&self) -> Result<()> {
+        self.store.db.need_reachable()?;
+        self.auth.save_token_uses().await?;
+        self.index.save_downloads().await?;
+        let mut write = self.store.db.write().await?;
+        write.release_leases(&self.store.node).await?;
+        write.commit().await?;
+        self.store.db.close().await;
+        Ok(())
+    }
+}
+
+fn check(config: &Config, admin_token: Option<&str>) -> Result<()> {
+    if admin_token.is_some_and(|token| token.chars().count() < SHORTEST_ADMIN_TOKEN) {
+        return Err(Refusal::invalid(format!(
+            "WHEELYARD_ADMIN_TOKEN has under {SHORTEST_ADMIN_TOKEN} characters. Make one with 'openssl rand -hex 24'."
+        )));
+    }
+    let has_bucket = config
+        .locations
+        .storage
+        .as_ref()
+        .is_some_and(|storage| storage.starts_with("s3://"));
+    if config.downloads == Downloads::Redirect && !has_bucket {
+        return Err(Refusal::invalid(
+            "--downloads redirect needs a bucket to redirect to. Give --storage s3://BUCKET/PREFIX.",
+        ));
+    }
+    Ok(())
+}
+
+/// Gives a new server its first channel and its admin token.
+async fn bootstrap(db: &Db, config: &Config, admin_token: Option<&str>) -> Result<()> {
+    let mut write = db.write().await?;
+    let is_new = write.serial() == 0;
+    if is_new {
+        let main = Channel {
+            id: write.serial() + 1,
+            name: MAIN.parse()?,
+            settings: ChannelSettings::default(),
+        };
+        write.save_channel(&main).await?;
+        let at = write.at;
+        write
+            .note_inclusions(&main, &Default::default(), at)
+            .await?;
+        write.log(
+            &System::Server.into(),
+            Change::Channel {
+                name: main.name,
+                change: ChannelEdit::Create(main.settings),
+            },
+        );
+    }
+    let supplied = admin_token.map(|token| Sha256::of(token).to_string());
+    if is_new || (supplied.is_some() && supplied != write.fact(SUPPLIED_TOKEN).await?) {
+        set_admin_token(
+            &mut write,
+            admin_token,
+            &config.locations.data,
+            System::Server,
+        )
+        .await?;
+        write
+            .set_fact(SUPPLIED_TOKEN, &supplied.unwrap_or_default())
+            .await?;
+    }
+    write.commit().await
+}

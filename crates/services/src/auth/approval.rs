@@ -1,0 +1,71 @@
+//! The server's part of `wheelyard login` through a browser: someone approves a code, and the command gets a token.
+
+use std::time::Duration;
+
+use model::access::Caller;
+use model::access::login_code::LoginCode;
+use model::api::{CreatedToken, LoginClaim, NewToken};
+use model::refusal::{Refusal, Result};
+
+use super::Auth;
+use super::tokens::issue;
+
+/// The command asks every second, so this is only for a slow network.
+const COLLECTED_WITHIN: Duration = Duration::from_secs(2 * 60);
+
+impl Auth {
+    pub fn need_user(caller: &Caller) -> Result<()> {
+        if caller.identity()?.user().is_none() {
+            return Err(Refusal::forbidden(format!(
+                "{} is no user. Sign out, and sign in as yourself.",
+                caller.actor()
+            )));
+        }
+        Ok(())
+    }
+
+    pub async fn approve_login(&self, code: LoginCode, caller: &Caller) -> Result<()> {
+        Self::need_user(caller)?;
+        let (mut write, caller) = self.begin(caller).await?;
+        let fingerprint = caller
+            .identity()?
+            .fingerprint
+            .ok_or_else(|| Refusal::internal("a user has no fingerprint"))?;
+        let ends = write.now.plus(COLLECTED_WITHIN);
+        if !write.insert_login(code, fingerprint, ends).await? {
+            return Err(Refusal::invalid(
+                "Someone else has approved that code. Run 'wheelyard login' again.",
+            ));
+        }
+        write.commit().await
+    }
+
+    /// None until someone has approved the secret's code.
+    pub async fn claim_login(&self, claim: LoginClaim) -> Result<Option<CreatedToken>> {
+        let (code, now) = (LoginCode::of_secret(&claim.secret), self.db.clock.now());
+        // Anyone can ask, and must not get the write lock for it.
+        if self
+            .db
+            .read()
+            .await?
+            .login_fingerprint(code, now)
+            .await?
+            .is_none()
+        {
+            return Ok(None);
+        }
+        let mut write = self.db.write().await?;
+        let Some(fingerprint) = write.login_fingerprint(code, now).await? else {
+            return Ok(None);
+        };
+        write.delete_login(code).await?;
+        let new = NewToken {
+            name: claim.name,
+            grant: None,
+            expires: None,
+            personal: true,
+        };
+        let created = issue(&mut write, new, &self.by_fingerprint(&fingerprint)).await?;
+        write.commit().await.map(|()| Some(created))
+    }
+}

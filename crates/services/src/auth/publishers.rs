@@ -1,0 +1,214 @@
+//! Trusted publishers: CI jobs that exchange an identity token for a short-lived token of ours.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use model::access::actor::Actor;
+use model::access::{Caller, Role};
+use model::advice::Advice;
+use model::api::{CreatedToken, Publisher, TokenInfo};
+use model::hash::Sha256;
+use model::journal::event::CredentialChange;
+use model::random;
+use model::refusal::{Refusal, Result};
+use model::time::{DAY, Moment};
+use store::db::Write;
+use wheel::packaging::text::quote;
+
+use super::claims::{
+    FOREIGN_CODE_EVENT, check, describe_run, fits, is_unwanted_event, issuer_url, text,
+};
+use super::oidc::{LEEWAY, refused};
+use super::tokens::{new_secret, parse_lifetime};
+use super::{Auth, oidc};
+
+const MINTED_TOKENS_LAST: Duration = Duration::from_secs(15 * 60);
+const LONGEST_LIFETIME: Duration = DAY;
+
+fn lifetime(publisher: &Publisher) -> Result<Duration> {
+    match publisher
+        .lifetime
+        .as_deref()
+        .map_or(Ok(MINTED_TOKENS_LAST), parse_lifetime)?
+    {
+        lifetime if lifetime <= LONGEST_LIFETIME => Ok(lifetime),
+        _ => Err(Refusal::invalid(
+            "A minted token lasts a day at most. Give a shorter lifetime.",
+        )),
+    }
+}
+
+pub async fn insert_publisher(
+    write: &mut Write<'_>,
+    publisher: &Publisher,
+    by: &Actor,
+) -> Result<()> {
+    check(publisher)?;
+    lifetime(publisher)?;
+    publisher.grant.check()?;
+    let name = &publisher.name;
+    if !write.insert_publisher(publisher).await? {
+        return Err(Refusal::invalid(format!(
+            "The publisher {name} exists already. Remove it first, or choose another name."
+        )));
+    }
+    write.log_credential(
+        by,
+        CredentialChange::PublisherAdd {
+            name: name.clone(),
+            grant: publisher.grant.clone(),
+        },
+    );
+    Ok(())
+}
+
+pub async fn delete_publisher(write: &mut Write<'_>, name: &str, by: &Actor) -> Result<()> {
+    write.delete_publisher(name).await?;
+    write.log_credential(
+        by,
+        CredentialChange::PublisherRemove {
+            name: name.to_owned(),
+        },
+    );
+    Ok(())
+}
+
+impl Auth {
+    pub async fn publishers(&self, caller: &Caller) -> Result<Vec<Publisher>> {
+        let admin = caller.need_role(Role::Admin)?;
+        let mut publishers = self.db.read().await?.publishers().await?;
+        publishers.retain(|publisher| admin.manages(&publisher.grant));
+        Ok(publishers)
+    }
+
+    pub async fn add_publisher(&self, publisher: &Publisher, caller: &Caller) -> Result<()> {
+        caller.need_role(Role::Admin)?;
+        let (mut write, caller) = self.begin(caller).await?;
+        caller.need_to_manage(&publisher.grant)?;
+        caller.need_lasting()?;
+        insert_publisher(&mut write, publisher, caller.actor()).await?;
+        write.commit().await
+    }
+
+    pub async fn remove_publisher(&self, name: &str, caller: &Caller) -> Result<()> {
+        caller.need_role(Role::Admin)?;
+        let (mut write, caller) = self.begin(caller).await?;
+        let Some(publisher) = write
+            .publishers()
+            .await?
+            .into_iter()
+            .find(|publisher| publisher.name == name)
+        else {
+            return Err(
+                Refusal::absent(format!("There is no publisher {}.", quote(name)))
+                    .advising(Advice::List("publisher")),
+            );
+        };
+        caller.need_to_manage(&publisher.grant)?;
+        delete_publisher(&mut write, name, caller.actor()).await?;
+        write.commit().await
+    }
+
+    pub async fn mint(&self, identity_token: &str) -> Result<CreatedToken> {
+        let issuer = oidc::claimed_issuer(identity_token)?;
+        let trusts_issuer =
+            |publisher: &Publisher| issuer_url(publisher) == issuer.trim_end_matches('/');
+        if issuer.ends_with("//")
+            || !self
+                .db
+                .read()
+                .await?
+                .publishers()
+                .await?
+                .iter()
+                .any(trusts_issuer)
+        {
+            return Err(refused(format!(
+                "is from {}, which no publisher names. Use 'wheelyard publisher add'.",
+                quote(&issuer)
+            )));
+        }
+        let claims = self
+            .issuers
+            .verify(identity_token, &issuer, &self.audience)
+            .await?;
+        let run = describe_run(&claims);
+        let mut write = self.db.write().await?;
+        let fitting = write
+            .publishers()
+            .await?
+            .into_iter()
+            .filter(|publisher| trusts_issuer(publisher) && fits(publisher, &claims));
+        let Some(publisher) =
+            fitting.min_by_key(|publisher| std::cmp::Reverse(publisher.claims.len()))
+        else {
+            return Err(refused(format!(
+                "({run}) fits no publisher's claims. Compare them with 'wheelyard publisher list'."
+            )));
+        };
+        if is_unwanted_event(&publisher, &claims) {
+            return Err(refused(format!(
+                "({run}) is of a {FOREIGN_CODE_EVENT} run, which may hold a stranger's code. Publish on another event."
+            )));
+        }
+        // The signature is left out, since one message can have several.
+        let signed = identity_token.rsplit_once('.').unwrap_or_default().0;
+        let id =
+            text(&claims, "jti").map_or_else(|| signed.to_owned(), |id| format!("{issuer} {id}"));
+        let ends = Moment(
+            (claims
+                .get("exp")
+                .and_then(Value::as_f64)
+                .unwrap_or(f64::MAX)
+                * 1e6) as i64,
+        )
+        .plus(LEEWAY * 2);
+        if !write.spend_identity_token(Sha256::of(id), ends).await? {
+            return Err(refused("was used before. Get a new one for each exchange."));
+        }
+        let (token, now) = (new_secret(), write.now);
+        let expires_at = Some(now.plus(lifetime(&publisher)?));
+        let info = TokenInfo {
+            name: format!("{}/{}", publisher.name, random::hex(8)),
+            grant: publisher.grant,
+            created_at: now,
+            created_by: Actor::Publisher(format!("{} ({run})", publisher.name)),
+            expires_at,
+            last_used_at: None,
+            owner: None,
+        };
+        write
+            .insert_token(&info, Sha256::of(&token), Some(&publisher.name))
+            .await?;
+        let change = CredentialChange::TokenMint {
+            name: info.name.clone(),
+            grant: info.grant.clone(),
+        };
+        write.log_credential(&info.created_by, change);
+        write.commit().await?;
+        Ok(CreatedToken { token, info })
+    }
+
+    /// Ends a minted token early. Any other text is passed over.
+    pub async fn burn(&self, secret: &str) -> Result<()> {
+        self.db.catch_up().await?;
+        let Some(token) = self
+            .db
+            .in_memory
+            .token(&Sha256::of(secret))
+            .filter(|token| token.publisher.is_some())
+        else {
+            return Ok(());
+        };
+        let mut write = self.db.write().await?;
+        write.delete_token(&token.name).await?;
+        write.log_credential(
+            &token.identity.actor,
+            CredentialChange::TokenRevoke {
+                name: token.name.clone(),
+            },
+        );
+        write.commit().await
+    }
+}

@@ -1,0 +1,74 @@
+//! Browser sign-ins. They live in the database, so that they work on every replica.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use model::access::Caller;
+use model::hash::Sha256;
+use model::random;
+use model::refusal::Result;
+use store::db::Write;
+
+use super::{Auth, Login};
+
+pub const SESSION_LENGTH: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// Gives the secret for the cookie.
+pub(super) async fn start_session(write: &mut Write<'_>, fingerprint: Sha256) -> Result<String> {
+    let (secret, ends) = (random::hex(32), write.now.plus(SESSION_LENGTH));
+    write
+        .insert_session(Sha256::of(&secret), fingerprint, ends)
+        .await
+        .map(|()| secret)
+}
+
+impl Auth {
+    /// The secret for the cookie, if the credential is accepted.
+    pub async fn sign_in(&self, login: &Login, from: IpAddr) -> Result<Option<String>> {
+        let Some(fingerprint) = self
+            .check(login, from)
+            .await?
+            .0
+            .and_then(|identity| identity.fingerprint)
+        else {
+            return Ok(None);
+        };
+        let mut write = self.db.write().await?;
+        let secret = start_session(&mut write, fingerprint).await?;
+        write.commit().await?;
+        Ok(Some(secret))
+    }
+
+    /// A visitor, once the session or the credential behind it has ended.
+    pub async fn resume(&self, secret: &str) -> Result<Caller> {
+        self.db.need_reachable()?;
+        let stored = self
+            .db
+            .read()
+            .await?
+            .session_fingerprint(Sha256::of(secret), self.db.clock.now())
+            .await?;
+        let Some(fingerprint) = stored else {
+            return Ok(Caller::default());
+        };
+        self.db.catch_up().await?;
+        Ok(self.by_fingerprint(&fingerprint))
+    }
+
+    pub async fn sign_out(&self, secret: &str) -> Result<()> {
+        // Anyone can send a cookie, and must not get the write lock for it.
+        if self
+            .db
+            .read()
+            .await?
+            .session_fingerprint(Sha256::of(secret), self.db.clock.now())
+            .await?
+            .is_none()
+        {
+            return Ok(());
+        }
+        let mut write = self.db.write().await?;
+        write.delete_session(Sha256::of(secret)).await?;
+        write.commit().await
+    }
+}

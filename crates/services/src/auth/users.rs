@@ -1,0 +1,284 @@
+//! Users, and the passwords of those who have one.
+
+use std::net::IpAddr;
+
+use model::access::{Caller, Grant, Role, check_credential_name};
+use model::advice::Advice;
+use model::api::{ImportReport, NewUser, UserChange, UserImport, UserInfo};
+use model::journal::event::CredentialChange;
+use model::refusal::{Refusal, Result};
+use store::db::{StoredUser, Write};
+use wheel::packaging::text::quote;
+
+use super::htpasswd::Secret;
+use super::passwords::{MAX_PASSWORD_BYTES, is_current};
+use super::tokens::TOKEN_PREFIX;
+use super::{Auth, Login, htpasswd, legacy};
+
+const MAX_IMPORTED_USERS: usize = 10_000;
+const SHORTEST_PASSWORD: usize = 12;
+
+impl Auth {
+    pub(super) async fn check_password(&self, login: &Login, from: IpAddr) -> Result<Caller> {
+        loop {
+            let user = self
+                .db
+                .in_memory
+                .user(&login.user)
+                .filter(|user| user.has_password());
+            if user.is_none()
+                && (!self.db.in_memory.has_users() || login.secret.starts_with(TOKEN_PREFIX))
+            {
+                return Ok(Caller::default());
+            }
+            let password = self.passwords.verify(login, user.as_deref(), from).await?;
+            let Some((user, password)) = user.zip(password) else {
+                return Ok(Caller::default());
+            };
+            let is_unchanged = || self.db.in_memory.identity(&user.fingerprint).is_some();
+            if !is_current(&user.password_hash) && self.db.is_reachable() && is_unchanged() {
+                // If this fails, the old hash stays for the next login.
+                let _ = self.rehash(&user, password).await;
+            }
+            // Hashing takes a while. If the stored hash has changed meanwhile, the new one decides.
+            if is_unchanged() {
+                return Ok(Caller(Some(user.identity.clone())));
+            }
+        }
+    }
+
+    async fn rehash(&self, user: &StoredUser, password: String) -> Result<()> {
+        let hash = self.passwords.hash(password).await?;
+        let mut write = self.db.write().await?;
+        if write
+            .swap_password_hash(&user.name, &user.password_hash, &hash)
+            .await?
+        {
+            write.log_credential(
+                &user.identity.actor,
+                CredentialChange::UserRehash {
+                    name: user.name.clone(),
+                },
+            );
+        }
+        write.commit().await
+    }
+
+    pub async fn users(&self, caller: &Caller) -> Result<Vec<UserInfo>> {
+        let admin = caller.need_role(Role::Admin)?;
+        let users = self.db.read().await?.users().await?.into_iter();
+        let mut users: Vec<UserInfo> = users
+            .filter(|user| admin.manages_all(&user.identity.grants))
+            .map(info)
+            .collect();
+        users.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(users)
+    }
+
+    pub async fn user(&self, name: &str, caller: &Caller) -> Result<UserInfo> {
+        caller.need_role(Role::Admin)?;
+        let user = self
+            .db
+            .read()
+            .await?
+            .user(name)
+            .await?
+            .ok_or_else(|| no_user(name))?;
+        caller.need_to_manage_all(&user.identity.grants)?;
+        Ok(info(user))
+    }
+
+    pub async fn add_user(&self, new: NewUser, caller: &Caller) -> Result<UserInfo> {
+        let NewUser {
+            name,
+            grant,
+            password,
+        } = new;
+        need_to_add(caller, &grant)?;
+        check_credential_name(&name)?;
+        check_new_password(&password)?;
+        let hash = self.passwords.hash(password).await?;
+        let (mut write, caller) = self.begin(caller).await?;
+        need_to_add(&caller, &grant)?;
+        let created_at = write.now;
+        if !write.insert_user(&name, &hash, &grant, created_at).await? {
+            return Err(Refusal::invalid(format!("The user {name} exists already."))
+                .advising(Advice::ChangeUser));
+        }
+        write.log_credential(
+            caller.actor(),
+            CredentialChange::UserAdd {
+                name: name.clone(),
+                grant: grant.clone(),
+            },
+        );
+        commit_with_info(write, &name).await
+    }
+
+    /// Their personal tokens follow.
+    pub async fn change_user(
+        &self,
+        name: &str,
+        change: UserChange,
+        caller: &Caller,
+    ) -> Result<UserInfo> {
+        caller.need_role(Role::Admin)?;
+        let (mut write, caller) = self.begin(caller).await?;
+        let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+        caller.need_to_manage_all(&user.identity.grants)?;
+        let Some(old) = info(user).grant else {
+            return Err(Refusal::invalid(format!(
+                "{name} comes from single sign-on, and has the rights of their groups."
+            ))
+            .advising(Advice::ChangeGroups));
+        };
+        let grant = Grant {
+            role: change.role.unwrap_or(old.role),
+            channels: change.channels.unwrap_or(old.channels),
+            projects: change.projects.unwrap_or(old.projects),
+        };
+        need_to_add(&caller, &grant)?;
+        write.set_user_grant(name, &grant).await?;
+        write.log_credential(
+            caller.actor(),
+            CredentialChange::UserSet {
+                name: name.to_owned(),
+                grant,
+            },
+        );
+        commit_with_info(write, name).await
+    }
+
+    /// Users may change their own. That takes the password: a personal token must not gain what it lacks.
+    pub async fn set_password(&self, name: &str, password: String, caller: &Caller) -> Result<()> {
+        let asker = caller.identity()?;
+        let is_own = asker.user() == Some(name) && asker.token.is_none();
+        if asker.user() == Some(name) && !is_own && caller.need_role(Role::Admin).is_err() {
+            return Err(Refusal::forbidden(
+                "A token cannot change its owner's password. Send the old password, or ask an admin.",
+            ));
+        }
+        if !is_own {
+            caller.need_role(Role::Admin)?;
+            caller.need_lasting()?;
+        }
+        check_new_password(&password)?;
+        let hash = self.passwords.hash(password).await?;
+        let (mut write, caller) = self.begin(caller).await?;
+        let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+        if !is_own {
+            caller.need_to_manage_all(&user.identity.grants)?;
+        }
+        if !user.has_password() {
+            return Err(Refusal::invalid(format!(
+                "{name} comes from single sign-on, and has no password. Use a personal token."
+            )));
+        }
+        write
+            .swap_password_hash(name, &user.password_hash, &hash)
+            .await?;
+        write.log_credential(
+            caller.actor(),
+            CredentialChange::UserPasswd { name: user.name },
+        );
+        write.commit().await
+    }
+
+    pub async fn remove_user(&self, name: &str, caller: &Caller) -> Result<()> {
+        caller.need_role(Role::Admin)?;
+        let (mut write, caller) = self.begin(caller).await?;
+        let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+        caller.need_to_manage_all(&user.identity.grants)?;
+        write.delete_user(name).await?;
+        write.log_credential(
+            caller.actor(),
+            CredentialChange::UserRemove { name: user.name },
+        );
+        write.commit().await
+    }
+
+    pub async fn import_users(&self, import: &UserImport, caller: &Caller) -> Result<ImportReport> {
+        need_to_add(caller, &import.grant)?;
+        if htpasswd::lines(&import.htpasswd).count() > MAX_IMPORTED_USERS {
+            return Err(Refusal::invalid(format!(
+                "The file has over {MAX_IMPORTED_USERS} users. Import it in parts."
+            )));
+        }
+        let ((users, problems), mut hashed) = (htpasswd::parse(&import.htpasswd), Vec::new());
+        for (name, secret) in users {
+            hashed.push(match secret {
+                Secret::Hashed(hash) => (name, hash.to_owned()),
+                Secret::Plain(password) => (name, self.passwords.hash(password.to_owned()).await?),
+            });
+        }
+        let warnings = htpasswd::ambiguous_lines(&import.htpasswd);
+        let mut report = ImportReport {
+            problems,
+            warnings,
+            ..ImportReport::default()
+        };
+        let (mut write, caller) = self.begin(caller).await?;
+        need_to_add(&caller, &import.grant)?;
+        let now = write.now;
+        for (name, hash) in hashed {
+            let is_new = write.insert_user(name, &hash, &import.grant, now).await?;
+            if is_new {
+                &mut report.imported
+            } else {
+                &mut report.existing
+            }
+            .push(name.to_owned());
+        }
+        let change = CredentialChange::UserImport {
+            users: report.imported.len(),
+            grant: import.grant.clone(),
+        };
+        write.log_credential(caller.actor(), change);
+        write.commit().await.map(|()| report)
+    }
+}
+
+fn need_to_add(caller: &Caller, grant: &Grant) -> Result<()> {
+    caller.need_to_manage(grant)?;
+    caller.need_lasting()
+}
+
+fn info(user: StoredUser) -> UserInfo {
+    let password_kind = match &user.password_hash {
+        _ if !user.has_password() => "none",
+        hash if is_current(hash) => "argon2id",
+        hash => legacy::kind(hash).unwrap_or("plain"),
+    };
+    UserInfo {
+        grant: user
+            .identity
+            .grants
+            .first()
+            .filter(|_| user.has_password())
+            .cloned(),
+        password_kind: password_kind.to_owned(),
+        created_at: user.created_at,
+        signed_in_at: user.identity.signed_in_at,
+        groups: user.groups,
+        name: user.name,
+    }
+}
+
+async fn commit_with_info(mut write: Write<'_>, name: &str) -> Result<UserInfo> {
+    let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+    write.commit().await.map(|()| info(user))
+}
+
+fn no_user(name: &str) -> Refusal {
+    Refusal::absent(format!("There is no user {}.", quote(name))).advising(Advice::List("user"))
+}
+
+/// Passwords that are stored or imported may be shorter than a new one.
+pub fn check_new_password(password: &str) -> Result<()> {
+    if password.chars().count() < SHORTEST_PASSWORD || password.len() > MAX_PASSWORD_BYTES {
+        return Err(Refusal::invalid(format!(
+            "A password has at least {SHORTEST_PASSWORD} characters, and at most {MAX_PASSWORD_BYTES} bytes. Choose another."
+        )));
+    }
+    Ok(())
+}

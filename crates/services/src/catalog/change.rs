@@ -1,0 +1,235 @@
+//! Yanking, deleting and pinning, and their inverses.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use model::access::{Caller, Role};
+use model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
+use model::channel::Channel;
+use model::history::plan;
+use model::journal::event::FileChange;
+use model::journal::reason::read_reason;
+use model::refusal::Result;
+use model::release::entry::{Entry, State};
+use store::db::{Conn, Which, Write};
+use system::crash;
+
+use super::Catalog;
+use super::changed::{Changed, describe_removals};
+use super::edit::{
+    Edit, explain_futile_undelete, forget_displaced, is_eligible, shared_reason,
+    split_off_other_removals,
+};
+use super::select::Selection;
+
+impl Catalog {
+    pub async fn change(&self, request: &ChangeRequest, caller: &Caller) -> Result<ChangeReport> {
+        let ChangeRequest {
+            action,
+            channel: scope,
+            only,
+            ..
+        } = request;
+        let role = if *action == Action::Purge {
+            Role::Admin
+        } else {
+            Role::Maintain
+        };
+        scope.need_writable()?;
+        self.find_channel(&scope.channel, caller, role).await?;
+        let reason = read_reason(request.reason.as_deref().unwrap_or_default())?;
+
+        let (mut write, caller) = self.begin(caller).await?;
+        let channel = self.channel(&scope.channel, &caller, role)?;
+        let selection = Selection {
+            channel: &channel,
+            scope,
+            which: Which::All,
+            takes_neutral_files: false,
+            only,
+        };
+        let mut entries = selection
+            .resolve(&mut write, &request.select, |entry, by| {
+                is_eligible(*action, entry, by)
+            })
+            .await?;
+        let mut report = ChangeReport::default();
+        let mut removals = HashMap::new();
+        if *action == Action::Undelete {
+            removals = write.removals(&entries).await?;
+            let mut others = split_off_other_removals(&mut entries, request, &removals);
+            others.retain(|entry| entry.state == State::Deleted && request.removal.is_none());
+            report.warnings = describe_removals(
+                &others,
+                &removals,
+                "stays deleted, as that was done earlier",
+            );
+            report
+                .warnings
+                .iter_mut()
+                .for_each(|warning| warning.push_str(" Name it to bring it back too."));
+            forget_displaced(&entries, &mut removals);
+        }
+        if matches!(action, Action::Delete | Action::Purge) {
+            report.snapshots = self
+                .snapshots_holding(&mut write, &channel, &entries, &caller)
+                .await?;
+        }
+
+        let edit = Edit {
+            request,
+            reason: &reason,
+            grace: channel.settings.grace(self.grace),
+            now: write.now,
+            shared: shared_reason(&entries),
+            removals: &removals,
+        };
+        let mut changes = Vec::new();
+        for before in entries {
+            caller.need_to_write(role, channel.name.as_str(), &before.filename.project)?;
+            let mut entry = before.clone();
+            if !edit.apply(&mut entry) {
+                // It is the newer bytes that keep it from coming back.
+                if entry.state == State::Discarded && *action == Action::Undelete {
+                    entry.state = State::Replaced;
+                }
+                report.unchanged.push(FileInfo::new(&entry, &channel.name));
+                continue;
+            }
+            if *action == Action::Purge {
+                purge(&mut write, &entry, before.state, &caller).await?;
+            } else {
+                write.update_entry(&entry, before.state).await?;
+            }
+            if entry.state == State::Deleted {
+                write.forbid_forgotten_namesakes(&entry).await?;
+                report.still_included.extend(
+                    self.included_namesakes(&mut write, &channel, &entry)
+                        .await?,
+                );
+            }
+            write.log_file(
+                caller.actor(),
+                &channel.name,
+                &entry,
+                event(*action, reason.clone()),
+            );
+            report.changed.push(FileInfo::new(&entry, &channel.name));
+            changes.push(Changed::new(&before, entry));
+            crash::point("change-first-file");
+        }
+        if *action == Action::Undelete && report.changed.is_empty() {
+            explain_futile_undelete(&report.unchanged)?;
+        }
+        // The files that stay deleted may be what a gate misses.
+        let admitted = self.admit_changes(&mut write, &channel, &changes).await;
+        let holes = admitted.map_err(|refusal| refusal.after(&report.warnings))?;
+        report.warnings.extend(holes);
+
+        report.plan = plan::of(changes.iter().map(Changed::describe));
+        plan::need_as_shown(request.plan.as_deref(), &report.plan)?;
+        if !request.dry_run {
+            report.action = write.action().filter(|_| *action != Action::Purge);
+            write.commit().await?;
+            crash::point("change-committed");
+            self.keys.sweep_wanted.notify_one();
+        }
+        Ok(report)
+    }
+
+    /// The snapshots that keep some of a channel's entries, as `CHANNEL@NAME`, where `caller` may read them.
+    pub(super) async fn snapshots_holding(
+        &self,
+        conn: &mut Conn,
+        channel: &Channel,
+        entries: &[Entry],
+        caller: &Caller,
+    ) -> Result<Vec<String>> {
+        let channels = self.db.in_memory.channels();
+        let ids: Vec<i64> = entries
+            .iter()
+            .filter(|entry| !entry.expired)
+            .map(|entry| entry.id)
+            .collect();
+        let mut names = BTreeSet::new();
+        for (channel_id, name) in conn.snapshots_holding(channel.id, &ids).await? {
+            if let Some(channel) = channels
+                .by_id(channel_id)
+                .filter(|channel| caller.can_read(channel))
+            {
+                names.insert(format!("{}@{name}", channel.name));
+            }
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    async fn included_namesakes(
+        &self,
+        conn: &mut Conn,
+        channel: &Arc<Channel>,
+        entry: &Entry,
+    ) -> Result<Vec<FileInfo>> {
+        let included = self
+            .db
+            .in_memory
+            .channels()
+            .with_included(channel)
+            .split_off(1);
+        if included.is_empty() {
+            return Ok(Vec::new());
+        }
+        let namesakes = conn
+            .entries_named(entry.filename.as_str())
+            .await?
+            .into_iter();
+        let namesakes =
+            namesakes.filter(|other| other.is_listed() && other.variant.is_in(&entry.placement));
+        let home = |other: &Entry| {
+            included
+                .iter()
+                .find(|channel| channel.id == other.channel_id)
+        };
+        Ok(namesakes
+            .filter_map(|other| Some(FileInfo::new(&other, &home(&other)?.name)))
+            .collect())
+    }
+
+    /// Forgets a file that has left a watched folder, and unlists its entry if nobody else has sent it.
+    pub async fn withdraw(&self, folder: &str, path: &str, caller: &Caller) -> Result<()> {
+        let mut write = self.db.write().await?;
+        if let Some(id) = write.forget_watched_file(folder, path).await?
+            && let Some(mut entry) = write
+                .entry(id)
+                .await?
+                .filter(|entry| entry.is_listed() && entry.added_by.is_watched_folder())
+            && let Some(channel) = self.db.in_memory.channels().by_id(entry.channel_id)
+        {
+            entry.unlist(State::Withdrawn, write.now);
+            write.update_entry(&entry, State::Listed).await?;
+            write.log_file(caller.actor(), &channel.name, &entry, FileChange::Withdraw);
+        }
+        write.commit().await
+    }
+}
+
+async fn purge(write: &mut Write<'_>, entry: &Entry, was: State, caller: &Caller) -> Result<()> {
+    write.delete_entry(entry, was).await?;
+    // A retired name was some other channel's, and keeps upstreams out of all of them.
+    if caller.is_admin_of_everything() {
+        write.unretire(entry.filename.project.as_str()).await?;
+    }
+    let now = write.now;
+    write.release_blobs(&[entry.sha256], now).await
+}
+
+fn event(action: Action, reason: String) -> FileChange {
+    match action {
+        Action::Yank => FileChange::Yank { reason },
+        Action::Unyank => FileChange::Unyank { reason },
+        Action::Delete => FileChange::Delete { reason },
+        Action::Undelete => FileChange::Undelete { reason },
+        Action::Purge => FileChange::Purge { reason },
+        Action::Pin => FileChange::Pin { reason },
+        Action::Unpin => FileChange::Unpin { reason },
+    }
+}

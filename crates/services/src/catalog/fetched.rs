@@ -1,0 +1,309 @@
+//! Checking and storing what was fetched from an upstream, and evicting it again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use model::access::actor::{Actor, System};
+use model::access::{Caller, Role};
+use model::channel::Channel;
+use model::glob::any_matches;
+use model::hash::Sha256;
+use model::journal::event::{Change, FileChange};
+use model::journal::reason::read_reason;
+use model::refusal::{Cause, Refusal, Result};
+use model::release::entry::Entry;
+use model::time::Moment;
+use store::blobs::Spooled;
+use store::budget::blocking;
+use store::db::{Fetched, NewEntry, Use, Write};
+use system::crash;
+use wheel::native::TORCH;
+use wheel::packaging::archive::Depth;
+use wheel::packaging::filename::Filename;
+
+use super::Catalog;
+use super::destination::Destination;
+use super::examine::{Claims, Examination, Examined, Finding};
+
+/// A download is worth more than a turn in a lane, so it asks again.
+const TRIES_FOR: Duration = Duration::from_secs(120);
+
+const TOUCHED_AT_ONCE: usize = 200;
+
+/// A whole file from an upstream, which has passed its checks.
+pub struct Arrival {
+    pub file: Fetched,
+    pub spooled: Arc<Spooled>,
+    pub examined: Option<Examined>,
+    /// The request that it was fetched for.
+    pub asked: Option<Use>,
+    /// Whether that request's client gets these bytes.
+    pub is_download: bool,
+    /// A kept file is stored whatever its size.
+    pub is_kept: bool,
+    /// Whether these are the new bytes of a file whose page gives no hash.
+    pub is_rebuilt: bool,
+}
+
+impl Catalog {
+    pub async fn examine_fetched(
+        &self,
+        filename: &Filename,
+        spooled: &Arc<Spooled>,
+    ) -> Finding<Examined> {
+        let examination = Arc::new(Examination {
+            filename: filename.clone(),
+            claims: Claims::default(),
+            depth: Depth::Index,
+            limits: self.limits.archive(),
+            sender: System::Server.into(),
+            budget: self.budget.clone(),
+        });
+        let deadline = Instant::now() + TRIES_FOR;
+        loop {
+            let attempt = async {
+                let place = examination.enter_quick_lane().await?;
+                let (looker, file) = (examination.clone(), spooled.clone());
+                let quick = blocking(move || Ok(looker.look_quickly(&file))).await?;
+                examination.conclude(spooled, quick, place).await
+            };
+            match attempt.await {
+                Err(refusal) if refusal.cause == Cause::Busy && Instant::now() < deadline => {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                finding => return finding,
+            }
+        }
+    }
+
+    /// The bytes are durable before any row names them. Without `is_stored`, only the file's facts are recorded.
+    pub async fn record_fetched(&self, arrival: Arrival, is_stored: bool) -> Result<()> {
+        let Arrival {
+            mut file,
+            spooled,
+            examined,
+            asked,
+            is_download,
+            is_rebuilt,
+            ..
+        } = arrival;
+        let (sha256, size, server) = (spooled.sha256, spooled.size, Actor::from(System::Server));
+        let mut reservation = None;
+        if is_stored {
+            reservation = Some(self.store(spooled, None).await?);
+        }
+        crash::point("fetch-stored");
+        let mut write = self.db.write().await?;
+        let now = write.now;
+        if let Some(Examined { inspection, .. }) = &examined {
+            let (channel_id, placement, added_by) = (0, Default::default(), &server);
+            let new = NewEntry {
+                inspection,
+                sha256,
+                size,
+                channel_id,
+                placement,
+                uploaded_at: now,
+                added_at: now,
+                added_by,
+            };
+            file.file_id = Some(write.save_file(new).await?.file_id);
+        }
+        write.save_fetched(&file).await?;
+        if is_rebuilt {
+            write
+                .note_rebuilt(&file.link.key(), &file.source, &file.key)
+                .await?;
+        }
+        if let Some(used) = asked.filter(|used| {
+            self.db
+                .in_memory
+                .channels()
+                .by_id(used.channel_id)
+                .is_some()
+        }) {
+            if is_download {
+                let at = write.at;
+                write.note_use(&used, at).await?;
+            }
+            if is_rebuilt || file.project == TORCH {
+                self.log_fetch(&mut write, &file, used.channel_id);
+            }
+        }
+        if let Some(reservation) = &reservation {
+            if !write.claim_key(&reservation.key, &self.keys.owner).await? {
+                self.keys.discard_spare();
+                return Err(Refusal::new(
+                    Cause::Unavailable,
+                    "The database has failed over. Try again.",
+                ));
+            }
+            let old = write
+                .save_cached(sha256, size, &reservation.key, now)
+                .await?;
+            write
+                .remove_at(&old, now.plus(self.blobs.readers_finish_within()))
+                .await?;
+            write.secure_kept(Some(sha256)).await?;
+        }
+        write.commit().await?;
+        crash::point("fetch-committed");
+        reservation
+            .into_iter()
+            .for_each(|reservation| reservation.keep());
+        self.inspector.note_new_file();
+        Ok(())
+    }
+
+    /// Records that a client gets an upstream's file, and keeps its bytes if that follows. False if it has not come yet.
+    pub async fn note_use(&self, used: &Use) -> Result<bool> {
+        let mut write = self.db.write().await?;
+        let file = write
+            .fetched_from(&[used.channel_id], &used.key, &used.source)
+            .await?;
+        let at = write.at;
+        write.note_use(used, at).await?;
+        if let Some(file) = &file {
+            write.secure_kept(Some(file.sha256)).await?;
+            if file.project == TORCH && file.used_by.is_none() {
+                self.log_fetch(&mut write, file, used.channel_id);
+            }
+        }
+        write.commit().await?;
+        Ok(file.is_some())
+    }
+
+    /// Records files whose bytes were fetched before, under another source.
+    pub async fn record_known(&self, files: Vec<(Fetched, Use)>) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let mut write = self.db.write().await?;
+        let at = write.at;
+        for (file, used) in &files {
+            write.save_fetched(file).await?;
+            write.note_use(used, at).await?;
+        }
+        write.commit().await
+    }
+
+    /// A rebuilt file and a channel's new torch change pages, and only the journal tells the replicas of that.
+    fn log_fetch(&self, write: &mut Write<'_>, file: &Fetched, channel_id: i64) {
+        if let Some((channel, filename)) = self
+            .db
+            .in_memory
+            .channels()
+            .by_id(channel_id)
+            .zip(file.filename())
+        {
+            let change = Change::of_filename(
+                &channel.name,
+                &filename,
+                FileChange::Fetch {
+                    sha256: file.sha256,
+                },
+            );
+            write.log(&System::Server.into(), change);
+        }
+    }
+
+    pub async fn keep_fetched(
+        &self,
+        channel: &Channel,
+        files: &[(Filename, Fetched)],
+        keep: bool,
+        reason: Option<&str>,
+        caller: &Caller,
+    ) -> Result<()> {
+        let reason = read_reason(reason.unwrap_or_default())?;
+        let (mut write, caller) = self.begin(caller).await?;
+        for (filename, file) in files {
+            caller.need_to_write(Role::Maintain, channel.name.as_str(), &filename.project)?;
+            if file.is_kept() != keep {
+                let kept_at = keep.then_some(write.at);
+                write.set_kept(channel.id, file, kept_at).await?;
+                write.secure_kept(Some(file.sha256)).await?;
+
+                let reason = reason.clone();
+                let change = if keep {
+                    FileChange::Pin { reason }
+                } else {
+                    FileChange::Unpin { reason }
+                };
+                write.log(
+                    caller.actor(),
+                    Change::of_filename(&channel.name, filename, change),
+                );
+            }
+        }
+        write.commit().await
+    }
+
+    /// Notes when bytes were last used, and evicts until the rest fit in `room`.
+    pub async fn evict(&self, room: u64, mut used_at: HashMap<Sha256, Moment>) -> Result<()> {
+        while !used_at.is_empty() || self.db.read().await?.cached_bytes().await? > room {
+            let mut write = self.db.write().await?;
+            let batch: Vec<_> = used_at
+                .extract_if(|_, _| true)
+                .take(TOUCHED_AT_ONCE)
+                .collect();
+            for (sha256, at) in batch {
+                write.touch_cached(sha256, at).await?;
+            }
+            let due_at = write.now.plus(self.blobs.readers_finish_within());
+            if used_at.is_empty() {
+                write.evict(room, due_at).await?;
+            }
+            write.commit().await?;
+            self.keys.sweep_wanted.notify_one();
+        }
+        Ok(())
+    }
+
+    /// An upload takes no name away from a channel that has fetched it, which its sender should know.
+    pub(super) async fn warn_of_upstreams(
+        &self,
+        entry: &Entry,
+        to: &Destination,
+    ) -> Result<Option<String>> {
+        let (channels, project) = (self.db.in_memory.channels(), &entry.filename.project);
+        if to.channel.settings.no_claim
+            || channels
+                .iter()
+                .all(|channel| channel.settings.upstreams.is_empty())
+        {
+            return Ok(None);
+        }
+        let ids = self
+            .db
+            .read()
+            .await?
+            .channels_that_fetched(project.as_str())
+            .await?;
+        let mut others: Vec<_> = ids.iter().filter_map(|id| channels.by_id(*id)).collect();
+        others.retain(|other| {
+            let is_barred = channels.with_included(other).iter().any(|reached| {
+                reached.id == to.channel.id
+                    || any_matches(&reached.settings.reserve, project.as_str())
+            });
+            !is_barred && !other.settings.upstreams.is_empty()
+        });
+        let named = others
+            .iter()
+            .find(|other| to.caller.is_insider_of(other))
+            .map(|other| other.name.as_str());
+        Ok((!others.is_empty()).then(|| {
+            let (which, name) = (
+                named.unwrap_or("Another channel"),
+                named.unwrap_or("CHANNEL"),
+            );
+            format!(
+                "{which} has fetched {project} from an upstream, and goes on getting it there. \
+                 If the name is yours, run 'wheelyard channel set {name} --reserve {project}'."
+            )
+        }))
+    }
+}

@@ -1,0 +1,354 @@
+//! The gates that a channel holds, and the doubts about a promotion. They look at the channel as the transaction leaves it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use model::api::PromoteRequest;
+use model::channel::Channel;
+use model::channel::all::Channels;
+use model::channel::gpu_gate::GpuGate;
+use model::refusal::Result;
+use model::release::entry::Entry;
+use model::release::expect::{Expectation, Gap, PUBLISH_THE_REST, by_release, is_pure};
+use model::release::promotion::{PromotionWarning, is_met, lost_cells, mixed_commits, unmet_pin};
+use model::upstream::supply::Supply;
+use store::db::{Conn, Which};
+use wheel::packaging::metadata::CoreMetadata;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::variant::Variant;
+use wheel::packaging::version::Version;
+
+use super::Catalog;
+use super::changed::Changed;
+use super::select::projects_named;
+use crate::inspector::{Torches, need_read};
+
+/// The latest files of a project, among which a built wheel is looked for.
+const BUILDS_SOUGHT_AMONG: usize = 200;
+/// More would bury the first.
+const MOST_DOUBTS: usize = 50;
+
+/// Which cells a release must fill.
+#[derive(Clone, Copy, PartialEq)]
+enum Cells {
+    Expected,
+    Any,
+}
+
+/// How files reach a gate.
+#[derive(Clone, Copy)]
+enum Way {
+    Promotion,
+    Return,
+}
+
+/// All that a channel lists of each family among `entries`.
+async fn listed_families(
+    conn: &mut Conn,
+    channel: &Channel,
+    entries: &[Entry],
+) -> Result<BTreeMap<String, Vec<Entry>>> {
+    let mut families: BTreeMap<String, Vec<Entry>> = entries
+        .iter()
+        .map(|entry| (entry.family(), Vec::new()))
+        .collect();
+    // The summaries do not know of this transaction yet.
+    let listed = conn
+        .listed_projects(&[channel.id])
+        .await?
+        .into_iter()
+        .filter_map(|(project, _)| project.parse().ok());
+    let projects: BTreeSet<ProjectName> = listed
+        .chain(entries.iter().map(|entry| entry.filename.project.clone()))
+        .collect();
+    for project in projects {
+        if let Some(family) = families.get_mut(&Variant::family_of(&project)) {
+            family.extend(
+                conn.project_entries(&[channel.id], project.as_str(), Which::Listed)
+                    .await?,
+            );
+        }
+    }
+    Ok(families)
+}
+
+fn release_in(family: &[Entry], version: &Version) -> Vec<Entry> {
+    family
+        .iter()
+        .filter(|entry| entry.release() == *version)
+        .cloned()
+        .collect()
+}
+
+/// The warning for a release that is offered, and lacks cells that the channel's gates ask for.
+fn hole_in(release: &[Entry], project: &ProjectName, channel: &Channel) -> Option<String> {
+    let offered: Vec<&Entry> = release.iter().filter(|entry| entry.is_offered()).collect();
+    let gates = channel
+        .settings
+        .gates
+        .iter()
+        .filter(|gate| gate.covers(project));
+    let expectations: Vec<Expectation> = gates.map(|gate| gate.expect.clone()).collect();
+    let gap = Gap::of(&expectations, &offered).filter(|_| !is_pure(&offered))?;
+    Some(format!(
+        "After this, {gap}, which the gate of {} asks for.",
+        channel.name
+    ))
+}
+
+impl Catalog {
+    /// Refuses what the target's gates do not pass, and gives the doubts about the rest.
+    pub(super) async fn admit_promoted(
+        &self,
+        conn: &mut Conn,
+        target: &Arc<Channel>,
+        source: &Channel,
+        promoted: &[Entry],
+    ) -> Result<Vec<PromotionWarning>> {
+        let (families, mut doubts) = (listed_families(conn, target, promoted).await?, Vec::new());
+        for ((family, version), files) in by_release(promoted) {
+            let (listed, project) = (&families[&family], files[0].filename.project.as_str());
+            let in_source = conn
+                .latest_entries(source.id, project, BUILDS_SOUGHT_AMONG)
+                .await?;
+            let is_ever_built = listed
+                .iter()
+                .chain(&in_source)
+                .any(|entry| entry.filename.is_platform_wheel());
+            let mut release = release_in(listed, &version);
+            self.pass_gates(
+                target,
+                &mut release,
+                Cells::Expected,
+                is_ever_built,
+                Way::Promotion,
+            )
+            .await?;
+            let release: Vec<&Entry> = release.iter().collect();
+            doubts.extend(lost_cells(&release, listed, target.name.as_str()));
+            doubts.extend(mixed_commits(&release));
+            doubts.extend(self.unmet_pins(conn, target, &files).await?);
+            // Those that refuse the promotion must not be cut off.
+            doubts.sort_by_key(|doubt| !target.settings.is_gated(&doubt.project));
+            doubts.truncate(MOST_DOUBTS);
+        }
+        Ok(doubts)
+    }
+
+    /// Checks what an action other than a promotion has changed. What comes back must pass `on-mismatch` and the gates.
+    /// A maintainer may take files away from a gated release, and the warnings say which cells it then lacks.
+    pub(super) async fn admit_changes(
+        &self,
+        conn: &mut Conn,
+        channel: &Arc<Channel>,
+        changes: &[Changed],
+    ) -> Result<Vec<String>> {
+        let entries_where = |is_meant: &dyn Fn(&Changed) -> bool| -> Vec<Entry> {
+            changes
+                .iter()
+                .filter(|change| is_meant(change))
+                .map(|change| change.entry.clone())
+                .collect()
+        };
+        if channel.rejects_mismatches() {
+            let mut listed = entries_where(&Changed::is_listed_again);
+            self.inspector
+                .check_torch(&mut listed, &Torches::of(channel))
+                .await?;
+            listed.iter().try_for_each(|entry| {
+                channel.admit_mismatches(&entry.filename, &entry.mismatches())
+            })?;
+        }
+        let is_gated = |change: &Changed| channel.settings.is_gated(&change.entry.filename.project);
+        let gated = entries_where(&|change| {
+            is_gated(change) && change.was_offered != change.entry.is_offered()
+        });
+        if gated.is_empty() {
+            return Ok(Vec::new());
+        }
+        let families = listed_families(conn, channel, &gated).await?;
+        let mut holes = Vec::new();
+        for ((family, version), files) in by_release(&gated) {
+            let mut release = release_in(&families[&family], &version);
+            let returning = files.iter().filter(|entry| entry.is_offered()).count();
+            if returning > 0 {
+                let is_ever_built = families[&family]
+                    .iter()
+                    .any(|entry| entry.filename.is_platform_wheel());
+                // A part of a release fills more cells, and so cannot make it less complete.
+                let is_all_of_it =
+                    release.iter().filter(|entry| entry.is_offered()).count() == returning;
+                let cells = if is_all_of_it {
+                    Cells::Expected
+                } else {
+                    Cells::Any
+                };
+                self.pass_gates(channel, &mut release, cells, is_ever_built, Way::Return)
+                    .await?;
+            }
+            holes.extend(hole_in(&release, &files[0].filename.project, channel));
+        }
+        holes.truncate(MOST_DOUBTS);
+        Ok(holes)
+    }
+
+    /// A project that has only ever been pure Python fills no cells, so a pattern that takes it in does not hold it to them.
+    async fn pass_gates(
+        &self,
+        channel: &Arc<Channel>,
+        release: &mut [Entry],
+        cells: Cells,
+        is_ever_built: bool,
+        way: Way,
+    ) -> Result<()> {
+        let (lead, cure) = match way {
+            Way::Promotion => ("Nothing was promoted", PUBLISH_THE_REST),
+            Way::Return => (
+                "The channel's gate lets nothing come back",
+                "Bring back the whole release.",
+            ),
+        };
+        let projects: HashSet<ProjectName> = release
+            .iter()
+            .map(|entry| entry.filename.project.clone())
+            .collect();
+        if !projects
+            .iter()
+            .any(|project| channel.settings.is_gated(project))
+        {
+            return Ok(());
+        }
+        let files: Vec<&Entry> = release.iter().collect();
+        let is_companion = !is_ever_built && is_pure(&files);
+        let gates = channel
+            .settings
+            .gates
+            .iter()
+            .filter(|gate| projects.iter().any(|project| gate.covers(project)));
+        let gates = gates.filter(|gate| !is_companion || gate.projects.literal().is_some());
+        let expectations: Vec<Expectation> = gates.map(|gate| gate.expect.clone()).collect();
+        if cells == Cells::Expected {
+            Gap::refuse(Gap::of(&expectations, &files).as_slice(), lead, cure)?;
+        }
+        let gpu_gate = GpuGate {
+            gpus: &channel.settings.gate_gpus,
+            is_strict: false,
+        };
+        if gpu_gate.is_asked_for() && !is_companion {
+            self.inspector
+                .check_torch(release, &Torches::of(channel))
+                .await?;
+            need_read(&*release)?;
+            gpu_gate.refuse(release, lead)?;
+        }
+        Ok(())
+    }
+
+    /// The `==` requirements of one release on hosted projects, which an installer could not meet from `target`.
+    async fn unmet_pins(
+        &self,
+        conn: &mut Conn,
+        target: &Arc<Channel>,
+        release: &[&Entry],
+    ) -> Result<Vec<PromotionWarning>> {
+        let channels = self.db.in_memory.channels();
+        let pins = conn
+            .requirements_of(&release.iter().map(|entry| entry.id).collect::<Vec<_>>())
+            .await?;
+        let mut candidates: HashMap<&ProjectName, Option<Vec<Entry>>> = HashMap::new();
+        let mut unmet: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for wheel in release.iter().filter(|entry| entry.filename.is_wheel()) {
+            let mut lacking = Vec::new();
+            for (project, version) in pins.get(&wheel.file_id).into_iter().flatten() {
+                if !candidates.contains_key(project) {
+                    candidates.insert(
+                        project,
+                        hosted_files(conn, target, &channels, project).await?,
+                    );
+                }
+                if candidates[project]
+                    .as_ref()
+                    .is_some_and(|files| !is_met(wheel, version, files))
+                {
+                    lacking.push((project.clone(), version.clone()));
+                }
+            }
+            if !lacking.is_empty() {
+                let metadata = conn
+                    .core_metadata(wheel.metadata_sha256)
+                    .await?
+                    .unwrap_or_default();
+                let required = CoreMetadata::parse(&metadata).pins_without_extras();
+                for (project, version) in lacking.into_iter().filter(|pin| required.contains(pin)) {
+                    unmet
+                        .entry(format!("{project}=={version}"))
+                        .or_default()
+                        .insert(wheel.variant.view().to_string());
+                }
+            }
+        }
+        Ok(unmet
+            .iter()
+            .map(|(pin, views)| unmet_pin(release, pin, views, target.name.as_str()))
+            .collect())
+    }
+}
+
+/// None for a project that `target` may get from elsewhere.
+async fn hosted_files(
+    conn: &mut Conn,
+    target: &Arc<Channel>,
+    channels: &Channels,
+    project: &ProjectName,
+) -> Result<Option<Vec<Entry>>> {
+    let claim = conn.claim(project).await?;
+    let reach = channels.reach_of(target);
+    let supply = Supply::new(&reach, channels, &claim, None);
+    if supply.channel_ids.contains(&target.id) || !supply.routes.is_empty() {
+        return Ok(None);
+    }
+    conn.project_entries(&reach.ids(), project.as_str(), Which::Listed)
+        .await
+        .map(Some)
+}
+
+/// The projects that a pattern takes in, and whose every build of that version may have failed.
+pub(super) async fn absent_siblings(
+    conn: &mut Conn,
+    request: &PromoteRequest,
+    source: &Channel,
+    which: Which,
+    promoted: &[Entry],
+) -> Result<Vec<PromotionWarning>> {
+    let listed = if let Which::OnPageAt(cut) = which {
+        Which::ListedAt(cut)
+    } else {
+        Which::Listed
+    };
+    let (present, mut doubts) = (
+        promoted
+            .iter()
+            .map(|entry| entry.filename.project.as_str())
+            .collect::<HashSet<_>>(),
+        Vec::new(),
+    );
+    for selector in request
+        .select
+        .iter()
+        .filter(|selector| selector.filename.is_none())
+    {
+        let Some(version) = &selector.version else {
+            continue;
+        };
+        for project in projects_named(conn, source.id, listed, &selector.projects).await? {
+            if !present.contains(project.as_str()) && doubts.len() < MOST_DOUBTS {
+                let message = format!(
+                    "'{}' matches {project} too, which has no {version} in {}.",
+                    selector.projects, request.from
+                );
+                doubts.push(PromotionWarning::new(&project.parse()?, message));
+            }
+        }
+    }
+    Ok(doubts)
+}

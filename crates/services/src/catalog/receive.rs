@@ -1,0 +1,201 @@
+//! Taking in a file's bytes, and checking them.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use model::access::actor::Actor;
+use model::refusal::{Cause, Refusal, Result};
+use store::blobs::{Bucket, Parts, Spool, Spooled};
+use store::budget::Permit;
+use wheel::packaging::archive;
+use wheel::packaging::archive::Depth;
+use wheel::packaging::filename::Filename;
+use wheel::packaging::text::human_bytes;
+
+use super::Catalog;
+use super::destination::Destination;
+use super::examine::{Claims, Examination, Examined, Finding};
+use super::keys::Reservation;
+
+/// A file that is still arriving. Dropping it leaves nothing behind.
+pub struct Upload<'a> {
+    catalog: &'a Catalog,
+    filename: Filename,
+    sender: Actor,
+    place: Permit,
+    spool: Spool,
+    in_bucket: Option<(Reservation, Parts)>,
+}
+
+/// A whole file that is what its name says.
+pub struct Received {
+    pub(super) spooled: Arc<Spooled>,
+    pub(super) examined: Examined,
+    pub(super) in_bucket: Option<(Reservation, Parts)>,
+    pub(super) _place: Option<Permit>,
+}
+
+impl Catalog {
+    /// Waits until there is room for one more upload.
+    pub async fn receive(&self, filename: Filename, to: &Destination) -> Result<Upload<'_>> {
+        self.db.need_reachable()?;
+        self.db.headroom.secure()?;
+        let sender = to.caller.actor().clone();
+        let place = self.budget.uploads.enter(&sender).await?;
+        let spool = Spool::new(self.blobs.new_spool_path(), self.budget.buffers.clone());
+        Ok(Upload {
+            catalog: self,
+            filename,
+            sender,
+            place,
+            spool,
+            in_bucket: None,
+        })
+    }
+
+    /// Takes a private copy of a file that someone may still be writing, and checks every byte of that.
+    pub async fn receive_copy(
+        &self,
+        filename: Filename,
+        source: File,
+        to: &Destination,
+    ) -> Finding<Received> {
+        self.check_size(source.metadata()?.len())?;
+        self.db.headroom.secure()?;
+        let (name, path, limit) = (
+            filename.clone(),
+            self.blobs.new_spool_path(),
+            self.limits.max_file_size,
+        );
+        let copy = move || match archive::check_ending(&name, &source) {
+            Ok(()) => Spooled::copy_of(&source, path, limit).map(Ok),
+            Err(unfinished) => Ok(Err(unfinished)),
+        };
+        let spooled = match spawn_blocking(copy).await?? {
+            Ok(spooled) => Arc::new(spooled),
+            Err(unfinished) => return Ok(Err(unfinished)),
+        };
+        let examination = self.examination(
+            filename,
+            Claims::default(),
+            Depth::Whole,
+            to.caller.actor().clone(),
+        );
+        loop {
+            let (place, looking, copy) = (
+                examination.enter_quick_lane().await?,
+                examination.clone(),
+                spooled.clone(),
+            );
+            let quick = spawn_blocking(move || looking.look_quickly(&copy)).await?;
+            match examination.conclude(&spooled, quick, place).await {
+                // Nobody waits for an answer, and the copy was costly.
+                Err(refusal) if refusal.cause == Cause::Busy => {}
+                finding => {
+                    return Ok(finding?.map(|examined| Received {
+                        spooled,
+                        examined,
+                        in_bucket: None,
+                        _place: None,
+                    }));
+                }
+            }
+        }
+    }
+
+    fn examination(
+        &self,
+        filename: Filename,
+        claims: Claims,
+        depth: Depth,
+        sender: Actor,
+    ) -> Arc<Examination> {
+        let (limits, budget) = (self.limits.archive(), self.budget.clone());
+        Arc::new(Examination {
+            filename,
+            claims,
+            depth,
+            limits,
+            sender,
+            budget,
+        })
+    }
+
+    pub fn check_size(&self, size: u64) -> Result<()> {
+        let (limit, cure) = match self.limits.max_file_size {
+            limit if self.blobs.bucket().is_none() || limit <= Bucket::MAX_OBJECT_BYTES => {
+                (limit, "Make it smaller, or raise max-file-size.")
+            }
+            _ => (
+                Bucket::MAX_OBJECT_BYTES,
+                "A bucket takes no more, whatever max-file-size says. Make it smaller.",
+            ),
+        };
+        if size > limit {
+            return Err(Refusal::new(
+                Cause::TooLarge,
+                format!("The file is over {}. {cure}", human_bytes(limit)),
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Upload<'_> {
+    pub async fn push(&mut self, chunk: &[u8]) -> Result<()> {
+        let catalog = self.catalog;
+        catalog.check_size(self.spool.size() + chunk.len() as u64)?;
+        self.spool.push(chunk).await?;
+        let Some(bucket) = catalog.blobs.bucket() else {
+            return self.spool.start_writeback().await;
+        };
+        let Some((file, written)) = self
+            .spool
+            .written()
+            .filter(|(_, written)| Bucket::needs_parts(*written))
+        else {
+            return Ok(());
+        };
+        let (_, parts) = match &mut self.in_bucket {
+            Some(started) => started,
+            None => self.in_bucket.insert(catalog.start_parts(bucket).await?),
+        };
+        parts.advance(file, written).await
+    }
+
+    pub async fn finish(self, claims: Claims) -> Result<Received> {
+        let examination =
+            self.catalog
+                .examination(self.filename, claims, Depth::Index, self.sender);
+        let (place, looking) = (examination.enter_quick_lane().await?, examination.clone());
+        let (spooled, (quick, place)) = self
+            .spool
+            .finish(move |spooled| (looking.look_quickly(spooled), place))
+            .await?;
+        let spooled = Arc::new(spooled);
+        let examined = examination.conclude(&spooled, quick, place).await?;
+        let examined = examined.map_err(|error| {
+            Refusal::invalid(format!("{} {error}", examination.filename.as_str()))
+        })?;
+        Ok(Received {
+            spooled,
+            examined,
+            in_bucket: self.in_bucket,
+            _place: Some(self.place),
+        })
+    }
+}
+
+impl Catalog {
+    /// The upload's id is recorded, so that its parts can be removed after a crash.
+    pub(super) async fn start_parts(&self, bucket: &Bucket) -> Result<(Reservation, Parts)> {
+        let reservation = self.keys.reserve(&self.db).await?;
+        let parts = bucket.start_parts(&reservation.key).await?;
+        let mut write = self.db.write().await?;
+        write.note_multipart(&reservation.key, &parts.id).await?;
+        write.commit().await?;
+        Ok((reservation, parts))
+    }
+}

@@ -1,0 +1,124 @@
+//! One request to a receiver, signed as Standard Webhooks has it.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use hmac::{Hmac, KeyInit, Mac};
+use tokio::sync::OnceCell;
+use url::{Host, Url};
+
+use model::journal::hook::Hook;
+use model::random;
+use model::refusal::{Refusal, Result};
+use model::time::Moment;
+use system::outbound;
+use system::outbound::Trust;
+use system::outbound::guard::Addresses;
+
+use super::notice::Notice;
+
+pub const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const SECRET_PREFIX: &str = "whsec_";
+
+pub fn new_secret() -> String {
+    format!("{SECRET_PREFIX}{}", STANDARD.encode(random::bytes(32)))
+}
+
+pub fn key_of(hook: &Hook) -> Result<Hmac<sha2::Sha256>> {
+    let secret = hook.signing_secret()?;
+    let bytes = STANDARD_PAD_INDIFFERENT
+        .decode(secret.trim_start_matches(SECRET_PREFIX))
+        .ok();
+    let key = bytes
+        .filter(|bytes| (24..=64).contains(&bytes.len()))
+        .and_then(|bytes| Hmac::new_from_slice(&bytes).ok());
+    key.ok_or_else(|| {
+        Refusal::invalid(
+            "A hook's secret is whsec_ and 24 to 64 bytes in base64. Make those with 'openssl rand -base64 32'.",
+        )
+    })
+}
+
+/// A name is checked when it is resolved, which an address never is.
+pub fn target_of(hook: &Hook) -> Result<Url> {
+    let url = hook.target()?;
+    let is_allowed = match url.host() {
+        Some(Host::Ipv4(address)) => Addresses::Network.allows(address.into()),
+        Some(Host::Ipv6(address)) => Addresses::Network.allows(address.into()),
+        _ => true,
+    };
+    Some(url).filter(|_| is_allowed).ok_or_else(|| {
+        Refusal::invalid(
+            "A hook cannot send to a link-local address, where clouds hand out credentials. Give another URL.",
+        )
+    })
+}
+
+pub struct Sender {
+    trust: Trust,
+    /// Made at first use: loading certificates would slow every start.
+    client: OnceCell<reqwest::Client>,
+}
+
+impl Sender {
+    pub fn new(trust: Trust) -> Self {
+        Self {
+            trust,
+            client: OnceCell::new(),
+        }
+    }
+
+    /// The error has nothing of the URL or of the answer's text.
+    pub async fn send(
+        &self,
+        hook: &Hook,
+        id: &str,
+        notice: &Notice,
+        now: Moment,
+    ) -> Result<(), String> {
+        let (url, key) = target_of(hook)
+            .and_then(|url| Ok((url, key_of(hook)?)))
+            .map_err(|refusal| refusal.to_string())?;
+        let (body, time) = (notice.body(hook.format).to_string(), now.seconds());
+        let signature = key
+            .chain_update(format!("{id}.{time}.{body}"))
+            .finalize()
+            .into_bytes();
+        let build = async || {
+            self.trust
+                .client()
+                .timeout(ANSWER_WITHIN)
+                .dns_resolver(Addresses::Network)
+                .build()
+        };
+        let request = self
+            .client
+            .get_or_try_init(build)
+            .await
+            .map_err(outbound::describe)?
+            .post(url);
+        let request = request
+            .header("content-type", "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", time)
+            .header(
+                "webhook-signature",
+                format!("v1,{}", STANDARD.encode(signature)),
+            );
+        match request
+            .body(body)
+            .send()
+            .await
+            .map_err(outbound::describe)?
+            .status()
+        {
+            status if status.is_success() => Ok(()),
+            status if status.is_redirection() => Err(format!(
+                "it answered {}, and redirects are not followed",
+                status.as_u16()
+            )),
+            status => Err(format!("it answered {}", status.as_u16())),
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! Reports on wheels' binaries.
+
+use std::collections::BTreeMap;
+
+use model::access::Caller;
+use model::api::{FileQuery, InspectRequest, Offered, WheelReport};
+use model::channel::gpu_gate::is_for;
+use model::channel::view::Scope;
+use model::glob::check_list_length;
+use model::refusal::{Cause, Refusal, Result};
+use model::release::entry::Entry;
+use wheel::native::{Gpu, Gpus, Judgement, Symbols, TORCH, TorchNeeds, Verdict};
+use wheel::packaging::metadata::CoreMetadata;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::variant::Target;
+use wheel::packaging::version::Version;
+
+use super::reading::Reading;
+use super::torch::Asked;
+use super::{BYTES_PER_FILE, Index};
+use crate::inspector::need_read;
+
+const MOST_INSPECTED: usize = 1000;
+/// About, for the latest wheel of each project and variant.
+const FILES_PER_SAMPLE: u64 = 8;
+/// As text, parsed, and as the answer.
+const COPIES_OF_CONTENTS: u64 = 5;
+
+impl Index {
+    /// A selector without a version stands for the newest release.
+    pub async fn inspect(
+        &self,
+        request: &InspectRequest,
+        caller: &Caller,
+    ) -> Result<Vec<WheelReport>> {
+        let reading = self.open(request.channel.clone(), caller).await?;
+        let gpus = Gpus::of(
+            request
+                .gpus
+                .iter()
+                .chain(reading.scope.gpus.iter())
+                .copied(),
+        )?;
+        check_list_length("selectors", request.select.len())?;
+        let is_named = |project: &str| {
+            request
+                .select
+                .iter()
+                .any(|selector| selector.projects.matches(project))
+        };
+        let mut entries = self.own_entries(&reading, is_named).await?;
+        entries
+            .retain(|entry| entry.filename.is_wheel() && entry.variant.is_in(&reading.scope.view));
+        let (newest, mut wheels) = (newest_releases(&entries), BTreeMap::new());
+        for selector in &request.select {
+            let is_meant = |entry: &&Entry| {
+                selector.matches(entry)
+                    && (selector.has_versions()
+                        || newest[&entry.filename.project] == entry.release())
+            };
+            if !entries.iter().any(|entry| is_meant(&entry)) {
+                let place = format!("the wheels of {}", reading.scope);
+                return Err(self
+                    .nothing_matches(&reading, selector, &place, &entries)
+                    .await);
+            }
+            wheels.extend(
+                entries
+                    .iter()
+                    .filter(is_meant)
+                    .take(MOST_INSPECTED + 1)
+                    .map(|entry| (entry.label(), entry.clone())),
+            );
+            if wheels.len() > MOST_INSPECTED {
+                return Err(Refusal::invalid(format!(
+                    "That is over {MOST_INSPECTED} wheels. Name fewer at once."
+                )));
+            }
+        }
+        drop(entries);
+        let mut wheels: Vec<Entry> = wheels.into_values().collect();
+        self.inspector
+            .read_now(&mut wheels, &reading.torches(), |_| true)
+            .await?;
+        self.inspect_entries(&reading, wheels, &gpus, request).await
+    }
+
+    /// For a wheel that has been read.
+    pub async fn inspect_entry(
+        &self,
+        reading: &Reading,
+        wheel: Entry,
+    ) -> Result<Option<WheelReport>> {
+        let request = InspectRequest {
+            channel: reading.scope.clone(),
+            select: Vec::new(),
+            gpus: Vec::new(),
+            torch: None,
+            with_torch_needs: false,
+        };
+        Ok(self
+            .inspect_entries(reading, vec![wheel], &[], &request)
+            .await?
+            .pop())
+    }
+
+    async fn inspect_entries(
+        &self,
+        reading: &Reading,
+        wheels: Vec<Entry>,
+        gpus: &[Gpu],
+        request: &InspectRequest,
+    ) -> Result<Vec<WheelReport>> {
+        need_read(&wheels)?;
+        let ids: Vec<i64> = wheels.iter().map(|entry| entry.file_id).collect();
+        let size = self.db.read().await?.contents_size(&ids).await?;
+        self.budget.hold_for_read(size * COPIES_OF_CONTENTS).await?;
+        let (mut reports, mut asked, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in wheels {
+            let Some(summary) = entry.binaries.summary.clone() else {
+                let message = format!(
+                    "The bytes of {} are missing or damaged. Run 'wheelyard verify'.",
+                    entry.label()
+                );
+                return Err(Refusal::new(Cause::Internal, message));
+            };
+            let contents = self.db.read().await?.contents_of(entry.file_id).await?;
+            let mut report = WheelReport::new(&entry.filename, &entry.placement, contents, gpus);
+            let names = if request.with_torch_needs {
+                report.torch_needs.clone()
+            } else {
+                report.torch_needs.take()
+            };
+            if let Some(names) =
+                names.filter(|_| summary.torch_needs.is_some() || request.torch.is_some())
+            {
+                let symbols = Symbols::named(&names);
+                let needs = summary
+                    .torch_needs
+                    .clone()
+                    .unwrap_or_else(|| TorchNeeds::new(&symbols, None, None));
+                let requires = CoreMetadata::parse(&self.metadata(entry.metadata_sha256).await?)
+                    .requirement_on(TORCH);
+                let Entry {
+                    filename, variant, ..
+                } = entry;
+                asked.push(Asked {
+                    filename,
+                    variant,
+                    names,
+                    symbols,
+                    needs,
+                    runtimes: summary.runtimes.clone(),
+                    requires,
+                });
+                places.push(reports.len());
+            }
+            reports.push(report);
+        }
+        let findings = self
+            .torch_findings(&asked, reading, request.torch.as_ref())
+            .await?;
+        places
+            .into_iter()
+            .zip(findings)
+            .for_each(|(at, findings)| reports[at].add(findings));
+        Ok(reports)
+    }
+
+    /// The accelerators that a channel's wheels are labelled, placed or linked for, oldest first. Without a project, only the
+    /// latest wheel of each project and variant is looked at.
+    pub async fn accelerators(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<Offered>> {
+        let (machine, reading) = (
+            query.machine()?,
+            self.open(query.channel.clone(), caller).await?,
+        );
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let mut entries = match &query.project {
+            Some(selector) => {
+                let named = selector
+                    .projects
+                    .literal()
+                    .ok_or_else(|| Refusal::invalid("Name one project."))?;
+                let files = self
+                    .db
+                    .read()
+                    .await?
+                    .count_project_entries(&ids, &named, reading.listed())
+                    .await?;
+                self.budget.hold_for_read(files * BYTES_PER_FILE).await?;
+                let mut entries = self
+                    .db
+                    .read()
+                    .await?
+                    .project_entries(&ids, &named, reading.listed())
+                    .await?;
+                entries.retain(|entry| selector.matches(entry));
+                let included = self.db.in_memory.channels().with_included(&reading.channel);
+                if entries.is_empty()
+                    && included
+                        .iter()
+                        .all(|channel| channel.settings.upstreams.is_empty())
+                {
+                    return Err(self
+                        .nothing_matches_in(&ids, selector, reading.channel.name.as_str(), &[])
+                        .await);
+                }
+                entries
+            }
+            None => {
+                let (_, files) = self.count_listed(&reading).await?;
+                self.budget
+                    .hold_for_read(files * BYTES_PER_FILE / FILES_PER_SAMPLE)
+                    .await?;
+                self.db
+                    .read()
+                    .await?
+                    .variant_samples(&ids, reading.listed())
+                    .await?
+            }
+        };
+        entries.retain(|entry| {
+            let is_usable = machine
+                .objection(&entry.filename, entry.requires_python.as_deref())
+                .is_none();
+            is_usable
+                && entry.is_offered()
+                && entry.filename.is_wheel()
+                && entry.variant.is_in(&reading.scope.view)
+        });
+        self.hurry_newest(&mut entries, &reading.torches()).await?;
+        let mut by_accelerator: BTreeMap<Target, Vec<&Entry>> = BTreeMap::new();
+        for entry in &entries {
+            if let Some(accelerator) = entry
+                .variant
+                .view()
+                .accelerator
+                .or_else(|| linked_cuda(entry))
+            {
+                by_accelerator.entry(accelerator).or_default().push(entry);
+            }
+        }
+        let offered = by_accelerator
+            .into_iter()
+            .filter_map(|(accelerator, mut wheels)| {
+                // Beside wheels with kernels, one without says nothing.
+                let has_kernels = |entry: &&Entry| {
+                    entry
+                        .binaries
+                        .summary
+                        .as_ref()
+                        .is_some_and(|summary| summary.has_kernels())
+                };
+                if wheels.iter().any(has_kernels) {
+                    wheels.retain(has_kernels);
+                }
+                // Of each project, an installer takes the newest release that the view holds.
+                let taken = newest_releases(
+                    wheels
+                        .iter()
+                        .copied()
+                        .filter(|entry| reading.scope.holds(entry)),
+                );
+                let is_taken = |entry: &&&Entry| {
+                    taken
+                        .get(&entry.filename.project)
+                        .is_none_or(|newest| *newest == entry.release())
+                };
+                let each = wheels
+                    .iter()
+                    .filter(is_taken)
+                    .map(|entry| judge_for(&reading.scope, entry));
+                let judgement = each
+                    .min_by_key(|judgement| (judgement.verdict, judgement.driver_cuda.clone()))?;
+                Some(Offered {
+                    accelerator: accelerator.to_string(),
+                    judgement,
+                })
+            });
+        Ok(offered.collect())
+    }
+}
+
+fn newest_releases<'a>(
+    entries: impl IntoIterator<Item = &'a Entry>,
+) -> BTreeMap<&'a ProjectName, Version> {
+    let mut newest = BTreeMap::new();
+    for entry in entries {
+        let release = newest
+            .entry(&entry.filename.project)
+            .or_insert_with(|| entry.release());
+        *release = entry.release().max(release.clone());
+    }
+    newest
+}
+
+/// For a wheel without a label, such as `cu12`.
+fn linked_cuda(entry: &Entry) -> Option<Target> {
+    Target::from_word(&format!(
+        "cu{}",
+        entry.binaries.summary.as_ref()?.runtimes.cuda.first()?
+    ))
+}
+
+/// A wheel's worst verdict on a view's GPUs. Where its binaries do not tell, its toolkit may.
+fn judge_for(scope: &Scope, entry: &Entry) -> Judgement {
+    let saying = |verdict, reason: String| Judgement {
+        verdict,
+        reason,
+        driver_cuda: None,
+    };
+    if let Some(objection) = scope.objection_to(entry) {
+        return saying(
+            Verdict::No,
+            format!("{} {objection}", entry.filename.as_str()),
+        );
+    }
+    let each = scope.gpus.iter().map(|gpu| match &entry.binaries.summary {
+        Some(summary) if summary.has_kernels() => summary.judge(*gpu),
+        _ if is_for(entry, *gpu) => {
+            saying(Verdict::Unknown, format!("its toolkit can target {gpu}"))
+        }
+        _ => saying(Verdict::No, format!("its toolkit cannot target {gpu}")),
+    });
+    let worst = each.max_by_key(|judgement| (judgement.verdict, judgement.driver_cuda.clone()));
+    worst.unwrap_or_else(|| saying(Verdict::Unknown, "no GPU is named".to_owned()))
+}

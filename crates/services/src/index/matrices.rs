@@ -1,0 +1,148 @@
+//! The matrices of releases.
+
+use std::collections::{BTreeMap, HashSet};
+
+use model::access::Caller;
+use model::api::MatrixRequest;
+use model::channel::gpu_gate::GpuGate;
+use model::glob::check_list_length;
+use model::refusal::Result;
+use model::release::entry::Entry;
+use model::release::expect::{check_total, held_to};
+use model::release::matrix::{Matrix, REMEMBERED, releases};
+use model::release::selector::Selector;
+use wheel::native::Gpus;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::variant::Variant;
+
+use super::Index;
+use crate::inspector::need_read;
+
+/// A family, the files of one of its releases, and those of the releases before.
+type Chosen<'a> = (String, Vec<&'a Entry>, Vec<&'a Entry>);
+
+/// For each family among `entries`, the newest release that fits the selector.
+fn choose_releases<'a>(entries: &'a [Entry], selector: &Selector) -> Vec<Chosen<'a>> {
+    let mut families: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
+    let named = entries
+        .iter()
+        .filter(|entry| names(selector, entry.filename.project.as_str()));
+    named.for_each(|entry| families.entry(entry.family()).or_default().push(entry));
+    let chosen = families.into_iter().filter_map(|(family, entries)| {
+        let releases = releases(entries);
+        let at = releases
+            .iter()
+            .rposition(|files| files.iter().any(|entry| selector.matches_version(entry)))?;
+        let files: Vec<&Entry> = releases[at]
+            .iter()
+            .copied()
+            .filter(|entry| selector.matches_version(entry))
+            .collect();
+        let is_one_label = selector
+            .version
+            .as_ref()
+            .is_some_and(|version| version.is_local());
+        let previous = if is_one_label {
+            Vec::new()
+        } else {
+            releases[at.saturating_sub(REMEMBERED)..at].concat()
+        };
+        Some((family, files, previous))
+    });
+    chosen.collect()
+}
+
+/// By its own name, or by that of its family.
+fn names(selector: &Selector, project: &str) -> bool {
+    let family = project
+        .parse::<ProjectName>()
+        .map(|project| Variant::family_of(&project));
+    selector.projects.matches(project)
+        || family.is_ok_and(|family| selector.projects.matches(&family))
+}
+
+impl Index {
+    /// One for each family that each selector names: its newest release, unless a version is given.
+    pub async fn matrices(&self, request: &MatrixRequest, caller: &Caller) -> Result<Vec<Matrix>> {
+        let MatrixRequest {
+            channel: scope,
+            project,
+            also,
+            expect,
+            gpus,
+            strict,
+        } = request;
+        let gpus = Gpus::of(gpus.iter().copied())?;
+        let gate = GpuGate {
+            gpus: &gpus,
+            is_strict: *strict,
+        };
+        let reading = self.open(scope.clone(), caller).await?;
+        check_total(expect)?;
+        let selectors: Vec<&Selector> = [project].into_iter().chain(also).collect();
+        check_list_length("selectors", selectors.len())?;
+        let is_named = |project: &str| selectors.iter().any(|selector| names(selector, project));
+        let mut entries = self.own_entries(&reading, is_named).await?;
+        entries.retain(|entry| entry.variant.is_in(&reading.scope.view));
+        let mut shown = HashSet::new();
+        for (_, files, previous) in selectors
+            .iter()
+            .flat_map(|selector| choose_releases(&entries, selector))
+        {
+            let last = previous.iter().filter(|entry| {
+                Some(entry.release()) == previous.last().map(|last| last.release())
+            });
+            let is_needed =
+                |entry: &&&Entry| gate.is_asked_for() || entry.filename.is_platform_wheel();
+            shown.extend(
+                files
+                    .iter()
+                    .chain(last)
+                    .filter(is_needed)
+                    .map(|entry| entry.id),
+            );
+        }
+        self.inspector
+            .read_now(&mut entries, &reading.torches(), |entry| {
+                shown.contains(&entry.id)
+            })
+            .await?;
+        entries.retain(|entry| reading.scope.holds(entry));
+        reading.policy(&self.db).note_blocked(&mut entries);
+        let mut chosen = Vec::new();
+        for selector in selectors {
+            let found = choose_releases(&entries, selector);
+            if found.is_empty() {
+                let named: Vec<Entry> = entries
+                    .iter()
+                    .filter(|entry| names(selector, entry.filename.project.as_str()))
+                    .cloned()
+                    .collect();
+                return Err(self
+                    .nothing_matches(&reading, selector, &scope.to_string(), &named)
+                    .await);
+            }
+            chosen.extend(found);
+            check_list_length("matching projects", chosen.len())?;
+        }
+        let releases: Vec<&[&Entry]> = chosen.iter().map(|(_, files, _)| &files[..]).collect();
+        if gate.is_asked_for() {
+            need_read(releases.concat())?;
+        }
+        let held = held_to(expect, &releases)
+            .into_iter()
+            .zip(held_to(&gpus, &releases));
+        let matrices =
+            chosen
+                .iter()
+                .zip(held)
+                .map(|((family, files, previous), (expect, gpus))| {
+                    Matrix::new(family, files, previous, expect).with_verdicts(
+                        files,
+                        previous,
+                        GpuGate { gpus, ..gate },
+                    )
+                });
+        Ok(matrices.collect())
+    }
+}

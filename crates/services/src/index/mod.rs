@@ -1,0 +1,131 @@
+//! Every read: a view's pages from hosted and upstream files, downloads, and what the commands and web pages show.
+
+mod binaries;
+mod browse;
+mod cache;
+mod counted;
+mod downloads;
+mod export;
+mod files;
+mod history;
+mod items;
+mod journal;
+mod lifetime;
+mod listing;
+mod matrices;
+
+mod pages;
+mod pypi_json;
+mod reading;
+mod releases;
+mod render;
+mod reports;
+mod torch;
+mod upstream;
+mod usage;
+mod why;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use model::access::{Caller, Role};
+use model::channel::all::Channels;
+use model::channel::view::Scope;
+use model::refusal::Result;
+use store::blobs::{Blobs, Scratch};
+use store::budget::Budget;
+use store::config::Config;
+use store::db::Db;
+
+use crate::inspector::Inspector;
+use crate::metrics::Metrics;
+use crate::upstream::Upstreams;
+
+pub use browse::{ProjectRow, REMOVED_PER_PAGE};
+pub use items::{Base, HostedFile, PageKind, PageRequest};
+pub use reading::Reading;
+pub use releases::Releases;
+
+/// What one file costs while a page or a report is built: its entry, its link and its text.
+const BYTES_PER_FILE: u64 = 2 << 10;
+
+pub struct Index {
+    db: Arc<Db>,
+    blobs: Arc<Blobs>,
+    budget: Arc<Budget>,
+    pub scratch: Arc<Scratch>,
+    upstreams: Arc<Upstreams>,
+    inspector: Arc<Inspector>,
+    cache: cache::Cache,
+    grace: Duration,
+    counts_downloads: bool,
+    downloads: Mutex<counted::Unsaved>,
+}
+
+impl Index {
+    pub fn new(
+        db: Arc<Db>,
+        blobs: Arc<Blobs>,
+        budget: Arc<Budget>,
+        upstreams: Arc<Upstreams>,
+        inspector: Arc<Inspector>,
+        metrics: Arc<Metrics>,
+        config: &Config,
+    ) -> Self {
+        Self {
+            cache: cache::Cache::new(config.limits.cache_size, db.clone(), metrics),
+            scratch: Arc::new(Scratch::new(
+                &config.locations.data,
+                config.limits.cache_size,
+                budget.clone(),
+            )),
+            upstreams,
+            inspector,
+            grace: config.times.grace_period,
+            counts_downloads: !config.times.download_retention.is_zero(),
+            downloads: Mutex::default(),
+            db,
+            blobs,
+            budget,
+        }
+    }
+
+    /// Where every read starts: checks that `caller` may read `scope`.
+    pub async fn open(&self, scope: Scope, caller: &Caller) -> Result<reading::Reading> {
+        self.db.look_for_channel(scope.channel.as_str()).await;
+        let channel =
+            self.db
+                .in_memory
+                .channels()
+                .open(scope.channel.as_str(), caller, Role::Read)?;
+        let mut past = None;
+        if let Some(when) = &scope.when {
+            past.insert(self.db.past(&channel, when).await?)
+                .check_access(&channel, &self.db.in_memory.channels(), caller)?;
+        }
+        Ok(reading::Reading::new(scope, channel, past, caller.clone()))
+    }
+
+    /// As `open`, for a whole channel whose name is as someone typed it.
+    pub async fn open_channel(&self, name: &str, caller: &Caller) -> Result<reading::Reading> {
+        self.db.look_for_channel(name).await;
+        let channel = self
+            .db
+            .in_memory
+            .channels()
+            .open(name, caller, Role::Read)?;
+        Ok(reading::Reading::new(
+            Scope::whole(channel.name.clone()),
+            channel,
+            None,
+            caller.clone(),
+        ))
+    }
+
+    /// All of them, whoever may read them.
+    pub fn all_channels(&self) -> Arc<Channels> {
+        self.db.in_memory.channels()
+    }
+}

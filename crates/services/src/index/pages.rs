@@ -1,0 +1,282 @@
+//! Pages, rendered and compressed once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use model::refusal::{Refusal, Result};
+use model::release::entry::Entry;
+use model::simple::write::ProjectPage;
+use model::simple::{Format, write};
+use store::budget::{LIGHT_READ_BYTES, blocking};
+use store::db::{FILES_PER_SLICE, Which};
+use wheel::packaging::name::ProjectName;
+
+use super::cache::{Built, Item};
+use super::items::{Page, PageKind, PageRequest, Subject};
+use super::lifetime::Lifetime;
+use super::listing::{Sources, candidates_in_view};
+use super::reading::Reading;
+use super::render::PageDraft;
+use super::{BYTES_PER_FILE, Index};
+
+/// With the compressor, and the text that waits to be written.
+const BYTES_OF_A_SLICE: u64 = 3 * FILES_PER_SLICE * BYTES_PER_FILE;
+const BYTES_PER_PROJECT: u64 = 256;
+/// The list of projects keeps nothing of most files, but reads them all, which takes time.
+const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
+
+type Finished = (Page, Lifetime);
+
+impl Index {
+    pub async fn page(
+        self: &Arc<Self>,
+        reading: &Reading,
+        request: PageRequest,
+    ) -> Result<Arc<Page>> {
+        let key = reading.key(Subject::Page(request.clone()));
+        let item = match self.cache.recall(&key) {
+            Some(item) => item,
+            None => {
+                let project = request.kind.project().cloned();
+                Box::pin(self.cache.build(
+                    &key,
+                    project.as_ref(),
+                    self.build_page(reading, request),
+                ))
+                .await?
+            }
+        };
+        match item {
+            Item::Page(page) => Ok(page),
+            Item::File(_) => Err(Refusal::internal("a page's key names a file")),
+        }
+    }
+
+    /// Finds what the page will cost, and builds it when there is room for that.
+    async fn build_page(
+        self: &Arc<Self>,
+        reading: &Reading,
+        request: PageRequest,
+    ) -> Result<Built> {
+        // The channel may have changed since the request found it, and the cache's stamp is of now.
+        let channels = self.db.in_memory.channels();
+        let (reading, project) = (reading.renewed(&channels), request.kind.project().cloned());
+        let (mut sources, mut good_until) = (None, None);
+        let memory = if let Some(project) = &project {
+            let sources = sources.insert(self.sources(&reading, project).await?);
+            good_until = sources.good_until;
+            match request.kind {
+                // PyPI's JSON is built as a tree, and has the text of some file's metadata.
+                PageKind::PypiJson(..) => (sources.memory() * 3).max(LIGHT_READ_BYTES + 1),
+                _ if sources.has_upstream() => sources.memory(),
+                _ => sources.memory().min(BYTES_OF_A_SLICE),
+            }
+        } else {
+            let (projects, files) = self.count_listed(&reading).await?;
+            let is_listed_whole = matches!(request.kind, PageKind::Links);
+            let entries = if is_listed_whole {
+                files
+            } else {
+                projects + files / FILES_PER_ENTRY_OF_THE_LIST
+            };
+            (entries * BYTES_PER_FILE).min(BYTES_OF_A_SLICE) + projects * BYTES_PER_PROJECT
+        };
+        let (index, client) = (self.clone(), reading.client().clone());
+        let build = async move {
+            match (&request.kind, request.kind.project().zip(sources)) {
+                (PageKind::Links, _) => {
+                    let which = index.at_one_moment(&reading).await?;
+                    let projects = index
+                        .db
+                        .read()
+                        .await?
+                        .count_by_project(&reading.reach(&channels), which)
+                        .await?;
+                    index
+                        .hosted_page(
+                            &reading,
+                            &request,
+                            reading.channel.name.as_str(),
+                            projects,
+                            which,
+                        )
+                        .await
+                }
+                (PageKind::PypiJson(..), Some((project, sources))) => {
+                    index.whole_page(&reading, &request, project, sources).await
+                }
+                (_, Some((project, sources))) if sources.has_upstream() => {
+                    index.whole_page(&reading, &request, project, sources).await
+                }
+                (_, Some((project, sources))) => {
+                    let projects = vec![(project.to_string(), sources.hosted_files)];
+                    let mut which = reading.on_page(index.db.clock.now());
+                    if sources.hosted_files > FILES_PER_SLICE {
+                        which = index.at_one_moment(&reading).await?;
+                    }
+                    index
+                        .hosted_page(&reading, &request, project.as_str(), projects, which)
+                        .await
+                }
+                (_, None) => index.list_of_projects(&reading, request.format).await,
+            }
+        };
+        let (page, mut lifetime) = self.budget.build(&client, memory, build).await?;
+        if let Some(until) = good_until {
+            lifetime.end_by(until);
+        }
+        Ok(Built {
+            item: Item::Page(Arc::new(page)),
+            project,
+            lifetime,
+        })
+    }
+
+    /// The entries of a page that takes several queries. Today's are read from history too, as of the last change, so that
+    /// the page has all of an action or none of it.
+    async fn at_one_moment(&self, reading: &Reading) -> Result<Which> {
+        match &reading.past {
+            Some(past) => Ok(Which::OnPageAt(past.cut)),
+            None => Ok(Which::OnPageAt(self.db.present_cut().await?)),
+        }
+    }
+
+    /// Projects and files, those of included channels too.
+    pub(super) async fn count_listed(&self, reading: &Reading) -> Result<(u64, u64)> {
+        let ids = reading.reach(&self.db.in_memory.channels());
+        if reading.past.is_none() {
+            let usage = self.db.read().await?.total_usage(&ids).await?;
+            return Ok((usage.projects, usage.files));
+        }
+        let _place = self.budget.large_pages.enter(reading.client()).await?;
+        let projects = self
+            .db
+            .read()
+            .await?
+            .count_by_project(&ids, reading.listed())
+            .await?;
+        Ok((
+            projects.len() as u64,
+            projects.iter().map(|(_, files)| files).sum(),
+        ))
+    }
+
+    async fn list_of_projects(&self, reading: &Reading, format: Format) -> Result<Finished> {
+        let (ids, mut projects) = (
+            reading.reach(&self.db.in_memory.channels()),
+            BTreeMap::new(),
+        );
+        let take = |entry: Entry| {
+            if entry.variant.is_in(&reading.scope.view) {
+                projects.insert(entry.filename.project, entry.display_name);
+            }
+        };
+        self.db
+            .snapshot()
+            .await?
+            .each_variant_sample(&ids, reading.listed(), take)
+            .await?;
+        let projects: Vec<_> = projects
+            .into_iter()
+            .map(|(project, name)| (name, format!("{project}/")))
+            .collect();
+        let draft = PageDraft::new(&self.scratch, format, 0);
+        Ok((
+            blocking(move || draft.finish(&write::root(&projects, format))).await?,
+            Lifetime::default(),
+        ))
+    }
+
+    /// A slice at a time, and no connection is held in between. `projects` have their numbers of files.
+    async fn hosted_page(
+        &self,
+        reading: &Reading,
+        request: &PageRequest,
+        title: &str,
+        projects: Vec<(String, u64)>,
+        which: Which,
+    ) -> Result<Finished> {
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let now = self.db.clock.now();
+        let policy = reading.policy(&self.db);
+        let mut draft = PageDraft::new(
+            &self.scratch,
+            request.format,
+            projects.iter().map(|(_, files)| files).sum(),
+        );
+        let mut page = ProjectPage::begin(title, true, None, request.format);
+        let mut lifetime = Lifetime::default();
+        let slices = self.db.read().await?.slices(&ids, which, projects).await?;
+        for slice in slices {
+            let mut entries = self
+                .db
+                .read()
+                .await?
+                .slice_entries(&ids, which, &slice)
+                .await?;
+            if reading.past.is_none() {
+                // A grace period may have ended since the last change.
+                entries.retain(|entry| !entry.lingers || entry.shown_until > now);
+            }
+            let mut files = candidates_in_view(entries, reading);
+            self.check_for_view(&mut files, reading).await?;
+            lifetime.take_in(&files, reading, &policy, now);
+            let (files, base) = (policy.page(files), request.base.to_string());
+            (draft, page) =
+                blocking(move || draft.add(&mut page, files, &base).map(|()| (draft, page)))
+                    .await?;
+        }
+        Ok((blocking(move || draft.finish(&page.end())).await?, lifetime))
+    }
+
+    /// For what needs all of a project at once: an upstream's files among ours, or PyPI's JSON.
+    async fn whole_page(
+        &self,
+        reading: &Reading,
+        request: &PageRequest,
+        project: &ProjectName,
+        sources: Sources,
+    ) -> Result<Finished> {
+        let status = sources.status();
+        let files = self.candidates(reading, project, sources).await?;
+        let policy = reading.policy(&self.db);
+        let mut lifetime = Lifetime::default();
+        lifetime.take_in(&files, reading, &policy, self.db.clock.now());
+        let offers = policy.page(files);
+        let (name, base) = (project.as_str(), request.base.to_string());
+        let mut draft = PageDraft::new(&self.scratch, request.format, offers.len() as u64);
+        if let PageKind::PypiJson(_, version) = &request.kind {
+            let channels = self.db.in_memory.channels();
+            let names = reading
+                .reach(&channels)
+                .into_iter()
+                .filter_map(|id| Some(channels.by_id(id)?.name.as_str()));
+            let names: Vec<&str> = names.chain([reading.channel.name.as_str()]).collect();
+            let serial = self
+                .db
+                .read()
+                .await?
+                .last_serial_of(name, names, reading.moment())
+                .await?;
+            let document = self
+                .pypi_json(project, version.as_ref(), &offers, &base, serial)
+                .await?;
+            let page = blocking(move || draft.finish(document.to_string().as_bytes())).await?;
+            return Ok((
+                Page {
+                    last_serial: Some(serial),
+                    ..page
+                },
+                lifetime,
+            ));
+        }
+        let has_all_sizes = offers.iter().all(|offer| offer.link.size.is_some());
+        let mut page = ProjectPage::begin(name, has_all_sizes, status.as_ref(), request.format);
+        let render = move || {
+            draft
+                .add(&mut page, offers, &base)
+                .and_then(|()| draft.finish(&page.end()))
+        };
+        Ok((blocking(render).await?, lifetime))
+    }
+}

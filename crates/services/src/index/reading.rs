@@ -1,0 +1,158 @@
+//! What is being read, and by whom.
+
+use std::sync::Arc;
+
+use model::access::Caller;
+use model::access::actor::Actor;
+use model::channel::Channel;
+use model::channel::all::Channels;
+use model::channel::view::Scope;
+use model::history::past::Past;
+use model::history::when::When;
+use model::refusal::{Cause, Refusal};
+use model::release::policy::Policy;
+use model::time::Moment;
+use store::db::{Db, Which};
+use wheel::packaging::variant::Variant;
+
+use super::items::{Key, Subject};
+use crate::inspector::Torches;
+
+/// Only `Index::open` makes one, so whoever has it may read its channel. Pages, downloads, reports, the web pages and
+/// the cache's keys all start from it, and so cannot disagree about what a view holds.
+#[derive(Clone)]
+pub struct Reading {
+    pub scope: Scope,
+    pub channel: Arc<Channel>,
+    /// None for today.
+    pub(super) past: Option<Arc<Past>>,
+    pub(super) reader: Caller,
+}
+
+impl Reading {
+    pub(super) fn new(
+        scope: Scope,
+        channel: Arc<Channel>,
+        past: Option<Arc<Past>>,
+        reader: Caller,
+    ) -> Self {
+        Self {
+            scope,
+            channel,
+            past,
+            reader,
+        }
+    }
+
+    pub(super) fn key(&self, subject: Subject) -> Key {
+        Key {
+            channel_id: self.channel.id,
+            scope: self.scope.clone(),
+            at: self.moment(),
+            subject,
+        }
+    }
+
+    /// None for today.
+    pub(super) fn moment(&self) -> Option<Moment> {
+        self.past.as_ref().map(|past| past.cut.at)
+    }
+
+    pub(super) fn listed(&self) -> Which {
+        self.past
+            .as_ref()
+            .map_or(Which::Listed, |past| Which::ListedAt(past.cut))
+    }
+
+    pub(super) fn on_page(&self, now: Moment) -> Which {
+        self.past
+            .as_ref()
+            .map_or(Which::OnPage(now), |past| Which::OnPageAt(past.cut))
+    }
+
+    pub(super) fn client(&self) -> &Actor {
+        self.reader.actor()
+    }
+
+    /// False for those who may read the channel only because it is public.
+    pub fn is_by_insider(&self) -> bool {
+        self.reader.is_insider_of(&self.channel)
+    }
+
+    pub(super) fn may_read(&self, channel: &Channel) -> bool {
+        self.reader.can_read(channel)
+    }
+
+    /// With the channel's settings of this moment, for what is built to be cached.
+    pub(super) fn renewed(&self, channels: &Channels) -> Self {
+        Self {
+            channel: channels
+                .by_id(self.channel.id)
+                .unwrap_or(&self.channel)
+                .clone(),
+            ..self.clone()
+        }
+    }
+
+    /// The ids of the channel and of those that it includes, in the order in which they win.
+    pub(super) fn reach(&self, channels: &Channels) -> Vec<i64> {
+        match &self.past {
+            Some(past) => past.reach.ids(),
+            None => channels
+                .with_included(&self.channel)
+                .iter()
+                .map(|channel| channel.id)
+                .collect(),
+        }
+    }
+
+    /// What its pages do with files.
+    pub(super) fn policy(&self, db: &Db) -> Policy {
+        db.policy(&self.channel, self.scope.clone(), self.past.as_deref())
+    }
+
+    /// The torches that its wheels are checked against, that of its view among them.
+    pub(super) fn torches(&self) -> Torches {
+        Torches {
+            channel: self.channel.clone(),
+            view: self.scope.view.clone(),
+        }
+    }
+
+    /// The moment of the snapshot that is being read, if one is.
+    pub(super) fn snapshot_moment(&self) -> Option<Moment> {
+        self.moment()
+            .filter(|_| matches!(self.scope.when, Some(When::Snapshot(_))))
+    }
+
+    /// The same channel and moment, through another view.
+    pub(super) fn in_view(&self, view: Variant) -> Self {
+        Self {
+            scope: Scope {
+                view,
+                ..self.scope.clone()
+            },
+            ..self.clone()
+        }
+    }
+
+    /// `words` about the channel's upstreams or reserved names, or for an outsider `otherwise`.
+    pub(super) fn for_insiders(&self, words: String, otherwise: &str) -> String {
+        if self.is_by_insider() {
+            words
+        } else {
+            otherwise.to_owned()
+        }
+    }
+
+    /// An upstream's failure names its address.
+    pub(super) fn hide_from_outsiders(&self, refusal: Refusal) -> Refusal {
+        match refusal.cause {
+            Cause::UpstreamFailed if !self.is_by_insider() => Refusal::new(
+                refusal.cause,
+                "An upstream failed, and this is not cached. Try again later.",
+            ),
+            _ => refusal,
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! The way from a channel to its upstreams: which names may go there, and which of their files may come back.
+
+use std::sync::Arc;
+
+use model::access::{Caller, Role};
+use model::api::{FetchedInfo, FileQuery, MirrorRequest, Mirrored};
+use model::refusal::{Refusal, Result};
+use model::release::candidate::Candidate;
+use model::release::link::Link;
+use model::release::policy::{BanKind, Policy, Treatment};
+use model::time::Moment;
+use model::upstream::claim::{Bar, Claim};
+use model::upstream::supply::Supply;
+use wheel::packaging::filename::Filename;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::text::quote;
+
+use super::Index;
+use super::counted::Counted;
+use super::reading::Reading;
+use crate::upstream::{Asking, Content, Listed, Listing, Purpose, Request};
+
+const NO_UPSTREAMS: &str = "Publish it, or give the channel an --upstream.";
+const NONE_HAS_IT: &str = "No upstream has it for this view. Check its name, and that each upstream's URL is that of a simple index.";
+
+/// What became of asking a channel's upstreams.
+pub struct Upstreamed {
+    /// None if the name is barred.
+    pub listing: Option<Listing>,
+    /// What `why` says of each upstream.
+    pub notes: Vec<String>,
+    /// What to say if nobody has the project.
+    pub absence: String,
+    pub good_until: Option<Moment>,
+}
+
+impl Index {
+    fn supply_by(&self, reading: &Reading, claim: &Claim) -> Supply {
+        let channels = self.db.in_memory.channels();
+        match &reading.past {
+            Some(past) => Supply::new(&past.reach, &channels, claim, Some(past.cut.at)),
+            None => Supply::new(&channels.reach_of(&reading.channel), &channels, claim, None),
+        }
+    }
+
+    /// Where a project may come from. Every way to an upstream goes through this.
+    pub(super) async fn supply(&self, reading: &Reading, project: &ProjectName) -> Result<Supply> {
+        let mut conn = self.db.read().await?;
+        let mut claim = conn.claim(project).await?;
+        let today = self.supply_by(reading, &claim);
+        let Some(past) = &reading.past else {
+            return Ok(today);
+        };
+
+        // A moment goes by who hosted the name then. One that has come to be ours since is sent to nobody.
+        let hosted_then = conn
+            .hosts_by(
+                &[claim.hosts.clone(), past.reach.ids()].concat(),
+                project.as_str(),
+                past.cut.at,
+            )
+            .await?;
+        claim.hosts = hosted_then;
+        let mut then = self.supply_by(reading, &claim);
+        then.may_ask = then.routes.len() <= today.routes.len();
+        // A channel that was included then may not be today, and so may not bar the name.
+        if !then.is_merged && past.reach.ids().iter().any(|id| claim.hosts.contains(id)) {
+            then.routes.clear();
+            then.channel_ids.clear();
+        }
+        Ok(then)
+    }
+
+    /// Why no upstream is asked for a name. None if the reader must not learn that, as it is hosted where they cannot read.
+    fn explain_bar(&self, reading: &Reading, project: &ProjectName, bar: Bar) -> Option<String> {
+        let channels = self.db.in_memory.channels();
+        let readable = |id: i64| channels.by_id(id).filter(|other| reading.may_read(other));
+        let by = |id: i64| {
+            readable(id)
+                .map(|other| format!(" by the channel {}", other.name))
+                .unwrap_or_default()
+        };
+        let why = match bar {
+            Bar::Reserved(id) => format!("is reserved{}", by(id)),
+            Bar::Hosted(id) if readable(id).is_some() || reading.reach(&channels).contains(&id) => {
+                format!("is hosted on this server{}", by(id))
+            }
+            Bar::Retired if reading.reader.has(Role::Read, "*") => {
+                "is hosted on this server, by a channel since deleted".to_owned()
+            }
+            Bar::Hosted(_) | Bar::Retired => return None,
+        };
+        Some(format!(
+            "The name {project} {why}, so no upstream is asked for it. To ask all the same, add it to the channel's merge setting."
+        ))
+    }
+
+    pub(super) async fn ask_upstreams(
+        &self,
+        reading: &Reading,
+        project: &ProjectName,
+        asking: Asking,
+    ) -> Result<Upstreamed> {
+        let channels = self.db.in_memory.channels();
+        let mut reached = reading
+            .reach(&channels)
+            .into_iter()
+            .filter_map(|id| channels.by_id(id));
+        let has_upstreams = reached.any(|channel| !channel.settings.upstreams.is_empty());
+        let absence = if has_upstreams {
+            NONE_HAS_IT
+        } else {
+            NO_UPSTREAMS
+        }
+        .to_owned();
+        let mut upstreamed = Upstreamed {
+            listing: None,
+            notes: Vec::new(),
+            absence,
+            good_until: None,
+        };
+        // A channel may keep files from upstreams that it no longer has.
+        if !has_upstreams
+            && self
+                .db
+                .read()
+                .await?
+                .count_fetched(project.as_str())
+                .await?
+                == 0
+        {
+            return Ok(upstreamed);
+        }
+
+        let supply = self.supply(reading, project).await?;
+        let view = &reading.scope.view;
+        if let Some(bar) = supply
+            .bar
+            .filter(|_| has_upstreams && supply.routes.is_empty())
+        {
+            match self.explain_bar(reading, project, bar) {
+                Some(why) => {
+                    upstreamed.notes.push(why.clone());
+                    upstreamed.absence = why;
+                }
+                // All that is said is what would be said of a name that nobody has.
+                None => {
+                    let unclaimed = self.supply_by(reading, &Claim::none(project));
+                    upstreamed.notes = self
+                        .upstreams
+                        .ask(&unclaimed, view, Asking::Nobody)
+                        .await?
+                        .notes;
+                }
+            }
+        }
+        if supply.channel_ids.is_empty() {
+            return Ok(upstreamed);
+        }
+
+        let place = self.budget.upstream_pages.enter(reading.client()).await?;
+        let asking = if supply.may_ask {
+            asking
+        } else {
+            Asking::StoredPages
+        };
+        let mut answer = self
+            .upstreams
+            .ask(&supply, view, asking)
+            .await
+            .map_err(|refusal| reading.hide_from_outsiders(refusal))?;
+        if let Some(found) = &mut answer.found {
+            found.links.hold(place);
+        }
+        upstreamed.notes.append(&mut answer.notes);
+        upstreamed.good_until = Some(answer.good_until).filter(|_| !supply.routes.is_empty());
+        upstreamed.listing = Some(self.upstreams.listing(supply, view, answer).await?);
+        Ok(upstreamed)
+    }
+
+    /// `name` may end in `.metadata`, whose downloads are not counted.
+    pub async fn upstream_file(
+        &self,
+        reading: &Reading,
+        key: &str,
+        name: &str,
+        wants_body: bool,
+    ) -> Result<(Content, Option<Arc<Counted>>)> {
+        self.db.need_reachable()?;
+        let (name, wants_metadata) = name
+            .strip_suffix(".metadata")
+            .map_or((name, false), |name| (name, true));
+        let file = self.find_allowed(reading, key, name).await?;
+        let counted = (wants_body && !wants_metadata)
+            .then(|| Counted::upstream(reading.channel.id, file.filename()));
+        let request = Request {
+            channel: &reading.channel,
+            client: reading.client(),
+            purpose: if wants_body {
+                Purpose::Download
+            } else {
+                Purpose::Head
+            },
+            snapshot_at: reading.snapshot_moment(),
+        };
+        let content = match wants_metadata {
+            true => self.upstreams.open_metadata(file, request).await,
+            false => self.upstreams.open(file, request).await,
+        };
+        content
+            .map(|content| (content, counted))
+            .map_err(|refusal| reading.hide_from_outsiders(refusal))
+    }
+
+    pub async fn mirror(&self, asked: &MirrorRequest, caller: &Caller) -> Result<Mirrored> {
+        asked.channel.need_writable()?;
+        let reading = self.open(asked.channel.clone(), caller).await?;
+        let channel = &reading.channel;
+        caller.need(Role::Maintain, channel.name.as_str())?;
+        let file = self
+            .find_allowed(&reading, &asked.key, &asked.filename)
+            .await?;
+        caller.need_to_write(
+            Role::Maintain,
+            channel.name.as_str(),
+            &file.filename().project,
+        )?;
+        self.upstreams
+            .mirror(file, &asked.sha256, channel, caller)
+            .await
+    }
+
+    /// The file that one of our URLs names, unless its name is barred or its download is refused.
+    async fn find_allowed(&self, reading: &Reading, key: &str, name: &str) -> Result<Listed> {
+        let policy = reading.policy(&self.db);
+        let mut why = "Resolve it again from the index.".to_owned();
+        for filename in Filename::readings_of(name) {
+            let supply = self.supply(reading, &filename.project).await?;
+            if let Some(barred) = supply
+                .bar
+                .and_then(|bar| self.explain_bar(reading, &filename.project, bar))
+            {
+                why = reading.for_insiders(barred, &why);
+            }
+            if supply.channel_ids.is_empty() {
+                continue;
+            }
+            // A file that is blocked by its name is refused with no request, also where its upstream has taken it down.
+            if name
+                .parse::<Filename>()
+                .is_ok_and(|usual| usual.project == filename.project)
+            {
+                refuse_by_name(&policy, &supply, &filename)?;
+            }
+            let found = self
+                .upstreams
+                .find(&supply, key, &filename, reading.client())
+                .await;
+            let Some(mut file) = found.map_err(|refusal| reading.hide_from_outsiders(refusal))?
+            else {
+                continue;
+            };
+            if !reading.scope.gpus.is_empty() {
+                self.check_for_view(std::slice::from_mut(&mut file.candidate), reading)
+                    .await?;
+            }
+            if let Treatment::Refused(ban) = policy.treat_alone(&file.candidate) {
+                return Err(ban.refusal(&filename));
+            }
+            if file.candidate.is_third_party && !file.was_fetched() {
+                self.upstreams.feed.need_in_force()?;
+            }
+            return Ok(file);
+        }
+        Err(Refusal::absent(format!(
+            "No upstream of {} offers {}. {why}",
+            reading.channel.name,
+            quote(name)
+        )))
+    }
+
+    /// What a company takes from other indexes is not for those who read a channel only because it is public.
+    pub async fn fetched(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FetchedInfo>> {
+        let (machine, reading) = (
+            query.machine()?,
+            self.open(query.channel.clone(), caller).await?,
+        );
+        caller.need(Role::Read, reading.channel.name.as_str())?;
+        let admits =
+            |name: &Filename, requires: Option<&str>| machine.objection(name, requires).is_none();
+        let mut files = self
+            .upstreams
+            .list(
+                &reading.channel,
+                &reading.scope.view,
+                query.project.as_slice(),
+                admits,
+            )
+            .await?;
+        files.retain(|file| reading.moment().is_none_or(|at| file.fetched_at <= at));
+        Ok(files)
+    }
+}
+
+/// Refuses a filename that is blocked whichever upstream has it.
+fn refuse_by_name(policy: &Policy, supply: &Supply, filename: &Filename) -> Result<()> {
+    let mut refusal = None;
+    for route in &supply.routes {
+        let link = Link {
+            filename: filename.as_str().to_owned(),
+            ..Link::default()
+        };
+        let file = Candidate::upstream(
+            filename.clone(),
+            link,
+            route.chain.origin().id,
+            !route.upstream.is_own,
+        );
+        match policy.treat_alone(&file) {
+            Treatment::Refused(ban) if ban.kind == BanKind::Blocked => {
+                refusal = refusal.or(Some(ban.refusal(filename)))
+            }
+            _ => return Ok(()),
+        }
+    }
+    refusal.map_or(Ok(()), Err)
+}

@@ -1,0 +1,236 @@
+//! The background task that works through the stored files that have not been read.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use tokio::io::AsyncWriteExt;
+use tokio::time::{Instant, timeout};
+
+use model::access::actor::System;
+use model::journal::event::{Change, FileChange};
+use model::refusal::Result;
+use model::release::binaries::Findings;
+use store::blobs::Opened;
+use store::db::{UnreadFile, Write};
+use system::crash;
+use wheel::packaging::filename::Filename;
+
+use super::{Inspector, Torches, Urgency};
+
+/// Small files share a transaction.
+const BATCH: usize = 64;
+const BATCH_LASTS: Duration = Duration::from_millis(200);
+/// Bounds the findings that wait to be saved.
+const LIBRARIES_IN_A_BATCH: usize = 500;
+/// Other replicas' uploads send no signal.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// Reading gives way to a burst of uploads, but not for ever.
+const QUIET_FOR: Duration = Duration::from_millis(100);
+const GIVES_WAY_FOR: Duration = Duration::from_secs(30);
+const LEASE: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+const MOST_SET_ASIDE: usize = 1000;
+
+impl Inspector {
+    pub async fn read_backlog(self: Arc<Self>) {
+        // Files that failed, so that they hold up no others.
+        let (mut set_aside, mut retry_at) = (Vec::new(), Instant::now());
+        let mut pause = LOOK_EVERY;
+        loop {
+            self.wait_for_quiet(pause).await;
+            if Instant::now() >= retry_at {
+                set_aside.clear();
+                retry_at = Instant::now() + RETRY_AFTER;
+            }
+            pause = match self.read_batch(&mut set_aside).await {
+                Ok(true) => Duration::ZERO,
+                Ok(false) => LOOK_EVERY,
+                Err(error) => {
+                    tracing::warn!(%error, "wheels could not be read, and will be tried again");
+                    RETRY_AFTER
+                }
+            };
+        }
+    }
+
+    async fn wait_for_quiet(&self, mut pause: Duration) {
+        let deadline = Instant::now() + GIVES_WAY_FOR;
+        while self.wanted.lock().is_empty()
+            && Instant::now() < deadline
+            && timeout(pause, self.work.notified()).await.is_ok()
+        {
+            pause = QUIET_FOR;
+        }
+    }
+
+    /// True if there may be more.
+    async fn read_batch(&self, set_aside: &mut Vec<i64>) -> Result<bool> {
+        let wanted: Vec<i64> = {
+            let mut wanted = self.wanted.lock();
+            let count = wanted.len().min(BATCH);
+            wanted.drain(..count).collect()
+        };
+        let (mut files, urgency) = if !self.db.is_reachable() {
+            return Ok(false);
+        } else if !wanted.is_empty() {
+            (
+                self.db.read().await?.unread_among(&wanted).await?,
+                Urgency::SomeoneWaits,
+            )
+        } else {
+            let files = self.db.read().await?.unread_files(set_aside, BATCH).await?;
+            let is_stuck = set_aside.len() >= MOST_SET_ASIDE;
+            if files.is_empty()
+                || is_stuck
+                || !self.db.hold_lease("inspector", &self.node, LEASE).await
+            {
+                return Ok(false);
+            }
+            (files, Urgency::Background)
+        };
+        files.reverse();
+        let (mut read, mut libraries, end) = (Vec::new(), 0, Instant::now() + BATCH_LASTS);
+        while Instant::now() < end
+            && libraries < LIBRARIES_IN_A_BATCH
+            && let Some(file) = files.pop()
+        {
+            match self.read_stored(&file, urgency).await {
+                Ok(findings) => {
+                    libraries += findings
+                        .as_ref()
+                        .map_or(0, |findings| findings.contents.libraries.len());
+                    read.push((file, findings));
+                }
+                Err(error) => {
+                    tracing::warn!(file = file.filename, %error, "a wheel could not be read, and will be tried again");
+                    set_aside.extend((set_aside.len() < MOST_SET_ASIDE).then_some(file.id));
+                }
+            }
+        }
+        if urgency == Urgency::SomeoneWaits {
+            self.want(&files.iter().rev().map(|file| file.id).collect::<Vec<_>>());
+        }
+        self.save(&read).await.map(|()| true)
+    }
+
+    /// None for an sdist, and for bytes that are gone or damaged. An upload of them makes the file unread again.
+    async fn read_stored(&self, file: &UnreadFile, urgency: Urgency) -> Result<Option<Findings>> {
+        let Some(filename) = file.filename.parse().ok().filter(Filename::is_wheel) else {
+            return Ok(None);
+        };
+        let mut tried = None;
+        let bytes = loop {
+            // The same bytes, sent again, move to another key.
+            let blob = self.db.read().await?.stored_object(file.sha256).await?;
+            let Some(blob) = blob.filter(|blob| tried.as_ref() != Some(&blob.key)) else {
+                return Ok(None);
+            };
+            match self.blobs.read(&blob.key, None).await? {
+                Some(opened) => break self.as_file(opened).await?,
+                None => tried = Some(blob.key),
+            }
+        };
+        if bytes.metadata()?.len() != file.size {
+            return Ok(None);
+        }
+        self.read(Arc::new(bytes), &filename, &System::Server.into(), urgency)
+            .await
+            .map(Some)
+    }
+
+    /// A bucket's object is copied to the spool, since a library is unpacked more than once.
+    async fn as_file(&self, opened: Opened) -> Result<File> {
+        let mut stream = match opened {
+            Opened::File(file) => return Ok(file),
+            Opened::Stream(stream) => stream,
+        };
+        self.db.headroom.secure()?;
+        let mut copy = tokio::fs::File::from_std(self.blobs.nameless_file()?);
+        while let Some(chunk) = stream.try_next().await? {
+            copy.write_all(&chunk).await?;
+        }
+        copy.flush().await?;
+        Ok(copy.into_std().await)
+    }
+
+    /// The event also outdates the pages, which are to list the wheel as yanked.
+    async fn log_mismatch_of_fetched(
+        &self,
+        write: &mut Write<'_>,
+        file: &UnreadFile,
+        findings: &Findings,
+    ) -> Result<()> {
+        let filename: Filename = file.filename.parse()?;
+        let channels = self.db.in_memory.channels();
+        for id in write.channels_that_fetched_file(file.id).await? {
+            let Some(channel) = channels.by_id(id) else {
+                continue;
+            };
+            let binaries = self
+                .check_unsaved(
+                    findings,
+                    &filename,
+                    &filename.variant(),
+                    &Torches::of(channel),
+                )
+                .await?;
+            if let Some(mismatch) = binaries.fatal_mismatch(&filename, &filename.variant()) {
+                write.set_action(None);
+                let change =
+                    Change::of_filename(&channel.name, &filename, FileChange::Mismatch(mismatch));
+                write.log(&System::Server.into(), change);
+            }
+        }
+        Ok(())
+    }
+
+    async fn save(&self, read: &[(UnreadFile, Option<Findings>)]) -> Result<()> {
+        if read.is_empty() {
+            return Ok(());
+        }
+        let mut write = self.db.write().await?;
+        let channels = self.db.in_memory.channels();
+        for (file, findings) in read {
+            let may_mismatch = findings
+                .as_ref()
+                .is_some_and(|findings| !findings.contents.libraries.is_empty());
+            let before = if may_mismatch {
+                write.listed_entries_of_file(file.id).await?
+            } else {
+                Vec::new()
+            };
+            if !write.save_findings(file, findings.as_ref()).await? {
+                continue;
+            }
+            let Some(findings) = findings else { continue };
+            for mut entry in before {
+                let Some(channel) = channels.by_id(entry.channel_id) else {
+                    continue;
+                };
+                let known = entry.mismatches();
+                entry.binaries = self
+                    .check_unsaved(
+                        findings,
+                        &entry.filename,
+                        &entry.variant,
+                        &Torches::of(channel),
+                    )
+                    .await?;
+                if entry.mismatches() != known {
+                    write.set_action(None);
+                    write.log_mismatches(&channel.name, &entry);
+                }
+            }
+            if may_mismatch {
+                self.log_mismatch_of_fetched(&mut write, file, findings)
+                    .await?;
+            }
+        }
+        crash::point("binaries-read");
+        write.commit().await?;
+        self.progress.notify_waiters();
+        Ok(())
+    }
+}

@@ -1,0 +1,285 @@
+//! Reads the binaries of the wheels that the server stores: in the background, and at once for those who wait.
+
+mod backlog;
+mod torch;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use model::access::actor::Actor;
+use model::refusal::{Cause, Refusal, Result};
+use model::release::binaries::{Binaries, Findings, Inspected};
+use model::release::torch::Extension;
+use store::blobs::Blobs;
+use store::budget::Budget;
+use store::db::Db;
+use wheel::native::{MEMORY_TO_READ, read_wheel};
+use wheel::packaging::archive::{ArchiveLimits, Check, Depth};
+use wheel::packaging::filename::Filename;
+use wheel::packaging::text::count;
+use wheel::packaging::variant::Variant;
+
+pub use torch::{Answers, Linker, Needs, Question, Torches};
+
+/// A request holds its place in a lane while it waits. Commands that need the answer ask again.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// Another replica may be the one that reads them.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(250);
+const TORCH_READ_WITHIN: Duration = Duration::from_secs(5 * 60);
+const MOST_WANTED: usize = 1000;
+
+pub struct Inspector {
+    pub linker: Linker,
+    db: Arc<Db>,
+    blobs: Arc<Blobs>,
+    budget: Arc<Budget>,
+    limits: ArchiveLimits,
+    node: String,
+    /// The ids of the files that someone is waiting for. They go before all others.
+    wanted: Mutex<VecDeque<i64>>,
+    /// Signals a new file, or a wanted one.
+    work: Notify,
+    /// Signals that findings were saved.
+    progress: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    SomeoneWaits,
+    /// It gets only the processor time that nothing else wants.
+    Background,
+}
+
+impl Inspector {
+    pub fn new(
+        db: Arc<Db>,
+        blobs: Arc<Blobs>,
+        budget: Arc<Budget>,
+        limits: ArchiveLimits,
+        node: &str,
+    ) -> Self {
+        let (wanted, work, progress) = Default::default();
+        Self {
+            linker: Linker::new(db.clone()),
+            db,
+            blobs,
+            budget,
+            limits,
+            node: node.to_owned(),
+            wanted,
+            work,
+            progress,
+        }
+    }
+
+    pub fn note_new_file(&self) {
+        self.work.notify_one();
+    }
+
+    /// Waits for its turn however long that takes, and stops if this future is dropped.
+    pub async fn read(
+        &self,
+        file: Arc<File>,
+        filename: &Filename,
+        client: &Actor,
+        urgency: Urgency,
+    ) -> Result<Findings> {
+        let room = loop {
+            let take = async {
+                let place = self.budget.long_checks.enter(client).await?;
+                Ok::<_, Refusal>((place, self.budget.hold_for_check(MEMORY_TO_READ).await?))
+            };
+            match take.await {
+                Err(refusal) if refusal.cause == Cause::Busy => {}
+                room => break room?,
+            }
+        };
+        let (filename, limits, size) = (filename.clone(), self.limits, file.metadata()?.len());
+        let (stop, (reply, findings)) = (CancellationToken::new(), oneshot::channel());
+        let _stop_when_dropped = stop.clone().drop_guard();
+        // A thread of its own, since a thread's priority cannot be raised again.
+        std::thread::Builder::new()
+            .name("inspector".to_owned())
+            .spawn(move || {
+                let _room = room;
+                if cfg!(target_os = "linux") {
+                    let _ = rustix::process::nice(if urgency == Urgency::Background {
+                        19
+                    } else {
+                        10
+                    });
+                }
+                let check = Check {
+                    limits,
+                    depth: Depth::Index,
+                    is_wanted: &|| !stop.is_cancelled(),
+                };
+                let _ = reply.send(Findings::new(read_wheel(&*file, size, check), &filename));
+            })?;
+        findings.await.map_err(Refusal::internal)
+    }
+
+    /// Has the pending wheels that `is_awaited` takes read next, and the torches that `entries` are checked against.
+    /// Waits a little, and fills in what is then known.
+    pub async fn read_now<T: Inspected>(
+        &self,
+        entries: &mut [T],
+        torches: &Torches,
+        is_awaited: impl Fn(&T) -> bool,
+    ) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        self.await_wheels(
+            entries
+                .iter_mut()
+                .filter(|entry| is_awaited(entry))
+                .collect(),
+            deadline,
+        )
+        .await?;
+        loop {
+            let progress = self.progress.notified();
+            if !self.check_torch(entries, torches).await? || Instant::now() >= deadline {
+                return Ok(());
+            }
+            let _ = timeout(LOOK_AGAIN_AFTER, progress).await;
+        }
+    }
+
+    /// Checks each wheel against the torch that it names, and that of the view. True if some torch has yet to be read.
+    pub async fn check_torch<T: Inspected>(
+        &self,
+        files: &mut [T],
+        torches: &Torches,
+    ) -> Result<bool> {
+        let mut wheels = Vec::new();
+        let mut places = Vec::new();
+        for (place, file) in files.iter().enumerate() {
+            if let Some((wheel, file_id)) = Extension::of(file).zip(file.file_id()) {
+                wheels.push((wheel, Needs::Stored { file_id }));
+                places.push(place);
+            }
+        }
+        let (checks, awaited) = self.linker.check(&wheels, torches).await?;
+        for (place, check) in places.into_iter().zip(checks) {
+            files[place].binaries_mut().torch = check;
+        }
+        self.want(&awaited);
+        Ok(!awaited.is_empty())
+    }
+
+    /// What is known of a wheel whose findings are not stored yet. `variant` is from its label and placement.
+    pub async fn check_unsaved(
+        &self,
+        findings: &Findings,
+        filename: &Filename,
+        variant: &Variant,
+        torches: &Torches,
+    ) -> Result<Binaries> {
+        let (mut binaries, summary) = (findings.binaries(), &findings.summary);
+        if let Some(needs) = &summary.torch_needs {
+            let wheel = Extension {
+                filename,
+                variant,
+                needs,
+                runtimes: &summary.runtimes,
+            };
+            let wheels = [(wheel, Needs::AtHand(&findings.torch_symbols))];
+            let (mut checks, awaited) = self.linker.check(&wheels, torches).await?;
+            binaries.torch = checks.remove(0);
+            self.want(&awaited);
+        }
+        Ok(binaries)
+    }
+
+    /// As `check_unsaved`, but waits for the wheel's torch to be read.
+    pub async fn check_unsaved_fully(
+        &self,
+        findings: &Findings,
+        filename: &Filename,
+        variant: &Variant,
+        torches: &Torches,
+    ) -> Result<Binaries> {
+        let deadline = Instant::now() + TORCH_READ_WITHIN;
+        while Instant::now() < deadline {
+            let progress = self.progress.notified();
+            let binaries = self
+                .check_unsaved(findings, filename, variant, torches)
+                .await?;
+            if !binaries.torch.is_pending {
+                return Ok(binaries);
+            }
+            let _ = timeout(LOOK_AGAIN_AFTER, progress).await;
+        }
+        Err(Refusal::new(
+            Cause::Pending,
+            "The server has yet to read this wheel's torch. Try again in a moment.",
+        ))
+    }
+
+    async fn await_wheels<T: Inspected>(
+        &self,
+        mut pending: Vec<&mut T>,
+        deadline: Instant,
+    ) -> Result<()> {
+        pending.retain(|entry| entry.is_pending());
+        pending.truncate(MOST_WANTED);
+        let ids = |entries: &[&mut T]| {
+            entries
+                .iter()
+                .filter_map(|entry| entry.file_id())
+                .collect::<Vec<_>>()
+        };
+        self.want(&ids(&pending));
+        while !pending.is_empty() && Instant::now() < deadline {
+            let progress = self.progress.notified();
+            let known = self.db.read().await?.binaries_of(&ids(&pending)).await?;
+            for entry in &mut pending {
+                *entry.binaries_mut() = entry
+                    .file_id()
+                    .and_then(|id| known.get(&id))
+                    .cloned()
+                    .unwrap_or_default();
+            }
+            pending.retain(|entry| entry.is_pending());
+            if !pending.is_empty() {
+                let _ = timeout(LOOK_AGAIN_AFTER, progress).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn want(&self, file_ids: &[i64]) {
+        let mut wanted = self.wanted.lock();
+        for &id in file_ids {
+            if wanted.len() < MOST_WANTED && !wanted.contains(&id) {
+                wanted.push_back(id);
+                self.work.notify_one();
+            }
+        }
+    }
+}
+
+/// For an answer that would be wrong without the binaries.
+pub fn need_read<'a, T: Inspected + 'a>(entries: impl IntoIterator<Item = &'a T>) -> Result<()> {
+    match entries
+        .into_iter()
+        .filter(|entry| entry.is_pending())
+        .count()
+    {
+        0 => Ok(()),
+        number => {
+            let message = format!(
+                "The server has yet to read {}. Try again in a moment.",
+                count(number, "wheel")
+            );
+            Err(Refusal::new(Cause::Pending, message))
+        }
+    }
+}

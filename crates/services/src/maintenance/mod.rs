@@ -1,0 +1,63 @@
+//! Work on the database and the storage themselves, which needs no running server.
+
+mod backup;
+mod layout;
+mod restore;
+mod verify;
+mod verify_backup;
+
+pub use backup::backup;
+pub use restore::restore;
+use serde::Serialize;
+
+use model::channel::all::Channels;
+use model::hash::Sha256;
+use model::refusal::Result;
+use store::db::Db;
+
+pub use verify::verify;
+pub use verify_backup::verify_backup;
+
+/// Objects read or written side by side, which hides a bucket's latency.
+const AT_ONCE: usize = 4;
+
+/// Told the bytes done so far, and those in all.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub files: u64,
+    pub bytes: u64,
+    /// How many of the files had to be copied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copied: Option<u64>,
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Serialize)]
+pub struct Fault {
+    /// As `CHANNEL/[VIEW/]FILENAME`.
+    pub files: Vec<String>,
+    pub sha256: Option<Sha256>,
+    pub problem: String,
+}
+
+impl Fault {
+    async fn of_bytes(db: &Db, sha256: Sha256, problem: String) -> Result<Self> {
+        let mut conn = db.read().await?;
+        let channels = Channels::from_iter(conn.channels().await?);
+        let entries = conn.entries_holding(sha256).await?;
+        let files = entries.iter().filter_map(|entry| {
+            Some(format!(
+                "{}/{}",
+                channels.by_id(entry.channel_id)?.name,
+                entry.label()
+            ))
+        });
+        Ok(Self {
+            files: files.collect(),
+            sha256: Some(sha256),
+            problem,
+        })
+    }
+}

@@ -1,0 +1,397 @@
+//! `apply` and `config dump`: the server's channels, groups, publishers and hooks as a file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::access::{Caller, secret};
+use model::api::{ApplyRequest, SetupAction, SetupChange};
+use model::channel::all::Channels;
+use model::channel::setup::{ChannelItem, Item, Placed, Setup, changed_values, differing_keys};
+use model::channel::warnings::new_warnings;
+use model::channel::{Channel, ChannelName, MAIN, setup};
+use model::glob::Glob;
+use model::journal::hook::Hook;
+use model::refusal::{Refusal, Result};
+use model::upstream::identify;
+use store::db::Write;
+use wheel::packaging::text::quote;
+
+use super::Settings;
+use super::channel::describe_due;
+use crate::auth::{delete_group, delete_publisher, insert_publisher, save_group};
+use crate::catalog::{Catalog, ChannelStep, Due, remove_channel};
+use crate::hooks::{delete_hook, save_hook};
+
+const SECRETS_NAMED: usize = 100;
+
+const HEADING: &str = "# For 'wheelyard apply'. Each ${WHEELYARD_SECRET_...} stands for a secret that is left out.\n\
+                       # This server knows them. Another one reads them from its environment.\n";
+
+/// What the file does to an item. None if it is as the file has it.
+fn change_of<T: Item>(old: Option<&T>, new: &T) -> Option<SetupChange> {
+    let keys = old.map(|old| differing_keys(old, new));
+    let action = if old.is_some() {
+        SetupAction::Change
+    } else {
+        SetupAction::Create
+    };
+    keys.as_ref()
+        .is_none_or(|keys| !keys.is_empty())
+        .then(|| SetupChange {
+            keys: keys.unwrap_or_default(),
+            values: changed_values(old, new),
+            ..step(action, new)
+        })
+}
+
+fn step<T: Item>(action: SetupAction, item: &T) -> SetupChange {
+    let (kind, name) = (T::KIND.to_owned(), item.name().to_owned());
+    SetupChange {
+        action,
+        kind,
+        name,
+        keys: Vec::new(),
+        values: Vec::new(),
+        warnings: Vec::new(),
+        secret: None,
+    }
+}
+
+/// Each secret that is missing takes a restart of the server, so they are named together. `dump` has those that it knows.
+fn need_secrets(wanted: &Setup, dump: &str) -> Result<()> {
+    fn named<T: Item>(items: &[Placed<T>]) -> impl Iterator<Item = String> {
+        items.iter().flat_map(|placed| {
+            secret::variables(&serde_json::Value::from(placed.item.fields()).to_string())
+        })
+    }
+    let known: BTreeSet<String> = secret::variables(dump).into_iter().collect();
+    let is_lacking =
+        |name: &String| !known.contains(name) && secret::from_environment(name).is_none();
+    let lacking: BTreeSet<String> = named(&wanted.channels)
+        .chain(named(&wanted.hooks))
+        .filter(is_lacking)
+        .collect();
+    // A single one is refused with its line.
+    if lacking.len() < 2 {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format!(
+        "These are not set on the server: {}. Set them there, and start the server again. Nothing was changed.",
+        lacking
+            .iter()
+            .take(SECRETS_NAMED)
+            .map(|name| quote(name))
+            .collect::<Vec<_>>()
+            .join(", ")
+    )))
+}
+
+fn namesake<'a, T: Item>(stored: &'a [T], item: &T) -> Option<&'a T> {
+    stored.iter().find(|other| other.name() == item.name())
+}
+
+fn item_of(channel: &Channel) -> ChannelItem {
+    ChannelItem {
+        name: channel.name.clone(),
+        settings: channel.settings.clone(),
+    }
+}
+
+/// One run of `apply`.
+struct Run<'a> {
+    write: Write<'a>,
+    caller: Caller,
+    prunes: bool,
+    /// As the file leaves them.
+    channels: Channels,
+    changes: Vec<SetupChange>,
+    /// What each new retention would prune.
+    due: BTreeMap<ChannelName, Due>,
+    /// The channels that it has stored.
+    steps: Vec<ChannelStep>,
+}
+
+impl Run<'_> {
+    /// Those of `stored` that are to go. They are noted as removed.
+    fn unnamed<'a, T: Item>(&mut self, stored: &'a [T], wanted: &[Placed<T>]) -> Vec<&'a T> {
+        let is_unnamed = |item: &&T| {
+            self.prunes
+                && !wanted
+                    .iter()
+                    .any(|placed| placed.item.name() == item.name())
+        };
+        let gone: Vec<&T> = stored.iter().filter(is_unnamed).collect();
+        self.changes
+            .extend(gone.iter().map(|item| step(SetupAction::Remove, *item)));
+        gone
+    }
+
+    /// Channels may name each other in any order, so all are planned before any is checked.
+    async fn channels(
+        &mut self,
+        wanted: &[Placed<ChannelItem>],
+        before: &Channels,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        let (mut after, mut steps) = (before.clone(), Vec::new());
+        for placed in wanted {
+            let (mut item, old) = (placed.item.clone(), before.get(placed.item.name()));
+            let stored = old.map_or(&[][..], |old| &old.settings.upstreams);
+            for upstream in &mut item.settings.upstreams {
+                *upstream = upstream
+                    .clone()
+                    .with_secrets(&item.name, stored)
+                    .map_err(placed.blame("upstreams"))?;
+            }
+            identify(
+                &mut item.settings.upstreams,
+                stored,
+                !self.caller.is_admin_of_everything(),
+            );
+            item.settings
+                .check_retention()
+                .map_err(placed.blame("keep_last"))?;
+            let Some(change) = change_of(old.map(|old| item_of(old)).as_ref(), &item) else {
+                continue;
+            };
+            let mut warnings = new_warnings(
+                &old.map(|old| old.settings.clone()).unwrap_or_default(),
+                &item.settings,
+            );
+            warnings.extend(self.due.get(&item.name).map(describe_due));
+            let warnings = warnings
+                .iter()
+                .map(|warning| format!("In {}: {warning}", item.name))
+                .collect();
+            let step = ChannelStep::new(
+                old.cloned(),
+                &item.name,
+                item.settings,
+                self.write.serial() + 1 + steps.len() as i64,
+                &self.caller,
+            );
+            after.insert(step.channel.clone());
+            steps.push((placed, step));
+            self.changes.push(SetupChange { warnings, ..change });
+        }
+        let removable: Vec<ChannelItem> = before
+            .iter()
+            .filter(|one| one.name.as_str() != MAIN)
+            .map(|one| item_of(one))
+            .collect();
+        let gone = self.unnamed(&removable, wanted);
+        gone.iter().for_each(|item| after.remove(item.name()));
+        for (placed, step) in &steps {
+            step.check_upstreams(&self.caller)
+                .map_err(placed.blame("upstreams"))?;
+            step.check_rules().map_err(placed.blame("block"))?;
+            step.check_includes(&after, &self.caller)
+                .map_err(placed.blame("include"))?;
+            step.check_sources(&after, &self.caller)
+                .map_err(placed.blame("only_from"))?;
+        }
+        for (placed, step) in &steps {
+            catalog
+                .store_channel(&mut self.write, step, &after, &self.caller)
+                .await
+                .map_err(placed.blame(""))?;
+        }
+        // After all of them, since a new channel's id is the serial of its event.
+        for (_, step) in &steps {
+            catalog
+                .log_blocked(&mut self.write, step, &after, self.caller.actor())
+                .await?;
+        }
+        for channel in gone.iter().filter_map(|item| before.get(item.name())) {
+            remove_channel(&mut self.write, channel, &after, &self.caller).await.map_err(|refusal| {
+                Refusal::new(
+                    refusal.cause,
+                    format!("The file lacks a channel that cannot go. {refusal} Nothing was changed."),
+                )
+            })?;
+        }
+        self.channels = after;
+        self.steps = steps.into_iter().map(|(_, step)| step).collect();
+        Ok(())
+    }
+
+    /// A channel that is not there may be misspelt. It is no error, since it may be made later.
+    fn note<T: Item>(&mut self, change: SetupChange, item: &T) {
+        let is_unknown = |glob: &&Glob| {
+            !self
+                .channels
+                .iter()
+                .any(|channel| glob.matches(channel.name.as_str()))
+        };
+        let warn = |glob| {
+            format!(
+                "No channel matches {glob} yet, which the {} {} names.",
+                T::KIND,
+                item.name()
+            )
+        };
+        let warnings = item
+            .channels()
+            .iter()
+            .filter(is_unknown)
+            .map(warn)
+            .collect();
+        self.changes.push(SetupChange { warnings, ..change });
+    }
+
+    async fn groups_and_publishers(&mut self, wanted: &Setup) -> Result<()> {
+        let (by, groups, publishers) = (
+            self.caller.actor().clone(),
+            self.write.groups().await?,
+            self.write.publishers().await?,
+        );
+        for group in self.unnamed(&groups, &wanted.groups) {
+            delete_group(&mut self.write, &group.name, &by).await?;
+        }
+        for publisher in self.unnamed(&publishers, &wanted.publishers) {
+            delete_publisher(&mut self.write, &publisher.name, &by).await?;
+        }
+        for placed in &wanted.groups {
+            let Some(change) = change_of(namesake(&groups, &placed.item), &placed.item) else {
+                continue;
+            };
+            self.caller.need_lasting()?;
+            save_group(&mut self.write, &placed.item, &by)
+                .await
+                .map_err(placed.blame(""))?;
+            self.note(change, &placed.item);
+        }
+        for placed in &wanted.publishers {
+            let Some(change) = change_of(namesake(&publishers, &placed.item), &placed.item) else {
+                continue;
+            };
+            self.caller.need_lasting()?;
+            // Its tokens were minted under the old rules.
+            if change.action == SetupAction::Change {
+                delete_publisher(&mut self.write, &placed.item.name, &by).await?;
+            }
+            insert_publisher(&mut self.write, &placed.item, &by)
+                .await
+                .map_err(placed.blame(""))?;
+            self.note(change, &placed.item);
+        }
+        Ok(())
+    }
+
+    async fn hooks(&mut self, wanted: &[Placed<Hook>]) -> Result<()> {
+        let by = self.caller.actor().clone();
+        let stored: Vec<Hook> = self
+            .write
+            .hooks()
+            .await?
+            .into_iter()
+            .map(|stored| stored.hook)
+            .collect();
+        for hook in self.unnamed(&stored, wanted) {
+            delete_hook(&mut self.write, &hook.name, &by).await?;
+        }
+        for placed in wanted {
+            let (mut hook, old) = (
+                placed.item.clone().checked().map_err(placed.blame("on"))?,
+                namesake(&stored, &placed.item),
+            );
+            // What a dump has left out is still known here.
+            if let Some(old) = old {
+                if hook.url == old.without_secrets().url {
+                    hook.url = old.url.clone();
+                }
+                if hook.secret.is_empty() {
+                    hook.secret = old.secret.clone();
+                }
+            }
+            let Some(change) = change_of(old, &hook) else {
+                continue;
+            };
+            hook.target().map_err(placed.blame("url"))?;
+            hook.signing_secret().map_err(placed.blame("secret"))?;
+            let secret = save_hook(&mut self.write, hook, &by)
+                .await
+                .map_err(placed.blame(""))?;
+            self.note(SetupChange { secret, ..change }, &placed.item);
+        }
+        Ok(())
+    }
+}
+
+impl Settings {
+    /// All of it or nothing. A dry run does the same, and does not commit.
+    pub async fn apply(&self, request: &ApplyRequest, caller: &Caller) -> Result<Vec<SetupChange>> {
+        caller.need_admin_of_everything()?;
+        let wanted = Setup::parse(&request.toml)?;
+        need_secrets(&wanted, &self.dump(caller).await?)?;
+        let mut due = BTreeMap::new();
+        for ChannelItem { name, settings } in wanted.channels.iter().map(|placed| &placed.item) {
+            if let Some(channel) = self.db.in_memory.channels().get(name.as_str())
+                && let Some(files) = self.due_under(channel, settings, caller).await?
+            {
+                due.insert(name.clone(), files);
+            }
+        }
+
+        let (write, caller) = self.auth.begin(caller).await?;
+        caller.need_admin_of_everything()?;
+        let mut run = Run {
+            write,
+            caller,
+            prunes: request.prune,
+            channels: Channels::default(),
+            changes: Vec::new(),
+            due,
+            steps: Vec::new(),
+        };
+        run.channels(
+            &wanted.channels,
+            &self.db.in_memory.channels(),
+            &self.catalog,
+        )
+        .await?;
+        run.groups_and_publishers(&wanted).await?;
+        run.hooks(&wanted.hooks).await?;
+        if request.dry_run {
+            return Ok(run
+                .changes
+                .into_iter()
+                .map(|change| SetupChange {
+                    secret: None,
+                    ..change
+                })
+                .collect());
+        }
+        run.write.commit().await?;
+        for ChannelStep { old, channel, .. } in &run.steps {
+            let is_of_it = |change: &&mut SetupChange| {
+                change.kind == ChannelItem::KIND && change.name == channel.name.as_str()
+            };
+            if let Some(warning) = self.store_newly_kept(old, channel).await?
+                && let Some(change) = run.changes.iter_mut().find(is_of_it)
+            {
+                change
+                    .warnings
+                    .push(format!("In {}: {warning}", channel.name));
+            }
+        }
+        Ok(run.changes)
+    }
+
+    pub async fn dump(&self, caller: &Caller) -> Result<String> {
+        caller.need_admin_of_everything()?;
+        let (mut conn, mut tables) = (self.db.snapshot().await?, vec![HEADING.to_owned()]);
+        for channel in Channels::from_iter(conn.channels().await?).iter() {
+            tables.push(setup::write(&item_of(channel).dumped())?);
+        }
+        for group in conn.groups().await? {
+            tables.push(setup::write(&group)?);
+        }
+        for publisher in conn.publishers().await? {
+            tables.push(setup::write(&publisher)?);
+        }
+        for stored in conn.hooks().await? {
+            tables.push(setup::write(&stored.hook.dumped())?);
+        }
+        Ok(tables.join("\n"))
+    }
+}

@@ -1,0 +1,138 @@
+//! Whether the bytes that came are the file that was listed: by every hash that was given, and as an archive.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use model::hash::wrong_hash;
+use model::refusal::Result;
+use model::simple::Link;
+use store::blobs::Spooled;
+use store::budget::blocking;
+use store::db::Fetched;
+use wheel::packaging::archive::ArchiveError;
+use wheel::packaging::metadata::CoreMetadata;
+
+use super::Upstreams;
+use super::fetch::Wanted;
+use super::listed::Purpose;
+use crate::catalog::{Arrival, Examined};
+
+/// The name stands among the first fields.
+const START_OF_METADATA: u64 = 64 << 10;
+
+/// Blocks the thread.
+fn is_metadata(spooled: &Spooled) -> Result<bool> {
+    let mut start = Vec::new();
+    spooled
+        .reader()?
+        .take(START_OF_METADATA)
+        .read_to_end(&mut start)?;
+    Ok(CoreMetadata::parse(&start).get("name").is_some())
+}
+
+/// The link of a wheel's `.metadata`.
+fn metadata_link(wheel: &Link, key: &str) -> Link {
+    Link {
+        filename: format!("{}.metadata", wheel.filename),
+        url: wheel.url.clone(),
+        sha256: wheel.metadata.as_ref().and_then(|hash| hash.parse().ok()),
+        upload_time: wheel.upload_time.clone(),
+        first_seen: wheel.first_seen,
+        key: Some(key.to_owned()),
+        ..Link::default()
+    }
+}
+
+impl Upstreams {
+    pub(super) async fn check(
+        &self,
+        wanted: &Wanted,
+        link: Link,
+        spooled: Arc<Spooled>,
+    ) -> Result<Arrival> {
+        let listed = &wanted.file;
+        let remote = listed.remote()?;
+        let mut link = if wanted.is_metadata {
+            metadata_link(&link, &listed.key)
+        } else {
+            link
+        };
+        let fail = |what: String| self.blame(remote, &format!("{} {what}", link.filename).into());
+        let first = listed.fetched.as_ref().map(|file| file.sha256);
+        let may_be_rebuilt = !link.has_hash() && !wanted.is_metadata;
+        let sha256s = link
+            .sha256
+            .into_iter()
+            .chain(first.filter(|_| !may_be_rebuilt));
+        let hashes: Vec<String> = sha256s
+            .map(|hash| format!("sha256={hash}"))
+            .chain(link.other_hashes.clone())
+            .collect();
+        let file = spooled.clone();
+        if let Some(wrong) =
+            blocking(move || Ok(wrong_hash(file.reader()?, file.sha256, &hashes)?)).await?
+        {
+            return Err(fail(format!("came with {wrong}")));
+        }
+        let examined = self
+            .examine(wanted, link.has_hash(), &spooled)
+            .await?
+            .map_err(|what| fail(what.to_owned()))?;
+        let (mut key, is_rebuilt) = (
+            listed.key.clone(),
+            first.is_some_and(|first| first != spooled.sha256),
+        );
+        if is_rebuilt {
+            // Its age, for cooldowns and past moments, begins now.
+            (link.upload_time, link.first_seen, link.size) =
+                (None, Some(self.db.clock.now()), Some(spooled.size));
+            key = Link {
+                sha256: Some(spooled.sha256),
+                ..link.clone()
+            }
+            .key_by_content();
+        }
+        let project = listed.filename().project.to_string();
+        Ok(Arrival {
+            file: Fetched::new(key, listed.source.clone(), project, link, spooled.sha256),
+            spooled,
+            examined,
+            asked: Some(wanted.used.clone()),
+            // Nobody has got the new bytes of a rebuilt file yet.
+            is_download: wanted.purpose == Purpose::Download && !is_rebuilt,
+            is_kept: wanted.is_kept(),
+            is_rebuilt,
+        })
+    }
+
+    /// The inner error says what is wrong with it. Public indexes hold many files that an upload would be refused for,
+    /// and that installers take. Those pass, with nothing known of what is in them.
+    async fn examine(
+        &self,
+        wanted: &Wanted,
+        has_hash: bool,
+        spooled: &Arc<Spooled>,
+    ) -> Result<Result<Option<Examined>, &'static str>> {
+        if wanted.is_metadata {
+            let file = spooled.clone();
+            return Ok(blocking(move || is_metadata(&file))
+                .await?
+                .then_some(None)
+                .ok_or("is no metadata"));
+        }
+        Ok(
+            match self
+                .catalog
+                .examine_fetched(wanted.file.filename(), spooled)
+                .await?
+            {
+                Ok(examined) => Ok(Some(examined)),
+                Err(ArchiveError::Broken(_)) => Err("is cut short, or no archive"),
+                Err(ArchiveError::Missing(_) | ArchiveError::DistInfoCount(_)) if !has_hash => {
+                    Err("holds no package")
+                }
+                Err(_) => Ok(None),
+            },
+        )
+    }
+}

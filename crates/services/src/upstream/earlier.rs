@@ -1,0 +1,172 @@
+//! What a page's links take over from its earlier ones: their keys, and when they were first seen.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use model::hash::Sha256;
+use model::release::link::Link;
+use model::time::{DAY, Moment};
+use store::db::Fetched;
+use wheel::packaging::filename::Filename;
+
+use super::packing::{pack, unpack};
+
+/// How long a link that has left its page is remembered. Nightlies leave by the thousand, and for good.
+const DEPARTED_STAY: Duration = Duration::from_secs(30 * DAY.as_secs());
+const MOST_DEPARTED: usize = 50_000;
+
+/// The page as it was stored before, and this fetch.
+pub struct Earlier {
+    pub links: Vec<u8>,
+    pub departed: Vec<u8>,
+    pub now: Moment,
+    /// The index and its accelerator, if its upstream has an index for each.
+    pub one_of_several: Option<(Url, Option<String>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Departed {
+    link: Link,
+    at: Moment,
+}
+
+/// A page's links as they are to be stored.
+pub struct Update {
+    /// Empty where the upstream lacks the project.
+    pub links: Vec<u8>,
+    pub departed: Vec<u8>,
+    pub names: Names,
+}
+
+/// The filenames that a page has, each with its hash, and those that it had before.
+pub struct Names {
+    now: HashMap<String, Option<Sha256>>,
+    /// None where the page has all of its upstream's files of the project.
+    before: Option<HashSet<String>>,
+}
+
+impl Names {
+    /// Whether a fetched file has left its upstream. None if this page cannot tell.
+    pub fn has_left(&self, file: &Fetched) -> Option<bool> {
+        let name = &file.link.filename;
+        if self
+            .now
+            .get(name)
+            .is_some_and(|sha256| sha256.is_none_or(|sha256| sha256 == file.sha256))
+        {
+            return Some(false);
+        }
+        self.before
+            .as_ref()
+            .is_none_or(|before| before.contains(name))
+            .then_some(true)
+    }
+}
+
+/// Whether two links of one name are for the same bytes, as far as their hashes say.
+fn is_same_file(old: &Link, new: &Link) -> bool {
+    // Format 1 stored no other hashes.
+    old.sha256 == new.sha256
+        && (new.sha256.is_some()
+            || old.other_hashes.is_empty()
+            || old.other_hashes == new.other_hashes)
+}
+
+fn is_rebuilt(old: &Link, new: &Link) -> bool {
+    match (old.sha256, new.sha256) {
+        (Some(old), Some(new)) => old != new,
+        (None, None) => !is_same_file(old, new) && new.has_hash(),
+        _ => false,
+    }
+}
+
+impl Earlier {
+    /// `links` are None where the upstream lacks the project. Blocks the thread.
+    pub fn update(&self, mut links: Option<Vec<Link>>) -> std::io::Result<Update> {
+        let listed: Vec<Link> = unpack(&self.links).unwrap_or_default();
+        let mut departed: Vec<Departed> = unpack(&self.departed).unwrap_or_default();
+        let all_earlier = departed
+            .iter()
+            .map(|departed| &departed.link)
+            .chain(&listed);
+        let by_name: HashMap<&str, &Link> = all_earlier
+            .map(|link| (link.filename.as_str(), link))
+            .collect();
+        for link in links.iter_mut().flatten() {
+            self.take_over(link, by_name.get(link.filename.as_str()).copied());
+        }
+
+        let names = Names {
+            now: links
+                .iter()
+                .flatten()
+                .map(|link| (link.filename.clone(), link.sha256))
+                .collect(),
+            before: self
+                .one_of_several
+                .as_ref()
+                .map(|_| listed.iter().map(|link| link.filename.clone()).collect()),
+        };
+        departed.extend(
+            listed
+                .into_iter()
+                .map(|link| Departed { link, at: self.now }),
+        );
+        departed.retain(|one| {
+            !names.now.contains_key(&one.link.filename) && self.now.since(one.at) < DEPARTED_STAY
+        });
+        departed.drain(..departed.len().saturating_sub(MOST_DEPARTED));
+        Ok(Update {
+            links: links
+                .map(|links| pack(&links))
+                .transpose()?
+                .unwrap_or_default(),
+            departed: if departed.is_empty() {
+                Vec::new()
+            } else {
+                pack(&departed)?
+            },
+            names,
+        })
+    }
+
+    /// A file holds on to its key, and to the time at which it was first seen, wherever its link has moved.
+    fn take_over(&self, link: &mut Link, old: Option<&Link>) {
+        link.seen_for = self
+            .one_of_several
+            .as_ref()
+            .and_then(|(_, accelerator)| accelerator.clone());
+        let has_time = link.uploaded_at().is_some();
+        match old {
+            Some(old) if is_same_file(old, link) => {
+                link.key = Some(old.key());
+                link.first_seen = match (has_time, old.uploaded_at()) {
+                    (true, Some(_)) => old.first_seen,
+                    (true, None) => None,
+                    (false, _) => old.uploaded_at().max(old.first_seen),
+                };
+            }
+            _ => {
+                link.key = Some(self.new_key(link));
+                if !has_time || old.is_some_and(|old| is_rebuilt(old, link)) {
+                    link.first_seen = Some(self.now);
+                }
+            }
+        }
+    }
+
+    fn new_key(&self, link: &Link) -> String {
+        let is_labelled = || {
+            link.filename
+                .parse::<Filename>()
+                .is_ok_and(|name| name.variant().accelerator.is_some())
+        };
+        match &self.one_of_several {
+            Some((index, _)) if !link.has_hash() && !is_labelled() => link.key_by_index(index),
+            _ => link.key_by_content(),
+        }
+    }
+}

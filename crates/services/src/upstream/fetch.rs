@@ -1,0 +1,196 @@
+//! One fetch of an upstream's file, which any number of clients read while it runs.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use model::refusal::{Cause, Refusal, Result};
+use store::db::Use;
+
+use super::Upstreams;
+use super::listed::{Listed, Purpose, Request};
+use super::progress::{Content, Fetch, Growing, Progress, follow};
+use crate::catalog::Arrival;
+
+/// An answer waits for this much, so that a small file that is wrong gets a plain error.
+const HEAD_START: u64 = 64 << 10;
+/// pip gives up after 15 s without a byte. So long at most does a client wait for another replica's fetch, and its
+/// last byte for the storage.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(200);
+const LEASE: Duration = Duration::from_secs(10 * 60);
+
+pub struct Wanted {
+    /// For `.metadata` too, its link and filename are the wheel's.
+    pub file: Listed,
+    pub is_metadata: bool,
+    /// The request that started the fetch.
+    pub used: Use,
+    pub purpose: Purpose,
+    /// The most bytes, and the setting that says so.
+    pub limit: (u64, &'static str),
+}
+
+impl Wanted {
+    pub fn new(file: Listed, request: Request, limit: (u64, &'static str)) -> Self {
+        let used = Use {
+            key: file.key.clone(),
+            source: file.source.clone(),
+            channel_id: request.channel.id,
+            actor: request.client.to_string(),
+            is_kept: file.is_to_be_kept,
+            snapshot_at: request.snapshot_at,
+        };
+        Self {
+            file,
+            is_metadata: false,
+            used,
+            purpose: request.purpose,
+            limit,
+        }
+    }
+
+    /// Whether it is kept, and so is stored even if it is larger than the whole cache.
+    pub fn is_kept(&self) -> bool {
+        let was_kept = self
+            .file
+            .fetched
+            .as_ref()
+            .is_some_and(|file| file.is_kept());
+        was_kept
+            || self.purpose == Purpose::Keep
+            || self.used.is_kept
+            || self.used.snapshot_at.is_some()
+    }
+    /// With the source in it, what one password fetched is not served under another.
+    pub fn name_of(file: &Listed) -> String {
+        format!("{}-{}", file.source, file.key)
+    }
+}
+
+impl Upstreams {
+    pub(super) async fn content(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
+        let name = Wanted::name_of(&wanted.file);
+        let mut fetch = self
+            .fetches
+            .lock()
+            .entry(name)
+            .or_insert_with(|| self.start(wanted))
+            .clone();
+        let started =
+            fetch.wait_for(|progress| progress.readable >= HEAD_START || progress.end.is_some());
+        let progress = started.await.map_err(Refusal::internal)?.clone();
+        let is_whole = progress.end.transpose()?.is_some();
+        Ok(match (progress.file, progress.stored) {
+            (_, Some(sha256)) => self
+                .stored(sha256)
+                .await?
+                .ok_or_else(|| Refusal::busy("other files from upstreams"))?,
+            (Some(file), _) if is_whole => Content::Whole(file, progress.readable),
+            (Some(file), _) => Content::Growing(Growing {
+                size: progress.size,
+                bytes: follow(file, fetch),
+            }),
+            (None, None) => return Err(Refusal::internal("a fetch has no file")),
+        })
+    }
+
+    /// The fetch is a task of its own, so that a client who leaves does not end it.
+    fn start(self: &Arc<Self>, wanted: Wanted) -> Fetch {
+        let (this, (progress, fetch)) = (self.clone(), watch::channel(Progress::default()));
+        tokio::spawn(async move {
+            let name = Wanted::name_of(&wanted.file);
+            // After a panic too, the next client must start a fetch of its own.
+            let fetched = AssertUnwindSafe(this.fetch_once(wanted, &name, &progress))
+                .catch_unwind()
+                .await;
+            let fetched = fetched.unwrap_or_else(|_| Err(Refusal::internal("a fetch panicked")));
+            this.fetches.lock().remove(&name);
+            progress.send_modify(|progress| progress.finish(fetched));
+        });
+        fetch
+    }
+
+    /// Replicas take turns by a lease, so that the first fetches the file for all.
+    async fn fetch_once(
+        self: &Arc<Self>,
+        mut wanted: Wanted,
+        name: &str,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<()> {
+        let (lease, deadline) = (format!("fetch:{name}"), Instant::now() + LONGEST_SILENCE);
+        let mut is_held = self.db.hold_lease(&lease, &self.node, LEASE).await;
+        while !is_held && Instant::now() < deadline {
+            sleep(LOOK_AGAIN_AFTER).await;
+            is_held = self.db.hold_lease(&lease, &self.node, LEASE).await;
+        }
+        let fetch = async {
+            let Wanted { file, used, .. } = &mut wanted;
+            file.fetched = self
+                .db
+                .read()
+                .await?
+                .fetched_from(&[used.channel_id], &file.key, &file.source)
+                .await?;
+            match &file.fetched {
+                Some(known)
+                    if self.stored(known.sha256).await?.is_some()
+                        || self.carry_over(known).await? =>
+                {
+                    progress.send_modify(|progress| progress.stored = Some(known.sha256));
+                    Ok(())
+                }
+                _ => self.fetch(&wanted, progress).await,
+            }
+        };
+        let outcome = fetch.await;
+        if is_held {
+            self.db.release_lease(&lease, &self.node).await;
+        }
+        outcome
+    }
+
+    async fn fetch(
+        self: &Arc<Self>,
+        wanted: &Wanted,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<()> {
+        self.db.headroom.secure()?;
+        let (link, spooled, _room) = self.receive(wanted, progress).await?;
+        let arrival = self.check(wanted, link, spooled).await?;
+        if arrival.is_rebuilt {
+            let filename = arrival.file.link.filename.clone();
+            self.record(arrival).await?;
+            return Err(Refusal::new(
+                Cause::Gone,
+                format!(
+                    "The upstream has rebuilt {filename}, and its earlier bytes were not kept. Resolve it again from the index."
+                ),
+            ));
+        }
+        let mut recording = std::pin::pin!(self.record(arrival));
+        let recorded = match timeout(LONGEST_SILENCE, &mut recording).await {
+            Ok(recorded) => recorded,
+            Err(_) => {
+                progress.send_modify(|progress| progress.finish(Ok(())));
+                recording.await
+            }
+        };
+        // Its clients have the right bytes all the same.
+        if let Err(error) = recorded {
+            tracing::warn!(file = wanted.file.link.filename, %error, "an upstream's file could not be stored");
+        }
+        Ok(())
+    }
+
+    /// A file larger than the whole cache serves those who wait for it, and is stored only for a channel that keeps it.
+    pub(super) async fn record(&self, arrival: Arrival) -> Result<()> {
+        let is_stored = arrival.is_kept || arrival.spooled.size <= self.limits.upstream_cache_size;
+        self.catalog.record_fetched(arrival, is_stored).await?;
+        self.evict(0).await
+    }
+}

@@ -1,0 +1,270 @@
+//! Finding the upstream file that one of our URLs names. Only what a page listed can be found.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+
+use model::access::actor::Actor;
+use model::hash::Sha256;
+use model::refusal::{Cause, Refusal, Result};
+use model::upstream::supply::Supply;
+use store::blobs::Opened;
+use store::db::Fetched;
+use wheel::packaging::filename::Filename;
+
+use super::Upstreams;
+use super::fetch::Wanted;
+use super::links::PackedLinks;
+use super::listed::{Listed, Purpose, Request, pick};
+use super::pages::Freshness;
+use super::progress::{Content, Growing};
+use crate::remote::Remote;
+
+impl Upstreams {
+    /// The file that one of our URLs names. What one upstream gave is only for the channels that have it, or keep the file.
+    pub async fn find(
+        self: &Arc<Self>,
+        supply: &Supply,
+        key: &str,
+        filename: &Filename,
+        client: &Actor,
+    ) -> Result<Option<Listed>> {
+        let outlasts =
+            |file: &Fetched| file.is_kept() || supply.at.is_some_and(|at| file.is_held_at(at));
+        let mut fetched = self
+            .db
+            .read()
+            .await?
+            .fetched_as(&supply.channel_ids, key)
+            .await?;
+        fetched.retain(|file| {
+            file.project == supply.project.as_str() && file.link.filename == filename.as_str()
+        });
+        fetched.retain(|file| outlasts(file) || supply.route_of(&file.source).is_some());
+        fetched.sort_by_key(|file| {
+            (
+                !outlasts(file) || file.size.is_none(),
+                supply.route_of(&file.source).is_none(),
+            )
+        });
+        let mut found = fetched
+            .into_iter()
+            .find_map(|file| Listed::fetched(file, supply));
+        if found.is_none() {
+            let _place = self.budget.upstream_pages.enter(client).await?;
+            found = self.find_on_pages(supply, key, filename).await?;
+        }
+        let Some(mut file) = found else {
+            return Ok(None);
+        };
+        if let Some(remote) = file.remote.as_ref().filter(|_| supply.may_ask) {
+            self.recheck_page(remote, &supply.project).await;
+        }
+        let mut conn = self.db.read().await?;
+        let sources = [
+            Some(file.source.clone()),
+            file.remote.as_ref().map(|remote| remote.upstream.source()),
+        ];
+        for source in BTreeSet::from_iter(sources.into_iter().flatten()) {
+            if conn
+                .is_quarantined(&source, supply.project.as_str())
+                .await?
+            {
+                file.candidate.mark_quarantined(true);
+            }
+        }
+        Ok(Some(file))
+    }
+
+    async fn find_on_pages(
+        self: &Arc<Self>,
+        supply: &Supply,
+        key: &str,
+        filename: &Filename,
+    ) -> Result<Option<Listed>> {
+        let project = &supply.project;
+        let stored = self
+            .db
+            .read()
+            .await?
+            .upstream_pages_of(project.as_str())
+            .await?;
+        for route in &supply.routes {
+            for (name, _) in stored
+                .iter()
+                .filter(|(_, source)| *source == route.upstream.source())
+            {
+                let page = self.db.read().await?.upstream_page(name).await?;
+                if let Some(links) = page.and_then(PackedLinks::of)
+                    && let Some(link) = pick(links.unpack().await?, filename, key)
+                {
+                    return Ok(Some(Listed::on_page(route, filename, link, key)));
+                }
+            }
+        }
+        // A lock file asks for no page, and may have been made through another server.
+        for route in supply.routes.iter().filter(|_| supply.may_ask) {
+            let Some(index) = route.upstream.url_for(&filename.variant().view()) else {
+                continue;
+            };
+            if let Some(links) = self
+                .page(
+                    &Remote::new(&route.upstream, &index),
+                    project,
+                    Freshness::Usual,
+                )
+                .await?
+                .links
+            {
+                let link = pick(links.unpack().await?, filename, key);
+                return Ok(link.map(|link| Listed::on_page(route, filename, link, key)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn open(self: &Arc<Self>, file: Listed, request: Request<'_>) -> Result<Content> {
+        self.stored_or_fetched(Wanted::new(
+            file,
+            request,
+            (self.limits.max_file_size, "max-file-size"),
+        ))
+        .await
+    }
+
+    /// Where the upstream does not give what its page has promised, it is read from the wheel.
+    pub async fn open_metadata(
+        self: &Arc<Self>,
+        wheel: Listed,
+        request: Request<'_>,
+    ) -> Result<Content> {
+        let absent = || {
+            Refusal::absent(
+                "The upstream has no separate metadata for this file. Download the file.",
+            )
+        };
+        let promised: Option<Sha256> = wheel
+            .link
+            .metadata
+            .as_ref()
+            .ok_or_else(absent)?
+            .parse()
+            .ok();
+        let key = format!("{}.metadata", wheel.key);
+        let fetched = self
+            .db
+            .read()
+            .await?
+            .fetched_from(&[request.channel.id], &key, &wheel.source)
+            .await?;
+        let expected = promised.or(fetched.as_ref().map(|file| file.sha256));
+        if let Some(sha256) = self.metadata_in(&wheel, expected).await? {
+            return Ok(Content::Metadata(sha256));
+        }
+        let limit = (self.limits.max_metadata_size, "max-metadata-size");
+        let wanted = Wanted {
+            is_metadata: true,
+            ..Wanted::new(
+                Listed {
+                    key,
+                    fetched,
+                    ..wheel.clone()
+                },
+                request,
+                limit,
+            )
+        };
+        match self.stored_or_fetched(wanted).await {
+            Err(failure)
+                if failure.cause == Cause::UpstreamFailed && wheel.filename().is_wheel() =>
+            {
+                self.store_whole(wheel.clone(), request).await?;
+                self.metadata_in(&wheel, expected)
+                    .await?
+                    .map(Content::Metadata)
+                    .ok_or(failure)
+            }
+            content => content,
+        }
+    }
+
+    /// The hash of the metadata that was read from a wheel when it was fetched.
+    async fn metadata_in(
+        &self,
+        wheel: &Listed,
+        expected: Option<Sha256>,
+    ) -> Result<Option<Sha256>> {
+        let fetched = self
+            .db
+            .read()
+            .await?
+            .fetched_from(&[], &wheel.key, &wheel.source)
+            .await?;
+        let found = fetched
+            .and_then(|file| file.metadata_sha256)
+            .filter(|_| wheel.filename().is_wheel());
+        Ok(found.filter(|found| expected.is_none_or(|expected| expected == *found)))
+    }
+
+    async fn stored_or_fetched(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
+        let known = wanted.file.fetched.as_ref().map(|file| file.sha256);
+        let (purpose, used) = (wanted.purpose, wanted.used.clone());
+        let stored = match known {
+            Some(sha256) => self.stored(sha256).await?,
+            None => None,
+        };
+        let content = match stored {
+            Some(content) => content,
+            None if purpose != Purpose::Head => self.content(wanted).await?,
+            None => {
+                let size = wanted.file.link.size.filter(|_| !wanted.is_metadata);
+                Content::Growing(Growing {
+                    size,
+                    bytes: stream::empty().boxed(),
+                })
+            }
+        };
+        if purpose == Purpose::Download {
+            self.note_use(used, known).await;
+        }
+        Ok(content)
+    }
+
+    /// None if the storage lacks these bytes.
+    pub(super) async fn stored(&self, sha256: Sha256) -> Result<Option<Content>> {
+        let Some(blob) = self.db.read().await?.stored_object(sha256).await? else {
+            return Ok(None);
+        };
+        if self.blobs.bucket().is_some() {
+            let is_there = self.blobs.size(&blob.key).await? == Some(blob.size);
+            return Ok(is_there.then_some(Content::InBucket(blob.key, blob.size)));
+        }
+        let whole = |file: File| Content::Whole(Arc::new(file), blob.size);
+        Ok(match self.blobs.read(&blob.key, None).await? {
+            Some(Opened::File(file)) if file.metadata()?.len() == blob.size => Some(whole(file)),
+            _ => None,
+        })
+    }
+
+    /// Returns once the file has been fetched and recorded.
+    pub(super) async fn store_whole(
+        self: &Arc<Self>,
+        file: Listed,
+        request: Request<'_>,
+    ) -> Result<()> {
+        let name = Wanted::name_of(&file);
+        if let Content::Growing(Growing { mut bytes, .. }) = self.open(file, request).await? {
+            while let Some(chunk) = bytes.next().await {
+                chunk.map_err(|error| Refusal::new(Cause::UpstreamFailed, error.to_string()))?;
+            }
+        }
+        let fetch = self.fetches.lock().get(&name).cloned();
+        if let Some(mut fetch) = fetch {
+            // Its task drops the sender when it is done.
+            while fetch.changed().await.is_ok() {}
+        }
+        Ok(())
+    }
+}

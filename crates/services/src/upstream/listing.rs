@@ -1,0 +1,409 @@
+//! The files that a channel may offer of one project from upstreams: those on the page, and those that it has stored.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use model::refusal::Result;
+use model::release::candidate::{Candidate, Presence};
+use model::release::link::Link;
+use model::simple::ProjectStatus;
+use model::time::Moment;
+use model::upstream::supply::Supply;
+use store::db::Fetched;
+use wheel::packaging::filename::Filename;
+use wheel::packaging::variant::Variant;
+
+use super::{Answer, Found, Upstreams};
+
+/// As a row, as a candidate and as text.
+const BYTES_PER_FILE: u64 = 3 << 10;
+
+/// It is cheap to make, and says what its candidates will cost.
+pub struct Listing {
+    supply: Supply,
+    view: Variant,
+    found: Option<Found>,
+    was_asked: bool,
+    /// Whoever has fetched them, each with its placement.
+    files: Vec<(Fetched, Variant)>,
+    /// The sources that have quarantined the project.
+    quarantined: HashSet<String>,
+}
+
+/// Of the files that have one name, the first of these gets it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    /// A kept file holds on to its name, also if the upstream has given that to other bytes. The first to be kept wins.
+    Kept(Moment, LatestFirst),
+    /// The channel had it at the past moment.
+    Held(LatestFirst),
+    OnPage,
+    Other,
+    Left(LatestFirst),
+}
+
+/// By when the channel first had a file.
+type LatestFirst = Reverse<Option<Moment>>;
+
+/// Where an upstream has an index for each accelerator, a wheel without a label is for the one whose folder it lies in.
+/// Without such a folder it is for the one on whose page it was seen, if another build has its name.
+pub(super) fn placement_of(file: &Fetched, others: &[Fetched], is_by_accelerator: bool) -> Variant {
+    let is_open = file
+        .filename()
+        .is_some_and(|name| name.is_platform_wheel() && name.variant().accelerator.is_none());
+    if !is_open || !(is_by_accelerator || file.link.seen_for.is_some()) {
+        return Variant::default();
+    }
+    let is_other_build = |other: &Fetched| {
+        other.link.filename == file.link.filename
+            && other.sha256 != file.sha256
+            && other.link.seen_for != file.link.seen_for
+    };
+    let accelerator = file.link.view_of_folders().accelerator.or_else(|| {
+        let seen_for = file
+            .link
+            .seen_for
+            .as_deref()
+            .filter(|_| others.iter().any(is_other_build))?;
+        Variant::from_words(seen_for)?.accelerator
+    });
+    Variant {
+        accelerator,
+        framework: None,
+    }
+}
+
+impl Upstreams {
+    pub async fn listing(&self, supply: Supply, view: &Variant, answer: Answer) -> Result<Listing> {
+        let project = supply.project.as_str();
+        let mut conn = self.db.read().await?;
+        let fetched = conn.fetched_of(&supply.channel_ids, project).await?;
+        let mut quarantined = HashSet::new();
+        for source in HashSet::<&String>::from_iter(fetched.iter().map(|file| &file.source)) {
+            if conn.is_quarantined(source, project).await? {
+                quarantined.insert(source.clone());
+            }
+        }
+        let is_by_accelerator = |file: &Fetched| {
+            supply
+                .route_of(&file.source)
+                .is_some_and(|route| route.upstream.is_by_accelerator())
+        };
+        let placements: Vec<Variant> = fetched
+            .iter()
+            .map(|file| placement_of(file, &fetched, is_by_accelerator(file)))
+            .collect();
+        let files = fetched.into_iter().zip(placements).collect();
+        Ok(Listing {
+            view: view.clone(),
+            found: answer.found,
+            was_asked: answer.was_asked,
+            supply,
+            files,
+            quarantined,
+        })
+    }
+}
+
+impl Listing {
+    /// The page that has the project, if one does.
+    pub fn found(&self) -> Option<&Found> {
+        self.found.as_ref()
+    }
+
+    pub fn status(&self) -> Option<&ProjectStatus> {
+        self.found.as_ref()?.status.as_ref()
+    }
+
+    /// Whether there is a page for the project, be it empty.
+    pub fn has_project(&self) -> bool {
+        let source = self.source_then();
+        let is_listed = |(file, placement): &(Fetched, Variant)| {
+            placement.is_in(&self.view) && self.presence_off_page(file, source.as_deref()).is_some()
+        };
+        self.found.is_some() || self.files.iter().any(is_listed)
+    }
+
+    pub fn memory(&self) -> u64 {
+        self.found.as_ref().map_or(0, |found| found.links.memory())
+            + self.files.len() as u64 * BYTES_PER_FILE
+    }
+
+    /// No name is in it twice with one placement.
+    pub async fn candidates(mut self) -> Result<Vec<Candidate>> {
+        let source_then = self.source_then();
+        let is_quarantined = self.status().is_some_and(ProjectStatus::is_quarantined);
+        let links = self.take_links(source_then.as_deref()).await?;
+
+        let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (at, (file, _)) in self.files.iter().enumerate() {
+            by_name.entry(&file.link.filename).or_default().push(at);
+        }
+        let mut all = Vec::new();
+        let mut on_page = HashSet::new();
+        let mut names_on_page = HashSet::new();
+        for link in links {
+            let namesakes = by_name
+                .get(link.filename.as_str())
+                .map_or(&[][..], Vec::as_slice);
+            if let Some((candidate, precedence, same)) = self.candidate_on_page(link, namesakes) {
+                names_on_page.insert(candidate.link.filename.clone());
+                on_page.extend(same);
+                all.push((precedence, candidate));
+            }
+        }
+        for (at, (file, placement)) in self.files.iter().enumerate() {
+            if on_page.contains(&at) || !placement.is_in(&self.view) {
+                continue;
+            }
+            let Some(mut presence) = self.presence_off_page(file, source_then.as_deref()) else {
+                continue;
+            };
+            let precedence = self.precedence(file, presence, Precedence::Other);
+            // The upstream still offers that release. Were it yanked, resolvers would go back to an older one.
+            if matches!(precedence, Precedence::Kept(..))
+                && names_on_page.contains(&file.link.filename)
+            {
+                presence = Presence::Current;
+            }
+            if let Some(mut candidate) = file.candidate(&self.supply) {
+                candidate.presence = presence;
+                candidate.place(placement.clone());
+                candidate.mark_quarantined(self.quarantined.contains(&file.source));
+                all.push((precedence, candidate));
+            }
+        }
+        let mut candidates = self.first_of_each_name(all);
+        if is_quarantined {
+            candidates
+                .iter_mut()
+                .for_each(|candidate| candidate.mark_quarantined(true));
+        }
+        Ok(candidates)
+    }
+
+    fn first_of_each_name(&self, mut all: Vec<(Precedence, Candidate)>) -> Vec<Candidate> {
+        all.sort_by_key(|(precedence, _)| *precedence);
+        let mut taken = HashSet::new();
+        let is_first = |file: &Candidate| {
+            // Within one accelerator's view, all placements are the same.
+            let placement = if self.view.accelerator.is_some() {
+                None
+            } else {
+                file.placement.accelerator.clone()
+            };
+            taken.insert((file.link.filename.clone(), placement))
+        };
+        all.into_iter()
+            .map(|(_, candidate)| candidate)
+            .filter(is_first)
+            .collect()
+    }
+
+    /// The links of the page. A past moment has none if another upstream gave the project then, and is still in use.
+    async fn take_links(&mut self, source_then: Option<&str>) -> Result<Vec<Link>> {
+        let Some(found) = &mut self.found else {
+            return Ok(Vec::new());
+        };
+        if source_then
+            .is_some_and(|source| source != found.source && self.supply.route_of(source).is_some())
+        {
+            return Ok(Vec::new());
+        }
+        found.links.take().unpack().await
+    }
+
+    /// The candidate for a link of the page, and the places of the fetched files that are the same file.
+    fn candidate_on_page(
+        &self,
+        mut link: Link,
+        namesakes: &[usize],
+    ) -> Option<(Candidate, Precedence, Vec<usize>)> {
+        let source = &self.found.as_ref()?.source;
+        let file_at = |at: &usize| &self.files[*at].0;
+        let fetched_as = |key: &str| {
+            namesakes
+                .iter()
+                .map(file_at)
+                .find(|file| file.key == key && file.source == *source)
+        };
+        if !link.has_hash()
+            && let Some(rebuilt) =
+                fetched_as(&link.key()).and_then(|first| fetched_as(first.rebuilt_as.as_deref()?))
+        {
+            link = Link {
+                yanked: link.yanked,
+                ..rebuilt.listed()
+            };
+        }
+        if self.supply.at.is_some_and(|at| link.appeared_at() > at) {
+            return None;
+        }
+        let key = link.key();
+        let is_same = |file: &Fetched| {
+            link.sha256 == Some(file.sha256) || (file.key == key && file.source == *source)
+        };
+        let same: Vec<usize> = namesakes
+            .iter()
+            .copied()
+            .filter(|at| is_same(file_at(at)))
+            .collect();
+        let rank = |file: &Fetched| {
+            (
+                self.precedence(file, Presence::Current, Precedence::OnPage),
+                file.source != *source,
+            )
+        };
+        let best = same
+            .iter()
+            .map(|at| &self.files[*at])
+            .min_by_key(|(file, _)| rank(file));
+
+        let route = self.supply.route_of(source)?;
+        let filename = Filename::parse(&link.filename, Some(&self.supply.project)).ok()?;
+        let mut precedence = Precedence::OnPage;
+        if let Some((file, _)) = best {
+            precedence = rank(file).0;
+            // The URL under which it is stored goes on working, whatever becomes of the upstream.
+            if precedence < Precedence::OnPage {
+                link.key = Some(file.key.clone());
+            }
+        }
+        let mut candidate = Candidate::upstream(
+            filename,
+            link,
+            route.chain.origin().id,
+            !route.upstream.is_own,
+        );
+        if let Some((file, placement)) = best {
+            file.inform(&mut candidate);
+            if placement.is_in(&self.view) {
+                candidate.place(placement.clone());
+            }
+        }
+        Some((candidate, precedence, same))
+    }
+
+    /// `otherwise` is for a file that is neither kept nor held, and has not left.
+    fn precedence(&self, file: &Fetched, presence: Presence, otherwise: Precedence) -> Precedence {
+        let view = self.view.accelerator.as_ref().map(ToString::to_string);
+        let is_of_other_page =
+            view.is_some() && file.link.seen_for.is_some() && file.link.seen_for != view;
+        let is_lost = file.rebuilt_as.is_some() && file.size.is_none();
+        let may_hold_name = otherwise == Precedence::OnPage || !(is_of_other_page || is_lost);
+        let latest_first = Reverse(file.held_from);
+        if let Some(kept_at) = file
+            .kept_at
+            .filter(|kept_at| may_hold_name && self.supply.at.is_none_or(|at| *kept_at <= at))
+        {
+            return Precedence::Kept(kept_at, latest_first);
+        }
+        if presence == Presence::LeftUpstream
+            || self.supply.at.is_some_and(|at| file.had_left_at(at))
+        {
+            return Precedence::Left(latest_first);
+        }
+        if self.supply.at.is_some_and(|at| file.is_held_at(at)) && !is_of_other_page {
+            return Precedence::Held(latest_first);
+        }
+        otherwise
+    }
+
+    /// Whether a source has an index for each accelerator, and so is not asked for this view.
+    fn is_passed_over(&self, source: &str) -> bool {
+        let today = self
+            .supply
+            .route_of(source)
+            .map(|route| route.upstream.is_by_accelerator());
+        let then = self
+            .supply
+            .asked_then
+            .iter()
+            .flatten()
+            .find(|upstream| upstream.source == source);
+        self.view.accelerator.is_none()
+            && today.or(then.map(|upstream| upstream.is_by_accelerator)) == Some(true)
+    }
+
+    /// The upstream that gave the project at the past moment. None for today, and where none is known to have.
+    fn source_then(&self) -> Option<String> {
+        let at = self.supply.at?;
+        let had_files = |source: &str| {
+            let of_view = self.files.iter().filter(|(file, placement)| {
+                file.source == source
+                    && file
+                        .filename()
+                        .is_some_and(|name| name.variant().or(placement).is_in(&self.view))
+            });
+            of_view
+                .map(|(file, _)| file)
+                .any(|file| file.is_held_at(at) && !file.had_left_at(at))
+        };
+        let had_page = |source: &str| {
+            self.found
+                .as_ref()
+                .is_some_and(|found| found.source == source && found.served_since <= at)
+        };
+        let sources: Vec<String> = match &self.supply.asked_then {
+            Some(upstreams) => upstreams
+                .iter()
+                .map(|upstream| upstream.source.clone())
+                .collect(),
+            None => {
+                let today = self
+                    .supply
+                    .routes
+                    .iter()
+                    .map(|route| route.upstream.source());
+                today
+                    .chain(self.files.iter().map(|(file, _)| file.source.clone()))
+                    .collect()
+            }
+        };
+        sources
+            .into_iter()
+            .find(|source| !self.is_passed_over(source) && (had_page(source) || had_files(source)))
+    }
+
+    /// How a fetched file is listed that the page does not have. None if it is not.
+    fn presence_off_page(&self, file: &Fetched, source_then: Option<&str>) -> Option<Presence> {
+        file.used_by?;
+        let is_passed_over = self.is_passed_over(&file.source);
+        let is_in_use = self.supply.route_of(&file.source).is_some() && !is_passed_over;
+        let has_left = match self.supply.at {
+            None => {
+                let is_of_page = self
+                    .found
+                    .as_ref()
+                    .is_none_or(|found| found.source == file.source);
+                let is_cached = file.size.is_some() && is_in_use && is_of_page;
+                if !file.is_kept() && !is_cached {
+                    return None;
+                }
+                file.left_at.is_some() || (self.was_asked && !is_passed_over)
+            }
+            Some(at) => {
+                let is_of_other_source = source_then.is_some_and(|source| source != file.source);
+                let was_there = file.link.appeared_at() <= at
+                    && (file.is_kept() || (is_in_use && !is_of_other_source));
+                if !was_there && !(file.is_held_at(at) && !is_passed_over) {
+                    return None;
+                }
+                let was_dropped = self.supply.asked_then.as_ref().is_some_and(|upstreams| {
+                    !upstreams.is_empty()
+                        && upstreams
+                            .iter()
+                            .all(|upstream| upstream.source != file.source)
+                });
+                let is_foreign =
+                    !is_passed_over && (is_of_other_source || (was_dropped && !is_in_use));
+                is_foreign || file.left_at.is_some_and(|left| left <= at)
+            }
+        };
+        Some(if has_left {
+            Presence::LeftUpstream
+        } else {
+            Presence::Current
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Keeping to `upstream-cache-size`, which counts the files on their way in too, and noting what is used.
+
+use std::time::Duration;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use model::hash::Sha256;
+use model::refusal::{Refusal, Result};
+use store::db::Use;
+
+use super::{Upstreams, permits_for};
+
+/// Smaller files never wait behind large ones. The memory for fetches bounds how many there are.
+const UNCOUNTED_BYTES: u64 = 128 << 10;
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(60);
+const MOST_UNSAVED_TIMES: usize = 50_000;
+
+/// The part of the cache that one fetch may fill.
+#[derive(Default)]
+pub struct Room {
+    bytes: u64,
+    held: Vec<OwnedSemaphorePermit>,
+}
+
+impl Upstreams {
+    /// A file larger than the whole cache comes alone, and evicts nothing.
+    pub(super) async fn make_room(&self, room: &mut Room, bytes: u64) -> Result<()> {
+        let whole = self.limits.upstream_cache_size;
+        let more = permits_for(bytes.min(whole)).saturating_sub(permits_for(room.bytes.min(whole)));
+        if bytes <= UNCOUNTED_BYTES || bytes <= room.bytes {
+            return Ok(());
+        }
+        let taken = timeout(
+            WAIT_FOR_ROOM,
+            self.incoming.clone().acquire_many_owned(more),
+        )
+        .await;
+        room.held.push(
+            taken
+                .ok()
+                .and_then(Result::ok)
+                .ok_or_else(|| Refusal::busy("other files from upstreams"))?,
+        );
+        room.bytes = bytes;
+        let incoming = u64::from(permits_for(whole)) - self.incoming.available_permits() as u64;
+        if bytes <= whole {
+            self.evict(incoming << 10).await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// For a file whose length was not declared. It takes a quarter more, so that this is seldom needed.
+    pub(super) async fn grow_room(&self, room: &mut Room, bytes: u64) -> Result<()> {
+        if bytes <= room.bytes.max(UNCOUNTED_BYTES) {
+            Ok(())
+        } else {
+            self.make_room(room, bytes + bytes / 4).await
+        }
+    }
+
+    /// Leaves room for `incoming` more bytes.
+    pub(super) async fn evict(&self, incoming: u64) -> Result<()> {
+        let used_at = std::mem::take(&mut *self.used_at.lock());
+        self.catalog
+            .evict(
+                self.limits.upstream_cache_size.saturating_sub(incoming),
+                used_at,
+            )
+            .await
+    }
+
+    /// A download does not fail for want of this: the next one tries again.
+    pub(super) async fn note_use(&self, used: Use, sha256: Option<Sha256>) {
+        if let (Some(sha256), mut used_at) = (sha256, self.used_at.lock())
+            && used_at.len() < MOST_UNSAVED_TIMES
+        {
+            used_at.insert(sha256, self.db.clock.now());
+        }
+        if self.noted_uses.get(&used).is_some() {
+            return;
+        }
+        match self.catalog.note_use(&used).await {
+            Ok(true) => self.noted_uses.insert(used, ()),
+            // Its fetch is under way. If that fails, collection removes the row.
+            Ok(false) => {}
+            Err(error) => {
+                tracing::warn!(%error, "the download of an upstream's file could not be noted")
+            }
+        }
+    }
+}

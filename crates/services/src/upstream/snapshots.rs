@@ -1,0 +1,123 @@
+//! Making a snapshot hold the upstream files that its channel has fetched.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use model::access::Caller;
+use model::access::actor::{Actor, System};
+use model::api::{CreatedSnapshot, NewSnapshot};
+use model::channel::Channel;
+use model::refusal::Result;
+use model::time::Moment;
+use model::upstream::Upstream;
+use store::db::{Fetched, Use};
+
+use super::Upstreams;
+use super::links::PackedLinks;
+
+impl Upstreams {
+    /// It answers once each file that the snapshot keeps is stored, or known to be lost.
+    pub async fn create_snapshot(
+        self: &Arc<Self>,
+        request: &NewSnapshot,
+        caller: &Caller,
+    ) -> Result<CreatedSnapshot> {
+        let made = self.catalog.create_snapshot(request, caller).await?;
+        let at = made.past.cut.at;
+        if request.channel.when.is_none() {
+            self.hold_under_present_upstreams(&made.channel, at).await?;
+        }
+        let mut not_kept = made.not_kept;
+        not_kept.add(
+            self.store_kept(made.channel, made.past.reach.ids(), Some(at))
+                .await?,
+        );
+        Ok(CreatedSnapshot {
+            info: made.info,
+            files_not_kept: not_kept.count,
+            not_kept: not_kept.named,
+        })
+    }
+
+    /// A file may have come from an upstream that the channel no longer has, and be on the page of one that it has now.
+    /// This records it as that one's too. Otherwise the snapshot would take it for a file that had left.
+    async fn hold_under_present_upstreams(&self, channel: &Arc<Channel>, at: Moment) -> Result<()> {
+        let reached = self.db.in_memory.channels().with_included(channel);
+        let ids: Vec<i64> = reached.iter().map(|one| one.id).collect();
+        let sources: HashSet<String> = reached
+            .iter()
+            .flat_map(|one| &one.settings.upstreams)
+            .map(Upstream::source)
+            .collect();
+        let projects = self
+            .db
+            .read()
+            .await?
+            .projects_fetched_elsewhere(&ids, &sources)
+            .await?;
+        for project in projects {
+            let fetched = self.db.read().await?.fetched_of(&ids, &project).await?;
+            let pages = self.db.read().await?.upstream_pages_of(&project).await?;
+            for (page, source) in pages.iter().filter(|(_, source)| sources.contains(source)) {
+                let files = self.same_files_on(page, source, &fetched).await?;
+                let with_use = |file: Fetched| {
+                    let used = Use {
+                        key: file.key.clone(),
+                        source: source.clone(),
+                        channel_id: channel.id,
+                        actor: Actor::from(System::Server).to_string(),
+                        is_kept: false,
+                        snapshot_at: Some(at),
+                    };
+                    (file, used)
+                };
+                self.catalog
+                    .record_known(files.into_iter().map(with_use).collect())
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The files of a stored page whose very bytes the channel has fetched, but only from other sources.
+    async fn same_files_on(
+        &self,
+        page: &str,
+        source: &str,
+        fetched: &[Fetched],
+    ) -> Result<Vec<Fetched>> {
+        let Some(links) = self
+            .db
+            .read()
+            .await?
+            .upstream_page(page)
+            .await?
+            .and_then(PackedLinks::of)
+        else {
+            return Ok(Vec::new());
+        };
+        let used = || fetched.iter().filter(|file| file.used_by.is_some());
+        let mut by_hash: HashMap<_, _> = used().map(|file| (file.sha256, file)).collect();
+        for file in used().filter(|file| file.source == source) {
+            by_hash.remove(&file.sha256);
+        }
+        let mut files = Vec::new();
+        for link in links.unpack().await? {
+            let known = link.sha256.and_then(|sha256| by_hash.get(&sha256));
+            if let Some(known) = known.filter(|known| known.link.filename == link.filename) {
+                let file = Fetched::new(
+                    link.key(),
+                    source.to_owned(),
+                    known.project.clone(),
+                    link,
+                    known.sha256,
+                );
+                files.push(Fetched {
+                    file_id: known.file_id,
+                    ..file
+                });
+            }
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,64 @@
+//! A kind of work of which only so much runs at once, and of which no client gets all.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use quick_cache::sync::Cache;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use model::access::actor::Actor;
+use model::refusal::{Refusal, Result};
+
+const REMEMBERED_CLIENTS: usize = 1024;
+
+pub struct Lane {
+    places: Arc<Semaphore>,
+    /// A client queues here first, so its flood stands in its own line and not before everyone else.
+    places_by_client: Cache<Actor, Arc<Semaphore>>,
+    most_for_one: usize,
+    patience: Duration,
+    /// What it is for, as a refusal names it.
+    purpose: &'static str,
+}
+
+/// A place in a lane, until it is dropped.
+pub struct Permit {
+    _in_lane: OwnedSemaphorePermit,
+    _of_client: OwnedSemaphorePermit,
+}
+
+impl Lane {
+    pub fn new(
+        places: usize,
+        most_for_one: usize,
+        patience: Duration,
+        purpose: &'static str,
+    ) -> Self {
+        let places = Arc::new(Semaphore::new(places.max(1)));
+        Self {
+            places,
+            places_by_client: Cache::new(REMEMBERED_CLIENTS),
+            most_for_one: most_for_one.max(1),
+            patience,
+            purpose,
+        }
+    }
+
+    /// All who send no credential count as one client.
+    pub async fn enter(&self, client: &Actor) -> Result<Permit> {
+        let new_line = || Ok::<_, Refusal>(Arc::new(Semaphore::new(self.most_for_one)));
+        let own_places = self.places_by_client.get_or_insert_with(client, new_line)?;
+        let wait = async {
+            let _of_client = own_places.acquire_owned().await.ok()?;
+            Some(Permit {
+                _in_lane: self.places.clone().acquire_owned().await.ok()?,
+                _of_client,
+            })
+        };
+        tokio::time::timeout(self.patience, wait)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(|| Refusal::busy(self.purpose))
+    }
+}

@@ -1,0 +1,200 @@
+//! The kinds of value that settings take.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use url::Url;
+
+use model::time::Period;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Downloads {
+    /// Through the server
+    Proxy,
+    /// By a redirect to a presigned URL
+    Redirect,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(
+        text.find(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(text.len()),
+    );
+    let units = [("", 0), ("k", 1), ("m", 2), ("g", 3), ("t", 4)];
+    let factor = units
+        .iter()
+        .find_map(|(prefix, power)| match unit.strip_prefix(prefix)? {
+            "" | "ib" => Some(1024f64.powi(*power)),
+            "b" => Some(1000f64.powi(*power)),
+            _ => None,
+        });
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(factor)
+        .map(|(number, factor)| number * factor);
+    let bytes = bytes.filter(|bytes| (1.0..=(1u64 << 60) as f64).contains(bytes));
+    bytes
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "write a size above zero, such as 512MiB or 16GiB".to_owned())
+}
+
+pub fn parse_work_memory(text: &str) -> Result<u64, String> {
+    Some(parse_size(text)?)
+        .filter(|bytes| *bytes >= 16 << 20)
+        .ok_or_else(|| "write a size of 16MiB or more".to_owned())
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    Ok(text.parse::<Period>()?.0)
+}
+
+pub fn parse_wait(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "write a time above zero".to_owned())
+}
+
+pub fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" | "" => Ok(false),
+        _ => Err("write true or false".to_owned()),
+    }
+}
+
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let first = text
+        .trim()
+        .to_socket_addrs()
+        .ok()
+        .and_then(|addresses| addresses.min());
+    first.ok_or_else(|| {
+        "write an address and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::]:8080".to_owned()
+    })
+}
+
+/// An http or https URL, kept without its last slash.
+#[derive(Clone)]
+pub struct PublicUrl(Url);
+
+impl PublicUrl {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str().trim_end_matches('/')
+    }
+
+    /// Such as `/whl`, or empty.
+    pub fn prefix(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
+
+    pub fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default()
+    }
+
+    pub fn origin(&self) -> String {
+        self.0.origin().ascii_serialization()
+    }
+}
+
+impl FromStr for PublicUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_plain = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.username().is_empty()
+                && url.query().or(url.fragment()).is_none()
+        };
+        Url::parse(text.trim())
+            .ok()
+            .filter(is_plain)
+            .map(Self)
+            .ok_or("write a URL such as https://wheels.example.org/whl")
+    }
+}
+
+#[derive(Clone)]
+pub struct Watch {
+    pub folder: PathBuf,
+    pub channel: String,
+}
+
+impl FromStr for Watch {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (folder, channel) = text
+            .rsplit_once('=')
+            .filter(|(_, channel)| !channel.contains('/'))
+            .unwrap_or((text, "main"));
+        if folder.is_empty() || channel.is_empty() {
+            return Err("write a folder, or FOLDER=CHANNEL");
+        }
+        Ok(Self {
+            folder: folder.into(),
+            channel: channel.to_ascii_lowercase(),
+        })
+    }
+}
+
+/// An address, or a range of them such as `10.0.0.0/8`.
+#[derive(Clone)]
+pub struct Network(ipnet::IpNet);
+
+impl Network {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.0.contains(&address.to_canonical())
+    }
+}
+
+impl FromStr for Network {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let network = text
+            .parse()
+            .ok()
+            .or_else(|| text.parse::<IpAddr>().ok().map(Into::into));
+        network
+            .map(Self)
+            .ok_or("write an IP address, or a range such as 10.0.0.0/8")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_binary_and_decimal_units() {
+        let sizes = [
+            "16GiB", "1.5 k", "2MB", "7", "0", "-1GiB", "GiB", "1 parsec",
+        ]
+        .map(|text| parse_size(text).ok());
+        assert_eq!(
+            sizes,
+            [
+                Some(16 << 30),
+                Some(1536),
+                Some(2_000_000),
+                Some(7),
+                None,
+                None,
+                None,
+                None
+            ]
+        );
+    }
+}

@@ -1,0 +1,172 @@
+//! What has been read from wheels' binaries, and which wheels are still to be read.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sqlx::AssertSqlSafe;
+
+use model::hash::Sha256;
+use model::refusal::Result;
+use model::release::binaries::{Binaries, Findings};
+use wheel::native::{Contents, READER_VERSION, Summary, Symbols};
+
+use super::connection::Conn;
+use super::value::{from_json, id_list, parsed, to_json};
+
+const SELECT_UNREAD: &str = "SELECT id, filename, sha256, size FROM files WHERE reader < $1";
+
+pub struct UnreadFile {
+    pub id: i64,
+    pub filename: String,
+    pub sha256: Sha256,
+    pub size: u64,
+}
+
+/// A summary that another release wrote, and that this one cannot read, is as good as none.
+pub(super) fn binaries(summary: Option<String>, reader: i64) -> Binaries {
+    // The wheels of a project mostly have the same one, and come one after another.
+    thread_local!(static LAST: RefCell<(String, Option<Arc<Summary>>)> = RefCell::default());
+    let summary = summary.and_then(|text| {
+        LAST.with_borrow_mut(|last| {
+            if last.0 != text {
+                *last = (text.clone(), serde_json::from_str(&text).ok().map(Arc::new));
+            }
+            last.1.clone()
+        })
+    });
+    Binaries {
+        summary,
+        is_due: reader < READER_VERSION,
+        ..Binaries::default()
+    }
+}
+
+fn unread((id, filename, sha256, size): (i64, String, String, i64)) -> Result<UnreadFile> {
+    Ok(UnreadFile {
+        id,
+        filename,
+        sha256: parsed(&sha256)?,
+        size: size.unsigned_abs(),
+    })
+}
+
+impl Conn {
+    /// Those that were never read come first, and of those the newest.
+    pub async fn unread_files(&mut self, except: &[i64], most: usize) -> Result<Vec<UnreadFile>> {
+        let except = id_list(&[except, &[0]].concat());
+        let sql =
+            format!("{SELECT_UNREAD} AND id NOT IN ({except}) ORDER BY reader, id DESC LIMIT $2");
+        self.all(AssertSqlSafe(sql), args![READER_VERSION, most], unread)
+            .await
+    }
+
+    pub async fn unread_among(&mut self, file_ids: &[i64]) -> Result<Vec<UnreadFile>> {
+        let sql = format!("{SELECT_UNREAD} AND id IN ({})", id_list(file_ids));
+        self.all(AssertSqlSafe(sql), args![READER_VERSION], unread)
+            .await
+    }
+
+    pub async fn binaries_of(&mut self, file_ids: &[i64]) -> Result<HashMap<i64, Binaries>> {
+        let sql = format!(
+            "SELECT id, binaries, reader FROM files WHERE id IN ({})",
+            id_list(file_ids)
+        );
+        let row =
+            |(id, summary, reader): (i64, Option<String>, i64)| Ok((id, binaries(summary, reader)));
+        Ok(self
+            .all(AssertSqlSafe(sql), args![], row)
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    /// None where there was nothing to read. False if the file is gone, or another has read it meanwhile.
+    pub async fn save_findings(
+        &mut self,
+        file: &UnreadFile,
+        findings: Option<&Findings>,
+    ) -> Result<bool> {
+        let sql = "UPDATE files SET binaries = COALESCE($1, binaries), reader = $2 \
+                   WHERE id = $3 AND sha256 = $4 AND filename = $5 AND reader < $2";
+        let summary = findings
+            .map(|findings| to_json(&findings.summary))
+            .transpose()?;
+        if self
+            .run(
+                sql,
+                args![
+                    summary.as_deref(),
+                    READER_VERSION,
+                    file.id,
+                    file.sha256,
+                    &file.filename
+                ],
+            )
+            .await?
+            == 0
+        {
+            return Ok(false);
+        }
+        if let Some(Findings {
+            contents,
+            torch_symbols,
+            ..
+        }) = findings
+        {
+            self.run(
+                "DELETE FROM wheel_contents WHERE file_id = $1",
+                args![file.id],
+            )
+            .await?;
+            if !contents.libraries.is_empty() || !contents.notes.is_empty() {
+                let sql = "INSERT INTO wheel_contents (file_id, contents) VALUES ($1, $2)";
+                self.run(sql, args![file.id, to_json(contents)?]).await?;
+            }
+            if !torch_symbols.is_empty() {
+                let sql = "INSERT INTO torch_symbols (file_id, hashes) VALUES ($1, $2) \
+                           ON CONFLICT (file_id) DO UPDATE SET hashes = excluded.hashes";
+                self.run(sql, args![file.id, &torch_symbols.to_bytes()[..]])
+                    .await?;
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn contents_size(&mut self, file_ids: &[i64]) -> Result<u64> {
+        let sql = format!(
+            "SELECT CAST(SUM(LENGTH(contents)) AS BIGINT) FROM wheel_contents WHERE file_id IN ({})",
+            id_list(file_ids)
+        );
+        Ok(self
+            .number(AssertSqlSafe(sql), args![])
+            .await?
+            .unsigned_abs())
+    }
+
+    pub async fn contents_of(&mut self, file_id: i64) -> Result<Contents> {
+        let stored: Vec<String> = self
+            .column(
+                "SELECT contents FROM wheel_contents WHERE file_id = $1",
+                args![file_id],
+            )
+            .await?;
+        stored
+            .first()
+            .map_or(Ok(Contents::without_binaries()), |text| from_json(text))
+    }
+
+    /// By file.
+    pub async fn torch_symbols(&mut self, file_ids: &[i64]) -> Result<Vec<(i64, Symbols)>> {
+        let sql = format!(
+            "SELECT file_id, hashes FROM torch_symbols WHERE file_id IN ({})",
+            id_list(file_ids)
+        );
+        self.all(
+            AssertSqlSafe(sql),
+            args![],
+            |(id, hashes): (i64, Vec<u8>)| Ok((id, Symbols::from_bytes(&hashes))),
+        )
+        .await
+    }
+}

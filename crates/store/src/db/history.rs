@@ -1,0 +1,201 @@
+//! What history needs besides entries: where it begins, what was included when, and which moments can no longer change.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sqlx::AssertSqlSafe;
+
+use model::channel::Channel;
+use model::channel::all::Channels;
+use model::channel::reach::{Member, PastSettings, Reach};
+use model::history::past::Availability;
+use model::history::when::Cut;
+use model::refusal::Result;
+use model::release::entry::Entry;
+use model::time::Moment;
+
+use super::connection::Conn;
+use super::journal::SEALED_FACT;
+use super::value::{from_json, id_list, to_json};
+
+/// A prune whose next batch has not come within this is taken to have been killed.
+const NEXT_BATCH_WITHIN: Duration = Duration::from_secs(60);
+
+impl Conn {
+    /// For the channels whose settings history has never recorded, since they are from before the release that does so.
+    pub(super) async fn begin_history(&mut self, now: Moment) -> Result<()> {
+        let sql = "SELECT id FROM channels c WHERE NOT EXISTS (SELECT 1 FROM inclusions i WHERE i.channel_id = c.id \
+                   AND i.settings IS NOT NULL)";
+        let ids: Vec<i64> = self.column(sql, args![]).await?;
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let (channels, at) = (
+            Channels::from_iter(self.channels().await?),
+            self.head().await?.next_moment(now),
+        );
+        for channel in ids.into_iter().filter_map(|id| channels.by_id(id)) {
+            self.note_inclusions(channel, &channels, at).await?;
+        }
+        self.seal(at).await
+    }
+
+    /// Every later change gets a later time than `at`, whatever its server's clock says.
+    pub(super) async fn seal(&mut self, at: Moment) -> Result<()> {
+        self.set_fact(SEALED_FACT, &at.0.to_string()).await
+    }
+
+    /// Records what a channel includes from `at` on, and the settings that say which files it has.
+    pub async fn note_inclusions(
+        &mut self,
+        channel: &Channel,
+        channels: &Channels,
+        at: Moment,
+    ) -> Result<()> {
+        let included = channel
+            .settings
+            .include
+            .iter()
+            .filter_map(|name| channels.get(name.as_str()));
+        let ids: Vec<i64> = included.map(|other| other.id).collect();
+        let sql = "INSERT INTO inclusions (channel_id, since, included, settings) VALUES ($1, $2, $3, $4)";
+        self.run(
+            sql,
+            args![
+                channel.id,
+                at,
+                to_json(&ids)?,
+                to_json(&PastSettings::of(&channel.settings))?
+            ],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub(super) async fn history_begins(&mut self, channel_id: i64) -> Result<Moment> {
+        self.number(
+            "SELECT MIN(since) FROM inclusions WHERE channel_id = $1",
+            args![channel_id],
+        )
+        .await
+        .map(Moment)
+    }
+
+    /// The channel and all that it included then, in the order of `Channels::reach_of`.
+    pub(super) async fn reach_at(&mut self, channel_id: i64, at: Moment) -> Result<Reach> {
+        let sql = "SELECT included, settings FROM inclusions WHERE channel_id = $1 AND since <= $2 ORDER BY since DESC LIMIT 1";
+        let read = |(included, settings): (String, Option<String>)| {
+            let settings: Option<PastSettings> = settings.as_deref().map(from_json).transpose()?;
+            Ok((
+                from_json::<Vec<i64>>(&included)?,
+                settings.unwrap_or_default(),
+            ))
+        };
+        let mut reach = Reach::default();
+        let mut waiting = vec![(channel_id, None)];
+        while let Some((id, includer)) = waiting.pop() {
+            if !includer.is_some_and(|place| reach.note_includer(id, place)) {
+                let (included, settings) = self
+                    .optional(sql, args![id, at], read)
+                    .await?
+                    .unwrap_or_default();
+                waiting.extend(
+                    included
+                        .into_iter()
+                        .rev()
+                        .map(|other| (other, Some(reach.0.len()))),
+                );
+                reach.0.push(Member {
+                    id,
+                    includers: Vec::from_iter(includer),
+                    then: Some(settings),
+                });
+            }
+        }
+        Ok(reach)
+    }
+
+    /// Those of the channels that had hosted a project by `at`.
+    pub async fn hosts_by(
+        &mut self,
+        channel_ids: &[i64],
+        project: &str,
+        at: Moment,
+    ) -> Result<Vec<i64>> {
+        let has_row = |table: &str| {
+            format!(
+                "EXISTS (SELECT 1 FROM {table} e WHERE e.project = $1 AND e.channel_id = c.id AND e.shown_from <= $2)"
+            )
+        };
+        let (ids, today, earlier) = (
+            id_list(channel_ids),
+            has_row("entries"),
+            has_row("past_entries"),
+        );
+        let sql =
+            format!("SELECT id FROM channels c WHERE id IN ({ids}) AND ({today} OR {earlier})");
+        self.column(AssertSqlSafe(sql), args![project, at]).await
+    }
+
+    pub async fn cut_at(&mut self, channel_ids: &[i64], at: Moment) -> Result<Cut> {
+        let sql = format!(
+            "SELECT MIN(began_at) FROM long_prunes WHERE channel_id IN ({}) AND began_at <= $1 AND ended_at > $1",
+            id_list(channel_ids)
+        );
+        let began: Option<i64> = self
+            .column(AssertSqlSafe(sql), args![at])
+            .await?
+            .pop()
+            .flatten();
+        Ok(Cut {
+            at,
+            pruned_by: began.map_or(at, |began| Moment(began - 1)),
+        })
+    }
+
+    /// Notes one batch of a prune that has several, and gives what the next is to pass as `began_at`.
+    pub async fn note_prune_batch(
+        &mut self,
+        channel_id: i64,
+        began_at: Option<Moment>,
+        at: Moment,
+        is_last: bool,
+    ) -> Result<Moment> {
+        let ends_at = if is_last {
+            at
+        } else {
+            at.plus(NEXT_BATCH_WITHIN)
+        };
+        let sql = "UPDATE long_prunes SET ended_at = $3 WHERE channel_id = $1 AND began_at = $2 AND ended_at >= $4";
+        if let Some(began_at) = began_at
+            && self
+                .run(sql, args![channel_id, began_at, ends_at, at])
+                .await?
+                == 1
+        {
+            return Ok(began_at);
+        }
+        let sql = "INSERT INTO long_prunes (channel_id, began_at, ended_at) VALUES ($1, $2, $3)";
+        self.run(sql, args![channel_id, at, ends_at])
+            .await
+            .map(|_| at)
+    }
+
+    /// One for each of `entries`, which may be as they once were.
+    pub async fn availability_of(&mut self, entries: &[&Entry]) -> Result<Vec<Availability>> {
+        let mut fates = Vec::new();
+        for batch in entries.chunks(500) {
+            let mut rows: HashMap<i64, Vec<Entry>> = HashMap::new();
+            for row in self
+                .entries_of_files(&batch.iter().map(|entry| entry.file_id).collect::<Vec<_>>())
+                .await?
+            {
+                rows.entry(row.file_id).or_default().push(row);
+            }
+            fates.extend(batch.iter().map(|entry| {
+                Availability::of(entry, rows.get(&entry.file_id).map_or(&[], Vec::as_slice))
+            }));
+        }
+        Ok(fates)
+    }
+}

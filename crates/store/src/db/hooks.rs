@@ -1,0 +1,221 @@
+//! Hooks, and the deliveries that wait for them.
+
+use sqlx::{AssertSqlSafe, FromRow};
+
+use model::journal::hook::Hook;
+use model::refusal::Result;
+use model::time::Moment;
+
+use super::connection::Conn;
+use super::value::{Value, from_json, to_json};
+
+pub struct StoredHook {
+    pub id: i64,
+    pub hook: Hook,
+    /// In a row.
+    pub failures: i64,
+    pub last_error: Option<String>,
+    pub delivered_at: Option<Moment>,
+}
+
+#[derive(FromRow)]
+pub struct Delivery {
+    pub id: String,
+    pub hook_id: i64,
+    pub topic: String,
+    /// As JSON.
+    pub notice: String,
+    #[sqlx(try_from = "i64")]
+    pub created_at: Moment,
+    #[sqlx(try_from = "i64")]
+    pub due_at: Moment,
+    pub attempts: i64,
+}
+
+impl Conn {
+    async fn hooks_where(
+        &mut self,
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Vec<StoredHook>> {
+        let sql = format!(
+            "SELECT id, definition, failures, last_error, delivered_at FROM hooks WHERE {condition} ORDER BY name"
+        );
+        let stored = |(id, definition, failures, last_error, at): (
+            i64,
+            String,
+            i64,
+            Option<String>,
+            Option<i64>,
+        )| {
+            Ok(StoredHook {
+                id,
+                hook: from_json(&definition)?,
+                failures,
+                last_error,
+                delivered_at: at.map(Moment),
+            })
+        };
+        self.all(AssertSqlSafe(sql), values, stored).await
+    }
+
+    pub async fn hooks(&mut self) -> Result<Vec<StoredHook>> {
+        self.hooks_where("1 = 1", args![]).await
+    }
+
+    pub async fn hook(&mut self, name: &str) -> Result<Option<StoredHook>> {
+        Ok(self.hooks_where("name = $1", args![name]).await?.pop())
+    }
+
+    /// A hook of that name keeps its id and its deliveries, and is tried again at once.
+    pub async fn save_hook(&mut self, id: i64, hook: &Hook) -> Result<()> {
+        let sql = "INSERT INTO hooks (id, name, definition, free_at, failures) VALUES ($1, $2, $3, 0, 0) ON CONFLICT (name) \
+                   DO UPDATE SET definition = $3, free_at = CASE WHEN hooks.failures > 0 THEN 0 ELSE hooks.free_at END";
+        self.run(sql, args![id, &hook.name, to_json(hook)?])
+            .await
+            .map(drop)
+    }
+
+    pub async fn delete_hook(&mut self, name: &str) -> Result<()> {
+        self.run("DELETE FROM hooks WHERE name = $1", args![name])
+            .await
+            .map(drop)
+    }
+
+    /// The ids of those that are free, and for which something is due.
+    pub async fn due_hooks(&mut self, now: Moment) -> Result<Vec<i64>> {
+        let sql = "SELECT id FROM hooks WHERE free_at <= $1 \
+                   AND EXISTS (SELECT 1 FROM deliveries d WHERE d.hook_id = hooks.id AND d.due_at <= $1)";
+        self.column(sql, args![now]).await
+    }
+
+    /// Keeps everyone else from sending to a hook until then. None unless it was free.
+    pub async fn claim_hook(
+        &mut self,
+        id: i64,
+        now: Moment,
+        until: Moment,
+    ) -> Result<Option<StoredHook>> {
+        if self
+            .run(
+                "UPDATE hooks SET free_at = $3 WHERE id = $1 AND free_at <= $2",
+                args![id, now, until],
+            )
+            .await?
+            == 0
+        {
+            return Ok(None);
+        }
+        Ok(self.hooks_where("id = $1", args![id]).await?.pop())
+    }
+
+    pub async fn note_delivered(&mut self, hook_id: i64, now: Moment) -> Result<()> {
+        let sql = "UPDATE hooks SET free_at = 0, failures = 0, last_error = NULL, delivered_at = $2 WHERE id = $1";
+        self.run(sql, args![hook_id, now]).await.map(drop)
+    }
+
+    pub async fn note_undelivered(
+        &mut self,
+        hook_id: i64,
+        why: &str,
+        free_at: Moment,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE hooks SET free_at = $3, failures = failures + 1, last_error = $2 WHERE id = $1";
+        self.run(sql, args![hook_id, why, free_at]).await.map(drop)
+    }
+
+    async fn first_delivery(
+        &mut self,
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Option<Delivery>> {
+        let sql = format!(
+            "SELECT id, hook_id, topic, notice, created_at, due_at, attempts FROM deliveries \
+             WHERE hook_id = $1 AND {condition} ORDER BY due_at, id LIMIT 1"
+        );
+        self.optional(AssertSqlSafe(sql), values, Ok).await
+    }
+
+    pub async fn due_delivery(&mut self, hook_id: i64, now: Moment) -> Result<Option<Delivery>> {
+        self.first_delivery("due_at <= $2", args![hook_id, now])
+            .await
+    }
+
+    /// The one that more events on `topic` may still join.
+    pub async fn open_delivery(
+        &mut self,
+        hook_id: i64,
+        topic: &str,
+        made_after: Moment,
+    ) -> Result<Option<Delivery>> {
+        self.first_delivery(
+            "topic = $2 AND attempts = 0 AND created_at > $3",
+            args![hook_id, topic, made_after],
+        )
+        .await
+    }
+
+    pub async fn save_delivery(&mut self, delivery: &Delivery) -> Result<()> {
+        let sql = "INSERT INTO deliveries (id, hook_id, topic, notice, created_at, due_at, attempts) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET notice = $4, due_at = $6, attempts = $7";
+        let Delivery {
+            id,
+            hook_id,
+            topic,
+            notice,
+            created_at,
+            due_at,
+            attempts,
+        } = delivery;
+        self.run(
+            sql,
+            args![id, *hook_id, topic, notice, *created_at, *due_at, *attempts],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn postpone_delivery(&mut self, id: &str, due_at: Moment) -> Result<()> {
+        self.run(
+            "UPDATE deliveries SET due_at = $2 WHERE id = $1",
+            args![id, due_at],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn delete_delivery(&mut self, id: &str) -> Result<()> {
+        self.run("DELETE FROM deliveries WHERE id = $1", args![id])
+            .await
+            .map(drop)
+    }
+
+    /// Gives how many were made before `oldest`, or were too many. Their ids are in the order in which they were made.
+    pub async fn drop_deliveries(
+        &mut self,
+        hook_id: i64,
+        oldest: Moment,
+        most: usize,
+    ) -> Result<u64> {
+        let sql = "DELETE FROM deliveries WHERE hook_id = $1 AND (created_at < $2 \
+                   OR id <= (SELECT id FROM deliveries WHERE hook_id = $1 ORDER BY id DESC LIMIT 1 OFFSET $3))";
+        self.run(sql, args![hook_id, oldest, most]).await
+    }
+
+    pub async fn count_deliveries(&mut self, hook_id: i64) -> Result<u64> {
+        Ok(self
+            .number(
+                "SELECT COUNT(*) FROM deliveries WHERE hook_id = $1",
+                args![hook_id],
+            )
+            .await?
+            .unsigned_abs())
+    }
+
+    /// How many hooks are failing, and how many deliveries wait for any.
+    pub async fn hook_totals(&mut self) -> Result<(i64, i64)> {
+        let sql = "SELECT (SELECT COUNT(*) FROM hooks WHERE failures > 0), (SELECT COUNT(*) FROM deliveries)";
+        Ok(self.all(sql, args![], Ok).await?.remove(0))
+    }
+}

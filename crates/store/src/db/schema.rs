@@ -1,0 +1,180 @@
+//! The format of the data, and the migrations from each to the next.
+
+use model::refusal::{Cause, Refusal, Result};
+use model::time::Moment;
+use system::crash;
+use wheel::packaging::FILENAME_PARSER_VERSION;
+
+use super::connection::Conn;
+use super::fault::damaged;
+
+/// In order. A released one is never edited. They are written for PostgreSQL, and two type names differ in SQLite.
+const MIGRATIONS: [&str; 10] = [
+    include_str!("../../../../migrations/0001_initial.sql"),
+    include_str!("../../../../migrations/0002_journal_events.sql"),
+    include_str!("../../../../migrations/0003_summaries.sql"),
+    include_str!("../../../../migrations/0004_binaries.sql"),
+    include_str!("../../../../migrations/0005_torch_symbols.sql"),
+    include_str!("../../../../migrations/0006_history.sql"),
+    include_str!("../../../../migrations/0007_fetched_files.sql"),
+    include_str!("../../../../migrations/0008_people.sql"),
+    include_str!("../../../../migrations/0009_release_order.sql"),
+    include_str!("../../../../migrations/0010_safe_defaults.sql"),
+];
+pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
+/// The fact that says which version of the parser derived the stored variants and release keys.
+const PARSER_FACT: &str = "filename-parser";
+
+/// Refuses data that a later release has written, which this one would misread or spoil.
+pub fn need_known(format: i64, parser: i64) -> Result<()> {
+    let why = match format {
+        _ if format > FORMAT_VERSION => {
+            format!("it has format {format}, and this release knows {FORMAT_VERSION}")
+        }
+        _ if parser > FILENAME_PARSER_VERSION => {
+            format!(
+                "it reads filenames by version {parser}, and this release by {FILENAME_PARSER_VERSION}"
+            )
+        }
+        _ => return Ok(()),
+    };
+    let message = format!("The database is from a newer Wheelyard: {why}. Run the newer release.");
+    Err(Refusal::new(Cause::Unavailable, message))
+}
+
+impl Conn {
+    /// Zero for a database that no server has used.
+    pub async fn format(&mut self) -> Result<i64> {
+        if self.columns_of("migrations").await?.is_empty() {
+            return Ok(0);
+        }
+        self.number("SELECT MAX(version) FROM migrations", args![])
+            .await
+    }
+
+    /// Each column's name and type. Empty if there is no such table.
+    pub(super) async fn columns_of(&mut self, table: &str) -> Result<Vec<(String, String)>> {
+        let sql = if self.is_postgres() {
+            "SELECT CAST(attname AS TEXT), format_type(atttypid, NULL) FROM pg_attribute \
+             WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        } else {
+            "SELECT name, LOWER(type) FROM pragma_table_info($1) ORDER BY cid"
+        };
+        self.all(sql, args![table], Ok).await
+    }
+
+    /// Applies the migrations that are missing, up to `format`.
+    pub async fn migrate_to(&mut self, format: i64) -> Result<()> {
+        let found = self.format().await?;
+        need_known(found, 0)?;
+        if found == 0 {
+            self.script(
+                "CREATE TABLE IF NOT EXISTS migrations (version BIGINT NOT NULL)".to_owned(),
+            )
+            .await?;
+        }
+        for (version, sql) in (1..=format)
+            .zip(MIGRATIONS)
+            .filter(|(version, _)| *version > found)
+        {
+            if found > 0 {
+                tracing::info!(format = version, "migrating the database");
+            }
+            let for_sqlite = || {
+                sql.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")
+                    .replace("BYTEA", "BLOB")
+            };
+            self.script(if self.is_postgres() {
+                sql.to_owned()
+            } else {
+                for_sqlite()
+            })
+            .await?;
+            self.run(
+                "INSERT INTO migrations (version) VALUES ($1)",
+                args![version],
+            )
+            .await?;
+            crash::point("migration-applied");
+        }
+        Ok(())
+    }
+
+    /// Brings the schema, and what is derived from filenames, to this release's.
+    pub async fn upgrade(&mut self, now: Moment) -> Result<()> {
+        self.migrate_to(FORMAT_VERSION).await?;
+        self.begin_history(now).await?;
+        let parser = self
+            .fact(PARSER_FACT)
+            .await?
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0);
+        need_known(FORMAT_VERSION, parser)?;
+        if parser < FILENAME_PARSER_VERSION {
+            self.derive_from_filenames("entries").await?;
+            self.derive_from_filenames("past_entries").await?;
+            self.set_fact(PARSER_FACT, &FILENAME_PARSER_VERSION.to_string())
+                .await?;
+            crash::point("migration-derived");
+        }
+        Ok(())
+    }
+
+    /// Only the variant and the release key are stored. All else that a filename says is derived whenever it is read.
+    async fn derive_from_filenames(&mut self, table: &str) -> Result<()> {
+        let mut last_id = 0;
+        loop {
+            let batch = self.derived_after(table, last_id).await?;
+            let Some(last) = batch.last() else {
+                return Ok(());
+            };
+            last_id = last.id;
+            let outdated = batch.into_iter().filter(|entry| entry.is_outdated);
+            let rows = outdated
+                .map(|entry| args![entry.id, entry.variant, entry.release_key])
+                .collect();
+            let head = format!(
+                "UPDATE {table} SET variant = fresh.column2, release_key = fresh.column3 FROM ("
+            );
+            self.insert_many(
+                &head,
+                rows,
+                &format!(") fresh WHERE {table}.id = fresh.column1"),
+            )
+            .await?;
+        }
+    }
+
+    /// Reads every page of a SQLite file. PostgreSQL has its own tools for that.
+    pub async fn check_integrity(&mut self) -> Result<()> {
+        if self.is_postgres() {
+            return Ok(());
+        }
+        match self
+            .column::<String>("PRAGMA quick_check(1)", args![])
+            .await?
+            .concat()
+        {
+            verdict if verdict == "ok" => Ok(()),
+            verdict => Err(damaged(&verdict.replace('\n', " "))),
+        }
+    }
+
+    pub async fn fact(&mut self, name: &str) -> Result<Option<String>> {
+        Ok(self
+            .column("SELECT value FROM facts WHERE name = $1", args![name])
+            .await?
+            .pop())
+    }
+
+    pub async fn delete_fact(&mut self, name: &str) -> Result<()> {
+        self.run("DELETE FROM facts WHERE name = $1", args![name])
+            .await
+            .map(drop)
+    }
+
+    pub async fn set_fact(&mut self, name: &str, value: &str) -> Result<()> {
+        let sql = "INSERT INTO facts (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
+        self.run(sql, args![name, value]).await.map(drop)
+    }
+}

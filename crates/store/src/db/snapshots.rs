@@ -1,0 +1,170 @@
+//! Snapshots, and which entries they keep.
+
+use sqlx::AssertSqlSafe;
+
+use model::api::SnapshotInfo;
+use model::history::past::Past;
+use model::history::when::{Cut, SnapshotName};
+use model::refusal::Result;
+use model::time::Moment;
+
+use super::connection::Conn;
+use super::value::{id_list, parsed};
+
+/// When the files of the entries `own` were on their channels' pages, be it through earlier entries. A snapshot keeps a
+/// file if its hold has `at >= shown_from` and `pruned_by < shown_until`.
+fn spans_where(condition: &str) -> String {
+    let same_file =
+        "e.file_id = own.file_id AND e.channel_id = own.channel_id AND e.placement = own.placement";
+    format!(
+        "SELECT own.id, e.channel_id, e.shown_from, e.shown_until \
+         FROM entries own JOIN past_entries e ON {same_file} WHERE {condition} UNION ALL \
+         SELECT own.id, e.channel_id, e.shown_from, CASE WHEN e.state = 'listed' THEN {} ELSE e.shown_until END \
+         FROM entries own JOIN entries e ON {same_file} WHERE {condition} \
+         AND (e.state = 'listed' OR (e.state IN ('pruned', 'reverted') AND e.shown_until > e.shown_from))",
+        i64::MAX
+    )
+}
+
+/// A query for the ids of those of the entries `own` that some snapshot keeps.
+pub(super) fn held_where(condition: &str) -> String {
+    format!(
+        "SELECT DISTINCT span.id FROM ({}) span WHERE EXISTS (SELECT 1 FROM snapshot_holds h \
+         WHERE h.held_channel_id = span.channel_id AND h.at >= span.shown_from AND h.pruned_by < span.shown_until)",
+        spans_where(condition)
+    )
+}
+
+fn among(entry_ids: &[i64]) -> String {
+    format!("own.id IN ({})", id_list(entry_ids))
+}
+
+impl Conn {
+    pub async fn snapshot_moment(
+        &mut self,
+        channel_id: i64,
+        name: &SnapshotName,
+    ) -> Result<Option<Moment>> {
+        let sql = "SELECT at FROM snapshots WHERE channel_id = $1 AND name = $2";
+        self.optional(sql, args![channel_id, name.as_str()], |(at,): (i64,)| {
+            Ok(Moment(at))
+        })
+        .await
+    }
+
+    /// By channel, and then oldest first.
+    pub async fn snapshots(&mut self, channel_ids: &[i64]) -> Result<Vec<SnapshotInfo>> {
+        let sql = format!(
+            "SELECT c.name, s.name, s.at, s.created_at, s.created_by FROM snapshots s JOIN channels c ON c.id = s.channel_id \
+             WHERE s.channel_id IN ({}) ORDER BY c.name, s.at, s.name",
+            id_list(channel_ids)
+        );
+        let info =
+            |(channel, name, at, created_at, created_by): (String, String, i64, i64, String)| {
+                Ok(SnapshotInfo {
+                    channel: parsed(&channel)?,
+                    name: parsed(&name)?,
+                    at: Moment(at),
+                    created_at: Moment(created_at),
+                    created_by: parsed(&created_by)?,
+                })
+            };
+        self.all(AssertSqlSafe(sql), args![], info).await
+    }
+
+    pub async fn count_snapshots(&mut self, channel_ids: &[i64]) -> Result<u64> {
+        let sql = format!(
+            "SELECT COUNT(*) FROM snapshots WHERE channel_id IN ({})",
+            id_list(channel_ids)
+        );
+        Ok(self
+            .number(AssertSqlSafe(sql), args![])
+            .await?
+            .unsigned_abs())
+    }
+
+    pub async fn insert_snapshot(&mut self, info: &SnapshotInfo, past: &Past) -> Result<()> {
+        let (channel_id, name, Cut { at, pruned_by }) =
+            (past.reach.ids()[0], info.name.as_str(), past.cut);
+        let sql = "INSERT INTO snapshots (channel_id, name, at, created_at, created_by) VALUES ($1, $2, $3, $4, $5)";
+        self.run(
+            sql,
+            args![channel_id, name, at, info.created_at, &info.created_by],
+        )
+        .await?;
+        let rows = past
+            .reach
+            .ids()
+            .into_iter()
+            .map(|held| args![channel_id, name, held, at, pruned_by])
+            .collect();
+        self.insert_many(
+            "INSERT INTO snapshot_holds (channel_id, name, held_channel_id, at, pruned_by)",
+            rows,
+            "",
+        )
+        .await
+    }
+
+    pub async fn delete_snapshot(&mut self, channel_id: i64, name: &SnapshotName) -> Result<()> {
+        self.run(
+            "DELETE FROM snapshot_holds WHERE channel_id = $1 AND name = $2",
+            args![channel_id, name.as_str()],
+        )
+        .await?;
+        self.run(
+            "DELETE FROM snapshots WHERE channel_id = $1 AND name = $2",
+            args![channel_id, name.as_str()],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Whether some snapshot keeps files of the channel: one of its own, or of a channel that included it.
+    pub async fn is_in_a_snapshot(&mut self, channel_id: i64) -> Result<bool> {
+        let sql = "SELECT channel_id FROM snapshot_holds WHERE held_channel_id = $1 LIMIT 1";
+        Ok(self.number(sql, args![channel_id]).await? != 0)
+    }
+
+    /// Those of the entries that some snapshot keeps.
+    pub async fn held_by_snapshots(&mut self, entry_ids: &[i64]) -> Result<Vec<i64>> {
+        self.column(AssertSqlSafe(held_where(&among(entry_ids))), args![])
+            .await
+    }
+
+    /// The channel and name of each snapshot that keeps some of these entries of one channel.
+    /// Spans and holds are each read once, since a join would give a row for each pair of them.
+    pub async fn snapshots_holding(
+        &mut self,
+        channel_id: i64,
+        entry_ids: &[i64],
+    ) -> Result<Vec<(i64, String)>> {
+        let mut spans: Vec<(i64, i64)> = Vec::new();
+        for batch in entry_ids.chunks(1000) {
+            let sql = format!(
+                "SELECT shown_from, shown_until FROM ({}) span",
+                spans_where(&among(batch))
+            );
+            spans.extend(
+                self.all::<(i64, i64), _>(AssertSqlSafe(sql), args![], Ok)
+                    .await?,
+            );
+        }
+        spans.sort_unstable();
+        let sql = "SELECT channel_id, name, at, pruned_by FROM snapshot_holds WHERE held_channel_id = $1 ORDER BY at";
+        let holds: Vec<(i64, String, i64, i64)> = self.all(sql, args![channel_id], Ok).await?;
+
+        let mut spans = spans.into_iter().peekable();
+        let mut latest_end = i64::MIN;
+        let mut found = Vec::new();
+        for (snapshot_channel_id, name, at, pruned_by) in holds {
+            while let Some((_, until)) = spans.next_if(|(from, _)| *from <= at) {
+                latest_end = latest_end.max(until);
+            }
+            if pruned_by < latest_end {
+                found.push((snapshot_channel_id, name));
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,33 @@
+//! The time of day. Nothing else asks the system for it, so that tests can move it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use model::time::Moment;
+
+#[derive(Clone)]
+pub struct Clock {
+    /// Holds a number of seconds that is added to the system's time. Release builds have none.
+    offset_file: Option<Arc<Path>>,
+}
+
+impl Clock {
+    pub fn new() -> Self {
+        let named = std::env::var_os("WHEELYARD_CLOCK_FILE").filter(|_| cfg!(debug_assertions));
+        Self {
+            offset_file: named.map(|path| Path::new(&path).into()),
+        }
+    }
+
+    pub fn now(&self) -> Moment {
+        let now = Moment::from(SystemTime::now());
+        let Some(file) = &self.offset_file else {
+            return now;
+        };
+        let seconds = std::fs::read_to_string(file)
+            .ok()
+            .and_then(|text| text.trim().parse::<i64>().ok());
+        Moment(now.0 + seconds.unwrap_or(0) * 1_000_000)
+    }
+}

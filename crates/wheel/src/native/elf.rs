@@ -1,0 +1,297 @@
+//! Linux's libraries and programs.
+//!
+//! Each long step back unpacks the file again. So the small tables come first, and then the large sections in order.
+
+use std::collections::{BTreeSet, HashMap};
+use std::mem::take;
+use std::ops::Range;
+
+use object::elf::{Vernaux, Verneed};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{Bytes, Endian, Endianness, elf};
+
+use super::library::{Dotted, Flaw, Format, LONGEST_NAME, Library, MOST_NEEDS};
+use super::linkage::{Linkage, Role};
+use super::source::{Source, cut_short};
+use super::{amd, nvidia, torch};
+
+const STRINGS_AT_ONCE: u64 = 256 << 10;
+const SYMBOLS_AT_ONCE: u64 = 4096;
+/// torch's largest library has a fifth of it.
+const MOST_SYMBOLS: u64 = 500_000;
+const LONGEST_SYMBOL: usize = 8 << 10;
+/// Packed relative relocations are asked for by this name, which has no number.
+const GLIBC_FOR_RELR: [u32; 2] = [2, 36];
+
+/// The sections that are too large to hold.
+enum Large {
+    Strings,
+    NvidiaCode,
+    AmdCode,
+}
+
+/// What a name in the string table is for.
+#[derive(Clone, Copy)]
+enum Use {
+    Library,
+    /// A symbol version, and the offset of the name of the library that must have it.
+    Version {
+        of: u64,
+    },
+}
+
+/// None for what is no part of the host's code: an object file, or code for a GPU.
+pub fn read<Elf: FileHeader<Endian = Endianness>>(
+    source: &mut Source,
+    linkage: &mut Linkage,
+) -> Result<Option<Library>, Flaw> {
+    let header = *Elf::parse(source.bytes(0, size_of::<Elf>() as u64)?)?;
+    let endian = header.endian()?;
+    let (kind, machine) = (
+        header.e_type(endian),
+        machine(header.e_machine(endian), header.is_type_64(), endian),
+    );
+    let Some(machine) = machine.filter(|_| matches!(kind, elf::ET_DYN | elf::ET_EXEC)) else {
+        return Ok(None);
+    };
+    let segments: Vec<Elf::ProgramHeader> =
+        source.table(header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
+    let segment = |kind| {
+        segments
+            .iter()
+            .find(|segment| segment.p_type(endian) == kind)
+    };
+    let is_program = kind == elf::ET_EXEC || segment(elf::PT_INTERP).is_some();
+    let mut library = Library {
+        format: Format::Elf,
+        machines: vec![machine.into()],
+        is_program,
+        ..Library::default()
+    };
+
+    let mut names: Vec<(u64, Use)> = Vec::new();
+    if let Some((offset, size)) = segment(elf::PT_DYNAMIC).map(|segment| segment.file_range(endian))
+    {
+        let entries: Vec<Elf::Dyn> = source.table(offset, size / size_of::<Elf::Dyn>() as u64)?;
+        let entries = entries
+            .iter()
+            .take_while(|entry| entry.tag(endian) != elf::DT_NULL);
+        let needed = entries.filter(|entry| entry.tag(endian) == elf::DT_NEEDED);
+        names.extend(needed.map(|entry| (entry.val(endian), Use::Library)));
+    }
+    let sections: Vec<Elf::SectionHeader> =
+        source.table(header.e_shoff(endian).into(), header.e_shnum(endian).into())?;
+    let Some(titles) = sections.get(usize::from(header.e_shstrndx(endian).0)) else {
+        return Err(Flaw::beyond_reader("it has no section table"));
+    };
+    let titles = source
+        .bytes(
+            titles.sh_offset(endian).into(),
+            titles.sh_size(endian).into(),
+        )?
+        .to_vec();
+    let (mut large, mut versions, mut symbol_table) = (Vec::new(), None, None);
+    for section in &sections {
+        let Some((offset, size)) = section.file_range(endian) else {
+            continue;
+        };
+        let title = titles
+            .get(section.sh_name(endian) as usize..)
+            .unwrap_or_default();
+        let is = |name: &str| {
+            title
+                .strip_prefix(name.as_bytes())
+                .is_some_and(|rest| rest.starts_with(b"\0"))
+        };
+        let kind = match section.sh_type(endian) {
+            elf::SHT_GNU_VERNEED => {
+                versions = Some((offset, size));
+                continue;
+            }
+            elf::SHT_DYNSYM => {
+                symbol_table = Some((offset, size / size_of::<Elf::Sym>() as u64));
+                continue;
+            }
+            _ if is(".dynstr") => Large::Strings,
+            _ if is(".nv_fatbin") => Large::NvidiaCode,
+            _ if is(".hip_fatbin") => Large::AmdCode,
+            _ => continue,
+        };
+        large.push((offset..source.end_of(offset, size)?, kind));
+    }
+    let mut symbols = Vec::new();
+    match symbol_table {
+        Some((_, count)) if count > MOST_SYMBOLS => linkage.give_up(),
+        Some((offset, count)) => symbols = read_symbols::<Elf>(source, offset, count, endian)?,
+        None => {}
+    }
+    if let Some((offset, size)) = versions {
+        read_versions(Bytes(source.bytes(offset, size)?), endian, &mut names)
+            .ok_or_else(cut_short)?;
+    }
+    large.sort_by_key(|(range, _)| range.start);
+    if names.len() > MOST_NEEDS || large.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
+        return Err(Flaw::beyond_reader("its tables overlap or are too long"));
+    }
+    for (range, kind) in large {
+        match kind {
+            Large::Strings => {
+                read_strings(
+                    source,
+                    range,
+                    &take(&mut names),
+                    &take(&mut symbols),
+                    &mut library,
+                    linkage,
+                )?;
+            }
+            Large::NvidiaCode => nvidia::read(source, range, &mut library.kernels)?,
+            Large::AmdCode => amd::read(source, range, &mut library.kernels)?,
+        }
+    }
+    Ok(Some(library))
+}
+
+fn machine(machine: elf::Machine, is_64: bool, endian: Endianness) -> Option<&'static str> {
+    Some(match machine {
+        elf::EM_X86_64 => "x86_64",
+        elf::EM_386 => "i686",
+        elf::EM_AARCH64 => "aarch64",
+        elf::EM_ARM => "armv7l",
+        elf::EM_PPC64 if endian.is_little_endian() => "ppc64le",
+        elf::EM_PPC64 => "ppc64",
+        elf::EM_S390 => "s390x",
+        elf::EM_RISCV if is_64 => "riscv64",
+        elf::EM_LOONGARCH => "loongarch64",
+        _ => return None,
+    })
+}
+
+/// Stops once there are too many, which a list that loops soon has.
+fn read_versions(table: Bytes, endian: Endianness, names: &mut Vec<(u64, Use)>) -> Option<()> {
+    let mut at = 0;
+    while !table.is_empty() {
+        let need: &Verneed<Endianness> = table.read_at(at).ok()?;
+        let mut version_at = at + need.vn_aux.get(endian) as usize;
+        for _ in 0..need.vn_cnt.get(endian) {
+            let version: &Vernaux<Endianness> = table.read_at(version_at).ok()?;
+            names.push((
+                version.vna_name.get(endian).into(),
+                Use::Version {
+                    of: need.vn_file.get(endian).into(),
+                },
+            ));
+            version_at += version.vna_next.get(endian) as usize;
+        }
+        match need.vn_next.get(endian) {
+            step if step == 0 || names.len() > MOST_NEEDS => break,
+            step => at += step as usize,
+        }
+    }
+    Some(())
+}
+
+/// Where each name is in the string table, in order. A symbol that is only needed weakly may be absent, and is left out.
+fn read_symbols<Elf: FileHeader<Endian = Endianness>>(
+    source: &mut Source,
+    offset: u64,
+    count: u64,
+    endian: Endianness,
+) -> Result<Vec<(u32, Role)>, Flaw> {
+    let mut symbols = Vec::new();
+    for first in (0..count).step_by(SYMBOLS_AT_ONCE as usize) {
+        let at = offset.saturating_add(first * size_of::<Elf::Sym>() as u64);
+        for symbol in source.table::<Elf::Sym>(at, (count - first).min(SYMBOLS_AT_ONCE))? {
+            match (symbol.is_undefined(endian), symbol.st_bind()) {
+                (_, elf::STB_LOCAL) | (true, elf::STB_WEAK) => {}
+                (true, _) => symbols.push((symbol.st_name(endian), Role::Needed)),
+                (false, _) => symbols.push((symbol.st_name(endian), Role::Defined)),
+            }
+        }
+    }
+    symbols.sort_unstable();
+    symbols.dedup();
+    Ok(symbols)
+}
+
+/// One pass over the string table, which may have a hundred megabytes of symbols' names.
+fn read_strings(
+    source: &mut Source,
+    table: Range<u64>,
+    names: &[(u64, Use)],
+    mut symbols: &[(u32, Role)],
+    library: &mut Library,
+    linkage: &mut Linkage,
+) -> Result<(), Flaw> {
+    let of_libraries = names.iter().filter_map(|(_, of)| {
+        if let Use::Version { of } = of {
+            Some(*of)
+        } else {
+            None
+        }
+    });
+    let mut wanted: BTreeSet<u64> = names
+        .iter()
+        .map(|(offset, _)| *offset)
+        .chain(of_libraries)
+        .collect();
+    let (mut found, mut abis, mut at) = (HashMap::new(), BTreeSet::new(), table.start);
+    while at < table.end {
+        let bytes = source.bytes(at, (table.end - at).min(STRINGS_AT_ONCE))?;
+        let whole = bytes
+            .iter()
+            .rposition(|byte| *byte == 0)
+            .map_or(bytes.len(), |last| last + 1);
+        for symbol in bytes[..whole].split(|byte| *byte == 0) {
+            library.is_module |= symbol.starts_with(b"PyInit_");
+            abis.extend(torch::abi_of(symbol));
+        }
+        let (start, mut work) = (at - table.start, 0);
+        let here = symbols.partition_point(|(offset, _)| u64::from(*offset) < start + whole as u64);
+        // A linker lets a name be the tail of another, so each is found by its offset.
+        for (offset, role) in symbols.split_off(..here).unwrap_or_default() {
+            let tail = &bytes[(u64::from(*offset) - start) as usize..whole];
+            let name = Bytes(&tail[..tail.len().min(LONGEST_SYMBOL)]).read_string();
+            work += name.map_or(LONGEST_SYMBOL, <[u8]>::len) as u64;
+            name.into_iter().for_each(|name| linkage.note(name, *role));
+        }
+        source.spend(work)?;
+        at += whole as u64;
+        while let Some(offset) = wanted
+            .first()
+            .copied()
+            .filter(|offset| *offset < at - table.start)
+        {
+            found.insert(offset, source.name(table.start + offset, LONGEST_NAME)?);
+            wanted.remove(&offset);
+        }
+    }
+    library.cxx11_abi = abis.first().copied().filter(|_| abis.len() == 1);
+    let name = |offset| found.get(offset).ok_or_else(cut_short);
+    for (offset, purpose) in names {
+        match purpose {
+            Use::Library => library.needs.push(name(offset)?.clone()),
+            Use::Version { of } => note_version(library, name(of)?, name(offset)?),
+        }
+    }
+    Ok(())
+}
+
+/// A libstdc++ that the wheel brings along has another name, and asks nothing of the system.
+fn note_version(library: &mut Library, provider: &str, version: &str) {
+    let (newest, number) = match version.split_once('_') {
+        Some(("GLIBC", "ABI_DT_RELR")) => (&mut library.glibc, Some(Dotted(GLIBC_FOR_RELR.into()))),
+        // On some processors libgcc has versions of this name too.
+        Some(("GLIBC", number)) if !provider.starts_with("libgcc") => {
+            (&mut library.glibc, number.parse().ok())
+        }
+        Some(("GLIBCXX", number)) if provider == "libstdc++.so.6" => {
+            (&mut library.glibcxx, number.parse().ok())
+        }
+        Some(("CXXABI", number)) if provider == "libstdc++.so.6" => {
+            (&mut library.cxxabi, number.parse().ok())
+        }
+        _ => return,
+    };
+    *newest = newest.take().max(number);
+}

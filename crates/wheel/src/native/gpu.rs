@@ -1,0 +1,246 @@
+//! A GPU as people name it: a product such as `h100`, or a target such as `sm90`.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use super::library::Dotted;
+use super::table::TABLE;
+use crate::packaging::text::quote;
+use crate::packaging::variant::Target;
+
+const MOST_GPUS: usize = 32;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    utoipa::ToSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Vendor {
+    #[strum(serialize = "NVIDIA")]
+    Nvidia,
+    #[strum(serialize = "AMD")]
+    Amd,
+}
+
+/// What code is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Processor {
+    /// The compute capability times ten.
+    Sm(u32),
+    /// Its digits are hexadecimal.
+    Gfx(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Gpu {
+    pub(super) processor: Processor,
+    product: Option<&'static str>,
+}
+
+crate::serde_as_text!(Gpu);
+
+/// Each once, in the order in which they were given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Gpus(Vec<Gpu>);
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidGpu {
+    #[error("{} is no GPU that is known here. Give a target, such as sm90 or gfx942, or one of: {}.", quote(.0), known_products())]
+    Unknown(String),
+    #[error("Over {MOST_GPUS} GPUs are named. Name each target once.")]
+    TooMany,
+}
+
+static PRODUCTS: LazyLock<HashMap<&'static str, Processor>> = LazyLock::new(|| {
+    let targets = TABLE
+        .targets
+        .iter()
+        .filter_map(|(target, facts)| Some((Processor::parse(target)?, facts)));
+    targets
+        .flat_map(|(processor, facts)| {
+            facts
+                .products
+                .iter()
+                .map(move |name| (name.as_str(), processor))
+        })
+        .collect()
+});
+
+fn known_products() -> String {
+    let mut products: Vec<_> = PRODUCTS
+        .iter()
+        .map(|(name, processor)| (*processor, *name))
+        .collect();
+    products.sort();
+    products
+        .into_iter()
+        .map(|(_, name)| name)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+impl Processor {
+    fn parse(text: &str) -> Option<Self> {
+        let is_number =
+            |digits: &str| (2..=4).contains(&digits.len()) && !digits.starts_with(['0', '+']);
+        if let Some(digits) = text
+            .strip_prefix("gfx")
+            .filter(|digits| digits.len() > 2 && is_number(digits))
+        {
+            return u32::from_str_radix(digits, 16).ok().map(Self::Gfx);
+        }
+        // The suffixes say how code was compiled. The device is the same.
+        let digits = text.strip_prefix("sm")?;
+        let digits = digits.strip_suffix(['a', 'f']).unwrap_or(digits);
+        is_number(digits).then(|| digits.parse().ok().map(Self::Sm))?
+    }
+}
+
+impl fmt::Display for Processor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sm(number) => write!(f, "sm{number}"),
+            Self::Gfx(number) => write!(f, "gfx{number:x}"),
+        }
+    }
+}
+
+impl Vendor {
+    /// None for `cpu` and the like.
+    pub fn of(accelerator: &Target) -> Option<Self> {
+        match accelerator.kind() {
+            "cuda" => Some(Self::Nvidia),
+            "rocm" => Some(Self::Amd),
+            _ => None,
+        }
+    }
+}
+
+impl Gpu {
+    /// One product of each target in the table that has any.
+    pub fn one_of_each_target() -> Vec<Self> {
+        let mut gpus: Vec<Self> = TABLE
+            .targets
+            .values()
+            .filter_map(|facts| facts.products.first()?.parse().ok())
+            .collect();
+        gpus.sort();
+        gpus
+    }
+
+    pub fn common() -> impl Iterator<Item = Self> {
+        TABLE.common.iter().filter_map(|name| name.parse().ok())
+    }
+
+    pub fn vendor(&self) -> Vendor {
+        match self.processor {
+            Processor::Sm(_) => Vendor::Nvidia,
+            Processor::Gfx(_) => Vendor::Amd,
+        }
+    }
+
+    /// Its name, and its target if that is not its name: `t4 (sm75)`.
+    pub fn in_full(&self) -> String {
+        self.product.map_or(self.processor.to_string(), |product| {
+            format!("{product} ({})", self.processor)
+        })
+    }
+
+    /// Whether a toolkit of its vendor can build for it. Without a minor version, whether any of that major can.
+    pub fn is_target_of(&self, toolkit: &[u32]) -> bool {
+        let facts = TABLE.targets.get(&self.processor.to_string());
+        let Some(facts) = facts.filter(|_| !toolkit.is_empty()) else {
+            return true;
+        };
+        let is_reached =
+            |version: &Dotted| toolkit >= &version.0[..version.0.len().min(toolkit.len())];
+        facts.since.as_ref().is_none_or(is_reached) && !facts.until.as_ref().is_some_and(is_reached)
+    }
+}
+
+impl FromStr for Gpu {
+    type Err = InvalidGpu;
+
+    fn from_str(text: &str) -> Result<Self, InvalidGpu> {
+        let mut name = text.to_ascii_lowercase();
+        name.retain(|c| !matches!(c, ' ' | '-' | '_'));
+        if let Some((product, processor)) = PRODUCTS.get_key_value(name.as_str()) {
+            return Ok(Self {
+                processor: *processor,
+                product: Some(product),
+            });
+        }
+        let processor =
+            Processor::parse(&name).ok_or_else(|| InvalidGpu::Unknown(text.to_owned()))?;
+        Ok(Self {
+            processor,
+            product: None,
+        })
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.product {
+            Some(product) => f.write_str(product),
+            None => self.processor.fmt(f),
+        }
+    }
+}
+
+impl Gpus {
+    pub fn add(&mut self, gpu: Gpu) -> Result<(), InvalidGpu> {
+        if !self.0.contains(&gpu) {
+            self.0.push(gpu);
+        }
+        if self.0.len() > MOST_GPUS {
+            Err(InvalidGpu::TooMany)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds those of a list such as `a100,h100` or `+a100+h100`.
+    pub fn add_list(&mut self, list: &str) -> Result<(), InvalidGpu> {
+        let names = list.strip_prefix('+').unwrap_or(list).split([',', '+']);
+        names
+            .into_iter()
+            .try_for_each(|name| self.add(name.parse()?))
+    }
+
+    pub fn of(gpus: impl IntoIterator<Item = Gpu>) -> Result<Self, InvalidGpu> {
+        let mut all = Self::default();
+        gpus.into_iter()
+            .try_for_each(|gpu| all.add(gpu))
+            .map(|()| all)
+    }
+}
+
+impl std::ops::Deref for Gpus {
+    type Target = [Gpu];
+
+    fn deref(&self) -> &[Gpu] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Gpus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            &self
+                .iter()
+                .map(Gpu::to_string)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
+    }
+}

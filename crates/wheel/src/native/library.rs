@@ -1,0 +1,235 @@
+//! What one library or program says about itself.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::packaging::text::ascii_line;
+
+/// Real libraries have a few dozen at most.
+pub(super) const MOST_NEEDS: usize = 500;
+pub(super) const LONGEST_NAME: usize = 255;
+const MOST_TARGETS: usize = 100;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Elf,
+    Pe,
+    MachO,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Library {
+    pub path: String,
+    pub format: Format,
+    /// As platform tags spell them. A universal Mach-O file has several.
+    pub machines: Vec<String>,
+    /// It is started, and not loaded.
+    pub is_program: bool,
+    /// It has a `PyInit_` function.
+    pub is_module: bool,
+    #[serde(flatten)]
+    pub kernels: Kernels,
+    pub needs: Vec<String>,
+    /// The newest version that it needs of each.
+    pub glibc: Option<Dotted>,
+    pub glibcxx: Option<Dotted>,
+    pub cxxabi: Option<Dotted>,
+    /// None where no torch symbol shows it.
+    pub cxx11_abi: Option<bool>,
+}
+
+/// The GPU code in a library.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Kernels {
+    #[schema(value_type = Vec<String>)]
+    pub cubins: BTreeSet<Arch>,
+    #[schema(value_type = Vec<String>)]
+    pub ptx: BTreeSet<Arch>,
+    /// The newest version of the PTX language among them.
+    pub ptx_isa: Option<Dotted>,
+    pub gfx: BTreeSet<String>,
+}
+
+/// What NVIDIA code was compiled for, such as `sm90a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Arch {
+    pub number: u32,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Plain,
+    /// The suffix `a`: this very capability.
+    Exact,
+    /// The suffix `f`: later capabilities of its family too.
+    Family,
+}
+
+/// A version of plain numbers, such as 2.17.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String)]
+pub struct Dotted(pub Vec<u32>);
+
+/// Why a library cannot be read. It continues a sentence.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", ascii_line(.what))]
+pub struct Flaw {
+    what: String,
+    /// It is this reader that falls short, so the library may be the very one that makes the wheel work.
+    pub(super) may_load: bool,
+}
+
+impl Flaw {
+    pub(super) fn new(what: &str) -> Self {
+        Self {
+            what: what.to_owned(),
+            may_load: false,
+        }
+    }
+
+    pub(super) fn beyond_reader(what: &str) -> Self {
+        Self {
+            may_load: true,
+            ..Self::new(what)
+        }
+    }
+}
+
+impl From<object::Error> for Flaw {
+    fn from(error: object::Error) -> Self {
+        Self::new(&error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Flaw {
+    fn from(error: std::io::Error) -> Self {
+        Self::beyond_reader(&error.to_string())
+    }
+}
+
+impl Library {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Copied in by auditwheel or delvewheel, and so perhaps someone else's.
+    pub fn is_vendored(&self) -> bool {
+        self.path
+            .rsplit('/')
+            .skip(1)
+            .any(|folder| folder.ends_with(".libs"))
+    }
+}
+
+impl Kernels {
+    pub fn is_for_nvidia(&self) -> bool {
+        !self.cubins.is_empty() || !self.ptx.is_empty()
+    }
+
+    pub fn is_for_amd(&self) -> bool {
+        !self.gfx.is_empty()
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Flaw> {
+        let is_sane = self.cubins.len() + self.ptx.len() + self.gfx.len() <= MOST_TARGETS;
+        is_sane
+            .then_some(())
+            .ok_or_else(|| Flaw::beyond_reader("it names too many GPU targets"))
+    }
+}
+
+impl fmt::Display for Kernels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cubins = self.cubins.iter().map(Arch::to_string);
+        let ptx = self.ptx.iter().map(|arch| format!("{arch} (PTX)"));
+        f.write_str(
+            &cubins
+                .chain(ptx)
+                .chain(self.gfx.iter().cloned())
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match self.reach {
+            Reach::Plain => "",
+            Reach::Exact => "a",
+            Reach::Family => "f",
+        };
+        write!(f, "sm{}{suffix}", self.number)
+    }
+}
+
+impl TryFrom<String> for Arch {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let reach = match text.chars().last() {
+            Some('a') => Reach::Exact,
+            Some('f') => Reach::Family,
+            _ => Reach::Plain,
+        };
+        Ok(Self {
+            number: text.trim_matches(char::is_alphabetic).parse()?,
+            reach,
+        })
+    }
+}
+
+impl From<Arch> for String {
+    fn from(arch: Arch) -> Self {
+        arch.to_string()
+    }
+}
+
+impl FromStr for Dotted {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.splitn(4, '.')
+            .map(str::parse)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+}
+
+impl TryFrom<String> for Dotted {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Dotted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(u32::to_string)
+                .collect::<Vec<_>>()
+                .join("."),
+        )
+    }
+}
+
+impl From<Dotted> for String {
+    fn from(version: Dotted) -> Self {
+        version.to_string()
+    }
+}

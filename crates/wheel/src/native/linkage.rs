@@ -1,0 +1,171 @@
+//! What a wheel needs from torch, and what a torch wheel has to give.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::gpu::Vendor;
+use super::library::Library;
+use super::symbols::{Fingerprint, Symbols, hash};
+use super::torch::is_torch_symbol;
+
+/// Of all a wheel's libraries together. torch itself has about a third of each.
+const MOST_DEFINED: usize = 300_000;
+const MOST_NEEDED_BYTES: usize = 2 << 20;
+const BYTES_PER_NAME: usize = 40;
+
+/// The torch symbols of one library, or of several.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Linkage {
+    needed: BTreeSet<String>,
+    needed_bytes: usize,
+    defined: Vec<u64>,
+    /// There were more than may be held, so nothing can be said.
+    is_too_large: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    Needed,
+    Defined,
+}
+
+impl Linkage {
+    pub(super) fn note(&mut self, name: &[u8], role: Role) {
+        if self.is_too_large || !is_torch_symbol(name) {
+            return;
+        }
+        match role {
+            Role::Needed => self.need(String::from_utf8_lossy(name).into_owned()),
+            Role::Defined => self.defined.push(hash(name)),
+        }
+        self.check_size();
+    }
+
+    pub(super) fn give_up(&mut self) {
+        *self = Self {
+            is_too_large: true,
+            ..Self::default()
+        };
+    }
+
+    fn need(&mut self, name: String) {
+        let bytes = name.len() + BYTES_PER_NAME;
+        self.needed_bytes += if self.needed.insert(name) { bytes } else { 0 };
+    }
+
+    fn check_size(&mut self) {
+        if self.is_too_large
+            || self.defined.len() > MOST_DEFINED
+            || self.needed_bytes > MOST_NEEDED_BYTES
+        {
+            self.give_up();
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        other.needed.into_iter().for_each(|name| self.need(name));
+        self.defined.extend(other.defined);
+        self.is_too_large |= other.is_too_large;
+        self.check_size();
+    }
+}
+
+fn is_of_torch(library_name: &str) -> bool {
+    library_name.starts_with("libc10") || library_name.starts_with("libtorch")
+}
+
+/// Adds up a wheel's libraries.
+#[derive(Default)]
+pub(super) struct Gathering {
+    all: Linkage,
+    /// What the libraries that are named like torch's own define.
+    exported: Vec<u64>,
+}
+
+impl Gathering {
+    /// A program that comes with a wheel is not loaded when that is imported.
+    pub fn add(&mut self, library: &Library, linkage: Linkage) {
+        if library.is_program {
+            return;
+        }
+        if is_of_torch(library.file_name()) && !self.all.is_too_large {
+            self.exported.extend(&linkage.defined);
+        }
+        self.all.absorb(linkage);
+    }
+
+    /// The names that are needed and not defined, and the exports if the wheel is a whole torch. None if there are too many.
+    pub fn finish(self, libraries: &[Library]) -> Option<(BTreeSet<String>, Symbols)> {
+        let Linkage {
+            mut needed,
+            defined,
+            is_too_large,
+            ..
+        } = self.all;
+        let defined = Symbols::new(defined);
+        needed.retain(|name| !defined.has(name));
+        // Some builds of torch keep their libraries in another wheel.
+        let own = || {
+            libraries
+                .iter()
+                .filter(|library| is_of_torch(library.file_name()))
+        };
+        let names: BTreeSet<&str> = own().map(Library::file_name).collect();
+        let is_whole = own()
+            .flat_map(|library| &library.needs)
+            .all(|need| !is_of_torch(need) || names.contains(&**need));
+        (!is_too_large).then(|| {
+            (
+                needed,
+                Symbols::new(if is_whole { self.exported } else { Vec::new() }),
+            )
+        })
+    }
+}
+
+/// As much of a wheel's needs as goes into its summary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TorchNeeds {
+    pub fingerprint: Fingerprint,
+    pub count: usize,
+    /// It is linked to torch's libraries for this vendor's GPUs.
+    pub vendor: Option<Vendor>,
+    pub cxx11_abi: Option<bool>,
+}
+
+/// As much of a torch wheel's exports as goes into its summary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TorchExports {
+    pub fingerprint: Fingerprint,
+    pub cxx11_abi: Option<bool>,
+}
+
+impl TorchNeeds {
+    pub fn new(symbols: &Symbols, vendor: Option<Vendor>, cxx11_abi: Option<bool>) -> Self {
+        Self {
+            fingerprint: symbols.fingerprint(),
+            count: symbols.len(),
+            vendor,
+            cxx11_abi,
+        }
+    }
+}
+
+/// Whose GPUs the torch libraries are for that these are linked to.
+pub fn vendor_of_torch(libraries: &[Library]) -> Option<Vendor> {
+    let needs = || {
+        libraries
+            .iter()
+            .flat_map(|library| &library.needs)
+            .filter(|need| is_of_torch(need))
+    };
+    match (
+        needs().any(|need| need.contains("_cuda")),
+        needs().any(|need| need.contains("_hip")),
+    ) {
+        (true, false) => Some(Vendor::Nvidia),
+        (false, true) => Some(Vendor::Amd),
+        _ => None,
+    }
+}

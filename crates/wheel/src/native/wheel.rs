@@ -1,0 +1,222 @@
+//! Finding and reading the binaries among a wheel's members.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::io::{Read, Seek};
+
+use object::elf::{FileHeader32, FileHeader64};
+use object::macho::{FatArch32, FatArch64, MachHeader32, MachHeader64};
+use object::pe::{ImageNtHeaders32, ImageNtHeaders64};
+use object::{Endianness, FileKind};
+use serde::{Deserialize, Serialize};
+
+use super::library::{Dotted, Flaw, Format, Library};
+use super::linkage::{Gathering, Linkage};
+use super::source::Source;
+use super::symbols::Symbols;
+use super::{elf, macho, pe};
+use crate::packaging::archive;
+use crate::packaging::archive::{ArchiveLimits, Check, Open};
+use crate::packaging::filename::Filename;
+use crate::packaging::text::{ascii_line, quote};
+
+/// The project whose wheels others are checked against.
+pub const TORCH: &str = "torch";
+/// What reading any wheel holds: the kept bytes, the tables, the symbols and the findings. LZMA's dictionary comes on top.
+pub const MEMORY_TO_READ: u64 = 12 << 20;
+/// For members that are compressed by LZMA or xz. It is what those use by default.
+const DICTIONARY_BYTES: u64 = 8 << 20;
+const MAGIC_BYTES: u64 = 16;
+const MOST_NOTES: usize = 50;
+const LONGEST_PATH: usize = 400;
+/// Of all libraries' findings together. Real wheels have a hundredth of it.
+const MOST_FINDINGS_BYTES: usize = 4 << 20;
+const BYTES_PER_FINDING: usize = 40;
+/// Deflate packs a thousand to one at best, and a library is unpacked three times at most.
+const MOST_WORK_PER_BYTE: u64 = 3000;
+const WORK_FOR_ANY_WHEEL: u64 = 64 << 20;
+
+/// All that a wheel's bytes say, whatever its name.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Contents {
+    pub libraries: Vec<Library>,
+    /// What could not be read.
+    pub notes: Vec<String>,
+    /// Some of that may be sound, so the libraries do not show what the wheel lacks.
+    pub is_incomplete: bool,
+    /// The torch symbols that its libraries for Linux need, and do not define. None if that cannot be told.
+    pub torch_needs: Option<BTreeSet<String>>,
+    /// What it has to give, if it is a torch. These are stored apart.
+    #[serde(skip)]
+    pub torch_exports: Symbols,
+}
+
+/// Whatever is wrong with the wheel becomes a note.
+pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
+    let work = size
+        .saturating_mul(MOST_WORK_PER_BYTE)
+        .saturating_add(WORK_FOR_ANY_WHEEL);
+    let allowance = Cell::new(work.min(check.limits.unpacked_bytes));
+    let check = Check {
+        limits: ArchiveLimits {
+            dictionary_bytes: DICTIONARY_BYTES,
+            ..check.limits
+        },
+        ..check
+    };
+    let (mut contents, mut findings_bytes, mut gathering) =
+        (Contents::default(), 0, Gathering::default());
+    let walk = archive::each_member(file, check, |path, size, open| {
+        let path = || {
+            ascii_line(&String::from_utf8_lossy(
+                &path[..path.len().min(LONGEST_PATH)],
+            ))
+        };
+        let mut linkage = Linkage::default();
+        match read_library(open, size, &allowance, &mut linkage) {
+            Ok(None) => {}
+            Ok(Some(library)) => {
+                let library = Library {
+                    path: path(),
+                    ..library
+                };
+                findings_bytes += library.memory();
+                gathering.add(&library, linkage);
+                contents.libraries.push(library);
+            }
+            Err(flaw) => {
+                contents.is_incomplete |= flaw.may_load;
+                if contents.notes.len() < MOST_NOTES {
+                    contents.notes.push(format!(
+                        "{} cannot be read, and is left out: {flaw}.",
+                        quote(&path())
+                    ));
+                }
+            }
+        }
+        findings_bytes <= MOST_FINDINGS_BYTES && allowance.get() > 0 && (check.is_wanted)()
+    });
+    match walk {
+        Ok(true) => {}
+        // Judging by a part could raise a false alarm.
+        Ok(false) => {
+            contents.give_up("It has more binaries than may be read, so none is judged.".to_owned())
+        }
+        Err(error) => contents.give_up(format!("The wheel {error}")),
+    }
+    contents.libraries.sort_by(|a, b| a.path.cmp(&b.path));
+    // A library that was not read may define what the others need.
+    let is_for_linux = contents
+        .libraries
+        .iter()
+        .all(|library| library.format == Format::Elf || library.is_program);
+    if let Some((needs, exports)) = gathering
+        .finish(&contents.libraries)
+        .filter(|_| !contents.is_incomplete)
+    {
+        contents.torch_needs = (is_for_linux || !needs.is_empty()).then_some(needs);
+        contents.torch_exports = exports;
+    }
+    contents
+}
+
+/// None for a member that is no binary, of which only the first bytes are unpacked.
+pub fn read_library(
+    open: &Open,
+    size: u64,
+    allowance: &Cell<u64>,
+    linkage: &mut Linkage,
+) -> Result<Option<Library>, Flaw> {
+    if size < MAGIC_BYTES {
+        return Ok(None);
+    }
+    let source = &mut Source::new(open, size, allowance)?;
+    let is_from_windows = source.bytes(0, MAGIC_BYTES)?.starts_with(b"MZ");
+    let head = source.up_to(
+        0,
+        if is_from_windows {
+            pe::HEAD_BYTES
+        } else {
+            MAGIC_BYTES
+        },
+    )?;
+    match FileKind::parse(head) {
+        Ok(FileKind::Elf32) => elf::read::<FileHeader32<Endianness>>(source, linkage),
+        Ok(FileKind::Elf64) => elf::read::<FileHeader64<Endianness>>(source, linkage),
+        Ok(FileKind::Pe32) => pe::read::<ImageNtHeaders32>(source),
+        Ok(FileKind::Pe64) => pe::read::<ImageNtHeaders64>(source),
+        Ok(FileKind::MachO32) => macho::read::<MachHeader32<Endianness>>(source),
+        Ok(FileKind::MachO64) => macho::read::<MachHeader64<Endianness>>(source),
+        Ok(FileKind::MachOFat32) => macho::read_universal::<FatArch32>(source),
+        Ok(FileKind::MachOFat64) => macho::read_universal::<FatArch64>(source),
+        // A text may begin with MZ too, but has no NUL.
+        Err(error) if head.starts_with(b"\x7fELF") || (is_from_windows && head.contains(&0)) => {
+            Err(error.into())
+        }
+        _ => Ok(None),
+    }
+}
+
+impl Library {
+    fn memory(&self) -> usize {
+        let texts = self
+            .needs
+            .iter()
+            .chain(&self.kernels.gfx)
+            .chain([&self.path]);
+        let targets = self.kernels.cubins.len() + self.kernels.ptx.len();
+        size_of::<Self>()
+            + targets * BYTES_PER_FINDING
+            + texts
+                .map(|text| text.len() + BYTES_PER_FINDING)
+                .sum::<usize>()
+    }
+}
+
+impl Contents {
+    pub fn without_binaries() -> Self {
+        Self {
+            torch_needs: Some(BTreeSet::new()),
+            ..Self::default()
+        }
+    }
+
+    fn give_up(&mut self, why: String) {
+        self.libraries.clear();
+        self.is_incomplete = true;
+        self.notes.push(why);
+    }
+
+    pub fn machines(&self) -> BTreeSet<String> {
+        self.libraries
+            .iter()
+            .flat_map(|library| library.machines.clone())
+            .collect()
+    }
+
+    pub fn glibc(&self) -> Option<Dotted> {
+        self.libraries
+            .iter()
+            .filter_map(|library| library.glibc.clone())
+            .max()
+    }
+
+    /// The symbols that are stored for it: what a torch has to give, or what another wheel needs of that.
+    pub fn torch_symbols(&self, filename: &Filename) -> Symbols {
+        match filename.project.as_str() {
+            TORCH => self.torch_exports.clone(),
+            _ => Symbols::named(self.torch_needs.iter().flatten()),
+        }
+    }
+
+    /// None unless all that show one agree.
+    pub fn cxx11_abi(&self) -> Option<bool> {
+        let abis: BTreeSet<bool> = self
+            .libraries
+            .iter()
+            .filter_map(|library| library.cxx11_abi)
+            .collect();
+        abis.first().copied().filter(|_| abis.len() == 1)
+    }
+}

@@ -1,0 +1,305 @@
+//! Writing a wheel again, so that its name, its folders, its METADATA and its RECORD give one version.
+
+use std::io;
+use std::io::{BufReader, Read, Seek, Write};
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::archive::{ArchiveError, Check};
+use super::filename::{Filename, FilenameError};
+use super::metadata::CoreMetadata;
+use super::text::{ascii_line, quote};
+use super::version::{local_label, release_of};
+use super::{archive, version};
+
+/// They sign RECORD, which changes.
+const SIGNATURES: [&str; 2] = ["RECORD.jws", "RECORD.p7s"];
+/// That of a wheel with a million members.
+const LONGEST_RECORD: u64 = 256 << 20;
+
+/// The part of a version after its `+`, normalised.
+#[derive(Clone, Debug)]
+pub struct Label(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} is not a label. Write letters, digits and dots, such as cu124 or cu124.torch2.5.", quote(.0))]
+pub struct InvalidLabel(String);
+
+impl Label {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Label {
+    type Err = InvalidLabel;
+
+    /// A view's spelling, `cu124/torch2.5`, is taken too.
+    fn from_str(text: &str) -> Result<Self, InvalidLabel> {
+        let label = text.trim().trim_start_matches('+').replace('/', ".");
+        let parsed =
+            version::parse(&format!("0+{label}")).map_err(|_| InvalidLabel(text.to_owned()))?;
+        Ok(Self(local_label(&parsed)))
+    }
+}
+
+/// Each message continues a sentence that begins with the wheel's filename.
+#[derive(Debug, thiserror::Error)]
+pub enum RelabelError {
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+    #[error("cannot have that label. {0}")]
+    Name(#[from] FilenameError),
+    #[error("cannot be written again ({}). Check the wheel, and the free space.", ascii_line(&.0.to_string()))]
+    Copy(#[from] ZipError),
+    #[error("has a RECORD that cannot be read ({}). Build it again.", ascii_line(&.0.to_string()))]
+    Record(#[from] csv::Error),
+}
+
+impl From<io::Error> for RelabelError {
+    fn from(error: io::Error) -> Self {
+        Self::Copy(error.into())
+    }
+}
+
+/// What is to be done to one wheel.
+pub struct Relabelling {
+    pub filename: Filename,
+    /// `NAME-VERSION`, as its `.dist-info` and `.data` folders have it and will have it.
+    old_stem: String,
+    new_stem: String,
+    /// None if it stays as it is.
+    metadata: Option<Vec<u8>>,
+}
+
+impl Relabelling {
+    /// Without a label, the filename's is adopted. If that has none either, the metadata keeps its own.
+    pub fn plan(
+        wheel: impl Read + Seek,
+        original: &Filename,
+        label: Option<&Label>,
+        check: Check,
+    ) -> Result<Self, RelabelError> {
+        let (folder, metadata) = archive::dist_info(wheel, original, check)?;
+        let old_stem = folder.trim_end_matches(".dist-info").to_owned();
+        let stated = stated_version(&metadata, original)?;
+        let mut parts: Vec<String> = original
+            .as_str()
+            .splitn(3, '-')
+            .map(str::to_owned)
+            .collect();
+        let kept = (stated.is_local() && !original.version.is_local())
+            .then(|| Label(local_label(&stated)));
+        if let Some(Label(label)) = label
+            .or(kept.as_ref())
+            .filter(|Label(label)| *label != local_label(&original.version))
+        {
+            parts[1] = format!("{}+{label}", release_of(&original.version));
+        }
+        let filename: Filename = parts.join("-").parse()?;
+        let in_folder = old_stem
+            .rsplit('-')
+            .next()
+            .and_then(|spelled| version::parse(spelled).ok());
+        if stated == filename.version && in_folder.as_ref() == Some(&filename.version) {
+            return Ok(Self {
+                filename,
+                new_stem: old_stem.clone(),
+                old_stem,
+                metadata: None,
+            });
+        }
+        let metadata = with_version(&metadata, &filename.version.to_string());
+        if stated_version(&metadata, original)? != filename.version {
+            return Err(ArchiveError::Missing("Version line in UTF-8 in its metadata").into());
+        }
+        Ok(Self {
+            filename,
+            old_stem,
+            new_stem: parts[..2].join("-"),
+            metadata: Some(metadata),
+        })
+    }
+
+    /// False if the wheel's bytes are right as they are.
+    pub fn changes_bytes(&self) -> bool {
+        self.metadata.is_some()
+    }
+
+    /// True if a signature was left out. The same wheel always gives the same bytes.
+    pub fn write(
+        &self,
+        mut wheel: impl Read + Seek,
+        mut out: impl Write + Seek,
+    ) -> Result<bool, RelabelError> {
+        wheel.rewind()?;
+        let Some(metadata) = &self.metadata else {
+            io::copy(&mut wheel, &mut out)?;
+            return Ok(out.flush().map(|()| false)?);
+        };
+        let (mut source, mut copy) = (ZipArchive::new(BufReader::new(wheel))?, ZipWriter::new(out));
+        let mut was_signed = false;
+        for index in 0..source.len() {
+            let member = source.by_index_raw(index)?;
+            let path = member.name()?.into_owned();
+            // Uncompressed, so that the bytes do not depend on a compressor's version.
+            let options: SimpleFileOptions = member
+                .options()
+                .compression_method(CompressionMethod::Stored);
+            match self.in_dist_info(&path) {
+                Some(name) if SIGNATURES.contains(&name) => was_signed = true,
+                Some("METADATA") => {
+                    copy.start_file(self.renamed(&path), options)?;
+                    copy.write_all(metadata)?;
+                }
+                Some("RECORD") => {
+                    drop(member);
+                    copy.start_file(self.renamed(&path), options)?;
+                    self.write_record(source.by_index(index)?, metadata, &mut copy)?;
+                }
+                _ if self.renamed(&path) == path => copy.raw_copy_file(member)?,
+                _ => copy.raw_copy_file_rename(member, self.renamed(&path))?,
+            }
+        }
+        copy.finish()?.flush()?;
+        Ok(was_signed)
+    }
+
+    fn write_record(
+        &self,
+        old: impl Read,
+        metadata: &[u8],
+        new: impl Write,
+    ) -> Result<(), RelabelError> {
+        let mut old = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(old.take(LONGEST_RECORD));
+        let mut new = csv::WriterBuilder::new().flexible(true).from_writer(new);
+        for row in old.records() {
+            let mut row: Vec<String> = row?.iter().map(str::to_owned).collect();
+            match self.in_dist_info(&row[0]) {
+                Some(name) if SIGNATURES.contains(&name) => continue,
+                Some("METADATA") => {
+                    let digest = format!(
+                        "sha256={}",
+                        URL_SAFE_NO_PAD.encode(Sha256::digest(metadata))
+                    );
+                    row = vec![row[0].clone(), digest, metadata.len().to_string()];
+                }
+                _ => {}
+            }
+            row[0] = self.renamed(&row[0]);
+            new.write_record(&row)?;
+        }
+        if old.get_ref().limit() == 0 {
+            return Err(io::Error::other("its RECORD is too long").into());
+        }
+        Ok(new.flush()?)
+    }
+
+    fn in_dist_info<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.old_stem)?
+            .strip_prefix(".dist-info/")
+    }
+
+    fn renamed(&self, path: &str) -> String {
+        let rest = path
+            .split_at_checked(self.old_stem.len())
+            .filter(|(stem, _)| stem.eq_ignore_ascii_case(&self.old_stem));
+        match rest
+            .map(|(_, rest)| rest)
+            .filter(|rest| rest.starts_with(".dist-info/") || rest.starts_with(".data/"))
+        {
+            Some(rest) => format!("{}{rest}", self.new_stem),
+            None => path.to_owned(),
+        }
+    }
+}
+
+/// Only the label may differ from the filename's: anything else is another wheel under a wrong name.
+fn stated_version(metadata: &[u8], filename: &Filename) -> Result<version::Version, ArchiveError> {
+    let metadata = CoreMetadata::parse(metadata);
+    let name = metadata
+        .get("name")
+        .ok_or(ArchiveError::Missing("Name in its metadata"))?;
+    if super::name::normalize(&name.replace(' ', "-")) != filename.project.as_str() {
+        return Err(ArchiveError::Mismatch {
+            field: "project",
+            found: name.to_owned(),
+        });
+    }
+    let spelled = metadata
+        .get("version")
+        .ok_or(ArchiveError::Missing("Version in its metadata"))?;
+    let stated = version::parse(spelled)
+        .ok()
+        .filter(|stated| release_of(stated) == release_of(&filename.version));
+    stated.ok_or_else(|| ArchiveError::Mismatch {
+        field: "version",
+        found: spelled.to_owned(),
+    })
+}
+
+/// Changes the first `Version` line, and drops a byte order mark, which installers stumble over.
+fn with_version(metadata: &[u8], version: &str) -> Vec<u8> {
+    const KEY: &[u8] = b"version:";
+    let (mut changed, mut is_done) = (Vec::with_capacity(metadata.len()), false);
+    for line in metadata
+        .strip_prefix(b"\xef\xbb\xbf")
+        .unwrap_or(metadata)
+        .split_inclusive(|byte| matches!(byte, b'\n' | b'\r'))
+    {
+        if !is_done
+            && line
+                .get(..KEY.len())
+                .is_some_and(|key| key.eq_ignore_ascii_case(KEY))
+        {
+            changed.extend(format!("Version: {version}").bytes());
+            changed.extend(line.last().filter(|last| matches!(last, b'\n' | b'\r')));
+            is_done = true;
+        } else {
+            changed.extend(line);
+        }
+    }
+    changed
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testing::seeded())]
+
+        #[test]
+        fn only_the_version_changes(
+            mark in "(\u{feff})?",
+            before in "(Name: kern|Metadata-Version: 2\\.1)?",
+            key in "Version|version|VERSION",
+            ending in "\n|\r\n",
+            body in "(Version: 9|[ -~]{0,20})",
+        ) {
+            let before = if before.is_empty() { before } else { before + &ending };
+            let text = |line: &str| format!("{before}{line}{ending}{ending}{body}");
+            let changed = with_version((mark + &text(&format!("{key}:1.0 "))).as_bytes(), "1.0+cu124");
+            prop_assert_eq!(String::from_utf8(changed).unwrap(), text("Version: 1.0+cu124"));
+        }
+
+        #[test]
+        fn a_label_is_refused_or_fits_a_filename(text in "[ -~]{0,12}") {
+            if let Ok(Label(label)) = text.parse() {
+                let filename: Filename = format!("kern-1+{label}-py3-none-any.whl").parse().unwrap();
+                prop_assert_eq!(local_label(&filename.version), label);
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Users' text made safe for one line of an error, a header or a terminal.
+
+use std::fmt::Write;
+
+const QUOTED_CHARS: usize = 200;
+
+/// Quotes `text` as printable ASCII, cut short where it is long.
+pub fn quote(text: &str) -> String {
+    let mut shown: String = text.chars().take(QUOTED_CHARS).collect();
+    if shown.len() < text.len() {
+        shown.push_str("...");
+    }
+    format!("'{}'", ascii_line(&shown))
+}
+
+/// Escapes everything but printable ASCII.
+pub fn ascii_line(text: &str) -> String {
+    escape_unless(text, |c| c == ' ' || c.is_ascii_graphic())
+}
+
+/// Escapes what would move a terminal's cursor or reorder its text, and keeps other Unicode.
+pub fn printable(text: &str) -> String {
+    escape_unless(text, |c| {
+        !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    })
+}
+
+fn escape_unless(text: &str, keep: impl Fn(char) -> bool) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if keep(c) {
+            line.push(c);
+        } else {
+            let _ = write!(line, "{}", c.escape_default());
+        }
+    }
+    line
+}
+
+/// A size as people read it, such as `1.5 GiB`.
+pub fn human_bytes(bytes: u64) -> String {
+    const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
+    let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
+    format!("{} {}", number.trim_end_matches(".0"), UNITS[power])
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Reads a small file that a person saved. The error continues a sentence that begins with its name.
+pub fn read_saved(path: &std::path::Path) -> Result<String, String> {
+    read_saved_within(path, 4 << 20)
+}
+
+pub fn read_saved_within(path: &std::path::Path, limit: u64) -> Result<String, String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    match read.map_err(|error| format!("cannot be read ({error})"))? as u64 {
+        size if size <= limit => Ok(decode_saved(&bytes)),
+        _ => Err(format!(
+            "is over {}, the limit for such a file",
+            human_bytes(limit)
+        )),
+    }
+}
+
+/// The text of a file that a person saved: UTF-8 or UTF-16, with or without a byte order mark.
+pub fn decode_saved(bytes: &[u8]) -> String {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    };
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoting_leaves_one_ascii_line() {
+        assert_eq!(quote("a\r\n\u{1b}é"), r"'a\r\n\u{1b}\u{e9}'");
+        assert_eq!(quote(&"x".repeat(500)).len(), QUOTED_CHARS + 5);
+    }
+
+    #[test]
+    fn sizes_use_binary_units() {
+        let shown = [0, 1023, 1536, 16 << 30].map(human_bytes);
+        assert_eq!(shown, ["0 B", "1023 B", "1.5 KiB", "16 GiB"]);
+    }
+
+    #[test]
+    fn saved_files_read_alike() {
+        for bytes in [
+            &b"a\nb"[..],
+            b"\xef\xbb\xbfa\r\nb",
+            b"\xff\xfea\0\r\0\n\0b\0",
+        ] {
+            assert_eq!(decode_saved(bytes), "a\nb");
+        }
+    }
+}

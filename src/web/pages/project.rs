@@ -1,0 +1,375 @@
+//! A project's page. It shows one release, and reads only those around it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use askama::Template;
+
+use model::access::Role;
+use model::api::{Activity, LogQuery, WheelReport};
+use model::channel::Channel;
+use model::refusal::Result;
+use model::release::entry::Entry;
+use model::release::matrix::{REMEMBERED, releases};
+use model::release::selector::Selector;
+use model::time::{DAY, Moment};
+use services::index::{Reading, Releases};
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::variant::Variant;
+use wheel::packaging::version;
+use wheel::packaging::version::Version;
+
+use super::confirm::promotion_targets;
+use super::download::LINKED_FROM_A_PAGE;
+use super::removed::{Removal, RemovedPage, removals};
+use crate::http::Response;
+use crate::web::parts::about::{About, Readme};
+use crate::web::parts::charts::Chart;
+use crate::web::parts::commands;
+use crate::web::parts::gpus::GpuGrid;
+use crate::web::parts::grid::{Board, IN_STRIP, TICKS};
+use crate::web::parts::picker::{Picker, is_chosen};
+use crate::web::parts::snippets::Snippet;
+use crate::web::visit::{Visit, query_of, render};
+
+const DAYS_SHOWN: i64 = 30;
+const EVENTS_SHOWN: u32 = 8;
+/// Before the release that is shown, and from it on.
+const RELEASES_READ: (usize, usize) = (IN_STRIP + REMEMBERED, TICKS);
+const CHOICE_LASTS: Duration = Duration::from_secs(365 * DAY.as_secs());
+/// A torch may still be unread, and the page is worth showing without it.
+const FACTS_WITHIN: Duration = Duration::from_secs(2);
+
+#[derive(Template)]
+#[template(path = "project.html")]
+struct ProjectPage<'a> {
+    visit: &'a Visit,
+    reading: &'a Reading,
+    channel: &'a Channel,
+    name: String,
+    /// The name that it shares with its builds for other accelerators.
+    family: Option<String>,
+    version: String,
+    /// Newest first.
+    versions: Vec<String>,
+    has_more_versions: bool,
+    files: Vec<&'a Entry>,
+    removals: Vec<Removal>,
+    picker: &'a Picker<'a>,
+    commands: Vec<Snippet>,
+    /// The dependencies that the channel cannot give.
+    lacking: Vec<String>,
+    facts: Option<WheelReport>,
+    board: Board,
+    gpus: GpuGrid,
+    about: About,
+    downloads_by_entry: HashMap<i64, u64>,
+    downloads: (u64, Chart),
+    sizes: Chart,
+    /// The listed files of all releases: their number and size.
+    storage: (u64, u64),
+    events: Vec<Activity>,
+}
+
+impl ProjectPage<'_> {
+    fn downloads_of(&self, entry: &Entry) -> u64 {
+        self.downloads_by_entry.get(&entry.id).copied().unwrap_or(0)
+    }
+
+    fn download_link(&self, entry: &Entry) -> String {
+        format!(
+            "{}{}/{}?{LINKED_FROM_A_PAGE}",
+            self.visit.root,
+            self.reading.scope.home(),
+            entry.path()
+        )
+    }
+
+    fn is_own(&self, entry: &Entry) -> bool {
+        entry.channel_id == self.channel.id
+    }
+
+    fn may_change(&self, entry: &Entry) -> bool {
+        let (channel, project) = (self.channel.name.as_str(), entry.filename.project.as_str());
+        self.reading.scope.when.is_none()
+            && self.is_own(entry)
+            && self.visit.caller.has_for(Role::Maintain, channel, project)
+    }
+
+    /// The link to an action's page, which comes back to this release and this choice.
+    fn action(&self, action: &str, select: &str, more: &[(&str, &str)]) -> String {
+        let home = self.reading.scope.home();
+        let back = format!(
+            "ui/{home}/{}/{}",
+            self.visit.segment(2),
+            self.picker.link_in(&self.version)
+        );
+        let fields = [
+            ("action", action),
+            ("channel", &home),
+            ("select", select),
+            ("back", &back),
+        ];
+        format!(
+            "{}ui/+confirm{}",
+            self.visit.root,
+            query_of(fields.into_iter().chain(more.iter().copied()))
+        )
+    }
+
+    fn file_action(&self, action: &str, entry: &Entry) -> String {
+        self.action(action, entry.filename.as_str(), &[("only", &entry.key())])
+    }
+
+    /// What the visitor may do to the release, each as a word and a link.
+    fn actions(&self) -> Vec<(&'static str, String)> {
+        let own = || self.files.iter().filter(|entry| self.is_own(entry));
+        let pins = BTreeSet::from_iter(
+            own().map(|entry| format!("{}=={}", entry.filename.project, entry.release())),
+        );
+        let any = |is: fn(&Entry) -> bool| own().any(|entry| self.may_change(entry) && is(entry));
+
+        let actions = [
+            (
+                "promote",
+                !pins.is_empty() && !promotion_targets(self.visit, &self.channel.name).is_empty(),
+            ),
+            ("pin", any(|entry| !entry.pinned)),
+            ("unpin", any(|entry| entry.pinned)),
+            ("yank", any(|entry| entry.yanked.is_none())),
+            ("unyank", any(|entry| entry.yanked.is_some())),
+            ("delete", any(|_| true)),
+        ];
+        let select = Vec::from_iter(pins).join(" ");
+        let link = |action| self.action(action, &select, &[]);
+        actions
+            .into_iter()
+            .filter(|(_, is_offered)| *is_offered)
+            .map(|(action, _)| (action, link(action)))
+            .collect()
+    }
+}
+
+pub async fn page(visit: Visit) -> Response {
+    visit.answer(build(&visit)).await
+}
+
+async fn build(visit: &Visit) -> Result<Response> {
+    let (index, reading) = (&visit.app.index, visit.open().await?);
+    let project: ProjectName = visit.segment(2).parse()?;
+    let family = index.family(&reading, &project).await?;
+    let members: BTreeSet<String> = family
+        .iter()
+        .map(|row| row.project.clone())
+        .chain([project.to_string()])
+        .collect();
+    let asked = visit
+        .query
+        .given("version")
+        .map(version::parse)
+        .transpose()?
+        .map(Version::without_local);
+    let wanted = match &asked {
+        None => index.newest_final_release(&reading, &members).await?,
+        asked => asked.clone(),
+    };
+    let Releases {
+        mut entries,
+        has_older,
+        has_newer,
+    } = index
+        .releases(&reading, &members, wanted.as_ref(), RELEASES_READ)
+        .await?;
+    let newest = entries
+        .iter()
+        .max_by_key(|entry| (entry.is_offered(), entry.release()))
+        .map(Entry::release);
+    let Some(version) = wanted
+        .or(newest)
+        .filter(|version| entries.iter().any(|entry| entry.release() == *version))
+    else {
+        return unlisted(visit, &reading, &project, &members, asked, &entries).await;
+    };
+    entries.sort_by_cached_key(|entry| {
+        (
+            entry.release() != version,
+            entry.matrix_variant(),
+            entry.label(),
+        )
+    });
+    let shown = entries.partition_point(|entry| entry.release() == version);
+    index
+        .add_torch_checks(&reading, &mut entries[..shown])
+        .await?;
+    let releases = releases(&entries);
+    let current = releases.partition_point(|files| files[0].release() < version);
+    let (files, recent) = (
+        releases[current].clone(),
+        releases[current.saturating_sub(REMEMBERED)..=current].concat(),
+    );
+    let picker = Picker::new(
+        &visit.query,
+        &visit.last_choice,
+        &files,
+        &recent,
+        &releases.concat(),
+    );
+    let described = picker.file.unwrap_or(files[0]);
+    let about = About::read(&index.metadata(described.metadata_sha256).await?);
+    let query = LogQuery {
+        channel: Some(reading.channel.name.to_string()),
+        project: Some(described.filename.project.to_string()),
+        limit: Some(EVENTS_SHOWN),
+        ..LogQuery::default()
+    };
+    // The page is worth showing without the last few seconds' counts.
+    let _ = index.save_downloads().await;
+    let page = render(&ProjectPage {
+        visit,
+        reading: &reading,
+        channel: &reading.channel,
+        name: if described.filename.project == project {
+            described.display_name.clone()
+        } else {
+            project.to_string()
+        },
+        family: Some(Variant::family_of(&project)).filter(|family| family != project.as_str()),
+        versions: releases
+            .iter()
+            .rev()
+            .map(|files| files[0].release().to_string())
+            .collect(),
+        has_more_versions: has_older || has_newer,
+        removals: removals(
+            visit,
+            &reading,
+            &index.removed_of(&reading, &members, &version).await?,
+        )
+        .await?,
+        commands: picker
+            .file
+            .map(|file| commands::install(&visit.sender.site, &reading, file, &files))
+            .unwrap_or_default(),
+        lacking: index
+            .lacking(&reading, about.always_required.clone())
+            .await?,
+        facts: facts(visit, &reading, picker.file).await,
+        board: Board::new(&releases, current, &picker),
+        gpus: GpuGrid::new(&files, &picker),
+        downloads_by_entry: index.downloads_of(&files).await?,
+        downloads: downloads(visit, &reading, &members).await?,
+        sizes: sizes(visit, &releases),
+        storage: (
+            family.iter().map(|row| row.files).sum(),
+            family.iter().map(|row| row.bytes).sum(),
+        ),
+        events: index.activity(&query, &visit.caller).await?,
+        version: version.to_string(),
+        picker: &picker,
+        files,
+        about,
+    })?;
+    Ok(if is_chosen(&visit.query) {
+        visit.remember(
+            "choice",
+            &query_of(picker.choice())[1..],
+            CHOICE_LASTS,
+            page,
+        )
+    } else {
+        page
+    })
+}
+
+/// The page of a release that lists nothing: whoever has just removed it lands here, and may want it back.
+async fn unlisted(
+    visit: &Visit,
+    reading: &Reading,
+    project: &ProjectName,
+    members: &BTreeSet<String>,
+    version: Option<Version>,
+    nearby: &[Entry],
+) -> Result<Response> {
+    if let Some(version) = &version {
+        let removals = removals(
+            visit,
+            reading,
+            &visit
+                .app
+                .index
+                .removed_of(reading, members, version)
+                .await?,
+        )
+        .await?;
+        if !removals.is_empty() || visit.news.is_some() {
+            let release = Some((project.as_str(), version.to_string()));
+            return render(&RemovedPage {
+                visit,
+                channel: &reading.channel,
+                release,
+                removals,
+                next_page: None,
+            });
+        }
+    }
+    let selector = Selector::new(project.as_str().parse()?, version);
+    Err(visit
+        .app
+        .index
+        .nothing_matches(reading, &selector, &reading.scope.home(), nearby)
+        .await)
+}
+
+async fn facts(visit: &Visit, reading: &Reading, file: Option<&Entry>) -> Option<WheelReport> {
+    let wheel = file.filter(|file| {
+        file.binaries
+            .summary
+            .as_ref()
+            .is_some_and(|summary| summary.has_libraries)
+    })?;
+    tokio::time::timeout(
+        FACTS_WITHIN,
+        visit.app.index.inspect_entry(reading, wheel.clone()),
+    )
+    .await
+    .ok()?
+    .ok()?
+}
+
+async fn downloads(
+    visit: &Visit,
+    reading: &Reading,
+    projects: &BTreeSet<String>,
+) -> Result<(u64, Chart)> {
+    let today = visit.app.clock.now().day();
+    let by_day = visit
+        .app
+        .index
+        .daily_downloads(reading, projects, today + 1 - DAYS_SHOWN)
+        .await?;
+    let bar = |day| {
+        let total = by_day.get(&day).copied().unwrap_or(0);
+        (format!("{}: {total}", Moment::of_day(day).date()), total)
+    };
+    Ok((
+        by_day.values().sum(),
+        Chart::new(
+            "Downloads on each day",
+            (today + 1 - DAYS_SHOWN..=today).map(bar).collect(),
+        ),
+    ))
+}
+
+fn sizes(visit: &Visit, releases: &[Vec<&Entry>]) -> Chart {
+    let bar = |files: &Vec<&Entry>| {
+        let largest = files.iter().map(|entry| entry.size).max().unwrap_or(0);
+        (
+            format!("{}: {}", files[0].release(), visit.size(&largest)),
+            largest,
+        )
+    };
+    Chart::new(
+        "The largest file of each release",
+        releases.iter().map(bar).collect(),
+    )
+}

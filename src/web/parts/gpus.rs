@@ -1,0 +1,83 @@
+//! Which GPUs each build of a release runs on.
+
+use model::release::entry::Entry;
+use wheel::native::{Gpu, Summary, Verdict};
+
+use super::picker::Picker;
+
+pub struct GpuGrid {
+    pub gpus: Vec<Gpu>,
+    pub builds: Vec<Build>,
+    /// Wheels whose binaries are still to be read.
+    pub unread: usize,
+}
+
+/// The wheels of one variant and platform that have the same verdicts.
+pub struct Build {
+    pub name: String,
+    pub pythons: Vec<String>,
+    pub link: String,
+    /// Each a class of the style sheet, a word, and the reason.
+    pub cells: Vec<(&'static str, &'static str, String)>,
+}
+
+fn cell(summary: &Summary, gpu: Gpu) -> (&'static str, &'static str, String) {
+    let judgement = summary.judge(gpu);
+    let (class, word) = match judgement.verdict {
+        Verdict::Yes => ("present", "yes"),
+        Verdict::Jit => ("yanked", "JIT"),
+        Verdict::Partly => ("yanked", "partly"),
+        Verdict::No => ("refused", "no"),
+        Verdict::Unknown | Verdict::Pending => ("empty", "?"),
+    };
+    (class, word, judgement.reason)
+}
+
+impl GpuGrid {
+    pub fn new(files: &[&Entry], picker: &Picker) -> Self {
+        let read = || {
+            files.iter().filter_map(|entry| {
+                Some((
+                    *entry,
+                    entry.binaries.summary.as_ref()?,
+                    entry.filename.tags()?,
+                ))
+            })
+        };
+        let gpus: Vec<Gpu> = Gpu::common()
+            .filter(|gpu| read().any(|(_, summary, _)| summary.has_kernels_of(gpu.vendor())))
+            .collect();
+        let mut builds: Vec<Build> = Vec::new();
+        for (entry, summary, tags) in read().filter(|(_, summary, _)| summary.has_kernels()) {
+            let variant = entry.matrix_variant();
+            let variant = if variant.is_empty() {
+                summary.runtimes.describe()
+            } else {
+                variant.to_string()
+            };
+            let name = format!("{variant} {}", tags.platform_family());
+            let cells: Vec<_> = gpus.iter().map(|gpu| cell(summary, *gpu)).collect();
+            let is_alike = |build: &&mut Build| {
+                build.name == name && build.cells.iter().zip(&cells).all(|(a, b)| a.1 == b.1)
+            };
+            match builds.iter_mut().find(is_alike) {
+                Some(build) => build.pythons.push(tags.python.clone()),
+                None => builds.push(Build {
+                    name,
+                    pythons: vec![tags.python.clone()],
+                    link: picker.link_to(entry, None),
+                    cells,
+                }),
+            }
+        }
+        let unread = files
+            .iter()
+            .filter(|entry| entry.binaries.is_due && entry.filename.is_platform_wheel())
+            .count();
+        Self {
+            gpus,
+            builds,
+            unread,
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! A release's matrix, with the recent history of each cell.
+
+use std::collections::HashMap;
+
+use model::release::entry::Entry;
+use model::release::matrix::{CellState, Matrix, REMEMBERED};
+
+use super::picker::Picker;
+
+pub const IN_STRIP: usize = 30;
+pub const TICKS: usize = 10;
+
+pub struct Board {
+    pub grids: Vec<Grid>,
+    pub is_too_large: bool,
+    pub present: usize,
+    pub holes: Vec<String>,
+    pub yanked: usize,
+    /// Oldest first.
+    pub strip: Vec<Mark>,
+}
+
+pub struct Grid {
+    pub platform: String,
+    pub pythons: Vec<String>,
+    pub rows: Vec<(String, Vec<Cell>)>,
+}
+
+pub struct Cell {
+    pub mark: Mark,
+    /// The cell in the releases up to this one.
+    pub ticks: Vec<&'static str>,
+}
+
+pub struct Mark {
+    /// A class of the style sheet.
+    pub state: &'static str,
+    pub text: String,
+    pub title: String,
+    pub link: String,
+    pub is_current: bool,
+}
+
+fn cells(matrix: &Matrix) -> impl Iterator<Item = ([&str; 3], CellState)> {
+    matrix
+        .cells()
+        .map(|(grid, row, cell)| ([&*grid.platform, &row.variant, &cell.python], cell.state))
+}
+
+fn holes(matrix: &Matrix) -> Vec<String> {
+    cells(matrix)
+        .filter(|(_, state)| *state == CellState::Missing)
+        .map(|([_, variant, python], _)| format!("{variant} {python}"))
+        .collect()
+}
+
+fn strip_mark(matrix: &Matrix, is_current: bool, picker: &Picker) -> Mark {
+    let holes = holes(matrix);
+    let (state, text, note) = match (holes.len(), matrix.count(CellState::Yanked)) {
+        _ if matrix.is_too_large => (
+            CellState::Empty,
+            "·".to_owned(),
+            "too many cells to draw".to_owned(),
+        ),
+        (0, 0)
+            if matrix
+                .cells()
+                .any(|(_, _, cell)| !cell.mismatches.is_empty()) =>
+        {
+            (
+                CellState::Yanked,
+                "!".to_owned(),
+                "whole, with a mismatch".to_owned(),
+            )
+        }
+        (0, 0) => (CellState::Present, "✓".to_owned(), "whole".to_owned()),
+        (0, yanked) => (
+            CellState::Yanked,
+            "⊘".to_owned(),
+            format!("{yanked} yanked"),
+        ),
+        (number, _) => (
+            CellState::Missing,
+            format!("−{number}"),
+            format!("lacks {}", holes.join(", ")),
+        ),
+    };
+    let link = picker.link_in(&matrix.version);
+    Mark {
+        state: state.into(),
+        text,
+        title: format!("{}: {note}", matrix.version),
+        link,
+        is_current,
+    }
+}
+
+impl Board {
+    /// `releases` are oldest first, and `current` is the place of the one that is shown.
+    pub fn new(releases: &[Vec<&Entry>], current: usize, picker: &Picker) -> Self {
+        let end = releases.len().min(IN_STRIP.max(current + TICKS));
+        let start = end.saturating_sub(IN_STRIP);
+        let matrix = |at: usize| {
+            Matrix::new(
+                "",
+                &releases[at],
+                &releases[at.saturating_sub(REMEMBERED)..at].concat(),
+                &[],
+            )
+        };
+        let matrices: Vec<Matrix> = (start..end).map(matrix).collect();
+        let (past, shown) = (&matrices[..=current - start], &matrices[current - start]);
+        let states: Vec<HashMap<_, _>> =
+            past.iter().map(|matrix| cells(matrix).collect()).collect();
+        let files: HashMap<_, _> = releases[current]
+            .iter()
+            .map(|entry| (entry.label(), entry))
+            .collect();
+        let cell = |place: [&str; 3], own: &model::release::matrix::Cell| {
+            let history: Vec<_> = states
+                .iter()
+                .map(|of| of.get(&place).copied().unwrap_or(CellState::Empty))
+                .collect();
+            let last_good = own.last_built.as_ref();
+            let file = own.files.first().and_then(|label| files.get(label));
+            let (text, title) = match own.state {
+                CellState::Present if !own.mismatches.is_empty() => {
+                    let messages: Vec<&str> = own
+                        .mismatches
+                        .iter()
+                        .map(|mismatch| mismatch.message.as_str())
+                        .collect();
+                    ("! mismatch", messages.join("\n"))
+                }
+                CellState::Present => ("✓", own.files.join("\n")),
+                CellState::Yanked => ("⊘ yanked", own.files.join("\n")),
+                CellState::Missing => (
+                    "✕ missing",
+                    last_good
+                        .map(|good| {
+                            format!(
+                                "Last built in {}, on {}",
+                                good.version,
+                                good.uploaded_at.date()
+                            )
+                        })
+                        .unwrap_or_default(),
+                ),
+                CellState::Empty => ("·", "Not built".to_owned()),
+            };
+            let link = file
+                .map(|entry| picker.link_to(entry, Some(&own.python)))
+                .or(last_good.map(|good| picker.link_in(&good.version)));
+            let is_current = picker
+                .file
+                .is_some_and(|entry| own.files.contains(&entry.label()));
+            let ticks = history[history.len().saturating_sub(TICKS)..]
+                .iter()
+                .copied()
+                .map(Into::into)
+                .collect();
+            Cell {
+                mark: Mark {
+                    state: if own.mismatches.is_empty() {
+                        own.state.into()
+                    } else {
+                        "refused"
+                    },
+                    text: text.to_owned(),
+                    title,
+                    link: link.unwrap_or_default(),
+                    is_current,
+                },
+                ticks,
+            }
+        };
+        let grids = shown.grids.iter().map(|grid| {
+            let rows = grid.rows.iter().map(|row| {
+                (
+                    row.variant.clone(),
+                    row.cells
+                        .iter()
+                        .map(|own| cell([&grid.platform, &row.variant, &own.python], own))
+                        .collect(),
+                )
+            });
+            Grid {
+                platform: grid.platform.clone(),
+                pythons: grid.pythons.clone(),
+                rows: rows.collect(),
+            }
+        });
+        Self {
+            grids: grids.collect(),
+            is_too_large: shown.is_too_large,
+            present: shown.count(CellState::Present),
+            holes: holes(shown),
+            yanked: shown.count(CellState::Yanked),
+            strip: (start..)
+                .zip(&matrices)
+                .map(|(at, matrix)| strip_mark(matrix, at == current, picker))
+                .collect(),
+        }
+    }
+}
