@@ -1,6 +1,6 @@
 //! What someone can do about a refusal, where that depends on how they reach the server.
 
-/// It holds the facts alone. The words for the command line are here, and the other faces have their own.
+/// A piece of advice, as facts alone. The words for the command line are here, and the other faces have their own.
 #[derive(Clone, Debug)]
 pub enum Advice {
     UseRole(String),

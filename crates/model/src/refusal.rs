@@ -15,7 +15,7 @@ pub enum Cause {
     Unauthenticated,
     Forbidden,
     Absent,
-    /// It was there at the moment that is asked for, and its bytes are not.
+    /// The file was there at the moment that is asked for, but its bytes are no longer stored.
     Gone,
     WrongMethod,
     TimedOut,

@@ -12,7 +12,8 @@ pub struct Binaries {
     pub summary: Option<Arc<Summary>>,
     /// The present reader has yet to look at the file.
     pub is_due: bool,
-    /// It depends on other wheels, so it is not stored. `Inspector::check_torch` fills it in.
+    /// How the file links against torch. That depends on other wheels, so it is not stored.
+    /// `Inspector::check_torch` fills it in.
     pub torch: TorchCheck,
 }
 
@@ -79,10 +80,8 @@ pub trait Inspected: Send + Sync {
 
 impl Findings {
     pub fn new(contents: Contents, filename: &Filename) -> Self {
-        let (summary, torch_symbols) = (
-            Summary::new(&contents, filename),
-            contents.torch_symbols(filename),
-        );
+        let summary = Summary::new(&contents, filename);
+        let torch_symbols = contents.torch_symbols(filename);
         Self {
             summary: Arc::new(summary),
             torch_symbols,

@@ -35,7 +35,7 @@ pub enum Presence {
     Current,
     /// Pruned or rolled back, and in its grace period until then.
     Lingering(State, Moment),
-    /// It is stored, and its upstream's page no longer has it.
+    /// The file is stored, and its upstream's page no longer has it.
     LeftUpstream,
     Unlisted(State),
 }

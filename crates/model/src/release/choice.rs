@@ -106,7 +106,8 @@ pub fn is_other_commit(one: &Filename, other: &Filename) -> bool {
 }
 
 pub fn commit_order_warning(filename: &Filename) -> String {
-    let (project, release) = (&filename.project, release_of(&filename.version));
+    let project = &filename.project;
+    let release = release_of(&filename.version);
     let numbers = release.only_release();
     format!(
         "{project} {release} has builds from several commits, and installers take the highest hash, not the newest build. \

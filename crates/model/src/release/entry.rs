@@ -85,9 +85,9 @@ pub struct Entry {
     pub removed_at: Option<Moment>,
     /// Until when a pruned or reverted file stays on the pages, as yanked.
     pub shown_until: Moment,
-    /// It is such a file, at the moment that is being read.
+    /// Whether it stays on the pages in that way, at the moment that is being read.
     pub lingers: bool,
-    /// It came by an import from somebody else's index, so malware records apply to it.
+    /// Whether it came by an import from somebody else's index, so malware records apply to it.
     pub is_third_party: bool,
     /// Why the pages of the channel that is being read do not offer it, yanks apart. `Policy` fills this in, where it is needed.
     pub withheld: Option<String>,
@@ -125,7 +125,9 @@ impl Entry {
             } else {
                 State::Discarded
             };
-            self.removed_at = self.removed_at.filter(|_| self.expired).or(Some(now));
+            if !self.expired || self.removed_at.is_none() {
+                self.removed_at = Some(now);
+            }
         }
     }
 
@@ -173,8 +175,10 @@ impl Entry {
 
     pub fn relist(&mut self, now: Moment) {
         self.lingers = false;
-        (self.state, self.expired, self.removed_at, self.added_at) =
-            (State::Listed, false, None, now);
+        self.state = State::Listed;
+        self.expired = false;
+        self.removed_at = None;
+        self.added_at = now;
     }
 
     /// A watched folder's file is unlisted when it leaves the folder, unless someone has sent it too. True if that changes.
@@ -239,10 +243,8 @@ impl Entry {
     #[cfg(test)]
     pub fn sample(id: i64, label: &str) -> Self {
         let (placement, filename) = label.rsplit_once('/').unwrap_or(("", label));
-        let (filename, placement): (Filename, _) = (
-            filename.parse().unwrap(),
-            Variant::from_words(placement).unwrap(),
-        );
+        let filename: Filename = filename.parse().unwrap();
+        let placement = Variant::from_words(placement).unwrap();
         Self {
             id,
             channel_id: 1,

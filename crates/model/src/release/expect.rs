@@ -137,7 +137,7 @@ pub struct Gap {
     /// Its project and version.
     release: String,
     cells: Vec<String>,
-    /// Those of its files that fill no cell for that reason.
+    /// How many of its files are yanked, and so fill no cell.
     yanked: usize,
 }
 
@@ -153,9 +153,10 @@ impl fmt::Display for Gap {
 }
 
 impl Gap {
-    /// None if it is whole.
+    /// What the release made of `files` lacks, or `None` if it is whole.
     pub fn of(expectations: &[Expectation], files: &[&Entry]) -> Option<Self> {
-        let (first, cells) = (files.first()?, unmet(expectations, files));
+        let first = files.first()?;
+        let cells = unmet(expectations, files);
         let release = format!("{} {}", first.family(), first.release());
         let yanked = files.iter().filter(|entry| entry.yanked.is_some()).count();
         (!cells.is_empty()).then(|| Self {

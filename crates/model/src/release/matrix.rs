@@ -180,15 +180,13 @@ impl Matrix {
         let last = previous.iter().map(|entry| entry.release()).max();
         let is_remembered =
             |entry: &&Entry| entry.filename.is_platform_wheel() || Some(entry.release()) == last;
-        let (now, before) = (
-            sort(release),
-            sort(
-                &previous
-                    .iter()
-                    .copied()
-                    .filter(is_remembered)
-                    .collect::<Vec<_>>(),
-            ),
+        let now = sort(release);
+        let before = sort(
+            &previous
+                .iter()
+                .copied()
+                .filter(is_remembered)
+                .collect::<Vec<_>>(),
         );
         let missing = unmet(expectations, release);
         let mut axes: BTreeMap<String, (BTreeSet<Build>, BTreeSet<Interpreter>)> = BTreeMap::new();
@@ -234,10 +232,11 @@ impl Matrix {
         let is_too_large = size > MOST_DRAWN_CELLS;
         let cell = |platform: &str, build: &Build, python: Option<&Interpreter>| {
             let wheels = serving(&now, platform, build, python);
-            let earlier = serving(&before, platform, build, python)
-                .into_iter()
-                .filter(|_| wheels.is_empty());
-            let last_built = earlier.max_by_key(|entry| (entry.release(), entry.uploaded_at));
+            let mut last_built = None;
+            if wheels.is_empty() {
+                let earlier = serving(&before, platform, build, python).into_iter();
+                last_built = earlier.max_by_key(|entry| (entry.release(), entry.uploaded_at));
+            }
             let state = if wheels.iter().any(|entry| entry.is_offered()) {
                 CellState::Present
             } else if !wheels.is_empty() {
@@ -322,7 +321,8 @@ impl Matrix {
             .copied()
             .filter(|entry| Some(entry.release()) == newest)
             .collect();
-        let (before, every_target) = (sort(&last), Gpu::one_of_each_target());
+        let before = sort(&last);
+        let every_target = Gpu::one_of_each_target();
         let mut verdicts = HashMap::new();
         for (row, wheels) in sort(release) {
             for entry in wheels.into_iter().filter(|entry| entry.is_offered()) {

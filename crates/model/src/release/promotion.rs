@@ -78,7 +78,8 @@ pub fn lost_cells(release: &[&Entry], listed: &[Entry], target: &str) -> Option<
     })
 }
 
-/// It goes by the hashes in labels, and by what trusted publishers' jobs have said of themselves.
+/// The warning for a release whose files were built from several commits.
+/// This goes by the hashes in labels, and by what trusted publishers' jobs have said of themselves.
 pub fn mixed_commits(release: &[&Entry]) -> Option<PromotionWarning> {
     let offered = || release.iter().filter(|entry| entry.is_offered());
     let short = |commit: &str| commit.chars().take(COMMIT_DIGITS).collect::<String>();

@@ -142,7 +142,7 @@ impl Shelf {
         shelf
     }
 
-    /// Those that `variant` may mean for a wheel, best first. The wheel is sound if it links against any of them.
+    /// The torches that `variant` may mean for a wheel, best first. The wheel is sound if it links against any of them.
     pub fn meant_by(&self, variant: &Variant, wheel: Extension) -> Vec<&Candidate> {
         let Some(&[major, minor, ..]) = variant.framework.as_ref().map(Target::version) else {
             return Vec::new();
@@ -196,19 +196,23 @@ impl<'a> Extension<'a> {
             .is_some_and(|target| Vendor::of(target).is_none() || target.version().len() > 1);
         let mut seen = Vec::new();
         fitting.retain(|torch| {
-            let group = torch.variant.accelerator.as_ref().filter(|_| !is_exact);
+            let group = if is_exact {
+                None
+            } else {
+                torch.variant.accelerator.as_ref()
+            };
             let is_first = !seen.contains(&group);
-            seen.extend(is_first.then_some(group));
+            if is_first {
+                seen.push(group);
+            }
             is_first
         });
         fitting
     }
 
     fn may_use(&self, torch: &Candidate, accelerator: Option<&Target>) -> bool {
-        let (label, summary) = (
-            torch.variant.accelerator.as_ref(),
-            torch.binaries.summary.as_ref(),
-        );
+        let label = torch.variant.accelerator.as_ref();
+        let summary = torch.binaries.summary.as_ref();
         let is_for_accelerator = accelerator.is_none_or(|wanted| match label {
             Some(label) => label.matches(wanted),
             None => summary.is_none_or(|summary| summary.fits(wanted)),
@@ -236,7 +240,7 @@ impl Shortfall {
         }
     }
 
-    /// It continues a sentence about the wheel.
+    /// The shortfall in words that continue a sentence about the wheel.
     pub fn describe(&self, needs: &TorchNeeds) -> String {
         let Self {
             release, lacking, ..

@@ -23,7 +23,7 @@ use wheel::packaging::text::quote;
 use super::Catalog;
 
 const MOST_BLOCKS: usize = 10_000;
-/// Of the downloads that one request reports.
+/// The most downloads that one request reports.
 const MOST_REPORTED: usize = 2000;
 
 /// When each credential last got each file from each channel.
@@ -34,7 +34,7 @@ pub(super) struct Downloads {
 }
 
 impl Downloads {
-    /// Of the files that `requirement` matches, and for which `is_touched` holds.
+    /// Finds the downloads of the files that `requirement` matches, and for which `is_touched` holds.
     pub async fn matching(
         conn: &mut Conn,
         channels: &Channels,
@@ -70,39 +70,47 @@ impl Downloads {
                     served.filename,
                     served.actor.to_string(),
                 );
-                let known =
+                let (_, _, last_at) =
                     found
                         .last_at
                         .entry(key)
                         .or_insert((filename, served.actor, served.last_at));
-                known.2 = known.2.max(served.last_at);
+                *last_at = served.last_at.max(*last_at);
             }
         }
         Ok(found)
     }
 
-    /// One event for each file of each channel. `rule` continues a sentence that begins with a filename and "is".
+    /// Logs one event for each file of each channel. `rule` continues a sentence that begins with a filename and "is".
     pub fn log(&self, write: &mut Write<'_>, by: &Actor, rule: &str) {
         let mut logged = BTreeSet::new();
         for ((channel, name, _), (filename, ..)) in &self.last_at {
             if logged.insert((channel, name)) {
-                write.log(
-                    by,
-                    Change::of_filename(
-                        channel,
-                        filename,
-                        FileChange::Block {
-                            rule: rule.to_owned(),
-                        },
-                    ),
-                );
+                let rule = rule.to_owned();
+                let change = Change::of_filename(channel, filename, FileChange::Block { rule });
+                write.log(by, change);
+            }
+        }
+    }
+
+    /// Adds to `added` the downloads from the channels that `caller` maintains.
+    fn report(self, added: &mut AddedBlocks, caller: &Caller) {
+        added.is_cut_off |= self.is_cut_off;
+        for ((channel, filename, _), (_, actor, at)) in self.last_at {
+            if caller.has(Role::Maintain, channel.as_str()) {
+                added.fetched.push(ServedFile {
+                    channel,
+                    filename,
+                    actor,
+                    last_day: at.date(),
+                });
             }
         }
     }
 }
 
 impl Catalog {
-    /// Those that hold in some channel which `caller` has a credential for. The names of other channels are left out.
+    /// The blocks that hold in some channel which `caller` has a credential for. The names of other channels are left out.
     pub async fn blocks(&self, caller: &Caller) -> Result<Vec<Block>> {
         caller.identity()?;
         let channels = self.db.in_memory.channels();
@@ -146,18 +154,7 @@ impl Catalog {
                 created_by: caller.actor().clone(),
             };
             need_right_to(&block, caller)?;
-            // Looking takes no lock, since a pattern may match every file that was ever served.
-            let is_touched = |channel: &Arc<Channel>, served: &Served, _: &Filename| {
-                reaches(&block, channel, served, &channels)
-            };
-            let downloads = Downloads::matching(
-                &mut self.db.read().await?,
-                &channels,
-                requirement,
-                Origins::All,
-                is_touched,
-            )
-            .await?;
+            let downloads = self.downloads_blocked_by(&block, &channels).await?;
             wanted.push((block, downloads));
         }
         need_channels(&request.channels, &channels, caller)?;
@@ -171,52 +168,34 @@ impl Catalog {
         };
         for (block, downloads) in wanted {
             need_right_to(&block, &caller)?;
-            let is_same = |other: &Block| {
-                other.requirement == block.requirement && other.channels == block.channels
-            };
-            match stored.iter().find(|(_, other)| is_same(other)).cloned() {
-                Some((_, same)) if block.reason.is_empty() || block.reason == same.reason => {
-                    added.blocks.push(same)
-                }
-                same => {
-                    let id = write.serial() + 1;
-                    write.insert_block(id, &block).await?;
-                    write.log(
-                        caller.actor(),
-                        Change::Block {
-                            block: block.clone(),
-                            is_removed: false,
-                        },
-                    );
-                    match same {
-                        Some((old_id, _)) => {
-                            write.delete_block(old_id).await?;
-                            stored.retain(|(other, _)| *other != old_id);
-                        }
-                        None => downloads.log(&mut write, caller.actor(), &block.describe()),
-                    }
-                    stored.push((id, block.clone()));
-                    added.blocks.push(block);
-                }
-            }
-            added.is_cut_off |= downloads.is_cut_off;
-            for ((channel, filename, _), (_, actor, at)) in downloads.last_at {
-                if caller.has(Role::Maintain, channel.as_str()) {
-                    added.fetched.push(ServedFile {
-                        channel,
-                        filename,
-                        actor,
-                        last_day: at.date(),
-                    });
-                }
-            }
+            let block = store_block(&mut write, &mut stored, block, &downloads, &caller).await?;
+            added.blocks.push(block);
+            downloads.report(&mut added, &caller);
         }
         if stored.len() > MOST_BLOCKS {
             return Err(Refusal::invalid(format!(
                 "There are {MOST_BLOCKS} blocks, which is the limit. Remove some."
             )));
         }
-        write.commit().await.map(|()| added)
+        write.commit().await?;
+        Ok(added)
+    }
+
+    /// The downloads that `block` would have refused. Call it without the write lock, since a pattern may match every
+    /// file that was ever served.
+    async fn downloads_blocked_by(&self, block: &Block, channels: &Channels) -> Result<Downloads> {
+        let is_touched = |channel: &Arc<Channel>, served: &Served, _: &Filename| {
+            reaches(block, channel, served, channels)
+        };
+        let mut conn = self.db.read().await?;
+        Downloads::matching(
+            &mut conn,
+            channels,
+            &block.requirement,
+            Origins::All,
+            is_touched,
+        )
+        .await
     }
 
     /// Removes each block with this requirement that `caller` could have added, and gives those.
@@ -242,28 +221,11 @@ impl Catalog {
                 removed.push(block);
             }
         }
-        if !removed.is_empty() {
-            return write.commit().await.map(|()| removed);
+        if removed.is_empty() {
+            return Err(explain_no_removal(requirement, &visible, &caller));
         }
-        if visible
-            .iter()
-            .any(|block| block.requirement == *requirement)
-        {
-            let why = format!(
-                "The block {requirement} holds in channels that {} is no admin of.",
-                caller.actor()
-            );
-            return Err(Refusal::forbidden(why).advising(Advice::CoverEverything));
-        }
-        let wanted = requirement.to_string();
-        let near = suggest(
-            &wanted,
-            visible.iter().map(|block| block.requirement.to_string()),
-        );
-        Err(
-            Refusal::absent(format!("There is no block {}.{near}", quote(&wanted)))
-                .advising(Advice::List("block")),
-        )
+        write.commit().await?;
+        Ok(removed)
     }
 
     /// Writes into the journal which advisories touch which served files, unless another replica just has.
@@ -296,6 +258,60 @@ impl Catalog {
     }
 }
 
+/// Stores and logs `block`, unless the same one is there and is given no new reason. Returns the block that then holds.
+/// `stored` has all blocks with their ids, and is kept current.
+async fn store_block(
+    write: &mut Write<'_>,
+    stored: &mut Vec<(i64, Block)>,
+    block: Block,
+    downloads: &Downloads,
+    caller: &Caller,
+) -> Result<Block> {
+    let is_same =
+        |other: &Block| other.requirement == block.requirement && other.channels == block.channels;
+    let existing = stored.iter().find(|(_, other)| is_same(other)).cloned();
+    if let Some((_, same)) = &existing
+        && (block.reason.is_empty() || block.reason == same.reason)
+    {
+        return Ok(same.clone());
+    }
+    let id = write.serial() + 1;
+    write.insert_block(id, &block).await?;
+    let change = Change::Block {
+        block: block.clone(),
+        is_removed: false,
+    };
+    write.log(caller.actor(), change);
+    match existing {
+        Some((old_id, _)) => {
+            write.delete_block(old_id).await?;
+            stored.retain(|(other, _)| *other != old_id);
+        }
+        None => downloads.log(write, caller.actor(), &block.describe()),
+    }
+    stored.push((id, block.clone()));
+    Ok(block)
+}
+
+/// Why no block with this requirement was removed. `visible` are the blocks that `caller` may see.
+fn explain_no_removal(requirement: &Selector, visible: &[Block], caller: &Caller) -> Refusal {
+    if visible
+        .iter()
+        .any(|block| block.requirement == *requirement)
+    {
+        let why = format!(
+            "The block {requirement} holds in channels that {} is no admin of.",
+            caller.actor()
+        );
+        return Refusal::forbidden(why).advising(Advice::CoverEverything);
+    }
+    let wanted = requirement.to_string();
+    let known = visible.iter().map(|block| block.requirement.to_string());
+    let near = suggest(&wanted, known);
+    let why = format!("There is no block {}.{near}", quote(&wanted));
+    Refusal::absent(why).advising(Advice::List("block"))
+}
+
 fn need_right_to(block: &Block, caller: &Caller) -> Result<()> {
     let grant = block.grant();
     grant.check()?;
@@ -311,27 +327,18 @@ fn need_right_to(block: &Block, caller: &Caller) -> Result<()> {
     Ok(())
 }
 
-/// A block for a misspelt channel would hold nowhere, and say that nobody has fetched the file.
+/// Refuses a pattern that matches no channel. Its block would hold nowhere, and say that nobody has fetched the file.
 fn need_channels(globs: &[Glob], channels: &Channels, caller: &Caller) -> Result<()> {
-    match globs.iter().find(|glob| {
-        !channels
-            .iter()
-            .any(|channel| glob.matches(channel.name.as_str()))
-    }) {
-        Some(glob) => {
-            let near = suggest(
-                &glob.to_string(),
-                channels
-                    .readable_by(caller)
-                    .map(|channel| channel.name.as_str()),
-            );
-            Err(Refusal::invalid(format!(
-                "No channel matches {glob}, so nothing was blocked.{near}"
-            ))
-            .advising(Advice::List("channel")))
+    for glob in globs {
+        if channels.iter().any(|one| glob.matches(one.name.as_str())) {
+            continue;
         }
-        None => Ok(()),
+        let readable = channels.readable_by(caller).map(|one| one.name.as_str());
+        let near = suggest(&glob.to_string(), readable);
+        let why = format!("No channel matches {glob}, so nothing was blocked.{near}");
+        return Err(Refusal::invalid(why).advising(Advice::List("channel")));
     }
+    Ok(())
 }
 
 /// Whether a block holds for a file that was served through `channel`.

@@ -7,6 +7,7 @@ use model::access::{Caller, Role};
 use model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
 use model::channel::Channel;
 use model::history::plan;
+use model::history::undo::Removal;
 use model::journal::event::FileChange;
 use model::journal::reason::read_reason;
 use model::refusal::Result;
@@ -24,17 +25,9 @@ use super::select::Selection;
 
 impl Catalog {
     pub async fn change(&self, request: &ChangeRequest, caller: &Caller) -> Result<ChangeReport> {
-        let ChangeRequest {
-            action,
-            channel: scope,
-            only,
-            ..
-        } = request;
-        let role = if *action == Action::Purge {
-            Role::Admin
-        } else {
-            Role::Maintain
-        };
+        let action = request.action;
+        let scope = &request.channel;
+        let role = role_for(action);
         scope.need_writable()?;
         self.find_channel(&scope.channel, caller, role).await?;
         let reason = read_reason(request.reason.as_deref().unwrap_or_default())?;
@@ -46,28 +39,18 @@ impl Catalog {
             scope,
             which: Which::All,
             takes_neutral_files: false,
-            only,
+            only: &request.only,
         };
         let mut entries = selection
             .resolve(&mut write, &request.select, |entry, by| {
-                is_eligible(*action, entry, by)
+                is_eligible(action, entry, by)
             })
             .await?;
         let mut report = ChangeReport::default();
         let mut removals = HashMap::new();
-        if *action == Action::Undelete {
+        if action == Action::Undelete {
             removals = write.removals(&entries).await?;
-            let mut others = split_off_other_removals(&mut entries, request, &removals);
-            others.retain(|entry| entry.state == State::Deleted && request.removal.is_none());
-            report.warnings = describe_removals(
-                &others,
-                &removals,
-                "stays deleted, as that was done earlier",
-            );
-            report
-                .warnings
-                .iter_mut()
-                .for_each(|warning| warning.push_str(" Name it to bring it back too."));
+            report.warnings = narrow_to_one_removal(&mut entries, request, &removals);
             forget_displaced(&entries, &mut removals);
         }
         if matches!(action, Action::Delete | Action::Purge) {
@@ -84,41 +67,10 @@ impl Catalog {
             shared: shared_reason(&entries),
             removals: &removals,
         };
-        let mut changes = Vec::new();
-        for before in entries {
-            caller.need_to_write(role, channel.name.as_str(), &before.filename.project)?;
-            let mut entry = before.clone();
-            if !edit.apply(&mut entry) {
-                // It is the newer bytes that keep it from coming back.
-                if entry.state == State::Discarded && *action == Action::Undelete {
-                    entry.state = State::Replaced;
-                }
-                report.unchanged.push(FileInfo::new(&entry, &channel.name));
-                continue;
-            }
-            if *action == Action::Purge {
-                purge(&mut write, &entry, before.state, &caller).await?;
-            } else {
-                write.update_entry(&entry, before.state).await?;
-            }
-            if entry.state == State::Deleted {
-                write.forbid_forgotten_namesakes(&entry).await?;
-                report.still_included.extend(
-                    self.included_namesakes(&mut write, &channel, &entry)
-                        .await?,
-                );
-            }
-            write.log_file(
-                caller.actor(),
-                &channel.name,
-                &entry,
-                event(*action, reason.clone()),
-            );
-            report.changed.push(FileInfo::new(&entry, &channel.name));
-            changes.push(Changed::new(&before, entry));
-            crash::point("change-first-file");
-        }
-        if *action == Action::Undelete && report.changed.is_empty() {
+        let changes = self
+            .edit_entries(&mut write, &channel, entries, &edit, &caller, &mut report)
+            .await?;
+        if action == Action::Undelete && report.changed.is_empty() {
             explain_futile_undelete(&report.unchanged)?;
         }
         // The files that stay deleted may be what a gate misses.
@@ -129,12 +81,57 @@ impl Catalog {
         report.plan = plan::of(changes.iter().map(Changed::describe));
         plan::need_as_shown(request.plan.as_deref(), &report.plan)?;
         if !request.dry_run {
-            report.action = write.action().filter(|_| *action != Action::Purge);
+            if action != Action::Purge {
+                report.action = write.action();
+            }
             write.commit().await?;
             crash::point("change-committed");
             self.keys.sweep_wanted.notify_one();
         }
         Ok(report)
+    }
+
+    /// Applies `edit` to each entry, stores and logs the result, and adds the file to `report`.
+    async fn edit_entries(
+        &self,
+        write: &mut Write<'_>,
+        channel: &Arc<Channel>,
+        entries: Vec<Entry>,
+        edit: &Edit<'_>,
+        caller: &Caller,
+        report: &mut ChangeReport,
+    ) -> Result<Vec<Changed>> {
+        let action = edit.request.action;
+        let role = role_for(action);
+        let mut changes = Vec::new();
+        for before in entries {
+            caller.need_to_write(role, channel.name.as_str(), &before.filename.project)?;
+            let mut entry = before.clone();
+            if !edit.apply(&mut entry) {
+                // Report it as replaced, since the newer bytes are what keeps it from coming back.
+                if entry.state == State::Discarded && action == Action::Undelete {
+                    entry.state = State::Replaced;
+                }
+                report.unchanged.push(FileInfo::new(&entry, &channel.name));
+                continue;
+            }
+            if action == Action::Purge {
+                purge(write, &entry, before.state, caller).await?;
+            } else {
+                write.update_entry(&entry, before.state).await?;
+            }
+            if entry.state == State::Deleted {
+                write.forbid_forgotten_namesakes(&entry).await?;
+                let namesakes = self.included_namesakes(write, channel, &entry).await?;
+                report.still_included.extend(namesakes);
+            }
+            let change = event(action, edit.reason.to_owned());
+            write.log_file(caller.actor(), &channel.name, &entry, change);
+            report.changed.push(FileInfo::new(&entry, &channel.name));
+            changes.push(Changed::new(&before, entry));
+            crash::point("change-first-file");
+        }
+        Ok(changes)
     }
 
     /// The snapshots that keep some of a channel's entries, as `CHANNEL@NAME`, where `caller` may read them.
@@ -163,6 +160,7 @@ impl Catalog {
         Ok(names.into_iter().collect())
     }
 
+    /// The files of included channels that installers get under the name of `entry` once it is deleted.
     async fn included_namesakes(
         &self,
         conn: &mut Conn,
@@ -178,20 +176,16 @@ impl Catalog {
         if included.is_empty() {
             return Ok(Vec::new());
         }
-        let namesakes = conn
-            .entries_named(entry.filename.as_str())
-            .await?
-            .into_iter();
-        let namesakes =
-            namesakes.filter(|other| other.is_listed() && other.variant.is_in(&entry.placement));
-        let home = |other: &Entry| {
-            included
-                .iter()
-                .find(|channel| channel.id == other.channel_id)
-        };
-        Ok(namesakes
-            .filter_map(|other| Some(FileInfo::new(&other, &home(&other)?.name)))
-            .collect())
+        let mut namesakes = Vec::new();
+        for other in conn.entries_named(entry.filename.as_str()).await? {
+            if other.is_listed()
+                && other.variant.is_in(&entry.placement)
+                && let Some(home) = included.iter().find(|one| one.id == other.channel_id)
+            {
+                namesakes.push(FileInfo::new(&other, &home.name));
+            }
+        }
+        Ok(namesakes)
     }
 
     /// Forgets a file that has left a watched folder, and unlists its entry if nobody else has sent it.
@@ -210,6 +204,33 @@ impl Catalog {
         }
         write.commit().await
     }
+}
+
+fn role_for(action: Action) -> Role {
+    if action == Action::Purge {
+        Role::Admin
+    } else {
+        Role::Maintain
+    }
+}
+
+/// Leaves in `entries` those that an `undelete` takes back, and returns warnings about the files that stay deleted.
+fn narrow_to_one_removal(
+    entries: &mut Vec<Entry>,
+    request: &ChangeRequest,
+    removals: &HashMap<i64, Removal>,
+) -> Vec<String> {
+    let mut others = split_off_other_removals(entries, request, removals);
+    if request.removal.is_some() {
+        return Vec::new();
+    }
+    others.retain(|entry| entry.state == State::Deleted);
+    let what = "stays deleted, as that was done earlier";
+    let mut warnings = describe_removals(&others, removals, what);
+    for warning in &mut warnings {
+        warning.push_str(" Name it to bring it back too.");
+    }
+    warnings
 }
 
 async fn purge(write: &mut Write<'_>, entry: &Entry, was: State, caller: &Caller) -> Result<()> {

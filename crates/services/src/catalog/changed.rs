@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use model::history::undo::Removal;
 use model::release::entry::{Entry, State};
 
-/// More would bury the first.
+/// The most deletions that get a warning. More would bury the first.
 const MOST_REMOVALS_NAMED: usize = 20;
 
 pub struct Changed {
     /// As it is afterwards.
     pub entry: Entry,
-    /// None if the action made it.
+    /// Its state before, or `None` if the action made it.
     pub was: Option<State>,
     pub was_offered: bool,
 }

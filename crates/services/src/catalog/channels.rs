@@ -22,7 +22,7 @@ use wheel::packaging::text::count;
 use super::Catalog;
 use super::blocks::Downloads;
 
-/// Parsing lets these slips pass, since what is stored must still be read.
+/// Refuses common slips in a new upstream's URL. Parsing lets them pass, since what is stored must still be read.
 fn check_spelling(upstream: &Upstream) -> Result<()> {
     let mistake = if upstream.names_other_variable() {
         "An upstream reads only the variables that begin with WHEELYARD_SECRET_. Rename it."
@@ -36,7 +36,7 @@ fn check_spelling(upstream: &Upstream) -> Result<()> {
     Err(Refusal::invalid(mistake))
 }
 
-/// Whoever names a secret can have it sent to a server of their own.
+/// Checks that `caller` may name secrets, and that they are set. Whoever names one can have it sent to a server of their own.
 fn check_secrets(upstream: &Upstream, caller: &Caller) -> Result<()> {
     if upstream.has_secrets() && !caller.is_admin_of_everything() {
         return Err(Refusal::forbidden(
@@ -54,7 +54,7 @@ fn check_secrets(upstream: &Upstream, caller: &Caller) -> Result<()> {
 /// A channel as it is to be.
 pub struct ChannelStep {
     pub channel: Channel,
-    /// For a new channel, the defaults.
+    /// Its settings until now. For a new channel, the defaults.
     pub old: ChannelSettings,
     is_new: bool,
 }
@@ -68,7 +68,8 @@ impl ChannelStep {
         serial: i64,
         by: &Caller,
     ) -> Self {
-        let (id, is_new) = (old.as_ref().map_or(serial, |old| old.id), old.is_none());
+        let id = old.as_ref().map_or(serial, |old| old.id);
+        let is_new = old.is_none();
         let old = old.map(|old| old.settings.clone()).unwrap_or_default();
         identify(
             &mut settings.upstreams,
@@ -101,7 +102,7 @@ impl ChannelStep {
         Ok(())
     }
 
-    /// Those that are stored stay, whatever they say.
+    /// Checks the new block and allow rules. Stored rules stay, whatever they say.
     pub fn check_rules(&self) -> Result<()> {
         let settings = &self.channel.settings;
         let is_new =
@@ -115,14 +116,10 @@ impl ChannelStep {
     }
 
     pub fn check_includes(&self, channels: &Channels, caller: &Caller) -> Result<()> {
-        for included in self
-            .channel
-            .settings
-            .include
-            .iter()
-            .filter(|other| !self.old.include.contains(other))
-        {
-            caller.need_to_configure(included.as_str())?;
+        for included in &self.channel.settings.include {
+            if !self.old.include.contains(included) {
+                caller.need_to_configure(included.as_str())?;
+            }
         }
         check_list_length("items in one list", self.channel.settings.include.len())?;
         channels.check_includes_of(&self.channel.name, caller)
@@ -130,11 +127,10 @@ impl ChannelStep {
 
     pub fn check_sources(&self, channels: &Channels, caller: &Caller) -> Result<()> {
         let Channel { name, settings, .. } = &self.channel;
-        for source in settings
-            .only_from
-            .iter()
-            .filter(|other| !self.old.only_from.contains(other))
-        {
+        for source in &settings.only_from {
+            if self.old.only_from.contains(source) {
+                continue;
+            }
             if source == name {
                 return Err(
                     Refusal::invalid(format!("{name} cannot take files from itself."))
@@ -155,10 +151,8 @@ impl Catalog {
         change: ChannelChange,
         caller: &Caller,
     ) -> Result<Channel> {
-        Ok(self
-            .save_channel(name, change, None, caller, true)
-            .await?
-            .channel)
+        let step = self.save_channel(name, change, None, caller, true).await?;
+        Ok(step.channel)
     }
 
     /// With `based_on`, nothing is changed unless the settings that `change` names are still as they are in there.
@@ -207,11 +201,8 @@ impl Catalog {
                 "Someone else has just changed that too, so nothing was saved. Look again.",
             ));
         }
-        let settings = change.apply(
-            old.as_ref()
-                .map(|old| old.settings.clone())
-                .unwrap_or_default(),
-        );
+        let old_settings = old.as_ref().map(|old| old.settings.clone());
+        let settings = change.apply(old_settings.unwrap_or_default());
         let step = ChannelStep::new(old, name, settings, write.serial() + 1, &caller);
         channels.insert(step.channel.clone());
         step.check_upstreams(&caller)?;
@@ -222,7 +213,8 @@ impl Catalog {
             .await?;
         self.log_blocked(&mut write, &step, &channels, caller.actor())
             .await?;
-        write.commit().await.map(|()| step)
+        write.commit().await?;
+        Ok(step)
     }
 
     /// Refuses a new gate whose project seems misspelt.
@@ -256,12 +248,14 @@ impl Catalog {
         channels: &Channels,
         by: &Actor,
     ) -> Result<()> {
+        if step.is_new {
+            return Ok(());
+        }
         let Channel { id, settings, .. } = &step.channel;
-        for rule in settings
-            .block
-            .iter()
-            .filter(|rule| !step.is_new && !step.old.block.contains(rule))
-        {
+        for rule in &settings.block {
+            if step.old.block.contains(rule) {
+                continue;
+            }
             let is_touched = |asked: &Arc<Channel>, _: &Served, filename: &Filename| {
                 let is_allowed = settings
                     .allow
@@ -276,7 +270,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// `channels` are as they will be when `write` commits. It logs one event.
+    /// Checks and stores a channel, and logs one event. `channels` are as they will be when `write` commits.
     pub async fn store_channel(
         &self,
         write: &mut Write<'_>,
@@ -284,42 +278,21 @@ impl Catalog {
         channels: &Channels,
         caller: &Caller,
     ) -> Result<()> {
-        let (
-            ChannelStep {
-                channel,
-                old,
-                is_new,
-            },
-            at,
-        ) = (step, write.at);
+        let channel = &step.channel;
         let Channel { name, settings, .. } = channel;
-        if *is_new && name.as_str() == self.mount {
+        if step.is_new && name.as_str() == self.mount {
             return Err(Refusal::invalid(format!(
                 "--public-url begins with /{name}. Choose another channel name."
             )));
         }
         settings.check()?;
         self.check_gates(step, caller).await?;
-        if !is_new {
+        if !step.is_new {
             channels.check_includers_of(name, caller)?;
         }
         write.save_channel(channel).await?;
-        if settings.keep_upstream && !old.keep_upstream {
-            write.keep_all_fetched(channel.id, at).await?;
-            write.secure_kept(None).await?;
-        }
-        if *is_new
-            || settings.include != old.include
-            || PastSettings::of(settings) != PastSettings::of(old)
-        {
-            write.note_inclusions(channel, channels, at).await?;
-        }
-        if settings.keep_history != old.keep_history {
-            write
-                .move_end_of_grace(channel.id, settings.grace(self.grace), at)
-                .await?;
-        }
-        let change = if *is_new {
+        self.follow_settings(write, step, channels).await?;
+        let change = if step.is_new {
             ChannelEdit::Create(settings.redacted())
         } else {
             ChannelEdit::Set(settings.redacted())
@@ -331,6 +304,33 @@ impl Catalog {
                 change,
             },
         );
+        Ok(())
+    }
+
+    /// Brings kept files, history and grace periods in line with a channel's new settings.
+    async fn follow_settings(
+        &self,
+        write: &mut Write<'_>,
+        step: &ChannelStep,
+        channels: &Channels,
+    ) -> Result<()> {
+        let ChannelStep { channel, old, .. } = step;
+        let settings = &channel.settings;
+        let at = write.at;
+        if settings.keep_upstream && !old.keep_upstream {
+            write.keep_all_fetched(channel.id, at).await?;
+            write.secure_kept(None).await?;
+        }
+        let changes_history = step.is_new
+            || settings.include != old.include
+            || PastSettings::of(settings) != PastSettings::of(old);
+        if changes_history {
+            write.note_inclusions(channel, channels, at).await?;
+        }
+        if settings.keep_history != old.keep_history {
+            let grace = settings.grace(self.grace);
+            write.move_end_of_grace(channel.id, grace, at).await?;
+        }
         Ok(())
     }
 
@@ -346,14 +346,15 @@ impl Catalog {
     }
 }
 
-/// `channels` are as they will be when `write` commits.
+/// Deletes a channel that nothing needs any more. `channels` are as they will be when `write` commits.
 pub async fn remove_channel(
     write: &mut Write<'_>,
     channel: &Channel,
     channels: &Channels,
     caller: &Caller,
 ) -> Result<()> {
-    let (name, files) = (&channel.name, write.total_usage(&[channel.id]).await?.files);
+    let name = &channel.name;
+    let files = write.total_usage(&[channel.id]).await?.files;
     if name.as_str() == MAIN {
         return Err(Refusal::invalid(
             "The channel main answers at /simple/, so it stays. Delete its files instead.",

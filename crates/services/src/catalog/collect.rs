@@ -55,11 +55,9 @@ impl Catalog {
             .iter()
             .map(|channel| channel.settings.grace(self.grace))
             .min();
-        let (latest, mut last, mut action) = (
-            self.db.clock.now().minus(graces.unwrap_or(self.grace)),
-            None,
-            None,
-        );
+        let latest = self.db.clock.now().minus(graces.unwrap_or(self.grace));
+        let mut last = None;
+        let mut action = None;
         loop {
             let mut conn = self.db.read().await?;
             let batch = conn
@@ -82,9 +80,10 @@ impl Catalog {
         }
     }
 
-    /// Those whose grace period is over, and that no snapshot keeps. None keeps a deleted file.
+    /// The entries whose grace period is over, and that no snapshot keeps. No snapshot keeps a deleted file.
     async fn overdue(&self, conn: &mut Conn, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
-        let (channels, now) = (self.db.in_memory.channels(), self.db.clock.now());
+        let channels = self.db.in_memory.channels();
+        let now = self.db.clock.now();
         entries.retain(|entry| {
             let grace = channels
                 .by_id(entry.channel_id)
@@ -104,11 +103,9 @@ impl Catalog {
 
     async fn expire_if_still_due(&self, ids: &[i64], action: Option<i64>) -> Result<Option<i64>> {
         let mut write = self.db.write().await?;
-        let (entries, channels, at) = (
-            write.entries(ids).await?,
-            self.db.in_memory.channels(),
-            write.at,
-        );
+        let entries = write.entries(ids).await?;
+        let channels = self.db.in_memory.channels();
+        let at = write.at;
         let entries = self.overdue(&mut write, entries).await?;
         write
             .expire_entries(
@@ -207,7 +204,8 @@ impl Catalog {
     /// Removes the objects whose time has come. One that fails holds up no other, and its error comes at the end.
     pub async fn sweep(&self) -> Result<()> {
         self.keys.give_up_abandoned(&self.db).await?;
-        let (began, mut outcome) = (self.db.clock.now(), Ok(()));
+        let began = self.db.clock.now();
+        let mut outcome = Ok(());
         loop {
             let due = self.db.read().await?.due_objects(began, BATCH).await?;
             if due.is_empty() {
@@ -223,7 +221,8 @@ impl Catalog {
             let mut removals = stream::iter(due)
                 .map(remove)
                 .buffer_unordered(REMOVALS_AT_ONCE);
-            let (mut removed, mut failed) = (Vec::new(), Vec::new());
+            let mut removed = Vec::new();
+            let mut failed = Vec::new();
             while let Some((key, removal)) = removals.next().await {
                 if removal.is_ok() {
                     &mut removed

@@ -124,12 +124,10 @@ impl Destination {
                 FileChange::MarkOwn,
             );
         }
-        let Some(reason) = self
-            .imported
-            .yanked
-            .clone()
-            .filter(|_| entry.yanked.is_none())
-        else {
+        if entry.yanked.is_some() {
+            return Ok(());
+        }
+        let Some(reason) = self.imported.yanked.clone() else {
             return Ok(());
         };
         entry.yanked = Some(reason.clone());

@@ -19,7 +19,7 @@ pub fn can_rescue(entry: &Entry, selector: &Selector) -> bool {
 pub fn is_eligible(action: Action, entry: &Entry, selector: &Selector) -> bool {
     match action {
         Action::Purge | Action::Delete => true,
-        // Those that it cannot bring back are taken too, so that it can say why.
+        // Files that cannot come back are taken too, so that the answer can say why.
         Action::Undelete => {
             entry.state != State::Withdrawn
                 && (entry.state != State::Pruned || selector.version.is_some())
@@ -40,7 +40,7 @@ pub fn shared_reason(entries: &[Entry]) -> Option<String> {
 
 /// Takes out of `entries` those that an `undelete` leaves as they are, and gives them.
 ///
-/// It takes back one removal: the one that the request names, or for each selector the latest deletion. A file that was
+/// An `undelete` takes back one removal: the one that the request names, or for each selector the latest deletion. A file that was
 /// deleted earlier had a reason of its own. Pruned files come back only where there is no deletion to take back.
 pub fn split_off_other_removals(
     entries: &mut Vec<Entry>,
@@ -110,7 +110,7 @@ pub struct Edit<'a> {
 }
 
 impl Edit<'_> {
-    /// False if the entry is already as asked.
+    /// Changes the entry, and returns false if it was already as asked.
     pub fn apply(&self, entry: &mut Entry) -> bool {
         let action = self.request.action;
         let before = (entry.state, entry.yanked.clone(), entry.pinned);
@@ -136,10 +136,10 @@ impl Edit<'_> {
 
     /// A deleted entry in the state that it had before. None if it is not deleted, or cannot come back.
     fn undeleted(&self, entry: &Entry) -> Option<Entry> {
-        let removal = self
-            .removals
-            .get(&entry.id)
-            .filter(|_| entry.is_deleted())?;
+        if !entry.is_deleted() {
+            return None;
+        }
+        let removal = self.removals.get(&entry.id)?;
         let undeleted = removal
             .step
             .with_earlier_state(entry.clone(), self.grace, self.now)?;
@@ -168,7 +168,8 @@ pub fn explain_futile_undelete(files: &[FileInfo]) -> Result<()> {
     let Some(file) = files.iter().find(|file| file.state != State::Listed) else {
         return Ok(());
     };
-    let (label, state) = (file.label(), file.state);
+    let label = file.label();
+    let state = file.state;
     Err(match state {
         State::Replaced | State::Reverted => Refusal::invalid(format!(
             "{label} was not deleted but {state}. Bring the earlier files back with 'wheelyard rollback {} --channel {} --to WHEN'. \

@@ -27,7 +27,7 @@ const QUICK: ArchiveLimits = ArchiveLimits {
 const GROWTH: u64 = 8;
 /// Metadata is unpacked, decoded, parsed and handed to the database.
 const COPIES_OF_METADATA: u64 = 5;
-/// An upload's place in its lane covers this much.
+/// An upload's permit for its lane covers this much.
 const UNCOUNTED_METADATA_BYTES: u64 = 16 << 10;
 /// bzip2 needs the most.
 const DECOMPRESSOR_BYTES: u64 = 4 << 20;
@@ -72,7 +72,7 @@ impl Examination {
         }
     }
 
-    /// None if it would not be quick. Blocks the thread.
+    /// Inspects a file within the quick limits, or returns `None` if that would not be quick. Blocks the thread.
     pub fn look_quickly(&self, spooled: &Spooled) -> Option<Finding<Inspection>> {
         let is_long = self.claims.needs_a_pass() && spooled.size > QUICK.unpacked_bytes;
         (!is_long).then(|| self.look(spooled, self.quick_limits(), &|| true))
@@ -96,12 +96,12 @@ impl Examination {
         ))
     }
 
-    /// Goes on from the quick look, for which `place` was held.
+    /// Goes on from the quick look, for which `permit` was held.
     pub async fn conclude(
         self: &Arc<Self>,
         spooled: &Arc<Spooled>,
         quick: Option<Finding<Inspection>>,
-        place: Permit,
+        permit: Permit,
     ) -> Finding<Examined> {
         let mut limits = self.quick_limits();
         match quick.transpose()? {
@@ -120,12 +120,13 @@ impl Examination {
                 }));
             }
             Some(Err(error)) if !self.raise(&mut limits, &error) => return Ok(Err(error)),
-            _ => drop(place),
+            _ => drop(permit),
         }
-        (limits.members, limits.unpacked_bytes) = (self.limits.members, self.limits.unpacked_bytes);
-        let place = Arc::new(self.budget.long_checks.enter(&self.sender).await?);
+        limits.members = self.limits.members;
+        limits.unpacked_bytes = self.limits.unpacked_bytes;
+        let permit = Arc::new(self.budget.long_checks.enter(&self.sender).await?);
         loop {
-            match self.look_at_length(spooled, limits, place.clone()).await? {
+            match self.look_at_length(spooled, limits, permit.clone()).await? {
                 Err(error) if self.raise(&mut limits, &error) => {}
                 finding => return Ok(finding),
             }
@@ -161,17 +162,19 @@ impl Examination {
         self: &Arc<Self>,
         spooled: &Arc<Spooled>,
         limits: ArchiveLimits,
-        place: Arc<Permit>,
+        permit: Arc<Permit>,
     ) -> Finding<Examined> {
         let needed = limits.metadata_bytes.saturating_mul(COPIES_OF_METADATA)
             + limits.dictionary_bytes
             + DECOMPRESSOR_BYTES;
         let memory = self.budget.hold_for_check(needed).await?;
-        let (this, spooled, stop) = (self.clone(), spooled.clone(), CancellationToken::new());
-        // The thread keeps the place and the memory until it has noticed that the sender has left.
+        let this = self.clone();
+        let spooled = spooled.clone();
+        let stop = CancellationToken::new();
+        // The thread keeps the permit and the memory until it has noticed that the sender has left.
         let _stop_when_dropped = stop.clone().drop_guard();
         tokio::task::spawn_blocking(move || {
-            let _place = place;
+            let _permit = permit;
             let finding = this.look(&spooled, limits, &|| !stop.is_cancelled())?;
             Ok(finding.map(|inspection| Examined {
                 inspection,

@@ -65,10 +65,11 @@ impl Catalog {
         let deadline = Instant::now() + TRIES_FOR;
         loop {
             let attempt = async {
-                let place = examination.enter_quick_lane().await?;
-                let (looker, file) = (examination.clone(), spooled.clone());
+                let permit = examination.enter_quick_lane().await?;
+                let looker = examination.clone();
+                let file = spooled.clone();
                 let quick = blocking(move || Ok(looker.look_quickly(&file))).await?;
-                examination.conclude(spooled, quick, place).await
+                examination.conclude(spooled, quick, permit).await
             };
             match attempt.await {
                 Err(refusal) if refusal.cause == Cause::Busy && Instant::now() < deadline => {
@@ -90,7 +91,9 @@ impl Catalog {
             is_rebuilt,
             ..
         } = arrival;
-        let (sha256, size, server) = (spooled.sha256, spooled.size, Actor::from(System::Server));
+        let sha256 = spooled.sha256;
+        let size = spooled.size;
+        let server = Actor::from(System::Server);
         let mut reservation = None;
         if is_stored {
             reservation = Some(self.store(spooled, None).await?);
@@ -99,7 +102,9 @@ impl Catalog {
         let mut write = self.db.write().await?;
         let now = write.now;
         if let Some(Examined { inspection, .. }) = &examined {
-            let (channel_id, placement, added_by) = (0, Default::default(), &server);
+            let channel_id = 0;
+            let placement = Default::default();
+            let added_by = &server;
             let new = NewEntry {
                 inspection,
                 sha256,
@@ -269,7 +274,8 @@ impl Catalog {
         entry: &Entry,
         to: &Destination,
     ) -> Result<Option<String>> {
-        let (channels, project) = (self.db.in_memory.channels(), &entry.filename.project);
+        let channels = self.db.in_memory.channels();
+        let project = &entry.filename.project;
         if to.channel.settings.no_claim
             || channels
                 .iter()
@@ -296,10 +302,8 @@ impl Catalog {
             .find(|other| to.caller.is_insider_of(other))
             .map(|other| other.name.as_str());
         Ok((!others.is_empty()).then(|| {
-            let (which, name) = (
-                named.unwrap_or("Another channel"),
-                named.unwrap_or("CHANNEL"),
-            );
+            let which = named.unwrap_or("Another channel");
+            let name = named.unwrap_or("CHANNEL");
             format!(
                 "{which} has fetched {project} from an upstream, and goes on getting it there. \
                  If the name is yours, run 'wheelyard channel set {name} --reserve {project}'."

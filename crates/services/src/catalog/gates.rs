@@ -1,4 +1,4 @@
-//! The gates that a channel holds, and the doubts about a promotion. They look at the channel as the transaction leaves it.
+//! The gates that a channel holds, and the warnings about a promotion. They look at the channel as the transaction leaves it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -25,8 +25,8 @@ use crate::inspector::{Torches, need_read};
 
 /// The latest files of a project, among which a built wheel is looked for.
 const BUILDS_SOUGHT_AMONG: usize = 200;
-/// More would bury the first.
-const MOST_DOUBTS: usize = 50;
+/// The most warnings of one action. More would bury the first.
+const MOST_WARNINGS: usize = 50;
 
 /// Which cells a release must fill.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,7 +89,10 @@ fn hole_in(release: &[Entry], project: &ProjectName, channel: &Channel) -> Optio
         .iter()
         .filter(|gate| gate.covers(project));
     let expectations: Vec<Expectation> = gates.map(|gate| gate.expect.clone()).collect();
-    let gap = Gap::of(&expectations, &offered).filter(|_| !is_pure(&offered))?;
+    let gap = Gap::of(&expectations, &offered)?;
+    if is_pure(&offered) {
+        return None;
+    }
     Some(format!(
         "After this, {gap}, which the gate of {} asks for.",
         channel.name
@@ -97,7 +100,7 @@ fn hole_in(release: &[Entry], project: &ProjectName, channel: &Channel) -> Optio
 }
 
 impl Catalog {
-    /// Refuses what the target's gates do not pass, and gives the doubts about the rest.
+    /// Refuses what the target's gates do not pass, and returns the warnings about the rest.
     pub(super) async fn admit_promoted(
         &self,
         conn: &mut Conn,
@@ -105,9 +108,11 @@ impl Catalog {
         source: &Channel,
         promoted: &[Entry],
     ) -> Result<Vec<PromotionWarning>> {
-        let (families, mut doubts) = (listed_families(conn, target, promoted).await?, Vec::new());
+        let families = listed_families(conn, target, promoted).await?;
+        let mut warnings = Vec::new();
         for ((family, version), files) in by_release(promoted) {
-            let (listed, project) = (&families[&family], files[0].filename.project.as_str());
+            let listed = &families[&family];
+            let project = files[0].filename.project.as_str();
             let in_source = conn
                 .latest_entries(source.id, project, BUILDS_SOUGHT_AMONG)
                 .await?;
@@ -125,14 +130,14 @@ impl Catalog {
             )
             .await?;
             let release: Vec<&Entry> = release.iter().collect();
-            doubts.extend(lost_cells(&release, listed, target.name.as_str()));
-            doubts.extend(mixed_commits(&release));
-            doubts.extend(self.unmet_pins(conn, target, &files).await?);
-            // Those that refuse the promotion must not be cut off.
-            doubts.sort_by_key(|doubt| !target.settings.is_gated(&doubt.project));
-            doubts.truncate(MOST_DOUBTS);
+            warnings.extend(lost_cells(&release, listed, target.name.as_str()));
+            warnings.extend(mixed_commits(&release));
+            warnings.extend(self.unmet_pins(conn, target, &files).await?);
+            // The warnings that refuse the promotion must not be cut off.
+            warnings.sort_by_key(|warning| !target.settings.is_gated(&warning.project));
+            warnings.truncate(MOST_WARNINGS);
         }
-        Ok(doubts)
+        Ok(warnings)
     }
 
     /// Checks what an action other than a promotion has changed. What comes back must pass `on-mismatch` and the gates.
@@ -143,26 +148,18 @@ impl Catalog {
         channel: &Arc<Channel>,
         changes: &[Changed],
     ) -> Result<Vec<String>> {
-        let entries_where = |is_meant: &dyn Fn(&Changed) -> bool| -> Vec<Entry> {
-            changes
-                .iter()
-                .filter(|change| is_meant(change))
-                .map(|change| change.entry.clone())
-                .collect()
-        };
         if channel.rejects_mismatches() {
-            let mut listed = entries_where(&Changed::is_listed_again);
-            self.inspector
-                .check_torch(&mut listed, &Torches::of(channel))
-                .await?;
-            listed.iter().try_for_each(|entry| {
-                channel.admit_mismatches(&entry.filename, &entry.mismatches())
-            })?;
+            self.refuse_returning_mismatches(channel, changes).await?;
         }
-        let is_gated = |change: &Changed| channel.settings.is_gated(&change.entry.filename.project);
-        let gated = entries_where(&|change| {
-            is_gated(change) && change.was_offered != change.entry.is_offered()
-        });
+        let mut gated = Vec::new();
+        for change in changes {
+            let entry = &change.entry;
+            if channel.settings.is_gated(&entry.filename.project)
+                && change.was_offered != entry.is_offered()
+            {
+                gated.push(entry.clone());
+            }
+        }
         if gated.is_empty() {
             return Ok(Vec::new());
         }
@@ -188,11 +185,32 @@ impl Catalog {
             }
             holes.extend(hole_in(&release, &files[0].filename.project, channel));
         }
-        holes.truncate(MOST_DOUBTS);
+        holes.truncate(MOST_WARNINGS);
         Ok(holes)
     }
 
-    /// A project that has only ever been pure Python fills no cells, so a pattern that takes it in does not hold it to them.
+    /// Applies `on-mismatch` to the files that are listed again.
+    async fn refuse_returning_mismatches(
+        &self,
+        channel: &Arc<Channel>,
+        changes: &[Changed],
+    ) -> Result<()> {
+        let mut listed: Vec<Entry> = changes
+            .iter()
+            .filter(|change| change.is_listed_again())
+            .map(|change| change.entry.clone())
+            .collect();
+        self.inspector
+            .check_torch(&mut listed, &Torches::of(channel))
+            .await?;
+        for entry in &listed {
+            channel.admit_mismatches(&entry.filename, &entry.mismatches())?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a release that lacks cells or GPUs which the channel's gates ask for. A project that has only ever been
+    /// pure Python fills no cells, so a pattern that takes it in does not hold it to them.
     async fn pass_gates(
         &self,
         channel: &Arc<Channel>,
@@ -261,30 +279,18 @@ impl Catalog {
             let mut lacking = Vec::new();
             for (project, version) in pins.get(&wheel.file_id).into_iter().flatten() {
                 if !candidates.contains_key(project) {
-                    candidates.insert(
-                        project,
-                        hosted_files(conn, target, &channels, project).await?,
-                    );
+                    let files = hosted_files(conn, target, &channels, project).await?;
+                    candidates.insert(project, files);
                 }
-                if candidates[project]
-                    .as_ref()
-                    .is_some_and(|files| !is_met(wheel, version, files))
+                if let Some(files) = &candidates[project]
+                    && !is_met(wheel, version, files)
                 {
                     lacking.push((project.clone(), version.clone()));
                 }
             }
-            if !lacking.is_empty() {
-                let metadata = conn
-                    .core_metadata(wheel.metadata_sha256)
-                    .await?
-                    .unwrap_or_default();
-                let required = CoreMetadata::parse(&metadata).pins_without_extras();
-                for (project, version) in lacking.into_iter().filter(|pin| required.contains(pin)) {
-                    unmet
-                        .entry(format!("{project}=={version}"))
-                        .or_default()
-                        .insert(wheel.variant.view().to_string());
-                }
+            for (project, version) in without_extras(conn, wheel, lacking).await? {
+                let views = unmet.entry(format!("{project}=={version}")).or_default();
+                views.insert(wheel.variant.view().to_string());
             }
         }
         Ok(unmet
@@ -294,7 +300,25 @@ impl Catalog {
     }
 }
 
-/// None for a project that `target` may get from elsewhere.
+/// The `pins` that `wheel` requires even when no extra is asked for.
+async fn without_extras(
+    conn: &mut Conn,
+    wheel: &Entry,
+    mut pins: Vec<(ProjectName, Version)>,
+) -> Result<Vec<(ProjectName, Version)>> {
+    if pins.is_empty() {
+        return Ok(pins);
+    }
+    let metadata = conn
+        .core_metadata(wheel.metadata_sha256)
+        .await?
+        .unwrap_or_default();
+    let required = CoreMetadata::parse(&metadata).pins_without_extras();
+    pins.retain(|pin| required.contains(pin));
+    Ok(pins)
+}
+
+/// The files of `project` that `target` and its included channels list, or `None` if it may get them from elsewhere.
 async fn hosted_files(
     conn: &mut Conn,
     target: &Arc<Channel>,
@@ -312,7 +336,7 @@ async fn hosted_files(
         .map(Some)
 }
 
-/// The projects that a pattern takes in, and whose every build of that version may have failed.
+/// Warnings for the projects that a pattern takes in, and whose every build of that version may have failed.
 pub(super) async fn absent_siblings(
     conn: &mut Conn,
     request: &PromoteRequest,
@@ -325,30 +349,27 @@ pub(super) async fn absent_siblings(
     } else {
         Which::Listed
     };
-    let (present, mut doubts) = (
-        promoted
-            .iter()
-            .map(|entry| entry.filename.project.as_str())
-            .collect::<HashSet<_>>(),
-        Vec::new(),
-    );
-    for selector in request
-        .select
+    let present: HashSet<&str> = promoted
         .iter()
-        .filter(|selector| selector.filename.is_none())
-    {
+        .map(|entry| entry.filename.project.as_str())
+        .collect();
+    let mut warnings = Vec::new();
+    for selector in &request.select {
+        if selector.filename.is_some() {
+            continue;
+        }
         let Some(version) = &selector.version else {
             continue;
         };
         for project in projects_named(conn, source.id, listed, &selector.projects).await? {
-            if !present.contains(project.as_str()) && doubts.len() < MOST_DOUBTS {
+            if !present.contains(project.as_str()) && warnings.len() < MOST_WARNINGS {
                 let message = format!(
                     "'{}' matches {project} too, which has no {version} in {}.",
                     selector.projects, request.from
                 );
-                doubts.push(PromotionWarning::new(&project.parse()?, message));
+                warnings.push(PromotionWarning::new(&project.parse()?, message));
             }
         }
     }
-    Ok(doubts)
+    Ok(warnings)
 }

@@ -29,7 +29,8 @@ impl Catalog {
                 "That is over {MOST_CHECKED} files. Send fewer at once."
             )));
         }
-        let (mut conn, mut answers) = (self.db.read().await?, Vec::new());
+        let mut conn = self.db.read().await?;
+        let mut answers = Vec::new();
         for file in &request.files {
             answers.push(match holding(&mut conn, file, &to).await {
                 Err(refusal) if !refusal.is_temporary() => Holding::Refused {
@@ -46,10 +47,8 @@ impl Catalog {
 }
 
 async fn holding(conn: &mut Conn, file: &Incoming, to: &Destination) -> Result<Holding> {
-    let (filename, view): (Filename, _) = (
-        file.filename.parse()?,
-        parse_view(&file.view)?.or(&to.scope.view),
-    );
+    let filename: Filename = file.filename.parse()?;
+    let view = parse_view(&file.view)?.or(&to.scope.view);
     let to = Destination {
         scope: Scope::new(to.scope.channel.clone(), view),
         ..to.clone()
@@ -65,7 +64,8 @@ async fn holding(conn: &mut Conn, file: &Incoming, to: &Destination) -> Result<H
     let Some(holder) = holder else {
         return Ok(Holding::Free);
     };
-    let (sha256, size) = (holder.sha256, holder.size);
+    let sha256 = holder.sha256;
+    let size = holder.size;
     match holder.state {
         // Sending its bytes again repairs it.
         State::Listed if conn.blob(sha256).await?.is_none_or(|blob| blob.damaged) => {

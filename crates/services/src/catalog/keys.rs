@@ -1,4 +1,4 @@
-//! Keys for new objects. Each is in the database before any byte is stored under it, so a crash leaves no litter.
+//! Keys for new objects. Each is in the database before any byte is stored under it, so a crash leaves nothing that the sweep cannot find.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

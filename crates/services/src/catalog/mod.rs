@@ -43,12 +43,10 @@ use crate::remote::{Client, ProjectLists};
 
 pub use channels::{ChannelStep, remove_channel};
 pub use destination::Destination;
-pub use examine::Claims;
+pub use examine::{Claims, Examined};
+pub use fetched::Arrival;
 pub use prune::Due;
 pub use receive::Upload;
-
-pub use examine::Examined;
-pub use fetched::Arrival;
 
 pub struct Catalog {
     db: Arc<Db>,
@@ -131,8 +129,8 @@ impl Catalog {
         caller: &Caller,
     ) -> Result<Arc<Past>> {
         let past = self.db.past(channel, when).await?;
-        past.check_access(channel, &self.db.in_memory.channels(), caller)
-            .map(|()| past)
+        past.check_access(channel, &self.db.in_memory.channels(), caller)?;
+        Ok(past)
     }
 
     /// Starts a change, and gives the caller as its credential is now. Rights are checked on that one.

@@ -52,12 +52,12 @@ impl Catalog {
             is_strict: request.strict,
         };
         let has_gates = !target.settings.gates.is_empty() || !target.settings.gate_gpus.is_empty();
-        if gpu_gate.is_asked_for()
+        let needs_binaries = gpu_gate.is_asked_for()
             || target.rejects_mismatches()
             || has_gates
-            || !request.expect.is_empty()
-        {
-            self.have_read(request, [&source, &target], which, caller)
+            || !request.expect.is_empty();
+        if needs_binaries {
+            self.wait_for_binaries(request, [&source, &target], which, caller)
                 .await?;
         }
         self.admit_promoted_names(request, &source, &target, which, caller)
@@ -66,74 +66,32 @@ impl Catalog {
         let (mut write, caller) = self.begin(caller).await?;
         let target = self.channel(&request.to, &caller, Role::Promote)?;
         let source = self.channel(&request.from.channel, &caller, Role::Read)?;
-        if source.id == target.id {
-            let cure = if request.from.when.is_some() {
-                "Use 'wheelyard rollback'"
-            } else {
-                "Give another --to"
-            };
-            return Err(Refusal::invalid(format!(
-                "The files are in {} already. {cure}.",
-                target.name
-            )));
-        }
+        need_other_channel(request, &source, &target)?;
         target.admit_promotion(&source.name)?;
         let mut selected = resolve(&mut write, request, &source, which).await?;
-        self.need_unblocked(&selected, &source)?;
-        self.inspector
-            .check_torch(&mut selected, &Torches::of(&source))
-            .await?;
-        let (mut outcomes, mut promoted) = (Vec::new(), Vec::new());
-        for entry in selected {
-            let (outcome, entry) = list_in(&mut write, &target, entry, &source, &caller).await?;
-            outcomes.push(outcome);
-            promoted.push(entry);
-            crash::point("promote-first-file");
-        }
-        self.need_unblocked(&promoted, &target)?;
-        self.inspector
-            .check_torch(&mut promoted, &Torches::of(&target))
-            .await?;
-        for (entry, outcome) in promoted.iter().zip(&outcomes) {
-            // The target's torch may be another than the source's.
-            if !matches!(outcome, Outcome::Identical | Outcome::Skipped) {
-                target.admit_mismatches(&entry.filename, &entry.mismatches())?;
-            }
-        }
-        Gap::refuse(
-            &gaps(&request.expect, &promoted),
-            NOT_DONE,
-            PUBLISH_THE_REST,
-        )?;
-        if gpu_gate.is_asked_for() {
-            // A file that the target keeps in place of a skipped one may not have been read.
-            need_read(&promoted)?;
-            gpu_gate.refuse(&promoted, NOT_DONE)?;
-        }
-        let mut doubts = absent_siblings(&mut write, request, &source, which, &promoted).await?;
-        doubts.extend(
+        self.check_in_channel(&mut selected, &source).await?;
+
+        let (outcomes, mut promoted) =
+            list_all_in(&mut write, &target, selected, &source, &caller).await?;
+        self.check_in_channel(&mut promoted, &target).await?;
+        refuse_mismatches(&outcomes, &promoted, &target)?;
+        need_expected(request, &gpu_gate, &promoted)?;
+        let mut warnings = absent_siblings(&mut write, request, &source, which, &promoted).await?;
+        warnings.extend(
             self.admit_promoted(&mut write, &target, &source, &promoted)
                 .await?,
         );
-        refuse_doubts(&doubts, &target, request.strict)?;
-        let each = outcomes.into_iter().zip(&promoted);
-        let mut answers: Vec<Published> = each
-            .map(|(outcome, entry)| Published::new(outcome, entry, &target.name))
-            .collect();
-        for doubt in doubts {
-            let at = promoted
-                .iter()
-                .position(|entry| entry.filename.project == doubt.project);
-            answers[at.unwrap_or(0)].warnings.push(doubt.message);
-        }
+        refuse_warnings(&warnings, &target, request.strict)?;
+
+        let has_changed = outcomes.iter().copied().any(changes_target);
+        let mut answers = answers_for(outcomes, &promoted, warnings, &target);
         let plan = plan::of(answers.iter().map(describe));
         plan::need_as_shown(request.plan.as_deref(), &plan)?;
-        let has_changed = answers
-            .iter()
-            .any(|answer| !matches!(answer.outcome, Outcome::Identical | Outcome::Skipped));
         for answer in &mut answers {
             answer.plan = Some(plan.clone());
-            answer.action = write.action().filter(|_| has_changed && !request.dry_run);
+            if has_changed && !request.dry_run {
+                answer.action = write.action();
+            }
         }
         if !request.dry_run {
             write.commit().await?;
@@ -142,15 +100,24 @@ impl Catalog {
         Ok(answers)
     }
 
+    /// Refuses files that are blocked in `channel`, and notes in each entry how it links against that channel's torch.
+    async fn check_in_channel(&self, entries: &mut [Entry], channel: &Arc<Channel>) -> Result<()> {
+        self.need_unblocked(entries, channel)?;
+        self.inspector
+            .check_torch(entries, &Torches::of(channel))
+            .await?;
+        Ok(())
+    }
+
     /// Waits, without the write lock, for the selected wheels' binaries and for the torches of the source and the target.
-    async fn have_read(
+    async fn wait_for_binaries(
         &self,
         request: &PromoteRequest,
         [source, target]: [&Arc<Channel>; 2],
         which: Which,
         caller: &Caller,
     ) -> Result<()> {
-        let _place = self.budget.reports.enter(caller.actor()).await?;
+        let _permit = self.budget.reports.enter(caller.actor()).await?;
         let mut entries = resolve(&mut self.db.read().await?, request, source, which).await?;
         for channel in [source, target] {
             self.inspector
@@ -161,7 +128,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// A promotion may bring a new name into a channel, as an upload does.
+    /// Checks the projects' names, since a promotion may bring a new one into a channel, as an upload does.
     async fn admit_promoted_names(
         &self,
         request: &PromoteRequest,
@@ -184,7 +151,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// A block that names only the source would not follow the file, and one in the target would leave a hole there.
+    /// Refuses blocked files. A block that names only the source would not follow the file, and one in the target would
+    /// leave a hole there.
     fn need_unblocked(&self, entries: &[Entry], channel: &Arc<Channel>) -> Result<()> {
         let policy = self.db.policy_of(channel);
         for entry in entries {
@@ -199,7 +167,7 @@ impl Catalog {
     }
 }
 
-/// A project's name alone stands for all its releases, which is seldom what someone means to promote.
+/// Refuses a selector without a version. It stands for all releases, which is seldom what someone means to promote.
 fn need_versions(request: &PromoteRequest) -> Result<()> {
     match request
         .select
@@ -211,6 +179,71 @@ fn need_versions(request: &PromoteRequest) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+fn need_other_channel(request: &PromoteRequest, source: &Channel, target: &Channel) -> Result<()> {
+    if source.id != target.id {
+        return Ok(());
+    }
+    let cure = if request.from.when.is_some() {
+        "Use 'wheelyard rollback'"
+    } else {
+        "Give another --to"
+    };
+    Err(Refusal::invalid(format!(
+        "The files are in {} already. {cure}.",
+        target.name
+    )))
+}
+
+fn changes_target(outcome: Outcome) -> bool {
+    !matches!(outcome, Outcome::Identical | Outcome::Skipped)
+}
+
+/// Applies the target's `on-mismatch` once more, since its torch may be another than the source's.
+fn refuse_mismatches(outcomes: &[Outcome], promoted: &[Entry], target: &Channel) -> Result<()> {
+    for (entry, outcome) in promoted.iter().zip(outcomes) {
+        if changes_target(*outcome) {
+            target.admit_mismatches(&entry.filename, &entry.mismatches())?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses files that lack a cell or a GPU that the request itself asks for.
+fn need_expected(
+    request: &PromoteRequest,
+    gpu_gate: &GpuGate<'_>,
+    promoted: &[Entry],
+) -> Result<()> {
+    let missing = gaps(&request.expect, promoted);
+    Gap::refuse(&missing, NOT_DONE, PUBLISH_THE_REST)?;
+    if gpu_gate.is_asked_for() {
+        // A file that the target keeps in place of a skipped one may not have been read.
+        need_read(promoted)?;
+        gpu_gate.refuse(promoted, NOT_DONE)?;
+    }
+    Ok(())
+}
+
+/// One answer for each file. A warning goes with the first file of its project, or else with the first of all.
+fn answers_for(
+    outcomes: Vec<Outcome>,
+    promoted: &[Entry],
+    warnings: Vec<PromotionWarning>,
+    target: &Channel,
+) -> Vec<Published> {
+    let mut answers = Vec::new();
+    for (outcome, entry) in outcomes.into_iter().zip(promoted) {
+        answers.push(Published::new(outcome, entry, &target.name));
+    }
+    for warning in warnings {
+        let at = promoted
+            .iter()
+            .position(|entry| entry.filename.project == warning.project);
+        answers[at.unwrap_or(0)].warnings.push(warning.message);
+    }
+    answers
 }
 
 /// A file's line of the plan.
@@ -237,27 +270,48 @@ async fn resolve(
         })
         .await?;
     if request.from.when.is_some() {
-        let fates = conn
-            .availability_of(&entries.iter().collect::<Vec<_>>())
-            .await?;
-        if let Some((entry, fate)) = entries
-            .iter()
-            .zip(fates)
-            .find(|(_, fate)| *fate != Availability::Stored)
-        {
-            let message = format!(
-                "{NOT_DONE}: {} {}. First {}.",
-                entry.label(),
-                fate.describe(),
-                fate.cure()
-            );
-            return Err(Refusal::new(Cause::Gone, message));
-        }
+        need_stored(conn, &entries).await?;
     }
     Ok(entries)
 }
 
-/// Gives the entry that has the name afterwards.
+/// Refuses entries of a past moment whose bytes are no longer served.
+async fn need_stored(conn: &mut Conn, entries: &[Entry]) -> Result<()> {
+    let availabilities = conn.availability_of(&Vec::from_iter(entries)).await?;
+    for (entry, availability) in entries.iter().zip(availabilities) {
+        if availability != Availability::Stored {
+            let message = format!(
+                "{NOT_DONE}: {} {}. First {}.",
+                entry.label(),
+                availability.describe(),
+                availability.cure()
+            );
+            return Err(Refusal::new(Cause::Gone, message));
+        }
+    }
+    Ok(())
+}
+
+/// Calls `list_in` for each entry, and returns the results in the same order.
+async fn list_all_in(
+    write: &mut Write<'_>,
+    target: &Channel,
+    entries: Vec<Entry>,
+    source: &Channel,
+    caller: &Caller,
+) -> Result<(Vec<Outcome>, Vec<Entry>)> {
+    let mut outcomes = Vec::new();
+    let mut promoted = Vec::new();
+    for entry in entries {
+        let (outcome, entry) = list_in(write, target, entry, source, caller).await?;
+        outcomes.push(outcome);
+        promoted.push(entry);
+        crash::point("promote-first-file");
+    }
+    Ok((outcomes, promoted))
+}
+
+/// Lists one file in `target`, and returns the entry that has its name there afterwards.
 async fn list_in(
     write: &mut Write<'_>,
     target: &Channel,
@@ -270,7 +324,7 @@ async fn list_in(
         .holder_of(target.id, entry.filename.as_str(), &entry.placement)
         .await?;
     let outcome = conflict::decide(holder.as_ref(), entry.sha256, target, Skipping::CannotAsk)?;
-    if target.rejects_mismatches() && !matches!(outcome, Outcome::Identical | Outcome::Skipped) {
+    if target.rejects_mismatches() && changes_target(outcome) {
         need_read([&entry])?;
         target.admit_mismatches(&entry.filename, &entry.mismatches())?;
     }
@@ -282,10 +336,8 @@ async fn list_in(
     candidate.is_third_party |= source.settings.no_claim;
     candidate.relist(write.now);
     candidate.pass_to(caller.actor());
-    let (entry, from) = (
-        admit(write, outcome, holder, candidate).await?,
-        source.name.clone(),
-    );
+    let entry = admit(write, outcome, holder, candidate).await?;
+    let from = source.name.clone();
     if matches!(outcome, Outcome::New | Outcome::Replaced) {
         write.note_new_entry(&entry).await?;
     }
@@ -310,33 +362,32 @@ async fn list_in(
     Ok((outcome, entry))
 }
 
-fn refuse_doubts(doubts: &[PromotionWarning], target: &Channel, is_strict: bool) -> Result<()> {
-    let fatal: Vec<&PromotionWarning> = doubts
+/// Turns warnings into a refusal: all of them under `--strict`, and otherwise those about gated projects.
+fn refuse_warnings(warnings: &[PromotionWarning], target: &Channel, is_strict: bool) -> Result<()> {
+    let is_gated = |warning: &PromotionWarning| target.settings.is_gated(&warning.project);
+    let fatal: Vec<&PromotionWarning> = warnings
         .iter()
-        .filter(|doubt| is_strict || target.settings.is_gated(&doubt.project))
+        .filter(|warning| is_strict || is_gated(warning))
         .collect();
     if fatal.is_empty() {
         return Ok(());
     }
-    let cure = match fatal
-        .iter()
-        .any(|doubt| target.settings.is_gated(&doubt.project))
-    {
-        true => format!(
+    let cure = if warnings.iter().any(is_gated) {
+        format!(
             "The gate of {} refuses that. Mend it, or have an admin lift the gate for once.",
             target.name
-        ),
-        false => "Mend that, or leave --strict out.".to_owned(),
+        )
+    } else {
+        "Mend that, or leave --strict out.".to_owned()
     };
-    let messages: Vec<&str> = fatal.iter().map(|doubt| doubt.message.as_str()).collect();
-    let refusal = Refusal::new(
-        Cause::Incomplete,
-        format!("{NOT_DONE}. {} {cure}", messages.join(" ")),
-    );
-    Err(refusal.lacking(
-        fatal
-            .iter()
-            .flat_map(|doubt| doubt.missing.clone())
-            .collect(),
-    ))
+    let messages: Vec<&str> = fatal
+        .iter()
+        .map(|warning| warning.message.as_str())
+        .collect();
+    let message = format!("{NOT_DONE}. {} {cure}", messages.join(" "));
+    let missing = fatal
+        .iter()
+        .flat_map(|warning| warning.missing.clone())
+        .collect();
+    Err(Refusal::new(Cause::Incomplete, message).lacking(missing))
 }

@@ -18,17 +18,18 @@ use system::crash;
 use super::Catalog;
 use super::prune_plan::{Doomed, Plan};
 
-/// An upload waits for one batch at most.
+/// The files in one transaction. An upload waits for one batch at most.
 const BATCH: usize = 200;
-/// Each plan is overtaken only by a change that concerns it, so this many mean that someone keeps making those.
+/// How often a prune plans anew before it gives up. Only a change that concerns a plan overtakes it.
 const MOST_PLANS: usize = 20;
 
-/// What makes all the batches of a prune one action, in the journal and in history.
+/// How far a prune has come. This makes all its batches one action, in the journal and in history.
 #[derive(Default)]
 struct Progress {
     action: Option<i64>,
     began_at: Option<Moment>,
     is_at_last_batch: bool,
+    bytes_freed: u64,
 }
 
 /// The files that a retention would prune at once.
@@ -39,14 +40,16 @@ pub struct Due {
 }
 
 impl Catalog {
-    /// Each pruned file goes to `tell`, and not into the report. It blocks its thread, so run it aside, in the lane for prunes.
+    /// Applies the channel's retention. Each pruned file goes to `tell`, and not into the report.
+    /// This blocks its thread, so run it in the background, in the lane for prunes.
     pub async fn prune(
         &self,
         request: &PruneRequest,
         caller: &Caller,
         mut tell: impl FnMut(FileInfo) -> Result<()>,
     ) -> Result<PruneReport> {
-        let (mut report, mut progress) = (PruneReport::default(), Progress::default());
+        let mut report = PruneReport::default();
+        let mut progress = Progress::default();
         let mut agreed: Option<HashSet<i64>> = None;
         for _ in 0..MOST_PLANS {
             // Another replica may have changed the retention a moment ago.
@@ -62,41 +65,20 @@ impl Catalog {
                 None => {
                     report.plan = plan.fingerprint();
                     need_as_shown(request.plan.as_deref(), &report.plan)?;
-                    agreed = request
-                        .plan
-                        .as_ref()
-                        .map(|_| plan.doomed.iter().map(|doomed| doomed.id).collect());
+                    if request.plan.is_some() {
+                        agreed = Some(plan.doomed.iter().map(|doomed| doomed.id).collect());
+                    }
                 }
             }
-            (report.spared, report.kept) = (std::mem::take(&mut plan.spared), plan.kept);
-            let (doomed, mut is_whole) = (std::mem::take(&mut plan.doomed), true);
-            for (number, batch) in doomed.chunks(BATCH).enumerate() {
-                progress.is_at_last_batch = (number + 1) * BATCH >= doomed.len();
-                let entries = self.entries_of(batch).await?;
-                if !request.dry_run
-                    && !self
-                        .carry_out(&mut plan, &entries, caller, &mut progress)
-                        .await?
-                {
-                    is_whole = false;
-                    break;
-                }
-                report.bytes_freed += batch.iter().map(|doomed| doomed.frees_bytes).sum::<u64>();
-                for entry in &entries {
-                    let state = if request.dry_run {
-                        State::Listed
-                    } else {
-                        State::Pruned
-                    };
-                    tell(FileInfo {
-                        state,
-                        ..FileInfo::new(entry, &plan.channel.name)
-                    })?;
-                }
-            }
+            report.spared = std::mem::take(&mut plan.spared);
+            report.kept = plan.kept;
+            let is_whole = self
+                .follow_plan(&mut plan, request, caller, &mut progress, &mut tell)
+                .await?;
             if is_whole {
                 return Ok(PruneReport {
                     action: progress.action,
+                    bytes_freed: progress.bytes_freed,
                     ..report
                 });
             }
@@ -106,9 +88,39 @@ impl Catalog {
         ))
     }
 
+    /// Prunes the plan's files a batch at a time. Returns false if another change overtakes the plan before its end.
+    async fn follow_plan(
+        &self,
+        plan: &mut Plan,
+        request: &PruneRequest,
+        caller: &Caller,
+        progress: &mut Progress,
+        tell: &mut impl FnMut(FileInfo) -> Result<()>,
+    ) -> Result<bool> {
+        let state = if request.dry_run {
+            State::Listed
+        } else {
+            State::Pruned
+        };
+        let doomed = std::mem::take(&mut plan.doomed);
+        for (number, batch) in doomed.chunks(BATCH).enumerate() {
+            progress.is_at_last_batch = (number + 1) * BATCH >= doomed.len();
+            let entries = self.entries_of(batch).await?;
+            if !request.dry_run && !self.prune_batch(plan, &entries, caller, progress).await? {
+                return Ok(false);
+            }
+            progress.bytes_freed += batch.iter().map(|doomed| doomed.frees_bytes).sum::<u64>();
+            for entry in &entries {
+                let file = FileInfo::new(entry, &plan.channel.name);
+                tell(FileInfo { state, ..file })?;
+            }
+        }
+        Ok(true)
+    }
+
     /// What a prune would take now, if the channel were as given.
     pub async fn due(self: &Arc<Self>, channel: Channel, caller: &Caller) -> Result<Due> {
-        let place = self.budget.prunes.enter(caller.actor()).await?;
+        let permit = self.budget.prunes.enter(caller.actor()).await?;
         let catalog = self.clone();
         let caller = caller.clone();
         let count = async move {
@@ -124,10 +136,10 @@ impl Catalog {
                 plan: plan.fingerprint(),
             })
         };
-        run_in_background(place, count).await
+        run_in_background(permit, count).await
     }
 
-    /// In the order of the plan.
+    /// The entries of a batch, in the order of the plan.
     async fn entries_of(&self, batch: &[Doomed]) -> Result<Vec<Entry>> {
         let ids: Vec<i64> = batch.iter().map(|doomed| doomed.id).collect();
         let found = self.db.read().await?.entries(&ids).await?;
@@ -136,8 +148,8 @@ impl Catalog {
         Ok(ids.iter().filter_map(|id| by_id.remove(id)).collect())
     }
 
-    /// False, with nothing changed, if the plan no longer holds.
-    async fn carry_out(
+    /// Prunes one batch in one transaction. Returns false, with nothing changed, if the plan no longer holds.
+    async fn prune_batch(
         &self,
         plan: &mut Plan,
         batch: &[Entry],
@@ -155,11 +167,10 @@ impl Catalog {
             .await?;
         if progress.began_at.is_some() || !progress.is_at_last_batch {
             let at = write.at;
-            progress.began_at = Some(
-                write
-                    .note_prune_batch(channel.id, progress.began_at, at, progress.is_at_last_batch)
-                    .await?,
-            );
+            let began_at = write
+                .note_prune_batch(channel.id, progress.began_at, at, progress.is_at_last_batch)
+                .await?;
+            progress.began_at = Some(began_at);
         }
 
         for entry in batch {
@@ -170,7 +181,8 @@ impl Catalog {
             )?;
             write.log_file(caller.actor(), &channel.name, entry, FileChange::Prune);
         }
-        (plan.serial, progress.action) = (write.serial(), write.action());
+        plan.serial = write.serial();
+        progress.action = write.action();
         write.commit().await?;
         crash::point("prune-batch");
         Ok(true)
@@ -218,18 +230,22 @@ impl Plan {
         if arrivals.is_empty() {
             return Ok(false);
         }
-        let (entries, requirements) = (
-            write.entries(&arrivals).await?,
-            write.requirements_of(&arrivals).await?,
-        );
-        // A yanked file may have replaced the build that was to be kept.
-        let is_yanked =
-            |entry: &Entry| entry.yanked.is_some() && self.dooms_some_of(&entry.filename.project);
-        Ok(entries.iter().any(|entry| {
-            is_yanked(entry) || self.dooms(&entry.filename.project, &entry.filename.version)
-        }) || requirements
-            .values()
-            .flatten()
-            .any(|(project, version)| self.dooms(project, version)))
+        self.is_overtaken_by_arrivals(write, &arrivals).await
+    }
+
+    /// Whether one of the entries with these ids could spare a doomed file.
+    async fn is_overtaken_by_arrivals(&self, write: &mut Write<'_>, ids: &[i64]) -> Result<bool> {
+        let entries = write.entries(ids).await?;
+        let requirements = write.requirements_of(ids).await?;
+        for entry in &entries {
+            let project = &entry.filename.project;
+            // A yanked file may have replaced the build that was to be kept.
+            let may_replace_kept = entry.yanked.is_some() && self.dooms_some_of(project);
+            if may_replace_kept || self.dooms(project, &entry.filename.version) {
+                return Ok(true);
+            }
+        }
+        let mut pins = requirements.values().flatten();
+        Ok(pins.any(|(project, version)| self.dooms(project, version)))
     }
 }

@@ -27,7 +27,7 @@ pub struct Doomed {
 
 pub struct Plan {
     pub channel: Arc<Channel>,
-    /// It holds for the channel as it was at this serial.
+    /// The journal's serial at which the plan holds for the channel.
     pub serial: i64,
     pub doomed: Vec<Doomed>,
     doomed_ids: HashSet<i64>,
@@ -96,7 +96,8 @@ impl Plan {
         caller: &Caller,
         now: Moment,
     ) -> Result<()> {
-        let (channel, mut newest) = (self.channel.clone(), Vec::new());
+        let channel = self.channel.clone();
+        let mut newest = Vec::new();
         let projects = snapshot
             .count_by_project(&[channel.id], Which::Listed)
             .await?;
@@ -174,12 +175,11 @@ impl Plan {
         ids: &[i64],
         snapshot: &mut Conn,
     ) -> Result<Vec<i64>> {
-        let (mut requirers, requirements) = (
-            snapshot.entries(ids).await?,
-            snapshot.requirements_of(ids).await?,
-        );
+        let mut requirers = snapshot.entries(ids).await?;
+        let requirements = snapshot.requirements_of(ids).await?;
         requirers.sort_by_key(|entry| std::cmp::Reverse(entry.id));
-        let (mut spared, mut seen) = (Vec::new(), HashSet::new());
+        let mut spared = Vec::new();
+        let mut seen = HashSet::new();
         for requirer in requirers.iter().filter(|entry| entry.filename.is_wheel()) {
             let view = requirer.variant.view();
             for (project, pin) in requirements.get(&requirer.file_id).into_iter().flatten() {

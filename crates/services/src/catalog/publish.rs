@@ -60,13 +60,14 @@ impl Catalog {
             spooled,
             examined,
             in_bucket,
-            _place,
+            _permit,
         } = file;
         let placement = to.place(&examined.inspection.filename)?;
         self.admit_name(&examined.inspection.filename, &to.channel, &to.caller)
             .await?;
-        let (sha256, size, mut warnings) =
-            (spooled.sha256, spooled.size, examined.inspection.warnings());
+        let sha256 = spooled.sha256;
+        let size = spooled.size;
+        let mut warnings = examined.inspection.warnings();
         let findings = self
             .read_if_required(&spooled, &examined.inspection.filename, &placement, to)
             .await?;

@@ -24,7 +24,7 @@ pub struct Upload<'a> {
     catalog: &'a Catalog,
     filename: Filename,
     sender: Actor,
-    place: Permit,
+    permit: Permit,
     spool: Spool,
     in_bucket: Option<(Reservation, Parts)>,
 }
@@ -34,7 +34,7 @@ pub struct Received {
     pub(super) spooled: Arc<Spooled>,
     pub(super) examined: Examined,
     pub(super) in_bucket: Option<(Reservation, Parts)>,
-    pub(super) _place: Option<Permit>,
+    pub(super) _permit: Option<Permit>,
 }
 
 impl Catalog {
@@ -43,13 +43,13 @@ impl Catalog {
         self.db.need_reachable()?;
         self.db.headroom.secure()?;
         let sender = to.caller.actor().clone();
-        let place = self.budget.uploads.enter(&sender).await?;
+        let permit = self.budget.uploads.enter(&sender).await?;
         let spool = Spool::new(self.blobs.new_spool_path(), self.budget.buffers.clone());
         Ok(Upload {
             catalog: self,
             filename,
             sender,
-            place,
+            permit,
             spool,
             in_bucket: None,
         })
@@ -64,11 +64,9 @@ impl Catalog {
     ) -> Finding<Received> {
         self.check_size(source.metadata()?.len())?;
         self.db.headroom.secure()?;
-        let (name, path, limit) = (
-            filename.clone(),
-            self.blobs.new_spool_path(),
-            self.limits.max_file_size,
-        );
+        let name = filename.clone();
+        let path = self.blobs.new_spool_path();
+        let limit = self.limits.max_file_size;
         let copy = move || match archive::check_ending(&name, &source) {
             Ok(()) => Spooled::copy_of(&source, path, limit).map(Ok),
             Err(unfinished) => Ok(Err(unfinished)),
@@ -84,13 +82,11 @@ impl Catalog {
             to.caller.actor().clone(),
         );
         loop {
-            let (place, looking, copy) = (
-                examination.enter_quick_lane().await?,
-                examination.clone(),
-                spooled.clone(),
-            );
+            let permit = examination.enter_quick_lane().await?;
+            let looking = examination.clone();
+            let copy = spooled.clone();
             let quick = spawn_blocking(move || looking.look_quickly(&copy)).await?;
-            match examination.conclude(&spooled, quick, place).await {
+            match examination.conclude(&spooled, quick, permit).await {
                 // Nobody waits for an answer, and the copy was costly.
                 Err(refusal) if refusal.cause == Cause::Busy => {}
                 finding => {
@@ -98,7 +94,7 @@ impl Catalog {
                         spooled,
                         examined,
                         in_bucket: None,
-                        _place: None,
+                        _permit: None,
                     }));
                 }
             }
@@ -112,7 +108,8 @@ impl Catalog {
         depth: Depth,
         sender: Actor,
     ) -> Arc<Examination> {
-        let (limits, budget) = (self.limits.archive(), self.budget.clone());
+        let limits = self.limits.archive();
+        let budget = self.budget.clone();
         Arc::new(Examination {
             filename,
             claims,
@@ -169,13 +166,14 @@ impl Upload<'_> {
         let examination =
             self.catalog
                 .examination(self.filename, claims, Depth::Index, self.sender);
-        let (place, looking) = (examination.enter_quick_lane().await?, examination.clone());
-        let (spooled, (quick, place)) = self
+        let permit = examination.enter_quick_lane().await?;
+        let looking = examination.clone();
+        let (spooled, (quick, permit)) = self
             .spool
-            .finish(move |spooled| (looking.look_quickly(spooled), place))
+            .finish(move |spooled| (looking.look_quickly(spooled), permit))
             .await?;
         let spooled = Arc::new(spooled);
-        let examined = examination.conclude(&spooled, quick, place).await?;
+        let examined = examination.conclude(&spooled, quick, permit).await?;
         let examined = examined.map_err(|error| {
             Refusal::invalid(format!("{} {error}", examination.filename.as_str()))
         })?;
@@ -183,7 +181,7 @@ impl Upload<'_> {
             spooled,
             examined,
             in_bucket: self.in_bucket,
-            _place: Some(self.place),
+            _permit: Some(self.permit),
         })
     }
 }

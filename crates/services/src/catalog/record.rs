@@ -25,19 +25,19 @@ use super::examine::Examined;
 use super::keys::{Keys, Reservation};
 use crate::inspector::{Inspector, Torches};
 
-/// Keeps other writers from waiting long.
+/// The most files in one transaction, which keeps other writers from waiting long.
 const MOST_TOGETHER: usize = 64;
 
 /// A file whose bytes are durable.
 pub struct Stored {
     pub reservation: Reservation,
     pub examined: Examined,
-    /// Where the channel rejects mismatches.
+    /// What was read from its binaries, where the channel rejects mismatches.
     pub findings: Option<(Findings, Binaries)>,
     pub sha256: Sha256,
     pub size: u64,
     pub to: Destination,
-    /// None for the moment at which it is recorded.
+    /// The upload time to record, or `None` for the moment at which it is recorded.
     pub uploaded_at: Option<Moment>,
 }
 
@@ -60,7 +60,7 @@ impl Stored {
 
 /// What a committed transaction made of a file.
 pub struct Recorded {
-    /// With the entry that holds its name afterwards.
+    /// The outcome, with the entry that holds the file's name afterwards.
     pub answer: Result<(Outcome, Entry)>,
     /// An object that nothing names and nobody reads: the file's own, or the copy that it has displaced.
     pub unneeded: Option<ObjectKey>,
@@ -110,10 +110,18 @@ impl Recorder {
         if files.is_empty() {
             return;
         }
+        let answers = self.commit_together_or_singly(&files).await;
+        for ((file, reply), answer) in files.into_iter().zip(replies).zip(answers) {
+            self.settle_key(file.reservation, &answer);
+            let _ = reply.send(answer);
+        }
+    }
+
+    /// Returns one answer for each file. After an internal error each is tried alone, since the fault may be one file's.
+    async fn commit_together_or_singly(&self, files: &[Stored]) -> Vec<Result<Recorded>> {
         let mut answers = Vec::new();
-        match self.commit(&files).await {
+        match self.commit(files).await {
             Ok(all) => answers.extend(all.into_iter().map(Ok)),
-            // The fault may be one file's.
             Err(error) if error.cause == Cause::Internal && files.len() > 1 => {
                 for file in files.chunks(1) {
                     answers.push(self.commit(file).await.map(|mut one| one.remove(0)));
@@ -121,28 +129,29 @@ impl Recorder {
             }
             Err(error) => answers.resize_with(files.len(), || Err(error.clone())),
         }
-        for ((Stored { reservation, .. }, reply), answer) in
-            files.into_iter().zip(replies).zip(answers)
+        answers
+    }
+
+    /// Keeps a file's key if a row now names it, and wakes the sweep if an object is left over.
+    fn settle_key(&self, reservation: Reservation, answer: &Result<Recorded>) {
+        if let Ok(recorded) = answer
+            && let Ok((outcome, _)) = &recorded.answer
+            && *outcome != Outcome::Skipped
         {
-            match &answer {
-                Ok(Recorded {
-                    answer: Ok((outcome, _)),
-                    ..
-                }) if *outcome != Outcome::Skipped => reservation.keep(),
-                _ => drop(reservation),
-            }
-            if answer
-                .as_ref()
-                .is_ok_and(|recorded| recorded.unneeded.is_some())
-            {
-                self.keys.sweep_wanted.notify_one();
-            }
-            let _ = reply.send(answer);
+            reservation.keep();
+        } else {
+            drop(reservation);
+        }
+        if let Ok(recorded) = answer
+            && recorded.unneeded.is_some()
+        {
+            self.keys.sweep_wanted.notify_one();
         }
     }
 
     async fn commit(&self, files: &[Stored]) -> Result<Vec<Recorded>> {
-        let (mut write, mut answers) = (self.db.write().await?, Vec::new());
+        let mut write = self.db.write().await?;
+        let mut answers = Vec::new();
         for file in files {
             answers.push(self.add(&mut write, file).await?);
         }
@@ -152,9 +161,10 @@ impl Recorder {
         Ok(answers)
     }
 
-    /// A refusal in the answer is of this file alone, and comes before anything is written for it.
+    /// Records one file. A refusal in the answer is of this file alone, and comes before anything is written for it.
     async fn add(&self, write: &mut Write<'_>, file: &Stored) -> Result<Recorded> {
-        let (inspection, key, now) = (&file.examined.inspection, &file.reservation.key, write.now);
+        let inspection = &file.examined.inspection;
+        let key = &file.reservation.key;
         let not_stored = |answer| {
             Ok(Recorded {
                 answer,
@@ -181,7 +191,9 @@ impl Recorder {
             Err(refusal) => return not_stored(Err(refusal)),
         };
         write.set_action(None);
-        if let Some(holder) = holder.as_ref().filter(|_| outcome == Outcome::Skipped) {
+        if outcome == Outcome::Skipped
+            && let Some(holder) = &holder
+        {
             to.log(write, outcome, holder, file.sha256);
             return not_stored(Ok((outcome, holder.clone())));
         }
@@ -197,6 +209,31 @@ impl Recorder {
             return not_stored(Err(Refusal::new(Cause::Unavailable, message)));
         }
         let unneeded = self.adopt_bytes(write, file, holder.as_ref()).await?;
+        let candidate = self.save_candidate(write, file, &to, placement).await?;
+        let binaries = candidate.binaries.clone();
+        let mut entry = admit(write, outcome, holder, candidate).await?;
+        entry.binaries = binaries;
+        to.log(write, outcome, &entry, file.sha256);
+        to.carry_marks(write, &mut entry).await?;
+        if outcome != Outcome::Identical {
+            write.log_mismatches(&to.channel.name, &entry);
+        }
+        Ok(Recorded {
+            answer: Ok((outcome, entry)),
+            unneeded,
+        })
+    }
+
+    /// Saves the facts of a file, and returns the entry that would list it, with what is known of its binaries.
+    async fn save_candidate(
+        &self,
+        write: &mut Write<'_>,
+        file: &Stored,
+        to: &Destination,
+        placement: Variant,
+    ) -> Result<Entry> {
+        let inspection = &file.examined.inspection;
+        let now = write.now;
         let new = NewEntry {
             inspection,
             sha256: file.sha256,
@@ -225,24 +262,11 @@ impl Recorder {
                 .check_torch(std::slice::from_mut(&mut candidate), &torches)
                 .await?;
         }
-        let binaries = candidate.binaries.clone();
-        let mut entry = Entry {
-            binaries,
-            ..admit(write, outcome, holder, candidate).await?
-        };
-        to.log(write, outcome, &entry, file.sha256);
-        to.carry_marks(write, &mut entry).await?;
-        if outcome != Outcome::Identical {
-            write.log_mismatches(&to.channel.name, &entry);
-        }
-        Ok(Recorded {
-            answer: Ok((outcome, entry)),
-            unneeded,
-        })
+        Ok(candidate)
     }
 
-    /// The new copy always takes the place of an old one, which repairs any damage to that. Gives the old one, if it
-    /// may go at once.
+    /// Makes the new object the copy of its bytes, which repairs any damage to an old one. Returns the old one's key, if
+    /// that may go at once.
     async fn adopt_bytes(
         &self,
         write: &mut Write<'_>,
@@ -255,7 +279,9 @@ impl Recorder {
         else {
             return Ok(None);
         };
-        if let Some(holder) = holder.filter(|_| old.damaged) {
+        if old.damaged
+            && let Some(holder) = holder
+        {
             write.log_file(
                 file.to.caller.actor(),
                 &file.to.channel.name,
@@ -301,17 +327,8 @@ pub(super) async fn admit(
             }
             Outcome::Replaced => {
                 candidate.pinned = holder.pinned;
-                // Bytes that were yanked and then replaced are still yanked when they come back.
-                let place =
-                    |entry: &Entry| (entry.channel_id, entry.file_id, entry.placement.clone());
-                let earlier = write
-                    .entries_named(candidate.filename.as_str())
-                    .await?
-                    .into_iter();
-                let earlier = earlier
-                    .filter(|entry| place(entry) == place(&candidate))
-                    .max_by_key(|entry| entry.id);
-                candidate.yanked = candidate.yanked.or(earlier.and_then(|entry| entry.yanked));
+                let earlier_yank = earlier_yank(write, &candidate).await?;
+                candidate.yanked = candidate.yanked.or(earlier_yank);
                 displace(write, holder, &candidate).await?;
                 crash::point("replace-unlisted");
             }
@@ -319,6 +336,18 @@ pub(super) async fn admit(
     }
     write.insert_entry(&mut candidate).await?;
     Ok(candidate)
+}
+
+/// The yank that these bytes last had in this place. Bytes that were yanked and then replaced come back yanked.
+async fn earlier_yank(write: &mut Write<'_>, candidate: &Entry) -> Result<Option<String>> {
+    let mut earlier = write.entries_named(candidate.filename.as_str()).await?;
+    earlier.retain(|entry| {
+        entry.channel_id == candidate.channel_id
+            && entry.file_id == candidate.file_id
+            && entry.placement == candidate.placement
+    });
+    let latest = earlier.into_iter().max_by_key(|entry| entry.id);
+    Ok(latest.and_then(|entry| entry.yanked))
 }
 
 /// Frees the name that `holder` has, for other bytes.
@@ -340,13 +369,11 @@ pub(super) async fn displace(
     if holder.expired {
         return write.delete_entry(&holder, was).await;
     }
-    holder.unlist(
-        if holder.is_deleted() {
-            State::Discarded
-        } else {
-            State::Replaced
-        },
-        write.now,
-    );
+    let state = if holder.is_deleted() {
+        State::Discarded
+    } else {
+        State::Replaced
+    };
+    holder.unlist(state, write.now);
     write.update_entry(&holder, was).await
 }

@@ -80,7 +80,11 @@ impl Catalog {
             ));
         }
 
-        let action = write.action().filter(|_| !request.dry_run);
+        let action = if request.dry_run {
+            None
+        } else {
+            write.action()
+        };
         let undo_to = action.map(|_| When::Time(Moment(write.at.0 - 1)));
         if !request.dry_run {
             write.commit().await?;
@@ -273,12 +277,12 @@ async fn read_project(conn: &mut Conn, channel: &Channel, name: &str, cut: Cut) 
     let (mut then, lingering): (Vec<Entry>, Vec<Entry>) =
         on_page.into_iter().partition(Entry::is_listed);
     // A file that was only there as yanked comes back if it can. It is no reason to refuse the rollback.
-    let fates = conn.availability_of(&Vec::from_iter(&lingering)).await?;
+    let availabilities = conn.availability_of(&Vec::from_iter(&lingering)).await?;
     then.extend(
         lingering
             .into_iter()
-            .zip(fates)
-            .filter(|(_, fate)| fate.can_come_back())
+            .zip(availabilities)
+            .filter(|(_, availability)| availability.can_come_back())
             .map(|(entry, _)| entry),
     );
     Ok(Project {
@@ -296,12 +300,12 @@ async fn need_bytes(conn: &mut Conn, steps: &[Step]) -> Result<()> {
         .filter(|step| matches!(step, Step::Restore { .. }))
         .map(Step::entry)
         .collect();
-    let fates = conn.availability_of(&needed).await?;
+    let availabilities = conn.availability_of(&needed).await?;
     let mut lost = needed
         .iter()
-        .zip(fates)
-        .filter(|(_, fate)| !fate.can_come_back());
-    let Some((first, fate)) = lost.next() else {
+        .zip(availabilities)
+        .filter(|(_, availability)| !availability.can_come_back());
+    let Some((first, availability)) = lost.next() else {
         return Ok(());
     };
     let others = match lost.count() {
@@ -311,7 +315,7 @@ async fn need_bytes(conn: &mut Conn, steps: &[Step]) -> Result<()> {
     let message = format!(
         "Nothing was rolled back: {} {}{others}. Name a later moment or only some projects, or publish those files again.",
         first.label(),
-        fate.describe()
+        availability.describe()
     );
     Err(Refusal::new(Cause::Gone, message))
 }

@@ -58,15 +58,20 @@ impl Selection<'_> {
                 "No files are named. Give PROJECT==VERSION or a filename.",
             ));
         }
-        let (view, ids) = (&self.scope.view, [self.channel.id]);
+        let view = &self.scope.view;
+        let ids = [self.channel.id];
         let mut selected = BTreeMap::new();
         for selector in selectors {
-            let is_in_view =
-                |variant: &Variant| match self.takes_neutral_files || selector.filename.is_some() {
-                    true => variant.is_in(view),
-                    false => variant.belongs_to(view),
-                };
-            let (mut found, mut others) = (Vec::new(), Vec::new());
+            let takes_neutral_files = self.takes_neutral_files || selector.filename.is_some();
+            let is_in_view = |variant: &Variant| {
+                if takes_neutral_files {
+                    variant.is_in(view)
+                } else {
+                    variant.belongs_to(view)
+                }
+            };
+            let mut found = Vec::new();
+            let mut others = Vec::new();
             for project in
                 projects_named(conn, self.channel.id, self.which, &selector.projects).await?
             {

@@ -118,9 +118,10 @@ impl Catalog {
         })
     }
 
-    /// Those that were deleted, or whose grace period was over. Another channel may still have their bytes.
+    /// The files that a snapshot does not keep, since they were deleted or their grace period was over.
+    /// Another channel may still have their bytes.
     async fn not_kept(&self, past: &Past, caller: &Caller) -> Result<NotKept> {
-        let _place = self.budget.reports.enter(caller.actor()).await?;
+        let _permit = self.budget.reports.enter(caller.actor()).await?;
         let listed = Which::ListedAt(past.cut);
         let (filenames, count) = self
             .db

@@ -17,7 +17,7 @@ use wheel::packaging::text::count;
 use super::Catalog;
 use super::changed::{Changed, warn_of_deleted};
 
-/// It is all one transaction, which holds up every other change.
+/// The largest action that can be undone. An undo is one transaction, which holds up every other change.
 const MOST_FILES: usize = 50_000;
 const IDS_AT_ONCE: usize = 1000;
 
@@ -37,62 +37,27 @@ impl Catalog {
         let steps = read_steps(&mut write, request.action).await?;
 
         let mut report = ChangeReport::default();
-        let mut reversals = Vec::new();
-        let overtaken = write.overtaken(&steps).await?;
-        let by_name = with_entries_by_name(&mut write, &steps).await?;
-        let gone = steps.len() - by_name.values().map(Vec::len).sum::<usize>();
-        for namesakes in by_name.into_values() {
-            caller.need_to_write(
-                Role::Maintain,
-                channel.name.as_str(),
-                &namesakes[0].1.filename.project,
-            )?;
-            let is_overtaken = namesakes
-                .iter()
-                .any(|(step, _)| overtaken.contains(&step.entry_id));
-            match self
-                .reverse(&mut write, &channel, &namesakes)
-                .await?
-                .filter(|_| !is_overtaken)
-            {
-                Some(found) => reversals.extend(found),
-                None => report.unchanged.extend(
-                    namesakes
-                        .iter()
-                        .map(|(_, entry)| FileInfo::new(entry, &channel.name)),
-                ),
-            }
-        }
+        let reversals = self
+            .plan_reversals(&mut write, &channel, &steps, &caller, &mut report)
+            .await?;
         if reversals.is_empty() {
             return Err(Refusal::invalid(format!(
                 "The files of the {undone} have all been changed or removed since, so there is nothing to undo. \
                  'wheelyard log' shows what happened to them."
             )));
         }
-        if gone > 0 {
-            report.warnings.push(format!(
-                "It cannot bring back {}, removed for good since.",
-                count(gone, "file")
-            ));
-        }
         self.warn_of_reversals(&mut write, &channel, &reversals, &caller, &mut report)
             .await?;
 
         let mut changes = Vec::new();
-        for Reversal { before, after } in reversals {
-            write.update_entry(&after, before.state).await?;
-            let file = FileInfo::new(&after, &channel.name);
-            let change = FileChange::Undo {
-                action: request.action,
-                outcome: file.condition(),
-            };
-            write.log_file(caller.actor(), &channel.name, &after, change);
+        for reversal in reversals {
+            let file =
+                store_reversal(&mut write, &channel, &reversal, request.action, &caller).await?;
             report.changed.push(file);
-            changes.push(Changed::new(&before, after));
+            changes.push(Changed::new(&reversal.before, reversal.after));
         }
-        report
-            .warnings
-            .extend(self.admit_changes(&mut write, &channel, &changes).await?);
+        let holes = self.admit_changes(&mut write, &channel, &changes).await?;
+        report.warnings.extend(holes);
 
         report.plan = plan::of(changes.iter().map(Changed::describe));
         plan::need_as_shown(request.plan.as_deref(), &report.plan)?;
@@ -150,8 +115,49 @@ impl Catalog {
         Ok((channel, format!("{} by {actor}", event.action())))
     }
 
-    /// Undoes the steps of one filename, all or none, since one entry may have taken the name from another.
-    /// Those that give the name up come first.
+    /// The reversals that undo `steps`. Files that were changed or removed since go into `report` instead.
+    async fn plan_reversals(
+        &self,
+        write: &mut Write<'_>,
+        channel: &Channel,
+        steps: &[UndoStep],
+        caller: &Caller,
+        report: &mut ChangeReport,
+    ) -> Result<Vec<Reversal>> {
+        let overtaken = write.overtaken(steps).await?;
+        let by_name = with_entries_by_name(write, steps).await?;
+        let gone = steps.len() - by_name.values().map(Vec::len).sum::<usize>();
+        let mut reversals = Vec::new();
+        for namesakes in by_name.into_values() {
+            let (_, first) = &namesakes[0];
+            caller.need_to_write(
+                Role::Maintain,
+                channel.name.as_str(),
+                &first.filename.project,
+            )?;
+            let is_overtaken = namesakes
+                .iter()
+                .any(|(step, _)| overtaken.contains(&step.entry_id));
+            match self.reverse(write, channel, &namesakes).await? {
+                Some(found) if !is_overtaken => reversals.extend(found),
+                _ => {
+                    for (_, entry) in &namesakes {
+                        report.unchanged.push(FileInfo::new(entry, &channel.name));
+                    }
+                }
+            }
+        }
+        if gone > 0 {
+            report.warnings.push(format!(
+                "It cannot bring back {}, removed for good since.",
+                count(gone, "file")
+            ));
+        }
+        Ok(reversals)
+    }
+
+    /// The reversals for the steps of one filename, or `None` if any cannot be undone: one entry may have taken the name
+    /// from another. Entries that give the name up come first.
     async fn reverse(
         &self,
         write: &mut Write<'_>,
@@ -202,25 +208,25 @@ impl Catalog {
         caller: &Caller,
         report: &mut ChangeReport,
     ) -> Result<()> {
-        let those_that = |change: fn(&Entry, &Entry) -> bool| -> Vec<Entry> {
+        let entries_where = |change: fn(&Entry, &Entry) -> bool| -> Vec<Entry> {
             reversals
                 .iter()
                 .filter(|one| change(&one.before, &one.after))
                 .map(|one| one.before.clone())
                 .collect()
         };
-        let undeleted = those_that(|before, after| before.is_deleted() && !after.is_deleted());
-        report.warnings.extend(warn_of_deleted(
-            &undeleted,
-            &write.removals(&undeleted).await?,
-        ));
+        let undeleted = entries_where(|before, after| before.is_deleted() && !after.is_deleted());
+        let removals = write.removals(&undeleted).await?;
+        report
+            .warnings
+            .extend(warn_of_deleted(&undeleted, &removals));
 
-        let deleted = those_that(|before, after| after.is_deleted() && !before.is_deleted());
+        let deleted = entries_where(|before, after| after.is_deleted() && !before.is_deleted());
         report.snapshots = self
             .snapshots_holding(write, channel, &deleted, caller)
             .await?;
 
-        let unpruned = those_that(|before, after| {
+        let unpruned = entries_where(|before, after| {
             before.state == State::Pruned && after.is_listed() && !after.pinned
         });
         if !unpruned.is_empty() && channel.settings.has_retention() {
@@ -231,6 +237,23 @@ impl Catalog {
         }
         Ok(())
     }
+}
+
+/// Stores and logs one reversal of `action`, and returns the file as it then is.
+async fn store_reversal(
+    write: &mut Write<'_>,
+    channel: &Channel,
+    reversal: &Reversal,
+    action: i64,
+    caller: &Caller,
+) -> Result<FileInfo> {
+    let Reversal { before, after } = reversal;
+    write.update_entry(after, before.state).await?;
+    let file = FileInfo::new(after, &channel.name);
+    let outcome = file.condition();
+    let change = FileChange::Undo { action, outcome };
+    write.log_file(caller.actor(), &channel.name, after, change);
+    Ok(file)
 }
 
 async fn read_steps(write: &mut Write<'_>, action: i64) -> Result<Vec<UndoStep>> {

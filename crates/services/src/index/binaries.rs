@@ -51,7 +51,8 @@ impl Index {
         let mut entries = self.own_entries(&reading, is_named).await?;
         entries
             .retain(|entry| entry.filename.is_wheel() && entry.variant.is_in(&reading.scope.view));
-        let (newest, mut wheels) = (newest_releases(&entries), BTreeMap::new());
+        let newest = newest_releases(&entries);
+        let mut wheels = BTreeMap::new();
         for selector in &request.select {
             let is_meant = |entry: &&Entry| {
                 selector.matches(entry)
@@ -115,7 +116,9 @@ impl Index {
         let ids: Vec<i64> = wheels.iter().map(|entry| entry.file_id).collect();
         let size = self.db.read().await?.contents_size(&ids).await?;
         self.budget.hold_for_read(size * COPIES_OF_CONTENTS).await?;
-        let (mut reports, mut asked, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut reports = Vec::new();
+        let mut asked = Vec::new();
+        let mut places = Vec::new();
         for entry in wheels {
             let Some(summary) = entry.binaries.summary.clone() else {
                 let message = format!(
@@ -131,9 +134,8 @@ impl Index {
             } else {
                 report.torch_needs.take()
             };
-            if let Some(names) =
-                names.filter(|_| summary.torch_needs.is_some() || request.torch.is_some())
-            {
+            let is_compared = summary.torch_needs.is_some() || request.torch.is_some();
+            if is_compared && let Some(names) = names {
                 let symbols = Symbols::named(&names);
                 let needs = summary
                     .torch_needs
@@ -170,10 +172,8 @@ impl Index {
     /// The accelerators that a channel's wheels are labelled, placed or linked for, oldest first. Without a project, only the
     /// latest wheel of each project and variant is looked at.
     pub async fn accelerators(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<Offered>> {
-        let (machine, reading) = (
-            query.machine()?,
-            self.open(query.channel.clone(), caller).await?,
-        );
+        let machine = query.machine()?;
+        let reading = self.open(query.channel.clone(), caller).await?;
         let ids = reading.reach(&self.db.in_memory.channels());
         let mut entries = match &query.project {
             Some(selector) => {
@@ -228,7 +228,8 @@ impl Index {
                 && entry.filename.is_wheel()
                 && entry.variant.is_in(&reading.scope.view)
         });
-        self.hurry_newest(&mut entries, &reading.torches()).await?;
+        self.read_newest_now(&mut entries, &reading.torches())
+            .await?;
         let mut by_accelerator: BTreeMap<Target, Vec<&Entry>> = BTreeMap::new();
         for entry in &entries {
             if let Some(accelerator) = entry

@@ -1,4 +1,4 @@
-//! What the web pages show of channels and projects. Like the reports, all of this runs aside.
+//! What the web pages show of channels and projects. Like the reports, all of this runs in the background.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -27,7 +27,7 @@ impl Index {
         self.db.read().await?.total_usage(&[channel.id]).await
     }
 
-    /// Those of included channels too. Of a past moment, only the names and the numbers of files are known.
+    /// The channel's projects, with those of included channels. Of a past moment, only the names and the numbers of files are known.
     pub async fn projects(&self, reading: &Reading) -> Result<Vec<ProjectRow>> {
         let ids = reading.reach(&self.db.in_memory.channels());
         if reading.past.is_none() {
@@ -65,9 +65,10 @@ impl Index {
         Ok(variants)
     }
 
-    /// Those of `projects` that no installer can get from the channel.
+    /// The names among `projects` that no installer can get from the channel.
     pub async fn lacking(&self, reading: &Reading, projects: Vec<String>) -> Result<Vec<String>> {
-        let (channels, mut lacking) = (self.db.in_memory.channels(), Vec::new());
+        let channels = self.db.in_memory.channels();
+        let mut lacking = Vec::new();
         let ids = reading.reach(&channels);
         if ids
             .iter()
@@ -76,7 +77,9 @@ impl Index {
         {
             for project in projects {
                 let files = self.db.read().await?.listed_files(&ids, &project).await?;
-                lacking.extend((files == 0).then_some(project));
+                if files == 0 {
+                    lacking.push(project);
+                }
             }
         }
         Ok(lacking)
@@ -112,7 +115,7 @@ impl Index {
         .then_some(end)
     }
 
-    /// Those of every channel that `caller` may read.
+    /// The projects of every channel that `caller` may read.
     pub async fn all_projects(&self, caller: &Caller) -> Result<Vec<ProjectRow>> {
         self.project_rows(&self.readable_ids(caller)).await
     }
@@ -173,7 +176,8 @@ impl Index {
         projects: &BTreeSet<String>,
         first_day: i64,
     ) -> Result<BTreeMap<i64, u64>> {
-        let (channel_ids, mut days) = (&[reading.channel.id], BTreeMap::new());
+        let channel_ids = &[reading.channel.id];
+        let mut days = BTreeMap::new();
         for project in projects {
             let filter = CountFilter {
                 channel_ids,

@@ -127,19 +127,26 @@ impl Cache {
         build: impl Future<Output = Result<Built>>,
     ) -> Result<Item> {
         self.metrics.cache_misses.inc();
-        let (mirror, name) = (&self.db.in_memory, project.map(ProjectName::as_str));
+        let in_memory = &self.db.in_memory;
+        let name = project.map(ProjectName::as_str);
         // An upstream's page that is merely old is better than none while the database is down.
         if !self.db.is_reachable()
             && let Some(slot) = self
                 .slots
                 .get(key)
                 .filter(|slot| matches!(slot.item, Item::Page(_)))
-            && mirror.is_current(slot.stamp)
+            && in_memory.is_current(slot.stamp)
         {
             return Ok(slot.item);
         }
-        let stamps = || [mirror.stamp(name), mirror.stamp_with(name, Some(TORCH))];
-        let (arrival, arrived_at) = (stamps(), Instant::now());
+        let stamps = || {
+            [
+                in_memory.stamp(name),
+                in_memory.stamp_with(name, Some(TORCH)),
+            ]
+        };
+        let arrival = stamps();
+        let arrived_at = Instant::now();
         let guard = loop {
             self.db.need_reachable()?;
             self.slots.remove_if(key, |slot| !self.is_current(slot));
@@ -159,7 +166,7 @@ impl Cache {
                 Err(guard) => break guard,
             }
         };
-        let of_all = mirror.stamp(None);
+        let of_all = in_memory.stamp(None);
         let [of_project, of_project_and_torch] = stamps();
         let Built {
             item,

@@ -35,10 +35,8 @@ impl Counted {
         filename: &Filename,
         variant: &Variant,
     ) -> Arc<Self> {
-        let (entry_id, home_id) = (
-            entry.map(|entry| entry.id),
-            entry.map_or(channel_id, |entry| entry.channel_id),
-        );
+        let entry_id = entry.map(|entry| entry.id);
+        let home_id = entry.map_or(channel_id, |entry| entry.channel_id);
         Arc::new(Self {
             id: xxh3_64(format!("{channel_id} {entry_id:?} {}", filename.as_str()).as_bytes()),
             project: filename.project.to_string(),
@@ -70,7 +68,8 @@ pub type Unsaved = HashMap<(u64, Option<Sha256>), Tally>;
 
 impl Tally {
     pub fn key(&self) -> CountKey {
-        let (file, actor) = (&self.file, self.by.actor().to_string());
+        let file = &self.file;
+        let actor = self.by.actor().to_string();
         CountKey {
             project: file.project.clone(),
             filename: file.filename.clone(),

@@ -22,7 +22,8 @@ impl Index {
         }
         let mut write = self.db.write().await?;
         let taken = std::mem::take(&mut *self.downloads.lock());
-        let (mut by_entry, mut in_full) = (BTreeMap::new(), BTreeMap::new());
+        let mut by_entry = BTreeMap::new();
+        let mut in_full = BTreeMap::new();
         for tally in taken.values() {
             *in_full.entry(tally.key()).or_default() += tally.total;
             if let Some(id) = tally.file.entry_id {

@@ -43,7 +43,7 @@ fn identity(file: &Candidate) -> (String, String) {
     (file.link.url.clone(), placement)
 }
 
-/// Without the views that list it. None for a file whose hash is not known.
+/// A file as an export has it, still without the views that list it, or `None` if its hash is not known.
 fn export_file(file: &Candidate, reading: &Reading) -> Option<ExportFile> {
     Some(ExportFile {
         filename: file.link.filename.clone(),
@@ -64,32 +64,37 @@ fn export_file(file: &Candidate, reading: &Reading) -> Option<ExportFile> {
     })
 }
 
-/// Notes what the view at `place` in the request does with a file.
-fn note_treatment(file: &mut ExportFile, place: usize, treatment: &Treatment) {
-    file.views.push(place);
+/// Notes what the view at `position` in the request does with a file.
+fn note_treatment(file: &mut ExportFile, position: usize, treatment: &Treatment) {
+    file.views.push(position);
     match treatment {
         // These follow from the view and the binaries, so a server that imports the file works them out by itself.
         Treatment::Yanked(yank @ (Yank::Mismatch(_) | Yank::OtherHardware(_))) => {
-            file.yanked_in.push((place, yank.reason()))
+            file.yanked_in.push((position, yank.reason()))
         }
         Treatment::Yanked(yank) => file.yanked = Some(yank.reason()),
         other => file.blocked = other.rule().map(|ban| ban.why.clone()),
     }
 }
 
+/// The values that a view may have on one axis: `fixed` if that is set, and otherwise none or that of any variant.
+fn choices(
+    variants: &BTreeSet<Variant>,
+    fixed: &Option<Target>,
+    axis: fn(Variant) -> Option<Target>,
+) -> BTreeSet<Option<Target>> {
+    let mut choices = BTreeSet::from([fixed.clone()]);
+    if fixed.is_none() {
+        choices.extend(variants.iter().map(|variant| axis(variant.view())));
+    }
+    choices
+}
+
 /// The views within `own` that someone would install `variants` from: each accelerator, each framework, and their pairs.
 fn views_for(variants: &BTreeSet<Variant>, own: &Variant) -> Vec<Variant> {
-    let choices =
-        |fixed: &Option<Target>, axis: fn(Variant) -> Option<Target>| -> BTreeSet<Option<Target>> {
-            let found = variants
-                .iter()
-                .filter(|_| fixed.is_none())
-                .map(|variant| axis(variant.view()));
-            found.chain([fixed.clone()]).collect()
-        };
     let mut views = Vec::new();
-    for accelerator in choices(&own.accelerator, |view| view.accelerator) {
-        for framework in choices(&own.framework, |view| view.framework) {
+    for accelerator in choices(variants, &own.accelerator, |view| view.accelerator) {
+        for framework in choices(variants, &own.framework, |view| view.framework) {
             let view = Variant {
                 accelerator: accelerator.clone(),
                 framework,
@@ -116,12 +121,12 @@ fn need_few_views(count: usize) -> Result<()> {
 }
 
 impl Index {
-    /// What a company takes from other indexes is not for those who read a channel only because it is public.
+    /// Opens a channel for a caller with a credential for it. What a company takes from other indexes is not for those
+    /// who read a channel only because it is public.
     async fn open_for_export(&self, scope: Scope, caller: &Caller) -> Result<Reading> {
         let reading = self.open(scope, caller).await?;
-        caller
-            .need(Role::Read, reading.channel.name.as_str())
-            .map(|()| reading)
+        caller.need(Role::Read, reading.channel.name.as_str())?;
+        Ok(reading)
     }
 
     pub async fn plan_export(&self, mut scope: Scope, caller: &Caller) -> Result<ExportPlan> {
@@ -130,12 +135,11 @@ impl Index {
             scope.when = Some(When::Time(self.db.latest_moment().await?));
         }
         let reading = self.open_for_export(scope, caller).await?;
-        let (ids, own) = (
-            reading.reach(&self.db.in_memory.channels()),
-            &reading.scope.view,
-        );
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let own = &reading.scope.view;
+        let (project_count, _) = self.count_listed(&reading).await?;
         self.budget
-            .hold_for_read(self.count_listed(&reading).await?.0 * BYTES_PER_FILE)
+            .hold_for_read(project_count * BYTES_PER_FILE)
             .await?;
         let hosted = self
             .db
@@ -175,48 +179,44 @@ impl Index {
         let project = request.project.parse()?;
         let mut earlier = None;
         if let Some(when) = &request.since {
-            let then = self
-                .open(
-                    Scope {
-                        when: Some(when.clone()),
-                        ..reading.scope.clone()
-                    },
-                    caller,
-                )
-                .await?;
+            let scope = Scope {
+                when: Some(when.clone()),
+                ..reading.scope.clone()
+            };
+            let then = self.open(scope, caller).await?;
             earlier = Some(self.earlier_export(&then, &project).await?);
         }
 
         let hosted = self
             .entries_on_page(&reading, &project, request.views.len())
             .await?;
-        let has_fetched = self
+        let fetched = self
             .db
             .read()
             .await?
             .count_fetched(project.as_str())
-            .await?
-            > 0;
+            .await?;
         let mut exported: BTreeMap<(String, String), ExportFile> = BTreeMap::new();
-        for (place, words) in request.views.iter().enumerate() {
+        for (position, words) in request.views.iter().enumerate() {
             let reading = reading.in_view(parse_view(words)?.or(&reading.scope.view));
             let mut files = candidates_in_view(hosted.clone(), &reading);
-            if has_fetched {
+            if fetched > 0 {
                 files.extend(self.kept_candidates(&reading, &project).await?);
             }
             self.check_for_view(&mut files, &reading).await?;
-            for (file, treatment) in files.iter().zip(reading.policy(&self.db).treat(&files)) {
-                let is_named = treatment.is_on_page()
-                    || (treatment.rule().is_some() && file.variant.is_in(&reading.scope.view));
-                let Some(mut new) = export_file(file, &reading).filter(|_| is_named) else {
+            let treatments = reading.policy(&self.db).treat(&files);
+            for (file, treatment) in files.iter().zip(treatments) {
+                let is_blocked_here =
+                    treatment.rule().is_some() && file.variant.is_in(&reading.scope.view);
+                if !treatment.is_on_page() && !is_blocked_here {
+                    continue;
+                }
+                let Some(mut new) = export_file(file, &reading) else {
                     continue;
                 };
                 new.old = earlier.as_ref().is_some_and(|earlier| earlier.had(file));
-                note_treatment(
-                    exported.entry(identity(file)).or_insert(new),
-                    place,
-                    &treatment,
-                );
+                let known = exported.entry(identity(file)).or_insert(new);
+                note_treatment(known, position, &treatment);
             }
         }
         Ok(exported.into_values().collect())
@@ -228,10 +228,8 @@ impl Index {
         project: &ProjectName,
         views: usize,
     ) -> Result<Vec<Entry>> {
-        let (ids, on_page) = (
-            reading.reach(&self.db.in_memory.channels()),
-            reading.on_page(self.db.clock.now()),
-        );
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let on_page = reading.on_page(self.db.clock.now());
         let count = self
             .db
             .read()

@@ -31,7 +31,7 @@ const SMALL_FILE_BYTES: u64 = 128 << 10;
 /// A re-upload moves bytes to a new key without a word in the journal. The old key outlasts this in a bucket.
 const KEY_TRUSTED_FOR: Duration = Duration::from_secs(60 * 60);
 
-/// The database's, the driver's and ours.
+/// How often a file's metadata is in memory while it is read: the database's copies, the driver's and ours.
 pub(super) const COPIES_OF_METADATA: u64 = 4;
 
 fn damaged(what: &str) -> Refusal {
@@ -48,7 +48,7 @@ fn not_at_this_address(name: &str, home: &str) -> Refusal {
 }
 
 impl Index {
-    /// `name` may end in `.metadata`.
+    /// The hosted file behind a URL. `name` may end in `.metadata`.
     pub async fn file(&self, reading: &Reading, hash: &str, name: &str) -> Result<Arc<HostedFile>> {
         let subject = Subject::File {
             hash: hash.to_owned(),
@@ -79,9 +79,10 @@ impl Index {
                 None => self.stored_today(reading, hash, name).await?,
             };
             let (entry, mut lifetime) = self.first_allowed(reading, found).await?;
-            let file = match wants_metadata {
-                true => self.metadata_of(reading, &entry, key.clone()).await?,
-                false => self.bytes_of(&entry, key.clone()).await?,
+            let file = if wants_metadata {
+                self.metadata_of(reading, &entry, key.clone()).await?
+            } else {
+                self.bytes_of(&entry, key.clone()).await?
             };
             if self.blobs.bucket().is_some() {
                 lifetime.end_by(self.db.clock.now().plus(KEY_TRUSTED_FOR));
@@ -120,7 +121,8 @@ impl Index {
         Err(refusal.unwrap_or_else(|| Refusal::internal("a file's URL names no entry")))
     }
 
-    /// A file whose bytes are gone stays on a past page, so that nobody gets an older build without a word.
+    /// The entries that a URL meant at a past moment, and whose bytes are still stored. A file whose bytes are gone stays
+    /// on a past page, so that nobody gets an older build without a word.
     async fn stored_then(
         &self,
         reading: &Reading,
@@ -133,23 +135,23 @@ impl Index {
             .entries_named_at(&past.reach.ids(), name, hash, past.cut)
             .await?;
         entries.retain(|entry| entry.url_hash() == hash);
-        let fates = conn
+        let availabilities = conn
             .availability_of(&entries.iter().collect::<Vec<_>>())
             .await?;
         let home = reading.scope.home();
-        match fates.iter().min() {
+        match availabilities.iter().min() {
             Some(Availability::Stored) => {
                 let stored = entries
                     .into_iter()
-                    .zip(fates)
-                    .filter(|(_, fate)| *fate == Availability::Stored);
+                    .zip(availabilities)
+                    .filter(|(_, availability)| *availability == Availability::Stored);
                 Ok(stored.map(|(entry, _)| (entry, None)).collect())
             }
-            Some(fate) => {
+            Some(availability) => {
                 let message = format!(
                     "{name} was in {home}, and {}. Use a later moment, or {}.",
-                    fate.describe(),
-                    fate.cure()
+                    availability.describe(),
+                    availability.cure()
                 );
                 Err(Refusal::new(Cause::Gone, message))
             }
@@ -217,11 +219,10 @@ impl Index {
         }
         let sha256 = entry.metadata_sha256;
         let content = self.core_metadata(reading, sha256).await?;
-        let (size, content) = (content.size(), Some(content));
         Ok(HostedFile {
-            size,
+            size: content.size(),
             etag: etag(sha256)?,
-            content,
+            content: Some(content),
             object_key: None,
             counted: None,
             sha256,
@@ -230,7 +231,9 @@ impl Index {
     }
 
     async fn bytes_of(&self, entry: &Entry, cached_as: Key) -> Result<HostedFile> {
-        let (sha256, mut tried) = (entry.sha256, None);
+        let sha256 = entry.sha256;
+        // The key whose object could not be read. A re-upload may have moved the bytes to another.
+        let mut tried = None;
         loop {
             let blob = self.db.read().await?.blob(sha256).await?;
             let blob = blob.filter(|blob| !blob.damaged && Some(&blob.key) != tried.as_ref());
@@ -259,7 +262,7 @@ impl Index {
         }
     }
 
-    /// For a file that has no content of its own. One on disk is opened whole, whatever the range.
+    /// Opens the bytes of a file that has no content of its own. One on disk is opened whole, whatever the range.
     pub async fn open_bytes(&self, file: &HostedFile, range: Option<Range<u64>>) -> Result<Opened> {
         let mut next_key = file.object_key.clone();
         while let Some(key) = next_key {
@@ -269,14 +272,8 @@ impl Index {
                 None => {}
             }
             self.cache.forget(&file.cached_as);
-            next_key = self
-                .db
-                .read()
-                .await?
-                .blob(file.sha256)
-                .await?
-                .map(|blob| blob.key)
-                .filter(|moved| *moved != key);
+            let blob = self.db.read().await?.blob(file.sha256).await?;
+            next_key = blob.map(|blob| blob.key).filter(|moved| *moved != key);
         }
         Err(damaged(&format!("sha256 {}", file.sha256)))
     }
@@ -287,9 +284,9 @@ impl Index {
         let ids = reading.reach(&self.db.in_memory.channels());
         let mut entries = self.db.read().await?.entries_named(name).await?;
         entries.retain(|entry| ids.contains(&entry.channel_id));
-        entries
-            .iter_mut()
-            .for_each(|entry| entry.lingers = entry.lingers_at(self.db.clock.now()));
+        for entry in &mut entries {
+            entry.lingers = entry.lingers_at(self.db.clock.now());
+        }
         let absent = || {
             Refusal::absent(format!(
                 "{} is not listed in {}. See /simple/.",
@@ -317,18 +314,15 @@ impl Index {
         key: &str,
         name: &str,
     ) -> Result<Option<Entry>> {
-        let (ids, name) = (
-            reading.reach(&self.db.in_memory.channels()),
-            name.strip_suffix(".metadata").unwrap_or(name),
-        );
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let name = name.strip_suffix(".metadata").unwrap_or(name);
         let has_key = |entry: &Entry| {
-            Link {
+            let link = Link {
                 filename: name.to_owned(),
                 sha256: Some(entry.sha256),
                 ..Link::default()
-            }
-            .key_by_content()
-                == key
+            };
+            link.key_by_content() == key
         };
         let entries = self.db.read().await?.entries_named(name).await?;
         Ok(entries
@@ -336,10 +330,11 @@ impl Index {
             .find(|entry| ids.contains(&entry.channel_id) && has_key(entry)))
     }
 
-    /// Of a wheel that is hosted or was fetched.
+    /// The core metadata of a wheel that is hosted or was fetched.
     pub async fn core_metadata(&self, reading: &Reading, sha256: Sha256) -> Result<Content> {
         let size = self.db.read().await?.core_metadata_size(sha256).await?;
-        let (db, scratch) = (self.db.clone(), self.scratch.clone());
+        let db = self.db.clone();
+        let scratch = self.scratch.clone();
         let load = async move {
             let bytes = db.read().await?.core_metadata(sha256).await?;
             let bytes =

@@ -47,10 +47,8 @@ impl Index {
 
     /// Of the hosted files that each side lists, those of included channels too.
     pub async fn diff(&self, query: &DiffQuery, caller: &Caller) -> Result<Difference> {
-        let (from, to) = (
-            self.open(query.from.clone(), caller).await?,
-            self.open(query.to.clone(), caller).await?,
-        );
+        let from = self.open(query.from.clone(), caller).await?;
+        let to = self.open(query.to.clone(), caller).await?;
         let mut sizes: BTreeMap<String, u64> = BTreeMap::new();
         for side in [&from, &to] {
             let ids = side.reach(&self.db.in_memory.channels());
@@ -71,7 +69,9 @@ impl Index {
                 .as_ref()
                 .is_none_or(|selector| selector.projects.matches(project))
         });
-        if let Some(selector) = query.project.as_ref().filter(|_| sizes.is_empty()) {
+        if sizes.is_empty()
+            && let Some(selector) = &query.project
+        {
             return Err(selector.nothing_matches(
                 &format!("{} or {}", query.from, query.to),
                 &[],
@@ -79,19 +79,15 @@ impl Index {
             ));
         }
         // One project's entries are held at a time, and the answer has at most the name of each file.
-        let (largest, total) = (
-            sizes.values().copied().max().unwrap_or(0),
-            sizes.values().sum::<u64>(),
-        );
+        let largest = sizes.values().copied().max().unwrap_or(0);
+        let total = sizes.values().sum::<u64>();
         self.budget
             .hold_for_read(largest * BYTES_PER_FILE + total * BYTES_PER_FILE / 8)
             .await?;
         let mut comparison = Comparison::default();
         for project in sizes.keys() {
-            let (before, after) = (
-                self.listed_in(&from, project).await?,
-                self.listed_in(&to, project).await?,
-            );
+            let before = self.listed_in(&from, project).await?;
+            let after = self.listed_in(&to, project).await?;
             let is_wanted = |entry: &&Entry| {
                 query
                     .project
@@ -148,18 +144,18 @@ impl Index {
             pairs_left_out,
         } = comparison;
         let mut files: Vec<Entry> = pairs.into_iter().flat_map(<[Entry; 2]>::from).collect();
-        self.hurry_newest(&mut files, &Torches::of(channel)).await?;
+        self.read_newest_now(&mut files, &Torches::of(channel))
+            .await?;
         let mut builds = Vec::new();
         for [old, new] in files.as_chunks().0 {
-            let requirements = match old.metadata_sha256 == new.metadata_sha256 {
-                true => Some(RequirementChange::default()),
-                false => {
-                    let both = self
-                        .requirements(old)
-                        .await?
-                        .zip(self.requirements(new).await?);
-                    both.map(|(old, new)| RequirementChange::new(&old, &new))
-                }
+            let requirements = if old.metadata_sha256 == new.metadata_sha256 {
+                Some(RequirementChange::default())
+            } else {
+                let before = self.requirements(old).await?;
+                let after = self.requirements(new).await?;
+                before
+                    .zip(after)
+                    .map(|(old, new)| RequirementChange::new(&old, &new))
             };
             builds.push(BuildChange::new(old, new, requirements));
         }

@@ -18,7 +18,7 @@ const UPSTREAM_LASTS: Duration = Duration::from_secs(5);
 pub struct Lifetime {
     /// When it changes although nothing happens.
     pub until: Option<Moment>,
-    /// It also changes when a torch comes or goes.
+    /// Whether it also changes when a torch comes or goes.
     pub depends_on_torch: bool,
 }
 

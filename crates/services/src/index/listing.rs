@@ -31,11 +31,10 @@ impl Sources {
 
     /// What its upstream says of the project. That does not hold for a project with files of our own.
     pub fn status(&self) -> Option<ProjectStatus> {
-        self.upstream
-            .as_ref()?
-            .status()
-            .filter(|_| self.hosted_files == 0)
-            .cloned()
+        if self.hosted_files > 0 {
+            return None;
+        }
+        self.upstream.as_ref()?.status().cloned()
     }
 }
 

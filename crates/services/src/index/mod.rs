@@ -13,7 +13,6 @@ mod journal;
 mod lifetime;
 mod listing;
 mod matrices;
-
 mod pages;
 mod pypi_json;
 mod reading;
@@ -93,7 +92,7 @@ impl Index {
     }
 
     /// Where every read starts: checks that `caller` may read `scope`.
-    pub async fn open(&self, scope: Scope, caller: &Caller) -> Result<reading::Reading> {
+    pub async fn open(&self, scope: Scope, caller: &Caller) -> Result<Reading> {
         self.db.look_for_channel(scope.channel.as_str()).await;
         let channel =
             self.db
@@ -102,21 +101,22 @@ impl Index {
                 .open(scope.channel.as_str(), caller, Role::Read)?;
         let mut past = None;
         if let Some(when) = &scope.when {
-            past.insert(self.db.past(&channel, when).await?)
-                .check_access(&channel, &self.db.in_memory.channels(), caller)?;
+            let then = self.db.past(&channel, when).await?;
+            then.check_access(&channel, &self.db.in_memory.channels(), caller)?;
+            past = Some(then);
         }
-        Ok(reading::Reading::new(scope, channel, past, caller.clone()))
+        Ok(Reading::new(scope, channel, past, caller.clone()))
     }
 
     /// As `open`, for a whole channel whose name is as someone typed it.
-    pub async fn open_channel(&self, name: &str, caller: &Caller) -> Result<reading::Reading> {
+    pub async fn open_channel(&self, name: &str, caller: &Caller) -> Result<Reading> {
         self.db.look_for_channel(name).await;
         let channel = self
             .db
             .in_memory
             .channels()
             .open(name, caller, Role::Read)?;
-        Ok(reading::Reading::new(
+        Ok(Reading::new(
             Scope::whole(channel.name.clone()),
             channel,
             None,

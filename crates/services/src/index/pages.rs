@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use model::channel::all::Channels;
 use model::refusal::{Refusal, Result};
 use model::release::entry::Entry;
 use model::simple::write::ProjectPage;
@@ -19,13 +20,23 @@ use super::reading::Reading;
 use super::render::PageDraft;
 use super::{BYTES_PER_FILE, Index};
 
-/// With the compressor, and the text that waits to be written.
+/// What one slice costs, with the compressor and the text that waits to be written.
 const BYTES_OF_A_SLICE: u64 = 3 * FILES_PER_SLICE * BYTES_PER_FILE;
 const BYTES_PER_PROJECT: u64 = 256;
 /// The list of projects keeps nothing of most files, but reads them all, which takes time.
 const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
 
 type Finished = (Page, Lifetime);
+
+/// The bytes that it takes to build a project's page.
+fn memory_for_project(kind: &PageKind, sources: &Sources) -> u64 {
+    match kind {
+        // PyPI's JSON is built as a tree, and has the text of some file's metadata.
+        PageKind::PypiJson(..) => (sources.memory() * 3).max(LIGHT_READ_BYTES + 1),
+        _ if sources.has_upstream() => sources.memory(),
+        _ => sources.memory().min(BYTES_OF_A_SLICE),
+    }
+}
 
 impl Index {
     pub async fn page(
@@ -60,66 +71,23 @@ impl Index {
     ) -> Result<Built> {
         // The channel may have changed since the request found it, and the cache's stamp is of now.
         let channels = self.db.in_memory.channels();
-        let (reading, project) = (reading.renewed(&channels), request.kind.project().cloned());
-        let (mut sources, mut good_until) = (None, None);
-        let memory = if let Some(project) = &project {
-            let sources = sources.insert(self.sources(&reading, project).await?);
-            good_until = sources.good_until;
-            match request.kind {
-                // PyPI's JSON is built as a tree, and has the text of some file's metadata.
-                PageKind::PypiJson(..) => (sources.memory() * 3).max(LIGHT_READ_BYTES + 1),
-                _ if sources.has_upstream() => sources.memory(),
-                _ => sources.memory().min(BYTES_OF_A_SLICE),
-            }
-        } else {
-            let (projects, files) = self.count_listed(&reading).await?;
-            let is_listed_whole = matches!(request.kind, PageKind::Links);
-            let entries = if is_listed_whole {
-                files
-            } else {
-                projects + files / FILES_PER_ENTRY_OF_THE_LIST
-            };
-            (entries * BYTES_PER_FILE).min(BYTES_OF_A_SLICE) + projects * BYTES_PER_PROJECT
+        let reading = reading.renewed(&channels);
+        let project = request.kind.project().cloned();
+        let sources = match &project {
+            Some(project) => Some(self.sources(&reading, project).await?),
+            None => None,
         };
-        let (index, client) = (self.clone(), reading.client().clone());
+        let good_until = sources.as_ref().and_then(|sources| sources.good_until);
+        let memory = match &sources {
+            Some(sources) => memory_for_project(&request.kind, sources),
+            None => self.memory_for_channel(&reading, &request.kind).await?,
+        };
+        let index = self.clone();
+        let client = reading.client().clone();
         let build = async move {
-            match (&request.kind, request.kind.project().zip(sources)) {
-                (PageKind::Links, _) => {
-                    let which = index.at_one_moment(&reading).await?;
-                    let projects = index
-                        .db
-                        .read()
-                        .await?
-                        .count_by_project(&reading.reach(&channels), which)
-                        .await?;
-                    index
-                        .hosted_page(
-                            &reading,
-                            &request,
-                            reading.channel.name.as_str(),
-                            projects,
-                            which,
-                        )
-                        .await
-                }
-                (PageKind::PypiJson(..), Some((project, sources))) => {
-                    index.whole_page(&reading, &request, project, sources).await
-                }
-                (_, Some((project, sources))) if sources.has_upstream() => {
-                    index.whole_page(&reading, &request, project, sources).await
-                }
-                (_, Some((project, sources))) => {
-                    let projects = vec![(project.to_string(), sources.hosted_files)];
-                    let mut which = reading.on_page(index.db.clock.now());
-                    if sources.hosted_files > FILES_PER_SLICE {
-                        which = index.at_one_moment(&reading).await?;
-                    }
-                    index
-                        .hosted_page(&reading, &request, project.as_str(), projects, which)
-                        .await
-                }
-                (_, None) => index.list_of_projects(&reading, request.format).await,
-            }
+            index
+                .render_page(&reading, &request, sources, &channels)
+                .await
         };
         let (page, mut lifetime) = self.budget.build(&client, memory, build).await?;
         if let Some(until) = good_until {
@@ -132,6 +100,57 @@ impl Index {
         })
     }
 
+    /// The bytes that it takes to build a page of all projects: their list, or all their links.
+    async fn memory_for_channel(&self, reading: &Reading, kind: &PageKind) -> Result<u64> {
+        let (projects, files) = self.count_listed(reading).await?;
+        let entries = match kind {
+            PageKind::Links => files,
+            _ => projects + files / FILES_PER_ENTRY_OF_THE_LIST,
+        };
+        Ok((entries * BYTES_PER_FILE).min(BYTES_OF_A_SLICE) + projects * BYTES_PER_PROJECT)
+    }
+
+    /// Renders a page in the way that suits its kind. Only a project's page has `sources`.
+    async fn render_page(
+        &self,
+        reading: &Reading,
+        request: &PageRequest,
+        sources: Option<Sources>,
+        channels: &Channels,
+    ) -> Result<Finished> {
+        if matches!(request.kind, PageKind::Links) {
+            return self.page_of_links(reading, request, channels).await;
+        }
+        let Some((project, sources)) = request.kind.project().zip(sources) else {
+            return self.list_of_projects(reading, request.format).await;
+        };
+        if matches!(request.kind, PageKind::PypiJson(..)) || sources.has_upstream() {
+            return self.whole_page(reading, request, project, sources).await;
+        }
+        let projects = vec![(project.to_string(), sources.hosted_files)];
+        let which = if sources.hosted_files > FILES_PER_SLICE {
+            self.at_one_moment(reading).await?
+        } else {
+            reading.on_page(self.db.clock.now())
+        };
+        self.hosted_page(reading, request, project.as_str(), projects, which)
+            .await
+    }
+
+    async fn page_of_links(
+        &self,
+        reading: &Reading,
+        request: &PageRequest,
+        channels: &Channels,
+    ) -> Result<Finished> {
+        let which = self.at_one_moment(reading).await?;
+        let ids = reading.reach(channels);
+        let projects = self.db.read().await?.count_by_project(&ids, which).await?;
+        let title = reading.channel.name.as_str();
+        self.hosted_page(reading, request, title, projects, which)
+            .await
+    }
+
     /// The entries of a page that takes several queries. Today's are read from history too, as of the last change, so that
     /// the page has all of an action or none of it.
     async fn at_one_moment(&self, reading: &Reading) -> Result<Which> {
@@ -141,14 +160,14 @@ impl Index {
         }
     }
 
-    /// Projects and files, those of included channels too.
+    /// The numbers of listed projects and files, those of included channels too.
     pub(super) async fn count_listed(&self, reading: &Reading) -> Result<(u64, u64)> {
         let ids = reading.reach(&self.db.in_memory.channels());
         if reading.past.is_none() {
             let usage = self.db.read().await?.total_usage(&ids).await?;
             return Ok((usage.projects, usage.files));
         }
-        let _place = self.budget.large_pages.enter(reading.client()).await?;
+        let _permit = self.budget.large_pages.enter(reading.client()).await?;
         let projects = self
             .db
             .read()
@@ -162,10 +181,8 @@ impl Index {
     }
 
     async fn list_of_projects(&self, reading: &Reading, format: Format) -> Result<Finished> {
-        let (ids, mut projects) = (
-            reading.reach(&self.db.in_memory.channels()),
-            BTreeMap::new(),
-        );
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let mut projects = BTreeMap::new();
         let take = |entry: Entry| {
             if entry.variant.is_in(&reading.scope.view) {
                 projects.insert(entry.filename.project, entry.display_name);
@@ -181,13 +198,11 @@ impl Index {
             .map(|(project, name)| (name, format!("{project}/")))
             .collect();
         let draft = PageDraft::new(&self.scratch, format, 0);
-        Ok((
-            blocking(move || draft.finish(&write::root(&projects, format))).await?,
-            Lifetime::default(),
-        ))
+        let page = blocking(move || draft.finish(&write::root(&projects, format))).await?;
+        Ok((page, Lifetime::default()))
     }
 
-    /// A slice at a time, and no connection is held in between. `projects` have their numbers of files.
+    /// Renders hosted files a slice at a time, and holds no connection in between. `projects` have their numbers of files.
     async fn hosted_page(
         &self,
         reading: &Reading,
@@ -221,7 +236,8 @@ impl Index {
             let mut files = candidates_in_view(entries, reading);
             self.check_for_view(&mut files, reading).await?;
             lifetime.take_in(&files, reading, &policy, now);
-            let (files, base) = (policy.page(files), request.base.to_string());
+            let files = policy.page(files);
+            let base = request.base.to_string();
             (draft, page) =
                 blocking(move || draft.add(&mut page, files, &base).map(|()| (draft, page)))
                     .await?;
@@ -229,7 +245,7 @@ impl Index {
         Ok((blocking(move || draft.finish(&page.end())).await?, lifetime))
     }
 
-    /// For what needs all of a project at once: an upstream's files among ours, or PyPI's JSON.
+    /// Renders a page that needs all of a project at once: an upstream's files among ours, or PyPI's JSON.
     async fn whole_page(
         &self,
         reading: &Reading,
@@ -243,32 +259,17 @@ impl Index {
         let mut lifetime = Lifetime::default();
         lifetime.take_in(&files, reading, &policy, self.db.clock.now());
         let offers = policy.page(files);
-        let (name, base) = (project.as_str(), request.base.to_string());
+        let name = project.as_str();
+        let base = request.base.to_string();
         let mut draft = PageDraft::new(&self.scratch, request.format, offers.len() as u64);
         if let PageKind::PypiJson(_, version) = &request.kind {
-            let channels = self.db.in_memory.channels();
-            let names = reading
-                .reach(&channels)
-                .into_iter()
-                .filter_map(|id| Some(channels.by_id(id)?.name.as_str()));
-            let names: Vec<&str> = names.chain([reading.channel.name.as_str()]).collect();
-            let serial = self
-                .db
-                .read()
-                .await?
-                .last_serial_of(name, names, reading.moment())
-                .await?;
+            let serial = self.last_serial_for_json(reading, name).await?;
             let document = self
                 .pypi_json(project, version.as_ref(), &offers, &base, serial)
                 .await?;
-            let page = blocking(move || draft.finish(document.to_string().as_bytes())).await?;
-            return Ok((
-                Page {
-                    last_serial: Some(serial),
-                    ..page
-                },
-                lifetime,
-            ));
+            let mut page = blocking(move || draft.finish(document.to_string().as_bytes())).await?;
+            page.last_serial = Some(serial);
+            return Ok((page, lifetime));
         }
         let has_all_sizes = offers.iter().all(|offer| offer.link.size.is_some());
         let mut page = ProjectPage::begin(name, has_all_sizes, status.as_ref(), request.format);
@@ -278,5 +279,19 @@ impl Index {
                 .and_then(|()| draft.finish(&page.end()))
         };
         Ok((blocking(render).await?, lifetime))
+    }
+
+    /// The serial of the last change to a project, in the channel or in one that it includes.
+    async fn last_serial_for_json(&self, reading: &Reading, project: &str) -> Result<i64> {
+        let channels = self.db.in_memory.channels();
+        let mut names: Vec<&str> = Vec::new();
+        for id in reading.reach(&channels) {
+            if let Some(channel) = channels.by_id(id) {
+                names.push(channel.name.as_str());
+            }
+        }
+        names.push(reading.channel.name.as_str());
+        let mut conn = self.db.read().await?;
+        conn.last_serial_of(project, names, reading.moment()).await
     }
 }

@@ -23,7 +23,8 @@ impl Index {
             wanted.is_none_or(|wanted| pin_matches(wanted, &offer.filename.version))
         });
         let latest = fitting.max_by_key(|offer| {
-            let (name, version) = (&offer.filename, &offer.filename.version);
+            let name = &offer.filename;
+            let version = &offer.filename.version;
             (
                 Some(version) == wanted,
                 offer.link.yanked.is_none(),
@@ -100,7 +101,8 @@ fn info(project: &ProjectName, latest: &Candidate, metadata: &CoreMetadata) -> V
 }
 
 fn file(offer: &Candidate, base: &str) -> Value {
-    let (link, tags) = (&offer.link, offer.filename.tags());
+    let link = &offer.link;
+    let tags = offer.filename.tags();
     json!({
         "filename": link.filename,
         "url": format!("{base}{}", link.url),

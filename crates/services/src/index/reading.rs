@@ -24,7 +24,7 @@ use crate::inspector::Torches;
 pub struct Reading {
     pub scope: Scope,
     pub channel: Arc<Channel>,
-    /// None for today.
+    /// The past moment that is being read, or `None` for today.
     pub(super) past: Option<Arc<Past>>,
     pub(super) reader: Caller,
 }
@@ -53,7 +53,7 @@ impl Reading {
         }
     }
 
-    /// None for today.
+    /// The moment that is being read, or `None` for today.
     pub(super) fn moment(&self) -> Option<Moment> {
         self.past.as_ref().map(|past| past.cut.at)
     }
@@ -74,7 +74,7 @@ impl Reading {
         self.reader.actor()
     }
 
-    /// False for those who may read the channel only because it is public.
+    /// Whether the reader has a credential for the channel, and does not read it only because it is public.
     pub fn is_by_insider(&self) -> bool {
         self.reader.is_insider_of(&self.channel)
     }
@@ -83,7 +83,7 @@ impl Reading {
         self.reader.can_read(channel)
     }
 
-    /// With the channel's settings of this moment, for what is built to be cached.
+    /// A copy with the channel's settings of this moment, for what is built to be cached.
     pub(super) fn renewed(&self, channels: &Channels) -> Self {
         Self {
             channel: channels
@@ -121,8 +121,10 @@ impl Reading {
 
     /// The moment of the snapshot that is being read, if one is.
     pub(super) fn snapshot_moment(&self) -> Option<Moment> {
-        self.moment()
-            .filter(|_| matches!(self.scope.when, Some(When::Snapshot(_))))
+        match self.scope.when {
+            Some(When::Snapshot(_)) => self.moment(),
+            _ => None,
+        }
     }
 
     /// The same channel and moment, through another view.
@@ -145,7 +147,7 @@ impl Reading {
         }
     }
 
-    /// An upstream's failure names its address.
+    /// Replaces an upstream's failure for an outsider, since it names the upstream's address.
     pub(super) fn hide_from_outsiders(&self, refusal: Refusal) -> Refusal {
         match refusal.cause {
             Cause::UpstreamFailed if !self.is_by_insider() => Refusal::new(

@@ -57,14 +57,10 @@ impl Index {
         version: Option<&Version>,
         most: (usize, usize),
     ) -> Result<Releases> {
-        let (ids, which) = (
-            reading.reach(&self.db.in_memory.channels()),
-            reading.listed(),
-        );
-        let (key, mut keys) = (
-            version.map_or(AFTER_ALL_RELEASES.to_owned(), release_key),
-            BTreeSet::new(),
-        );
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let which = reading.listed();
+        let key = version.map_or(AFTER_ALL_RELEASES.to_owned(), release_key);
+        let mut keys = BTreeSet::new();
         for project in projects {
             let one_more = (most.0 + 1, if version.is_some() { most.1 + 1 } else { 0 });
             keys.extend(
@@ -75,24 +71,20 @@ impl Index {
                     .await?,
             );
         }
-        let (keys, mut entries) = (Vec::from_iter(keys), Vec::new());
+        let keys = Vec::from_iter(keys);
+        let mut entries = Vec::new();
         let middle = keys.partition_point(|other| *other < key);
-        let (start, end) = (
-            middle.saturating_sub(most.0),
-            keys.len().min(middle + most.1),
-        );
+        let start = middle.saturating_sub(most.0);
+        let end = keys.len().min(middle + most.1);
         self.budget
             .hold_for_read((end - start) as u64 * FILES_PER_RELEASE * BYTES_PER_FILE)
             .await?;
-        for project in projects.iter().filter(|_| start < end) {
-            let slice = Slice::between(project, &keys[start], &keys[end - 1]);
-            entries.extend(
-                self.db
-                    .read()
-                    .await?
-                    .slice_entries(&ids, which, &slice)
-                    .await?,
-            );
+        if start < end {
+            for project in projects {
+                let slice = Slice::between(project, &keys[start], &keys[end - 1]);
+                let mut conn = self.db.read().await?;
+                entries.extend(conn.slice_entries(&ids, which, &slice).await?);
+            }
         }
         entries.sort_by_key(|entry| ids.iter().position(|id| *id == entry.channel_id));
         let mut labels = HashSet::new();
@@ -145,11 +137,12 @@ impl Index {
         version: &Version,
     ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for project in projects
-            .iter()
-            .filter(|_| reading.is_by_insider() && reading.past.is_none())
-        {
-            let (ids, slice) = ([reading.channel.id], Slice::release(project, version));
+        if !reading.is_by_insider() || reading.past.is_some() {
+            return Ok(entries);
+        }
+        for project in projects {
+            let ids = [reading.channel.id];
+            let slice = Slice::release(project, version);
             entries.extend(
                 self.db
                     .read()

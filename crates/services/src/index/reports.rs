@@ -1,4 +1,4 @@
-//! What the commands show. All of this runs aside, and first counts what it will hold.
+//! What the commands show. All of this runs in the background, and first counts what it will hold.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -72,7 +72,8 @@ impl Index {
                     .sum(),
             )
             .await?;
-        let (mut conn, mut entries) = (self.db.snapshot().await?, Vec::new());
+        let mut conn = self.db.snapshot().await?;
+        let mut entries = Vec::new();
         for (project, _) in &projects {
             entries.extend(
                 conn.project_entries(&ids, project, reading.listed())
@@ -88,7 +89,7 @@ impl Index {
     }
 
     /// For an answer that shows mismatches, and can do without: waits a little for the wheels that came last.
-    pub(super) async fn hurry_newest(
+    pub(super) async fn read_newest_now(
         &self,
         entries: &mut [Entry],
         torches: &Torches,
@@ -153,7 +154,8 @@ impl Index {
     /// A channel's own listed files, in every placement that the view takes in.
     pub async fn files(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FileInfo>> {
         let reading = self.open(query.channel.clone(), caller).await?;
-        let (channel, machine) = (&reading.channel, query.machine()?);
+        let channel = &reading.channel;
+        let machine = query.machine()?;
         let is_wanted = |project: &str| {
             query
                 .project
@@ -169,7 +171,8 @@ impl Index {
             }
             entries.retain(|entry| selector.matches(entry));
         }
-        self.hurry_newest(&mut entries, &reading.torches()).await?;
+        self.read_newest_now(&mut entries, &reading.torches())
+            .await?;
         entries.retain(|entry| {
             reading.scope.holds(entry)
                 && machine
@@ -200,7 +203,8 @@ impl Index {
         caller.need_role(Role::Publish)?;
         let is_visible =
             |file: &DropInfo| caller.has(Role::Publish, file.channel.as_deref().unwrap_or("*"));
-        let (mut conn, mut files) = (self.db.read().await?, Vec::new());
+        let mut conn = self.db.read().await?;
+        let mut files = Vec::new();
         for state in DropState::iter() {
             let most = if state == DropState::Published {
                 RECENT_DROPS

@@ -19,7 +19,7 @@ use super::reading::Reading;
 use super::{BYTES_PER_FILE, Index};
 use crate::inspector::{Answers, Needs, Question, need_read};
 
-/// A server with torch's nightlies has thousands. Final releases come first.
+/// How many versions of torch a wheel is compared with. A server with torch's nightlies has thousands.
 const MOST_COMPARED_VERSIONS: usize = 24;
 
 /// A wheel that someone asks about.
@@ -48,9 +48,9 @@ impl Asked {
 
 /// The torch wheels that one wheel is compared with.
 struct Comparisons<'a> {
-    /// Those that its label or placement means.
+    /// The torches that its label or placement means.
     own: Vec<&'a Candidate>,
-    /// Those that were asked for, or else that the view means.
+    /// The torches that were asked for, or else that the view means.
     chosen: Vec<&'a Candidate>,
     /// One of each version, newest first.
     versions: Vec<&'a Candidate>,
@@ -67,9 +67,8 @@ impl Held {
     fn new(torches: Vec<Candidate>) -> Self {
         let mut all: BTreeMap<String, BTreeMap<Version, Vec<Candidate>>> = BTreeMap::new();
         for torch in &torches {
-            if let Some(platform) = linux_platform(&torch.filename)
-                .filter(|_| torch.is_pending() || exports_of(torch).is_some())
-            {
+            let is_comparable = torch.is_pending() || exports_of(torch).is_some();
+            if is_comparable && let Some(platform) = linux_platform(&torch.filename) {
                 all.entry(platform)
                     .or_default()
                     .entry(torch.filename.version.clone())
@@ -89,48 +88,71 @@ impl Held {
         view: &Variant,
         asked: Option<&TorchVersion>,
     ) -> Result<Comparisons<'_>> {
-        let (platform, in_view) = (
-            linux_platform(wheel.filename).unwrap_or_default(),
-            wheel.variant_in(view),
-        );
-        let by_version = || self.all.get(&platform).into_iter().flatten().rev();
-        let best = |builds| {
-            wheel
-                .choose(builds, in_view.accelerator.as_ref())
-                .first()
-                .copied()
-        };
-        let finals_first = |is_final| {
-            by_version().filter(move |(version, _)| version.any_prerelease() != is_final)
-        };
-        let versions = finals_first(true)
-            .chain(finals_first(false))
-            .filter_map(|(_, builds)| best(builds));
-        let versions: Vec<&Candidate> = versions.take(MOST_COMPARED_VERSIONS).collect();
+        let platform = linux_platform(wheel.filename).unwrap_or_default();
+        let in_view = wheel.variant_in(view);
+        let versions = self.one_of_each_version(wheel, &platform, &in_view);
         let chosen = match asked {
             None => self.shelf.meant_by(&in_view, wheel),
-            Some(asked) => {
-                let named = || {
-                    by_version()
-                        .filter(|(version, _)| asked.matches(version))
-                        .flat_map(|(_, builds)| builds)
-                };
-                // One that is named outright is compared even if it is for other hardware.
-                let fitting = wheel
-                    .choose(named(), in_view.accelerator.as_ref())
-                    .first()
-                    .copied();
-                let torch = fitting.or(named().max_by_key(|torch| rank(torch)));
-                vec![torch.ok_or_else(|| {
-                    not_held(asked, &platform, by_version().map(|(version, _)| version))
-                })?]
-            }
+            Some(asked) => vec![self.named(wheel, &platform, &in_view, asked)?],
         };
         Ok(Comparisons {
             own: self.shelf.meant_by(wheel.variant, wheel),
             chosen,
             versions,
         })
+    }
+
+    /// The builds of each version for a platform, newest version first.
+    fn by_version(&self, platform: &str) -> Vec<(&Version, &Vec<Candidate>)> {
+        self.all.get(platform).into_iter().flatten().rev().collect()
+    }
+
+    /// The build of each version that suits `wheel` best. Final releases come first.
+    fn one_of_each_version(
+        &self,
+        wheel: Extension,
+        platform: &str,
+        in_view: &Variant,
+    ) -> Vec<&Candidate> {
+        let mut versions = self.by_version(platform);
+        versions.sort_by_key(|(version, _)| version.any_prerelease());
+        let mut best = Vec::new();
+        for (_, builds) in versions {
+            let fitting = wheel.choose(builds, in_view.accelerator.as_ref());
+            best.extend(fitting.first().copied());
+            if best.len() == MOST_COMPARED_VERSIONS {
+                break;
+            }
+        }
+        best
+    }
+
+    /// The best build of the version that was asked for. It is compared even if it is for other hardware.
+    fn named(
+        &self,
+        wheel: Extension,
+        platform: &str,
+        in_view: &Variant,
+        asked: &TorchVersion,
+    ) -> Result<&Candidate> {
+        let versions = self.by_version(platform);
+        let mut named: Vec<&Candidate> = Vec::new();
+        for &(version, builds) in &versions {
+            if asked.matches(version) {
+                named.extend(builds);
+            }
+        }
+        let fitting = wheel.choose(named.iter().copied(), in_view.accelerator.as_ref());
+        if let Some(&torch) = fitting.first() {
+            return Ok(torch);
+        }
+        match named.into_iter().max_by_key(|torch| rank(torch)) {
+            Some(torch) => Ok(torch),
+            None => {
+                let held = versions.into_iter().map(|(version, _)| version);
+                Err(not_held(asked, platform, held))
+            }
+        }
     }
 }
 
@@ -170,7 +192,7 @@ fn loose_requirement(requires: &str, failing: &[&Candidate]) -> Option<String> {
 }
 
 impl Index {
-    /// For a wheel that only the asker has.
+    /// Compares a wheel that only the asker has with the channel's torches.
     pub async fn check_torch(
         &self,
         request: TorchRequest,
@@ -186,16 +208,13 @@ impl Index {
             requires,
             torch,
         } = request;
-        let (reading, filename): (_, Filename) =
-            (self.open(channel, caller).await?, filename.parse()?);
-        let (symbols, variant) = (
-            Symbols::named(&names),
-            filename.variant().or(&reading.scope.place(&filename)?),
-        );
-        let (uses_cuda, uses_rocm) = (vendor == Some(Vendor::Nvidia), vendor == Some(Vendor::Amd));
+        let reading = self.open(channel, caller).await?;
+        let filename: Filename = filename.parse()?;
+        let symbols = Symbols::named(&names);
+        let variant = filename.variant().or(&reading.scope.place(&filename)?);
         let runtimes = Runtimes {
-            uses_cuda,
-            uses_rocm,
+            uses_cuda: vendor == Some(Vendor::Nvidia),
+            uses_rocm: vendor == Some(Vendor::Amd),
             cuda,
             static_cuda_from: None,
         };
@@ -215,7 +234,7 @@ impl Index {
             .remove(0))
     }
 
-    /// One for each wheel.
+    /// The findings of each wheel, in the same order.
     pub(super) async fn torch_findings(
         &self,
         wheels: &[Asked],
@@ -228,46 +247,10 @@ impl Index {
         let held = Held::new(self.torches(reading).await?);
         let compare = |wheel: &Asked| held.compare(wheel.extension(), &reading.scope.view, asked);
         let comparisons: Vec<Comparisons> = wheels.iter().map(compare).collect::<Result<_>>()?;
-        let mut questions = Vec::new();
-        for (
-            wheel,
-            Comparisons {
-                own,
-                chosen,
-                versions,
-            },
-        ) in wheels.iter().zip(&comparisons)
-        {
-            let (needs, wheel) = (Needs::AtHand(&wheel.symbols), wheel.extension());
-            questions.extend(
-                own.iter()
-                    .chain(chosen)
-                    .chain(versions)
-                    .map(|torch| Question {
-                        wheel,
-                        needs,
-                        torch,
-                    }),
-            );
-        }
-        let unread = questions
-            .iter()
-            .map(|question| question.torch)
-            .filter(|torch| torch.is_pending());
-        let unread: BTreeMap<Option<i64>, &Candidate> =
-            unread.map(|torch| (torch.file_id, torch)).collect();
-        if !unread.is_empty() {
-            // The asker comes again, and then finds them read.
-            let mut awaited: Vec<Candidate> = unread.values().copied().cloned().collect();
-            self.inspector
-                .read_now(&mut awaited, &reading.torches(), |_| true)
-                .await?;
-            need_read(unread.into_values())?;
-        }
-        let (answers, mut demangler) = (
-            self.inspector.linker.answer(&questions).await?,
-            Demangler::default(),
-        );
+        let questions = questions_for(wheels, &comparisons);
+        self.need_torches_read(&questions, reading).await?;
+        let answers = self.inspector.linker.answer(&questions).await?;
+        let mut demangler = Demangler::default();
         let mut findings = Vec::new();
         for (wheel, comparisons) in wheels.iter().zip(&comparisons) {
             let (mut found, against) = sum_up(wheel, comparisons, &answers);
@@ -281,6 +264,25 @@ impl Index {
             findings.push(found);
         }
         Ok(findings)
+    }
+
+    /// Refuses if one of the torches has not been read yet, after having it read. The asker comes again, and then finds
+    /// it read.
+    async fn need_torches_read(&self, questions: &[Question<'_>], reading: &Reading) -> Result<()> {
+        let mut unread: BTreeMap<Option<i64>, &Candidate> = BTreeMap::new();
+        for question in questions {
+            if question.torch.is_pending() {
+                unread.insert(question.torch.file_id, question.torch);
+            }
+        }
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let mut awaited: Vec<Candidate> = unread.values().copied().cloned().collect();
+        self.inspector
+            .read_now(&mut awaited, &reading.torches(), |_| true)
+            .await?;
+        need_read(unread.into_values())
     }
 
     async fn torches(&self, reading: &Reading) -> Result<Vec<Candidate>> {
@@ -299,35 +301,54 @@ impl Index {
     }
 }
 
-/// All but the names of the missing symbols, and the torch that those are to be taken from.
+/// One question for each wheel and each torch that it is compared with.
+fn questions_for<'a>(wheels: &'a [Asked], comparisons: &[Comparisons<'a>]) -> Vec<Question<'a>> {
+    let mut questions = Vec::new();
+    for (wheel, compared) in wheels.iter().zip(comparisons) {
+        let torches = compared
+            .own
+            .iter()
+            .chain(&compared.chosen)
+            .chain(&compared.versions);
+        for &torch in torches {
+            questions.push(Question {
+                wheel: wheel.extension(),
+                needs: Needs::AtHand(&wheel.symbols),
+                torch,
+            });
+        }
+    }
+    questions
+}
+
+/// A wheel's findings without the names of the missing symbols, and the torch that those are to be taken from.
 fn sum_up<'a>(
     asked: &Asked,
     comparisons: &Comparisons<'a>,
     answers: &Answers,
 ) -> (TorchFindings, Option<&'a Candidate>) {
-    let (
-        wheel,
-        Comparisons {
-            own,
-            chosen,
-            versions,
-        },
-    ) = (asked.extension(), comparisons);
-    let with = |is_linking: bool| -> Vec<&Candidate> {
-        let is_so = |torch: &&Candidate| {
-            answers
-                .lacking(wheel, torch)
-                .is_some_and(|lacking| (lacking == 0) == is_linking)
-        };
-        versions.iter().copied().filter(is_so).collect()
-    };
+    let wheel = asked.extension();
+    let Comparisons {
+        own,
+        chosen,
+        versions,
+    } = comparisons;
+    let mut linking = Vec::new();
+    let mut failing = Vec::new();
+    for &torch in versions {
+        match answers.lacking(wheel, torch) {
+            Some(0) => linking.push(torch),
+            Some(_) => failing.push(torch),
+            None => {}
+        }
+    }
     let named = |torches: &[&Candidate]| {
         torches
             .iter()
             .map(|torch| torch.filename.version.to_string())
             .collect()
     };
-    let (linking, failing) = (with(true), with(false));
+
     let shortfalls = [own, chosen]
         .into_iter()
         .filter_map(|torches| answers.shortfall(wheel, torches));

@@ -25,7 +25,7 @@ const NONE_HAS_IT: &str = "No upstream has it for this view. Check its name, and
 
 /// What became of asking a channel's upstreams.
 pub struct Upstreamed {
-    /// None if the name is barred.
+    /// The upstreams' files, or `None` if the name is barred.
     pub listing: Option<Listing>,
     /// What `why` says of each upstream.
     pub notes: Vec<String>,
@@ -134,9 +134,9 @@ impl Index {
 
         let supply = self.supply(reading, project).await?;
         let view = &reading.scope.view;
-        if let Some(bar) = supply
-            .bar
-            .filter(|_| has_upstreams && supply.routes.is_empty())
+        if has_upstreams
+            && supply.routes.is_empty()
+            && let Some(bar) = supply.bar
         {
             match self.explain_bar(reading, project, bar) {
                 Some(why) => {
@@ -173,7 +173,7 @@ impl Index {
             found.links.hold(place);
         }
         upstreamed.notes.append(&mut answer.notes);
-        upstreamed.good_until = Some(answer.good_until).filter(|_| !supply.routes.is_empty());
+        upstreamed.good_until = (!supply.routes.is_empty()).then_some(answer.good_until);
         upstreamed.listing = Some(self.upstreams.listing(supply, view, answer).await?);
         Ok(upstreamed)
     }
@@ -203,9 +203,10 @@ impl Index {
             },
             snapshot_at: reading.snapshot_moment(),
         };
-        let content = match wants_metadata {
-            true => self.upstreams.open_metadata(file, request).await,
-            false => self.upstreams.open(file, request).await,
+        let content = if wants_metadata {
+            self.upstreams.open_metadata(file, request).await
+        } else {
+            self.upstreams.open(file, request).await
         };
         content
             .map(|content| (content, counted))
@@ -281,10 +282,8 @@ impl Index {
 
     /// What a company takes from other indexes is not for those who read a channel only because it is public.
     pub async fn fetched(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FetchedInfo>> {
-        let (machine, reading) = (
-            query.machine()?,
-            self.open(query.channel.clone(), caller).await?,
-        );
+        let machine = query.machine()?;
+        let reading = self.open(query.channel.clone(), caller).await?;
         caller.need(Role::Read, reading.channel.name.as_str())?;
         let admits =
             |name: &Filename, requires: Option<&str>| machine.objection(name, requires).is_none();

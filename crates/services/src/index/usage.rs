@@ -37,7 +37,10 @@ fn row_of(count: &Count, query: &DownloadsQuery) -> Option<String> {
         .project
         .as_ref()
         .is_some_and(|selector| selector.projects.literal().is_some());
-    Some(match Some(query.by()).filter(|_| is_selected)? {
+    if !is_selected {
+        return None;
+    }
+    Some(match query.by() {
         CountBy::User => key.actor.clone(),
         CountBy::Project => key.project.clone(),
         CountBy::Version if is_of_one => release_of(&file()?.version).to_string(),
@@ -126,16 +129,15 @@ impl Index {
                     role == Role::Read || caller.has_for(role, name, &count.key.project)
                 })
             };
-            let Some(key) = row_of(&count, query)
-                .filter(|_| may_see(&count.key.channel_id) || may_see(&count.key.home_id))
-            else {
+            let Some(key) = row_of(&count, query) else {
                 return Ok(());
             };
+            if !may_see(&count.key.channel_id) && !may_see(&count.key.home_id) {
+                return Ok(());
+            }
             let sum = sums.entry(key).or_default();
-            (sum.downloads, sum.last_day) = (
-                sum.downloads + count.total,
-                sum.last_day.max(count.last_day),
-            );
+            sum.downloads += count.total;
+            sum.last_day = sum.last_day.max(count.last_day);
             if by == CountBy::User && sum.credentials.len() < CREDENTIALS_NAMED {
                 sum.credentials.insert(count.key.credential);
             }
@@ -161,17 +163,15 @@ impl Index {
         Ok(rows)
     }
 
-    /// It shows whether other channels have the same bytes, so it is for maintainers.
+    /// The storage that each channel uses. This is for maintainers, since it shows whether other channels have the same bytes.
     pub async fn storage_usage(&self, caller: &Caller) -> Result<Vec<StorageUsage>> {
         let channels = self.channels_with(Role::Maintain, None, caller).await?;
         let mut conn = self.db.snapshot().await?;
         let listed = conn
             .usage(&Vec::from_iter(channels.iter().map(|channel| channel.id)))
             .await?;
-        let (unique, kept) = (
-            conn.unique_bytes().await?,
-            conn.kept_upstream_bytes().await?,
-        );
+        let unique = conn.unique_bytes().await?;
+        let kept = conn.kept_upstream_bytes().await?;
         let usage = |Channel { id, name, .. }| {
             let listed = listed.get(&id).copied().unwrap_or_default();
             let (unique_bytes, reclaimable_bytes) = unique.get(&id).copied().unwrap_or_default();

@@ -11,6 +11,7 @@ use model::release::choice::{
 };
 use model::release::entry::{Entry, State};
 use model::release::policy::{BanKind, Omission, Treatment};
+use model::release::selector::Selector;
 use store::budget::READ_PATIENCE;
 use store::db::Which;
 use wheel::native::{Gpu, Judgement};
@@ -21,11 +22,15 @@ use wheel::packaging::variant::abi_in_words;
 use wheel::packaging::version::{pin_matches, release_of};
 
 use super::reading::Reading;
+use super::upstream::Upstreamed;
 use super::{BYTES_PER_FILE, Index};
 use crate::upstream::{Asking, Listing};
 
 const BOTH_ABIS: &str = "Builds for both C++ ABIs compete here, and installers take the higher label whichever your torch \
     has. Pin the label, or put that torch on this server and use a view with GPUs.";
+
+const SEVERAL_VARIANTS: &str =
+    "Several variants compete here, and installers take the highest label. Use a view's URL.";
 
 /// A candidate, with what the view's page does with it.
 struct Judged {
@@ -36,78 +41,39 @@ struct Judged {
     hidden: Option<String>,
 }
 
+impl Judged {
+    /// Why an installer on `machine` cannot use the file.
+    fn objection(&self, machine: &Machine) -> Option<String> {
+        let requires_python = self.file.link.requires_python.as_deref();
+        machine.objection(&self.file.filename, requires_python)
+    }
+}
+
 impl Index {
     pub async fn why(&self, query: &FileQuery, caller: &Caller) -> Result<Explanation> {
         let machine = query.machine()?;
         let reading = self.open(query.channel.clone(), caller).await?;
         let scope = &reading.scope;
-        let named = query
-            .project
-            .as_ref()
-            .and_then(|selector| Some((selector, selector.projects.literal()?)));
-        let (selector, project) = named
-            .ok_or_else(|| Refusal::invalid("Name one project, as PROJECT or PROJECT==VERSION."))?;
-        let (project, ids): (ProjectName, _) = (
-            project.parse()?,
-            reading.reach(&self.db.in_memory.channels()),
-        );
-        // This holds one of the few places for reports. The fetch goes on, so a later try finds the page.
-        let asking = self.ask_upstreams(&reading, &project, Asking::Upstreams);
-        let upstreamed = tokio::time::timeout(READ_PATIENCE, asking).await;
-        let upstreamed = upstreamed
-            .map_err(|_| Refusal::busy("fetching this project's page from an upstream"))??;
-        let now = self.db.clock.now();
-        let which = if reading.past.is_some() {
-            reading.on_page(now)
-        } else {
-            Which::All
-        };
-        let hosted = self
-            .db
-            .read()
-            .await?
-            .count_project_entries(&ids, project.as_str(), which)
-            .await?;
-        self.budget
-            .hold_for_read(
-                2 * hosted * BYTES_PER_FILE
-                    + upstreamed.listing.as_ref().map_or(0, Listing::memory),
-            )
+        let (selector, project) = one_project(query)?;
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let Upstreamed {
+            listing, mut notes, ..
+        } = self.ask_upstreams_briefly(&reading, &project).await?;
+        let upstream_bytes = listing.as_ref().map_or(0, Listing::memory);
+        let entries = self
+            .entries_to_explain(&reading, &ids, &project, upstream_bytes)
             .await?;
 
-        let mut entries = self
-            .db
-            .read()
-            .await?
-            .project_entries(&ids, project.as_str(), which)
-            .await?;
-        entries
-            .iter_mut()
-            .for_each(|entry| entry.lingers |= reading.past.is_none() && entry.lingers_at(now));
-        self.hurry_newest(&mut entries, &reading.torches()).await?;
         let mut files: Vec<Candidate> = entries.iter().cloned().map(Candidate::hosted).collect();
-        let mut notes = upstreamed.notes;
         let mut upstream = "a stored file of an upstream".to_owned();
-        if let Some(listing) = upstreamed.listing {
+        if let Some(listing) = listing {
             if let Some(found) = listing.found() {
                 upstream = reading.for_insiders(found.url.clone(), "an upstream");
                 let also = if files.is_empty() { "" } else { "also " };
-                notes.insert(
-                    0,
-                    format!("{project} {also}comes from the upstream {upstream}."),
-                );
+                let note = format!("{project} {also}comes from the upstream {upstream}.");
+                notes.insert(0, note);
             }
-            if let Some(given) = listing.status().filter(|given| given.status != "active") {
-                let reason = given
-                    .reason
-                    .as_ref()
-                    .map(|reason| format!(": {}", ascii_line(reason)))
-                    .unwrap_or_default();
-                notes.push(format!(
-                    "Its upstream marks it as {}{reason}.",
-                    given.status
-                ));
-            }
+            notes.extend(status_note(&listing));
             files.extend(listing.candidates().await?);
             self.inspector
                 .check_torch(&mut files[entries.len()..], &reading.torches())
@@ -116,6 +82,7 @@ impl Index {
         if !reading.is_by_insider() {
             notes.clear();
         }
+
         let mut candidates = self.judge_all(files, &reading, &upstream);
         candidates.retain(|candidate| selector.admits(&candidate.file.filename.version));
         if candidates.is_empty() && notes.is_empty() {
@@ -137,26 +104,10 @@ impl Index {
             .first()
             .filter(|file| file.status == Standing::Chosen)
             .map(|file| file.filename.clone());
-        if let Some(name) = chosen.as_ref().filter(|_| reading.past.is_some()) {
-            let namesakes: Vec<&Entry> = entries
-                .iter()
-                .filter(|entry| entry.filename.as_str() == name)
-                .collect();
-            let fate = self
-                .db
-                .read()
-                .await?
-                .availability_of(&namesakes)
-                .await?
-                .into_iter()
-                .min();
-            let gone = |fate: Availability| {
-                format!(
-                    "The chosen file {}, so its download fails with 410.",
-                    fate.describe()
-                )
-            };
-            notes.extend(fate.filter(|fate| *fate != Availability::Stored).map(gone));
+        if reading.past.is_some()
+            && let Some(name) = &chosen
+        {
+            notes.extend(self.note_if_gone(name, &entries).await?);
         }
         Ok(Explanation {
             project: project.to_string(),
@@ -167,7 +118,79 @@ impl Index {
         })
     }
 
-    /// `upstream` says where the files that are not hosted come from.
+    /// Asks the upstreams, but does not wait long, since a report holds one of only a few permits. The fetch goes on, so
+    /// a later try finds the page.
+    async fn ask_upstreams_briefly(
+        &self,
+        reading: &Reading,
+        project: &ProjectName,
+    ) -> Result<Upstreamed> {
+        let asking = self.ask_upstreams(reading, project, Asking::Upstreams);
+        match tokio::time::timeout(READ_PATIENCE, asking).await {
+            Ok(upstreamed) => upstreamed,
+            Err(_) => Err(Refusal::busy(
+                "fetching this project's page from an upstream",
+            )),
+        }
+    }
+
+    /// A project's entries in the channels `ids`: all of today's, or those on a past page. The memory for them, and
+    /// `upstream_bytes` more, is taken from the budget first.
+    async fn entries_to_explain(
+        &self,
+        reading: &Reading,
+        ids: &[i64],
+        project: &ProjectName,
+        upstream_bytes: u64,
+    ) -> Result<Vec<Entry>> {
+        let now = self.db.clock.now();
+        let which = if reading.past.is_some() {
+            reading.on_page(now)
+        } else {
+            Which::All
+        };
+        let hosted = self
+            .db
+            .read()
+            .await?
+            .count_project_entries(ids, project.as_str(), which)
+            .await?;
+        let bytes = 2 * hosted * BYTES_PER_FILE + upstream_bytes;
+        self.budget.hold_for_read(bytes).await?;
+
+        let mut entries = self
+            .db
+            .read()
+            .await?
+            .project_entries(ids, project.as_str(), which)
+            .await?;
+        if reading.past.is_none() {
+            for entry in &mut entries {
+                entry.lingers |= entry.lingers_at(now);
+            }
+        }
+        self.read_newest_now(&mut entries, &reading.torches())
+            .await?;
+        Ok(entries)
+    }
+
+    /// The note for a chosen file of a past moment whose bytes are no longer served.
+    async fn note_if_gone(&self, chosen: &str, entries: &[Entry]) -> Result<Option<String>> {
+        let namesakes: Vec<&Entry> = entries
+            .iter()
+            .filter(|entry| entry.filename.as_str() == chosen)
+            .collect();
+        let availabilities = self.db.read().await?.availability_of(&namesakes).await?;
+        match availabilities.into_iter().min() {
+            None | Some(Availability::Stored) => Ok(None),
+            Some(gone) => Ok(Some(format!(
+                "The chosen file {}, so its download fails with 410.",
+                gone.describe()
+            ))),
+        }
+    }
+
+    /// Pairs each file with what the page does with it. `upstream` says where the files that are not hosted come from.
     fn judge_all(
         &self,
         mut files: Vec<Candidate>,
@@ -177,9 +200,9 @@ impl Index {
         let scope = &reading.scope;
         if reading.past.is_some() && scope.gpus.is_empty() {
             // Such a page goes by no torch.
-            files
-                .iter_mut()
-                .for_each(|file| file.binaries.torch.mismatch = None);
+            for file in &mut files {
+                file.binaries.torch.mismatch = None;
+            }
         }
         let channels = self.db.in_memory.channels();
         let treatments = reading.policy(&self.db).treat(&files);
@@ -202,6 +225,31 @@ impl Index {
         };
         files.into_iter().zip(treatments).map(judge).collect()
     }
+}
+
+/// The selector of a query, and the one project that it must name.
+fn one_project(query: &FileQuery) -> Result<(&Selector, ProjectName)> {
+    if let Some(selector) = &query.project
+        && let Some(project) = selector.projects.literal()
+    {
+        return Ok((selector, project.parse()?));
+    }
+    Err(Refusal::invalid(
+        "Name one project, as PROJECT or PROJECT==VERSION.",
+    ))
+}
+
+/// The note for a project that its upstream marks as other than active.
+fn status_note(listing: &Listing) -> Option<String> {
+    let given = listing.status().filter(|given| given.status != "active")?;
+    let reason = match &given.reason {
+        Some(reason) => format!(": {}", ascii_line(reason)),
+        None => String::new(),
+    };
+    Some(format!(
+        "Its upstream marks it as {}{reason}.",
+        given.status
+    ))
 }
 
 fn why_hidden(file: &Candidate, treatment: Treatment, scope: &Scope) -> Option<String> {
@@ -247,40 +295,69 @@ fn lower_than(chosen: &Filename, other: &Filename) -> String {
     }
 }
 
-/// What the chosen file's binaries add.
+/// The notes about the chosen file's binaries.
 fn binary_notes(chosen: &Judged, gpus: &[Gpu]) -> Vec<String> {
     let Candidate {
         filename, binaries, ..
     } = &chosen.file;
     let Some(summary) = &binaries.summary else {
         let note = "The chosen file's binaries have not been read yet, so it may not run. An upstream's are read once it is fetched.";
-        return (filename.is_wheel() && !gpus.is_empty())
-            .then(|| note.to_owned())
-            .into_iter()
-            .collect();
+        if filename.is_wheel() && !gpus.is_empty() {
+            return vec![note.to_owned()];
+        }
+        return Vec::new();
     };
-    let mismatches = binaries
-        .mismatches(filename, &chosen.file.variant)
-        .into_iter();
-    let verdicts = gpus.iter().map(|gpu| {
+    let mut notes = Vec::new();
+    for mismatch in binaries.mismatches(filename, &chosen.file.variant) {
+        notes.push(format!(
+            "The chosen file has a mismatch. {}",
+            mismatch.message
+        ));
+    }
+    if binaries.torch.mismatch.is_none()
+        && let Some(why) = &binaries.torch.objection
+    {
+        notes.push(format!(
+            "The chosen file {why}. A view with GPUs, such as .../+a100, leaves it out."
+        ));
+    }
+    for gpu in gpus {
         let Judgement {
             verdict, reason, ..
         } = summary.judge(*gpu);
-        format!("On {gpu}: {verdict}, {reason}.")
-    });
-    let of_torch = binaries
-        .torch
-        .objection
-        .iter()
-        .filter(|_| binaries.torch.mismatch.is_none());
-    let of_torch = of_torch.map(|why| {
-        format!("The chosen file {why}. A view with GPUs, such as .../+a100, leaves it out.")
-    });
-    let mismatches =
-        mismatches.map(|mismatch| format!("The chosen file has a mismatch. {}", mismatch.message));
-    mismatches.chain(of_torch).chain(verdicts).collect()
+        notes.push(format!("On {gpu}: {verdict}, {reason}."));
+    }
+    notes
 }
 
+/// The notes about files that compete with the chosen one in a way that may surprise.
+fn rival_notes(chosen: &Candidate, usable: &[&Judged]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let name = &chosen.filename;
+    let release = name.version.clone().without_local();
+    let is_of_other_variant = |other: &Candidate| {
+        other.link.yanked.is_none()
+            && pin_matches(&release, &other.filename.version)
+            && !other.variant.is_in(&chosen.variant)
+    };
+    if usable.iter().any(|other| is_of_other_variant(&other.file)) {
+        notes.push(SEVERAL_VARIANTS.to_owned());
+    }
+    let rivals: Vec<&Filename> = usable
+        .iter()
+        .filter(|other| other.file.variant == chosen.variant)
+        .map(|other| &other.file.filename)
+        .collect();
+    if rivals.iter().any(|other| is_other_commit(name, other)) {
+        notes.push(commit_order_warning(name));
+    }
+    if rivals.iter().any(|other| is_other_abi(name, other)) {
+        notes.push(BOTH_ABIS.to_owned());
+    }
+    notes
+}
+
+/// Chooses a file as an installer would, explains every candidate, and adds the notes about the chosen one.
 /// `candidates` are in the installer's order of preference. It takes a yanked file only for an exact version.
 fn judge(
     candidates: &[Judged],
@@ -289,45 +366,19 @@ fn judge(
     is_pinned: bool,
     notes: &mut Vec<String>,
 ) -> Vec<Explained> {
-    let objection = |candidate: &Judged| {
-        machine.objection(
-            &candidate.file.filename,
-            candidate.file.link.requires_python.as_deref(),
-        )
-    };
-    let usable = || {
-        candidates
-            .iter()
-            .filter(|candidate| candidate.hidden.is_none() && objection(candidate).is_none())
-    };
-    let chosen = usable()
-        .find(|candidate| candidate.file.link.yanked.is_none())
-        .or(usable().next().filter(|_| is_pinned));
+    let usable: Vec<&Judged> = candidates
+        .iter()
+        .filter(|one| one.hidden.is_none() && one.objection(machine).is_none())
+        .collect();
+    let mut chosen = usable
+        .iter()
+        .copied()
+        .find(|one| one.file.link.yanked.is_none());
+    if chosen.is_none() && is_pinned {
+        chosen = usable.first().copied();
+    }
     if let Some(chosen) = chosen {
-        let is_rival = |other: &&Judged| {
-            let (ours, theirs) = (&chosen.file.filename.version, &other.file.filename.version);
-            let is_offered = other.file.link.yanked.is_none();
-            is_offered
-                && pin_matches(&ours.clone().without_local(), theirs)
-                && !other.file.variant.is_in(&chosen.file.variant)
-        };
-        if usable().any(|other| is_rival(&other)) {
-            notes.push(
-                "Several variants compete here, and installers take the highest label. Use a view's URL.".to_owned(),
-            );
-        }
-        let name = &chosen.file.filename;
-        let rivals = || {
-            usable()
-                .filter(|other| other.file.variant == chosen.file.variant)
-                .map(|other| &other.file.filename)
-        };
-        if rivals().any(|other| is_other_commit(name, other)) {
-            notes.push(commit_order_warning(name));
-        }
-        if rivals().any(|other| is_other_abi(name, other)) {
-            notes.push(BOTH_ABIS.to_owned());
-        }
+        notes.extend(rival_notes(&chosen.file, &usable));
         if matches!(
             chosen.file.origin,
             Origin::Hosted {
@@ -339,45 +390,50 @@ fn judge(
         }
         notes.extend(binary_notes(chosen, &scope.gpus));
     }
-    let explain = |candidate: &Judged| {
-        let (offer, best) = (
-            &candidate.file,
-            chosen.map(|chosen| &chosen.file.filename.version),
-        );
-        let (status, reason) = match (&candidate.hidden, objection(candidate), &offer.link.yanked) {
-            (Some(why), ..) => (Standing::Hidden, why.clone()),
-            (_, Some(why), _) => (Standing::Unusable, why),
-            _ if chosen.is_some_and(|chosen| std::ptr::eq(chosen, candidate)) => {
-                (Standing::Chosen, "the best that fits".to_owned())
-            }
-            (.., Some(reason)) if reason.is_empty() => (Standing::Yanked, "yanked".to_owned()),
-            (.., Some(reason)) => (Standing::Yanked, format!("yanked: {reason}")),
-            _ if best < Some(&offer.filename.version) => (
-                Standing::Outranked,
-                "a pre-release, taken only with --pre".to_owned(),
-            ),
-            _ if best > Some(&offer.filename.version) => (
-                Standing::Outranked,
-                chosen
-                    .map(|chosen| lower_than(&chosen.file.filename, &offer.filename))
-                    .unwrap_or_default(),
-            ),
-            _ => (
-                Standing::Outranked,
-                "the same version, with tags that rank lower".to_owned(),
-            ),
-        };
-        let other_cell =
-            !candidate.file.variant.is_in(&scope.view) || objection(candidate).is_some();
-        Explained {
-            filename: offer.link.filename.clone(),
+    let mut files = Vec::new();
+    for candidate in candidates {
+        let objection = candidate.objection(machine);
+        let other_cell = !candidate.file.variant.is_in(&scope.view) || objection.is_some();
+        let (status, reason) = standing(candidate, objection, chosen);
+        files.push(Explained {
+            filename: candidate.file.link.filename.clone(),
             source: candidate.source.clone(),
             status,
             reason,
             other_cell,
-        }
-    };
-    let mut files: Vec<Explained> = candidates.iter().map(explain).collect();
+        });
+    }
     files.sort_by_key(|file| file.status);
     files
+}
+
+/// Where a candidate stands beside the chosen one, and why.
+fn standing(
+    candidate: &Judged,
+    objection: Option<String>,
+    chosen: Option<&Judged>,
+) -> (Standing, String) {
+    if let Some(why) = &candidate.hidden {
+        return (Standing::Hidden, why.clone());
+    }
+    if let Some(why) = objection {
+        return (Standing::Unusable, why);
+    }
+    if chosen.is_some_and(|chosen| std::ptr::eq(chosen, candidate)) {
+        return (Standing::Chosen, "the best that fits".to_owned());
+    }
+    match &candidate.file.link.yanked {
+        Some(reason) if reason.is_empty() => return (Standing::Yanked, "yanked".to_owned()),
+        Some(reason) => return (Standing::Yanked, format!("yanked: {reason}")),
+        None => {}
+    }
+    let name = &candidate.file.filename;
+    let why = match chosen.map(|chosen| &chosen.file.filename) {
+        Some(best) if best.version > name.version => lower_than(best, name),
+        Some(best) if best.version == name.version => {
+            "the same version, with tags that rank lower".to_owned()
+        }
+        _ => "a pre-release, taken only with --pre".to_owned(),
+    };
+    (Standing::Outranked, why)
 }

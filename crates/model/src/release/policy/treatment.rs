@@ -11,9 +11,9 @@ pub enum Treatment {
     Offered,
     /// Resolvers pass it over. Exact pins and lock files get it, and the installer shows the reason.
     Yanked(Yank),
-    /// It is not on the page, and its URL works.
+    /// The file is not on the page, but its URL works.
     LeftOut(Omission),
-    /// It is not on the page, and its URL is refused.
+    /// The file is not on the page, and its URL is refused.
     Refused(Ban),
 }
 
@@ -34,7 +34,7 @@ pub enum Yank {
 pub enum Omission {
     Unlisted(State),
     OtherVariant,
-    /// It comes from an included channel that does not pass the gate of its includer.
+    /// The file comes from an included channel that does not pass the gate of its includer.
     Ungated,
     /// Another file with its name wins.
     Shadowed,
@@ -95,7 +95,9 @@ impl Yank {
 impl Ban {
     /// The answer to its download.
     pub fn refusal(&self, file: &Filename) -> Refusal {
-        let (name, why, cure) = (file.as_str(), &self.why, &self.cure);
+        let name = file.as_str();
+        let why = &self.why;
+        let cure = &self.cure;
         match self.kind {
             BanKind::Deleted => Refusal::new(Cause::Absent, format!("{name} was {why}. {cure}")),
             BanKind::DoesNotRun => Refusal::forbidden(format!("{name} {why}. {cure}")),
