@@ -25,7 +25,7 @@ use system::files::create_private_folder;
 use system::outbound::Trust;
 use wheel::packaging::text::{count, human_bytes};
 
-/// It bounds how many parts are on their way to a bucket at once.
+/// The memory for the work, which bounds how many parts are on their way to a bucket at once.
 const WORK_MEMORY: u64 = 256 << 20;
 const UPLOAD_AGAIN: &str = "Upload each file's true bytes again to repair it.";
 const BETWEEN_PROGRESS_LINES: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "DIR")]
     backup: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    store: StoreFlags,
 }
 
 #[derive(clap::Args)]
@@ -47,11 +47,12 @@ pub struct FolderArgs {
     /// The backup's folder
     dir: PathBuf,
     #[command(flatten)]
-    place: Place,
+    store: StoreFlags,
 }
 
+// Where the database and the files are.
 #[derive(clap::Args)]
-struct Place {
+struct StoreFlags {
     #[command(flatten)]
     locations: Locations,
     /// More certificate authorities to trust for the bucket, in PEM
@@ -59,7 +60,7 @@ struct Place {
     ca_file: Option<PathBuf>,
 }
 
-impl Place {
+impl StoreFlags {
     fn bucket(&self) -> Result<BucketSettings, Refusal> {
         let trust = Trust::read(self.ca_file.as_deref()).map_err(Refusal::invalid)?;
         Ok(BucketSettings {
@@ -135,7 +136,7 @@ pub async fn verify(
     VerifyArgs {
         deep,
         backup,
-        place,
+        store,
     }: VerifyArgs,
     out: Output,
 ) -> Result<()> {
@@ -151,24 +152,24 @@ pub async fn verify(
         );
     }
     let report = with_progress(async |progress| {
-        maintenance::verify(&place.visit().await?, deep, progress).await
+        maintenance::verify(&store.visit().await?, deep, progress).await
     })
     .await?;
     conclude("Checked", &report, UPLOAD_AGAIN, out)
 }
 
-pub async fn backup(FolderArgs { dir, place }: FolderArgs, out: Output) -> Result<()> {
+pub async fn backup(FolderArgs { dir, store }: FolderArgs, out: Output) -> Result<()> {
     let report = with_progress(async |progress| {
-        maintenance::backup(&place.visit().await?, &dir, progress).await
+        maintenance::backup(&store.visit().await?, &dir, progress).await
     })
     .await?;
     conclude("Backed up", &report, UPLOAD_AGAIN, out)
 }
 
-pub async fn restore(FolderArgs { dir, place }: FolderArgs, out: Output) -> Result<()> {
-    need_owner(&place.locations.data)?;
+pub async fn restore(FolderArgs { dir, store }: FolderArgs, out: Output) -> Result<()> {
+    need_owner(&store.locations.data)?;
     let report = with_progress(async |progress| {
-        maintenance::restore(&place.locations, place.bucket()?, &dir, progress).await
+        maintenance::restore(&store.locations, store.bucket()?, &dir, progress).await
     })
     .await?;
     say(format!(
@@ -194,7 +195,8 @@ pub async fn reset_admin_token(locations: Locations, out: Output) -> Result<()> 
     )
 }
 
-/// What root writes, only root can read, which would lock the server out of its own data.
+/// Fails if this is root and the data folder is someone else's. Only root could read what it writes, which would lock
+/// the server out of its own data.
 fn need_owner(data: &Path) -> Result<()> {
     let owner = data.metadata().map_or(0, |folder| folder.uid());
     ensure!(

@@ -57,26 +57,30 @@ enum Command {
 
 /// Runs the `wheelyard` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let outcome = settings::parse(help::by_task(Cli::command())).and_then(|matches| {
-        let cli = Cli::from_arg_matches(&matches)?;
-        let runtime = runtime::build()?;
-        let out = Output { json: cli.json };
-        let outcome = runtime.block_on(dispatch(cli.command, out));
-        if let Err(error) = &outcome
-            && let Some(client::Failure {
-                problem: Some(problem),
-                ..
-            }) = error.downcast_ref()
-        {
-            out.result(problem, Vec::new)?;
+    match try_run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::say(format!("error: {error:#}"));
+            ExitCode::FAILURE
         }
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
-        output::say(format!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    }
+}
+
+fn try_run() -> Result<()> {
+    let matches = settings::parse(help::by_task(Cli::command()))?;
+    let cli = Cli::from_arg_matches(&matches)?;
+    let runtime = runtime::build()?;
+    let out = Output { json: cli.json };
+    let outcome = runtime.block_on(dispatch(cli.command, out));
+    // With --json, the server's refusal is the result.
+    if let Err(error) = &outcome
+        && let Some(failure) = error.downcast_ref::<client::Failure>()
+        && let Some(problem) = &failure.problem
+    {
+        out.result(problem, Vec::new)?;
+    }
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn dispatch(command: Command, out: Output) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Each may hold an upload's batch, so their number bounds memory too.
+/// The most threads for blocking work. Each may hold an upload's batch, so their number bounds memory too.
 const BLOCKING_THREADS: usize = 64;
 /// One turn of a transfer can take a millisecond, and tokio's default is 61 turns between looks at the sockets.
 const TURNS_BETWEEN_POLLS: u32 = 6;
@@ -23,12 +23,12 @@ pub fn build() -> std::io::Result<Runtime> {
         .thread_stack_size(STACK_BYTES)
         .event_interval(TURNS_BETWEEN_POLLS)
         .thread_name_fn(move || {
-            if has_workers.load(Relaxed) {
+            let name = if has_workers.load(Relaxed) {
                 BLOCKING
             } else {
                 "worker"
-            }
-            .to_owned()
+            };
+            name.to_owned()
         })
         .on_thread_start(give_way_if_blocking)
         .enable_all()

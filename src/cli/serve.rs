@@ -1,5 +1,6 @@
 //! `wheelyard serve`
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -18,21 +19,11 @@ use crate::server::Server;
 
 pub async fn run(config: Config, unknown_variables: Vec<String>) -> Result<()> {
     start_log(&config);
-    // Each connection is an open file, and the usual soft limit is 1,024.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: most,
-            maximum: most,
-        },
-    );
+    raise_open_file_limit();
     // With a handler, a write past a quota on file size fails instead of killing the server.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut stop =
         async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
@@ -41,14 +32,16 @@ pub async fn run(config: Config, unknown_variables: Vec<String>) -> Result<()> {
         app = App::open(config, supplied_token.as_deref()) => Arc::new(app?),
         () = stop() => return Ok(()),
     };
-    let (server, config) = (Server::bind(&app.config)?, &app.config);
-    let (address, is_tls) = (server.address()?, config.tls_cert.is_some());
+    let server = Server::bind(&app.config)?;
+    let config = &app.config;
+    let address = server.address()?;
+    let is_tls = config.tls_cert.is_some();
     let url = data_folder::announce(&config.locations.data, address, is_tls)
         .context("Cannot write to the data folder")?;
     let jobs = app.start_jobs().await?;
-    unknown_variables
-        .iter()
-        .for_each(|name| tracing::warn!(name, "this variable is no setting, and is ignored"));
+    for name in &unknown_variables {
+        tracing::warn!(name, "this variable is no setting, and is ignored");
+    }
     if !is_tls && !address.ip().is_loopback() {
         tracing::warn!(%address, "listening beyond loopback without TLS: give --tls-cert and --tls-key, or put a TLS proxy in front");
     }
@@ -67,22 +60,28 @@ pub async fn run(config: Config, unknown_variables: Vec<String>) -> Result<()> {
     Ok(())
 }
 
+/// Allows as many open files as the hard limit does. Each connection is one, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    let limit = Rlimit {
+        current: most,
+        maximum: most,
+    };
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
 fn start_log(config: &Config) {
-    let filter = EnvFilter::new(
-        variable("WHEELYARD_LOG").map_or("wheelyard=info".to_owned(), |level| {
-            format!("wheelyard={level}")
-        }),
-    );
+    let level = variable("WHEELYARD_LOG").unwrap_or_else(|| "info".to_owned());
+    let filter = EnvFilter::new(format!("wheelyard={level}"));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false);
-    match config.logs_json() {
-        true => log.json().flatten_event(true).init(),
-        false => log
-            .with_ansi(std::io::IsTerminal::is_terminal(&std::io::stderr()))
-            .init(),
+    if config.logs_json() {
+        log.json().flatten_event(true).init();
+    } else {
+        log.with_ansi(std::io::stderr().is_terminal()).init();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Putting flags, variables and the TOML file together, in that order of precedence.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use clap::error::ContextValue;
@@ -20,6 +20,7 @@ const OTHER_VARIABLES: [&str; 5] = [
     "WHEELYARD_LOG",
 ];
 
+/// Has every flag take its values in any case, and ignore its variable if that is empty.
 fn lenient(command: Command) -> Command {
     let soften = |arg: Arg| {
         let is_blank = arg
@@ -33,7 +34,7 @@ fn lenient(command: Command) -> Command {
     command.mut_args(soften).mut_subcommands(lenient)
 }
 
-/// clap quotes a wrong argument, which may be a URL with a password.
+/// Masks the credentials in an error. clap quotes a wrong argument, which may be a URL with a password.
 fn without_logins(mut error: clap::Error) -> clap::Error {
     let hide = |text: &str| {
         let (scheme, rest) = text.split_once("://")?;
@@ -49,69 +50,82 @@ fn without_logins(mut error: clap::Error) -> clap::Error {
     error
 }
 
+/// Parses this process's arguments. With `--config`, it parses them again with the file's settings added as flags.
 pub fn parse(command: Command) -> Result<ArgMatches> {
-    let (command, mut arguments) = (
-        lenient(command),
-        std::env::args_os().collect::<Vec<OsString>>(),
-    );
-    let mut matches = command
+    let command = lenient(command);
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let matches = command
         .clone()
         .try_get_matches_from(&arguments)
         .unwrap_or_else(|error| without_logins(error).exit());
-    if let Some((name, given)) = matches.subcommand()
-        && let Ok(Some(path)) = given.try_get_one::<PathBuf>("config")
-    {
-        let in_file = |why: &str| anyhow!("In {}, {why}", path.display());
-        let flags = |name| {
-            command
-                .find_subcommand(name)
-                .into_iter()
-                .flat_map(Command::get_arguments)
-                .filter(|arg| arg.get_id() != "config")
+    let Some((name, given)) = matches.subcommand() else {
+        return Ok(matches);
+    };
+    let Ok(Some(path)) = given.try_get_one::<PathBuf>("config") else {
+        return Ok(matches);
+    };
+    let added = flags_from_file(path, &command, name, given)?;
+    let end = arguments
+        .iter()
+        .position(|argument| argument == "--")
+        .unwrap_or(arguments.len());
+    arguments.splice(end..end, added);
+    command
+        .try_get_matches_from(&arguments)
+        .map_err(|error| in_file(path, &one_line(error)))
+}
+
+/// The file's settings, as flags of the subcommand `name`. One that is `given` as a flag or a variable is left out.
+fn flags_from_file(
+    path: &Path,
+    command: &Command,
+    name: &str,
+    given: &ArgMatches,
+) -> Result<Vec<OsString>> {
+    let known: Vec<&str> = settings_of(command, "serve")
+        .into_iter()
+        .filter_map(Arg::get_long)
+        .collect();
+    let flags = settings_of(command, name);
+    let mut added = Vec::new();
+    for (key, values) in file::read(path, &known).map_err(|why| in_file(path, &why))? {
+        let Some(flag) = flags.iter().find(|arg| arg.get_long() == Some(&key)) else {
+            continue;
         };
-        let known: Vec<&str> = flags("serve").filter_map(Arg::get_long).collect();
-        let mut added = Vec::new();
-        for (key, values) in file::read(path, &known).map_err(|why| in_file(&why))? {
-            let Some(flag) = flags(name).find(|arg| arg.get_long() == Some(&key)) else {
-                continue;
-            };
-            if values.len() != 1 && !matches!(flag.get_action(), ArgAction::Append) {
-                return Err(in_file(&format!(
-                    "'{key}' takes one value. Write it without brackets."
-                )));
-            }
-            if matches!(
-                given.value_source(flag.get_id().as_str()),
-                None | Some(ValueSource::DefaultValue)
-            ) {
-                added.extend(
-                    values
-                        .iter()
-                        .map(|value| OsString::from(format!("--{key}={value}"))),
-                );
+        if values.len() != 1 && !matches!(flag.get_action(), ArgAction::Append) {
+            let why = format!("'{key}' takes one value. Write it without brackets.");
+            return Err(in_file(path, &why));
+        }
+        let source = given.value_source(flag.get_id().as_str());
+        if matches!(source, None | Some(ValueSource::DefaultValue)) {
+            for value in &values {
+                added.push(OsString::from(format!("--{key}={value}")));
             }
         }
-        let end = arguments
-            .iter()
-            .position(|argument| argument == "--")
-            .unwrap_or(arguments.len());
-        arguments.splice(end..end, added);
-        matches = command
-            .clone()
-            .try_get_matches_from(&arguments)
-            .map_err(|error| {
-                let message = without_logins(error).to_string();
-                let lines: Vec<&str> = message
-                    .split("\n\n")
-                    .next()
-                    .unwrap_or_default()
-                    .lines()
-                    .map(str::trim)
-                    .collect();
-                in_file(lines.join(" ").trim_start_matches("error: "))
-            })?;
     }
-    Ok(matches)
+    Ok(added)
+}
+
+/// The flags of a subcommand that the file can set.
+fn settings_of<'a>(command: &'a Command, name: &str) -> Vec<&'a Arg> {
+    command
+        .find_subcommand(name)
+        .into_iter()
+        .flat_map(Command::get_arguments)
+        .filter(|arg| arg.get_id() != "config")
+        .collect()
+}
+
+fn in_file(path: &Path, why: &str) -> anyhow::Error {
+    anyhow!("In {}, {why}", path.display())
+}
+
+/// The first paragraph of clap's message, on one line.
+fn one_line(error: clap::Error) -> String {
+    let message = without_logins(error).to_string();
+    let paragraph = message.split("\n\n").next().unwrap_or_default();
+    let lines: Vec<&str> = paragraph.lines().map(str::trim).collect();
+    lines.join(" ").trim_start_matches("error: ").to_owned()
 }
 
 /// The `WHEELYARD_*` variables that mean nothing. Kubernetes sets some of its own, so they are no error.

@@ -43,7 +43,8 @@ impl Machines {
         if let Some(unknown) = self.platform.iter().find(|platform| !platform.is_known()) {
             bail!(InvalidTag::Platform(unknown.to_string()));
         }
-        let (pythons, platforms) = (or_any(self.python), or_any(self.platform));
+        let pythons = or_any(self.python);
+        let platforms = or_any(self.platform);
         check_list_length(
             "pairs of Python and platform",
             pythons.len() * platforms.len(),

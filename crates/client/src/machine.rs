@@ -160,7 +160,9 @@ impl Hardware {
 /// `NVIDIA H100 80GB HBM3, 9.0, 570.86.15`
 fn read_nvidia_row(row: &str) -> Option<(&str, Gpu, &str)> {
     let mut fields = row.rsplitn(3, ',').map(str::trim);
-    let (driver, capability, name) = (fields.next()?, fields.next()?, fields.next()?);
+    let driver = fields.next()?;
+    let capability = fields.next()?;
+    let name = fields.next()?;
     Some((
         name,
         format!("sm{}", capability.replace('.', "")).parse().ok()?,

@@ -48,7 +48,7 @@ pub struct Exported {
     pub uploaded_at: Moment,
     /// The reason, which may be empty.
     pub yanked: Option<String>,
-    /// It is the company's own, so records of malware do not apply to it.
+    /// Whether the file is the company's own, so that records of malware do not apply to it.
     #[serde(default)]
     pub own: bool,
     pub bytes: Bytes,
@@ -64,7 +64,7 @@ pub enum Bytes {
     Missing,
 }
 
-/// Below the export's folder. A `Filename` cannot lead out of that.
+/// A file's path below the export's folder. A `Filename` cannot lead out of that.
 pub fn path_of(filename: &Filename, sha256: Sha256) -> String {
     format!("{FILES}/{}/{}", sha256.first_digits(16), filename.as_str())
 }
@@ -72,16 +72,17 @@ pub fn path_of(filename: &Filename, sha256: Sha256) -> String {
 /// Gives each entry to `take` until that says false, and checks that the list is whole. Gives the channel that it is of.
 /// Blocks the thread.
 pub fn read(list: impl Read, mut take: impl FnMut(Entry) -> bool) -> Result<String> {
-    let (mut list, mut text, mut seen) = (BufReader::new(list), Vec::new(), 0);
+    let mut list = BufReader::new(list);
+    let mut text = Vec::new();
+    let mut seen = 0;
     let mut exported = String::new();
     for number in 1.. {
         text.clear();
-        if list
+        let length = list
             .by_ref()
             .take(LONGEST_LINE)
-            .read_until(b'\n', &mut text)?
-            == 0
-        {
+            .read_until(b'\n', &mut text)?;
+        if length == 0 {
             break;
         }
         let line = text

@@ -70,13 +70,17 @@ impl TorchWheel {
         })
     }
 
-    /// Leaves the report as it is where the wheel's symbols are not known, or it is for another platform.
+    /// Adds to a report whether its wheel links against this torch. Where the wheel's symbols are not known, or it is
+    /// for another platform, the report is left with no word on torch.
     pub fn check(&self, report: &mut WheelReport) -> Result<()> {
         let is_comparable =
             linux_platform(&report.filename.parse()?) == linux_platform(&self.filename);
-        let Some(names) = report.torch_needs.as_ref().filter(|_| is_comparable) else {
-            report.torch = None;
-            return Ok(());
+        let names = match &report.torch_needs {
+            Some(names) if is_comparable => names,
+            _ => {
+                report.torch = None;
+                return Ok(());
+            }
         };
         let missing = Demangler::default().sorted(&self.symbols.lacking(names));
         let needs = TorchNeeds::new(&Symbols::named(names), None, report.cxx11_abi);
@@ -110,11 +114,10 @@ pub async fn ask_server(
     channel: Scope,
     torch: Option<TorchVersion>,
 ) -> Result<Option<TorchFindings>> {
-    let Some(needs) = report
-        .torch_needs
-        .clone()
-        .filter(|_| report.torch.is_some() || torch.is_some())
-    else {
+    if report.torch.is_none() && torch.is_none() {
+        return Ok(None);
+    }
+    let Some(needs) = report.torch_needs.clone() else {
         return Ok(None);
     };
     let request = TorchRequest {
@@ -132,7 +135,7 @@ pub async fn ask_server(
     api.post("check-torch", &request).await.map(Some)
 }
 
-/// For a question that only adds to an answer.
+/// Waits a short time for the server. This is for a question that only adds to a command's result.
 pub async fn if_answered_soon<T>(question: impl Future<Output = Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(SERVER_AWAITED_FOR, question).await;
     answer.unwrap_or_else(|_| {
@@ -171,17 +174,22 @@ pub fn describe(report: &TorchReport) -> Vec<String> {
             missing.len() - MOST_SHOWN_SYMBOLS
         ));
     }
-    lines.extend(match (links.join(", "), fails.join(", ")) {
-        (links, fails) if links.is_empty() && fails.is_empty() => None,
-        (links, fails) if fails.is_empty() => Some(format!(
+    lines.extend(describe_versions(&links.join(", "), &fails.join(", ")));
+    lines
+}
+
+/// Says which of the server's torch versions a wheel links against, if any were compared.
+fn describe_versions(links: &str, fails: &str) -> Option<String> {
+    match (links, fails) {
+        ("", "") => None,
+        (_, "") => Some(format!(
             "Of the server's torch versions, it links against {links}."
         )),
-        (links, fails) if links.is_empty() => Some(format!(
+        ("", _) => Some(format!(
             "It links against none of the server's torch versions: {fails}."
         )),
-        (links, fails) => Some(format!(
+        _ => Some(format!(
             "Of the server's torch versions, it links against {links}, and not {fails}."
         )),
-    });
-    lines
+    }
 }

@@ -16,7 +16,7 @@ use wheel::packaging::variant::Variant;
 
 use crate::terminal::output::say;
 
-/// Those of a server with default settings.
+/// The limits of a server with default settings.
 pub const LIMITS: ArchiveLimits = ArchiveLimits {
     metadata_bytes: 16 << 20,
     members: 1_000_000,
@@ -100,7 +100,9 @@ pub fn read_binaries(
     path: &Path,
     filename: &Filename,
 ) -> impl Future<Output = Result<Contents>> + use<> {
-    let (path, filename, stop) = (path.to_owned(), filename.clone(), CancellationToken::new());
+    let path = path.to_owned();
+    let filename = filename.clone();
+    let stop = CancellationToken::new();
     let stop_when_dropped = stop.clone().drop_guard();
     let reading = tokio::task::spawn_blocking(move || {
         let file = open(&path)?;

@@ -105,9 +105,10 @@ pub async fn config(
     out: Output,
 ) -> Result<()> {
     let dump: SetupFile = server.connect()?.get("setup", &()).await?;
-    match out.json {
-        true => out.result(&dump, Vec::new)?,
-        false => print(&dump.toml),
+    if out.json {
+        out.result(&dump, Vec::new)?;
+    } else {
+        print(&dump.toml);
     }
     Ok(())
 }

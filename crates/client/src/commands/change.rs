@@ -64,10 +64,11 @@ pub async fn run(action: Action, args: Args, out: Output) -> Result<()> {
     carry_out(&api, &request, out).await
 }
 
-/// What a channel has fetched from its upstreams is pinned by keeping it.
+/// Pins or unpins files. What a channel has fetched from its upstreams is pinned by keeping it.
 pub async fn pin(keep: bool, args: Args, out: Output) -> Result<()> {
     let (api, mut request) = args.request(if keep { Action::Pin } else { Action::Unpin })?;
-    let (mut of_upstreams, mut hosted) = (Vec::new(), Vec::new());
+    let mut of_upstreams = Vec::new();
+    let mut hosted = Vec::new();
     for selector in std::mem::take(&mut request.select) {
         let query = FileQuery {
             channel: request.channel.clone(),
@@ -88,7 +89,9 @@ pub async fn pin(keep: bool, args: Args, out: Output) -> Result<()> {
         {
             hosted.push(selector.clone());
         }
-        of_upstreams.extend(is_fetched.then_some(selector));
+        if is_fetched {
+            of_upstreams.push(selector);
+        }
     }
     request.select = hosted;
     if of_upstreams.is_empty() {
@@ -101,10 +104,8 @@ pub async fn pin(keep: bool, args: Args, out: Output) -> Result<()> {
         reason: request.reason.clone(),
     };
     let report: KeepReport = api.post("fetched/keep", &keeping).await?;
-    let (done, files) = (
-        request.action.past_tense(),
-        count(report.changed.len(), "file"),
-    );
+    let done = request.action.past_tense();
+    let files = count(report.changed.len(), "file");
     say(format!(
         "{done} {files} that {} has fetched from upstreams.",
         request.channel
@@ -204,20 +205,17 @@ pub fn warn_of_effects(report: &ChangeReport) {
 }
 
 fn warn_of_snapshots(report: &ChangeReport) {
-    if let Some(first) = report
-        .snapshots
-        .chunks(MOST_NAMED_SNAPSHOTS)
-        .next()
-        .filter(|_| !report.changed.is_empty())
-    {
-        let more = if first.len() < report.snapshots.len() {
-            " and others"
-        } else {
-            ""
-        };
-        say(format!(
-            "warning: Their downloads stop in snapshots too: {}{more}.",
-            first.join(", ")
-        ));
+    if report.snapshots.is_empty() || report.changed.is_empty() {
+        return;
     }
+    let named = report.snapshots.len().min(MOST_NAMED_SNAPSHOTS);
+    let more = if named < report.snapshots.len() {
+        " and others"
+    } else {
+        ""
+    };
+    say(format!(
+        "warning: Their downloads stop in snapshots too: {}{more}.",
+        report.snapshots[..named].join(", ")
+    ));
 }

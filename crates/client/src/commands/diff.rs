@@ -102,7 +102,9 @@ fn describe_build(build: &BuildChange) -> Vec<String> {
         ("now runs on", &build.gpus_gained),
     ] {
         let names: Vec<String> = gpus.iter().map(Gpu::in_full).collect();
-        facts.extend((!names.is_empty()).then(|| format!("{words} {}", names.join(", "))));
+        if !names.is_empty() {
+            facts.push(format!("{words} {}", names.join(", ")));
+        }
     }
     [String::new(), heading]
         .into_iter()

@@ -71,7 +71,9 @@ pub async fn run(
         let Some(mut report) = inspect_here(&path, &scope, &gpus).await? else {
             continue;
         };
-        if let Some(asked) = api.as_ref().filter(|_| torch_wheel.is_none()) {
+        if torch_wheel.is_none()
+            && let Some(asked) = &api
+        {
             let question = ask_server(asked, &path, &report, scope, version.clone());
             let answer = if version.is_some() {
                 Ok(question.await?)
@@ -79,9 +81,8 @@ pub async fn run(
                 if_answered_soon(question).await
             };
             match answer {
-                Ok(findings) => findings
-                    .into_iter()
-                    .for_each(|findings| report.add(findings)),
+                Ok(Some(findings)) => report.add(findings),
+                Ok(None) => {}
                 Err(error) => {
                     say(format!(
                         "warning: The server's torch wheels were not compared. {error:#}"
@@ -120,9 +121,9 @@ pub async fn run(
             && !(report.libraries.is_empty() && report.notes.is_empty())
     };
     for report in &mut reports {
-        torch_wheel
-            .iter()
-            .try_for_each(|torch| torch.check(report))?;
+        if let Some(torch_wheel) = &torch_wheel {
+            torch_wheel.check(report)?;
+        }
         report.torch_needs = None;
         if is_torch_unknown(report) {
             report.notes.push(TORCH_UNKNOWN.to_owned());
@@ -154,7 +155,8 @@ pub async fn run(
 /// The files on this machine, and the names that are for a server. A project's name may also be that of its source
 /// folder, so a folder counts only if it holds packages.
 fn sort_arguments(arguments: Vec<String>) -> Result<(BTreeMap<PathBuf, Variant>, Vec<String>)> {
-    let (mut files, mut names) = (BTreeMap::new(), Vec::new());
+    let mut files = BTreeMap::new();
+    let mut names = Vec::new();
     for text in arguments {
         match gather(&[PathBuf::from(&text)]) {
             Ok(found) => files.extend(found),
@@ -165,7 +167,7 @@ fn sort_arguments(arguments: Vec<String>) -> Result<(BTreeMap<PathBuf, Variant>,
     Ok((files, names))
 }
 
-/// None for an sdist.
+/// Reads a wheel on this machine. An sdist is left out, and gives None.
 async fn inspect_here(path: &Path, scope: &Scope, gpus: &[Gpu]) -> Result<Option<WheelReport>> {
     let filename = filename_of(path)?;
     if !filename.is_wheel() {
@@ -243,14 +245,13 @@ fn facts(report: &WheelReport) -> String {
         number => format!("{number} binaries, for {machines}"),
     }];
     facts.extend(report.glibc.as_ref().map(|glibc| format!("glibc {glibc}")));
-    facts.extend((!report.runtimes.is_empty()).then(|| report.runtimes.clone()));
-    facts.extend(report.cxx11_abi.map(|is_new| {
-        if is_new {
-            "torch's C++11 ABI"
-        } else {
-            "torch's old C++ ABI"
-        }
-        .to_owned()
-    }));
+    if !report.runtimes.is_empty() {
+        facts.push(report.runtimes.clone());
+    }
+    match report.cxx11_abi {
+        Some(true) => facts.push("torch's C++11 ABI".to_owned()),
+        Some(false) => facts.push("torch's old C++ ABI".to_owned()),
+        None => {}
+    }
     format!("{}.", facts.join(", "))
 }

@@ -88,7 +88,11 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                 file.pinned.then_some("pinned"),
                 file.warning.as_ref().map(|_| "pip discards it"),
                 yanked.as_deref(),
-                file.withheld.as_deref().filter(|_| mismatch.is_none()),
+                if mismatch.is_none() {
+                    file.withheld.as_deref()
+                } else {
+                    None
+                },
             ];
             let notes: Vec<&str> = flags.into_iter().flatten().collect();
             [

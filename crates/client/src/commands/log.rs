@@ -54,7 +54,7 @@ pub struct Args {
 struct Line {
     last_serial: i64,
     cells: [String; 6],
-    /// Only an event has it.
+    /// The event, for `--json`. The line of an action has none.
     json: Option<Event>,
 }
 
@@ -89,25 +89,16 @@ fn line_of(action: Activity) -> Line {
 }
 
 async fn lines(api: &Api, query: &LogQuery, by_file: bool) -> Result<Vec<Line>> {
-    Ok(match by_file {
-        true => {
-            let line = |event: Event| Line {
-                json: Some(event.clone()),
-                ..line_of(event.into())
-            };
-            api.get::<Vec<Event>>("log", query)
-                .await?
-                .into_iter()
-                .map(line)
-                .collect()
-        }
-        false => api
-            .get::<Vec<Activity>>("activity", query)
-            .await?
-            .into_iter()
-            .map(line_of)
-            .collect(),
-    })
+    if !by_file {
+        let actions: Vec<Activity> = api.get("activity", query).await?;
+        return Ok(actions.into_iter().map(line_of).collect());
+    }
+    let events: Vec<Event> = api.get("log", query).await?;
+    let line = |event: Event| Line {
+        json: Some(event.clone()),
+        ..line_of(event.into())
+    };
+    Ok(events.into_iter().map(line).collect())
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
@@ -124,7 +115,12 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         follow,
         server,
     } = args;
-    let action = Some(action.join(",")).filter(|list| !list.is_empty());
+    let actions = action.join(",");
+    let action = if actions.is_empty() {
+        None
+    } else {
+        Some(actions)
+    };
     let query = LogQuery {
         channel,
         project,
@@ -135,26 +131,34 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         before,
         limit,
     };
-    let (api, by_file) = (server.connect()?, files || out.json);
+    let api = server.connect()?;
+    let by_file = files || out.json;
     if follow {
         return keep_printing(&api, query, by_file, out).await;
     }
     let lines = lines(&api, &query, by_file).await?;
-    match out.json {
-        true => out.result(
-            &Vec::from_iter(lines.iter().map(|line| &line.json)),
-            Vec::new,
-        ),
-        false => out.rows(
-            &Vec::from_iter(lines.into_iter().map(|line| line.cells)),
-            "There are no such events.",
-            HEADING,
-            Clone::clone,
-        ),
+    if out.json {
+        let events: Vec<_> = lines.iter().map(|line| &line.json).collect();
+        return out.result(&events, Vec::new);
     }
+    let rows: Vec<_> = lines.into_iter().map(|line| line.cells).collect();
+    out.rows(&rows, "There are no such events.", HEADING, Clone::clone)
 }
 
-/// It outlasts a restart of the server, and ends when its reader has gone.
+/// The text for some lines of `--follow`: a table without a heading, or one JSON object a line.
+fn followed_text(lines: &[Line], out: Output) -> Result<String> {
+    let rows: Vec<String> = if out.json {
+        lines
+            .iter()
+            .map(|line| serde_json::to_string(&line.json))
+            .collect::<Result<_, _>>()?
+    } else {
+        table(lines.iter().map(|line| line.cells.to_vec()))
+    };
+    Ok(rows.into_iter().map(|row| row + "\n").collect())
+}
+
+/// Prints events as they happen. This outlasts a restart of the server, and ends when the reader has gone.
 async fn keep_printing(api: &Api, query: LogQuery, by_file: bool, out: Output) -> Result<()> {
     let shown = query.limit.unwrap_or(SHOWN_BEFORE_FOLLOWING);
     let mut next = LogQuery {
@@ -175,7 +179,8 @@ async fn keep_printing(api: &Api, query: LogQuery, by_file: bool, out: Output) -
         next.after = news.iter().map(|line| line.last_serial).max();
         news = news.into_iter().take(shown as usize).rev().collect();
     }
-    let (mut is_first, mut is_away) = (true, false);
+    let mut is_first = true;
+    let mut is_away = false;
     loop {
         next.after = news
             .iter()
@@ -183,14 +188,7 @@ async fn keep_printing(api: &Api, query: LogQuery, by_file: bool, out: Output) -
             .max()
             .max(next.after)
             .or(Some(0));
-        let text = match out.json {
-            true => news
-                .iter()
-                .map(|line| serde_json::to_string(&line.json))
-                .collect::<Result<_, _>>()?,
-            false => table(news.iter().map(|line| line.cells.to_vec())),
-        };
-        if !try_print(&text.into_iter().map(|line| line + "\n").collect::<String>()) {
+        if !try_print(&followed_text(&news, out)?) {
             return Ok(());
         }
         if news.is_empty() && !is_first {

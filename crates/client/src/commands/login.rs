@@ -14,7 +14,8 @@ use model::api::{CreatedToken, LoginClaim, LoginWays, NewToken, Whoami};
 use model::random;
 use system::environment::variable;
 
-use crate::connection::api::{Api, Credential, Failure, Server, base_of, segment};
+use crate::connection::api::{Api, Failure, Server, base_of, segment};
+use crate::connection::credential::Credential;
 use crate::connection::saved_login;
 use crate::connection::saved_login::{SavedLogin, SavedLogins};
 use crate::terminal::output::{Output, print, say};
@@ -49,7 +50,7 @@ pub struct WhoamiArgs {
     server: Server,
 }
 
-/// Says which machine has it. The random part keeps two of one name apart.
+/// A name for a new token, which says which machine has it. The random part keeps two of one name apart.
 fn token_name() -> String {
     let system = rustix::system::uname();
     let host = system.nodename().to_string_lossy();
@@ -76,23 +77,21 @@ fn ask_for_user(password: &Password) -> Result<String> {
         .to_owned())
 }
 
-/// The link is printed anyway, so a failure does not matter.
+/// The system's program for opening links, if someone sits at this machine's screen.
+fn usual_browser() -> Option<String> {
+    let is_mac = cfg!(target_os = "macos");
+    let has_screen =
+        is_mac || variable("DISPLAY").is_some() || variable("WAYLAND_DISPLAY").is_some();
+    if !has_screen || variable("SSH_CONNECTION").is_some() || !std::io::stderr().is_terminal() {
+        return None;
+    }
+    let program = if is_mac { "open" } else { "xdg-open" };
+    Some(program.to_owned())
+}
+
+/// Tries to open a link. The link is printed anyway, so a failure does not matter.
 fn open_browser(link: &str) {
-    let has_screen = cfg!(target_os = "macos")
-        || variable("DISPLAY")
-            .or(variable("WAYLAND_DISPLAY"))
-            .is_some();
-    let usual =
-        (has_screen && variable("SSH_CONNECTION").is_none() && std::io::stderr().is_terminal())
-            .then(|| {
-                if cfg!(target_os = "macos") {
-                    "open"
-                } else {
-                    "xdg-open"
-                }
-                .to_owned()
-            });
-    if let Some(program) = variable("BROWSER").or(usual) {
+    if let Some(program) = variable("BROWSER").or_else(usual_browser) {
         let _ = tokio::process::Command::new(program)
             .arg(link)
             .stdin(Stdio::null())
@@ -107,11 +106,9 @@ async fn through_browser(api: &Api, page: &str, may_open: bool) -> Result<Create
         secret: random::hex(32),
         name: token_name(),
     };
-    let (code, page, deadline) = (
-        LoginCode::of_secret(&claim.secret),
-        base_of(page)?,
-        Instant::now() + APPROVED_WITHIN,
-    );
+    let code = LoginCode::of_secret(&claim.secret);
+    let page = base_of(page)?;
+    let deadline = Instant::now() + APPROVED_WITHIN;
     say(format!(
         "Open {page} in a browser on any machine, and enter the code {code}"
     ));
@@ -120,39 +117,27 @@ async fn through_browser(api: &Api, page: &str, may_open: bool) -> Result<Create
     }
     while Instant::now() < deadline {
         tokio::time::sleep(ASK_EVERY).await;
+        let may_pass = |failure: &Failure| failure.may_pass;
         match api.post("login", &claim).await {
             Ok(Some(created)) => return Ok(created),
-            Err(error)
-                if !error
-                    .downcast_ref()
-                    .is_some_and(|failure: &Failure| failure.may_pass) =>
-            {
-                return Err(error);
-            }
+            Err(error) if !error.downcast_ref().is_some_and(may_pass) => return Err(error),
             _ => {}
         }
     }
     bail!("Nobody approved the code within 10 minutes. Run 'wheelyard login' again.")
 }
 
-/// A token that has ended already needs no revoking.
+/// Revokes a login's token. One that has ended already counts as revoked.
 async fn revoke(server: &Server, login: &SavedLogin) -> Result<()> {
     let api = server.connect_as(
         login.url.clone(),
         Credential::Saved(login.token.clone()),
         login.ca_file.as_deref(),
     )?;
-    match api
-        .delete(&format!("tokens/{}", segment(&login.name)))
-        .await
-    {
-        Err(error)
-            if error.downcast_ref().is_some_and(|failure: &Failure| {
-                failure.status == Some(StatusCode::UNAUTHORIZED)
-            }) =>
-        {
-            Ok(())
-        }
+    let path = format!("tokens/{}", segment(&login.name));
+    let has_ended = |failure: &Failure| failure.status == Some(StatusCode::UNAUTHORIZED);
+    match api.delete(&path).await {
+        Err(error) if error.downcast_ref().is_some_and(has_ended) => Ok(()),
         outcome => outcome,
     }
 }
@@ -174,10 +159,8 @@ pub async fn run(
         .ok()
         .context("That is no http or https URL. Write it as https://wheels.example.org.")?;
     let given = given.or(server.given_url()?);
-    let (path, earlier) = (
-        saved_login::path()?,
-        SavedLogins::read()?.find(given.as_deref()),
-    );
+    let path = saved_login::path()?;
+    let earlier = SavedLogins::read()?.find(given.as_deref());
     let url = given
         .or(earlier.as_ref().map(|login| login.url.clone()))
         .context("Give the server's address: wheelyard login URL")?;
@@ -202,12 +185,9 @@ pub async fn run(
             expires: None,
             personal: true,
         };
-        connect(Credential::Password {
-            user,
-            password: password.read()?,
-        })?
-        .post("tokens", &new)
-        .await?
+        let password = password.read()?;
+        let api = connect(Credential::Password { user, password })?;
+        api.post("tokens", &new).await?
     };
     let CreatedToken { token, info } = created;
     SavedLogins::save(
@@ -236,22 +216,19 @@ pub async fn run(
     if variable("WHEELYARD_TOKEN").is_some() {
         say("warning: WHEELYARD_TOKEN is set, and commands use that instead. Unset it.");
     }
-    let index = format!(
-        "{}/main/simple/",
-        url.replacen("://", "://__token__:$(wheelyard whoami --token)@", 1)
-    );
-    out.result(
-        &json!({ "url": url, "file": path.to_string_lossy(), "token": info }),
-        || {
-            let heading =
-                "To hand it to pip and uv, with your channel in the place of main:".to_owned();
-            vec![
-                heading,
-                format!("  export PIP_INDEX_URL=\"{index}\""),
-                format!("  export UV_DEFAULT_INDEX=\"{index}\""),
-            ]
-        },
-    )
+    let result = json!({ "url": url, "file": path.to_string_lossy(), "token": info });
+    out.result(&result, || installer_setup(&url))
+}
+
+/// The lines that tell how to hand the saved token to pip and uv.
+fn installer_setup(url: &str) -> Vec<String> {
+    let with_token = url.replacen("://", "://__token__:$(wheelyard whoami --token)@", 1);
+    let index = format!("{with_token}/main/simple/");
+    vec![
+        "To hand it to pip and uv, with your channel in the place of main:".to_owned(),
+        format!("  export PIP_INDEX_URL=\"{index}\""),
+        format!("  export UV_DEFAULT_INDEX=\"{index}\""),
+    ]
 }
 
 pub async fn logout(server: Server, out: Output) -> Result<()> {
@@ -281,21 +258,21 @@ pub async fn whoami(WhoamiArgs { token, server }: WhoamiArgs, out: Output) -> Re
         let token = api
             .token()
             .context("There is no token. Run 'wheelyard login URL'.")?;
-        print(&format!(
-            "{}\n",
-            if out.json {
-                json!({ "token": token }).to_string()
-            } else {
-                token.to_owned()
-            }
-        ));
+        if out.json {
+            print(&format!("{}\n", json!({ "token": token })));
+        } else {
+            print(&format!("{token}\n"));
+        }
         return Ok(());
     }
-    let (me, url): (Whoami, _) = (api.get("whoami", &()).await?, api.public_url()?);
+    let me: Whoami = api.get("whoami", &()).await?;
+    let url = api.public_url()?;
     out.result(&me, || {
         let mut lines = vec![format!("{} at {url}", me.actor)];
         lines.extend(me.token.iter().map(|name| format!("Token: {name}")));
-        lines.extend((!me.groups.is_empty()).then(|| format!("Groups: {}", me.groups.join(", "))));
+        if !me.groups.is_empty() {
+            lines.push(format!("Groups: {}", me.groups.join(", ")));
+        }
         lines.extend(me.grants.iter().map(|grant| format!("May: {grant}")));
         lines.extend(
             me.limit

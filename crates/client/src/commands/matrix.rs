@@ -45,20 +45,16 @@ pub async fn run(
     }: Args,
     out: Output,
 ) -> Result<()> {
-    let matrices: Vec<Matrix> = server
-        .connect()?
-        .post(
-            "matrix",
-            &MatrixRequest {
-                channel: channel.clone(),
-                project: projects.remove(0),
-                also: projects,
-                expect,
-                gpus: gate.gpus,
-                strict: gate.strict,
-            },
-        )
-        .await?;
+    let api = server.connect()?;
+    let request = MatrixRequest {
+        channel: channel.clone(),
+        project: projects.remove(0),
+        also: projects,
+        expect,
+        gpus: gate.gpus,
+        strict: gate.strict,
+    };
+    let matrices: Vec<Matrix> = api.post("matrix", &request).await?;
     out.result(&matrices, || draw(&matrices, &channel))?;
     let holed = matrices.iter().filter(|matrix| !matrix.missing.is_empty());
     let gaps: Vec<String> = holed
@@ -71,11 +67,11 @@ pub async fn run(
             )
         })
         .collect();
-    let gaps = (!gaps.is_empty()).then(|| format!("{}.", gaps.join("; ")));
-    let failures: Vec<String> = gaps
-        .into_iter()
-        .chain(matrices.into_iter().flat_map(|matrix| matrix.failures))
-        .collect();
+    let mut failures = Vec::new();
+    if !gaps.is_empty() {
+        failures.push(format!("{}.", gaps.join("; ")));
+    }
+    failures.extend(matrices.into_iter().flat_map(|matrix| matrix.failures));
     ensure!(failures.is_empty(), "{}", failures.join(" "));
     Ok(())
 }
@@ -98,11 +94,9 @@ fn draw_one(matrix: &Matrix, channel: &Scope) -> Vec<String> {
         "{} {} in {channel}{family}",
         matrix.project, matrix.version
     )];
-    lines.extend(
-        matrix
-            .is_too_large
-            .then(|| "It has too many cells to draw. Give a view in --channel.".to_owned()),
-    );
+    if matrix.is_too_large {
+        lines.push("It has too many cells to draw. Give a view in --channel.".to_owned());
+    }
     for grid in &matrix.grids {
         let heading = [&grid.platform]
             .into_iter()
@@ -118,50 +112,59 @@ fn draw_one(matrix: &Matrix, channel: &Scope) -> Vec<String> {
         lines.push(String::new());
         lines.extend(table([heading].into_iter().chain(rows)));
     }
-    let findings = findings(matrix);
-    lines.extend(
-        (!findings.is_empty())
-            .then(String::new)
-            .into_iter()
-            .chain(findings),
-    );
+    add_paragraph(&mut lines, findings(matrix));
     lines.extend(
         matrix
             .sdists
             .iter()
             .flat_map(|sdist| [String::new(), format!("sdist: {sdist}")]),
     );
+    add_paragraph(&mut lines, lost_cells(matrix));
+    lines
+}
+
+/// Adds `paragraph` after an empty line, unless it is empty.
+fn add_paragraph(lines: &mut Vec<String>, paragraph: Vec<String>) {
+    if !paragraph.is_empty() {
+        lines.push(String::new());
+        lines.extend(paragraph);
+    }
+}
+
+/// A line for each earlier version that had cells which this one lacks.
+fn lost_cells(matrix: &Matrix) -> Vec<String> {
     let mut holes: BTreeMap<&str, (usize, Moment)> = BTreeMap::new();
     for last in matrix
         .cells()
         .filter_map(|(_, _, cell)| cell.last_built.as_ref())
     {
         let (cells, built_at) = holes.entry(&last.version).or_default();
-        (*cells, *built_at) = (*cells + 1, last.uploaded_at.max(*built_at));
+        *cells += 1;
+        *built_at = last.uploaded_at.max(*built_at);
     }
-    lines.extend((!holes.is_empty()).then(String::new));
-    lines.extend(holes.into_iter().map(|(version, (cells, built_at))| {
-        format!(
+    let mut lines = Vec::new();
+    for (version, (cells, built_at)) in holes {
+        lines.push(format!(
             "It lacks {} that {version} had, last built on {}.",
             count(cells, "cell"),
             built_at.date()
-        )
-    }));
+        ));
+    }
     lines
 }
 
 fn mark(cell: &Cell) -> String {
-    let doubts = cell
+    let unsure_gpus = cell
         .gpus
         .iter()
         .filter(|(_, verdict)| **verdict != Verdict::Yes);
-    let doubts: Vec<String> = doubts
+    let unsure_gpus: Vec<String> = unsure_gpus
         .map(|(gpu, verdict)| format!("{gpu}:{verdict}"))
         .collect();
     match cell.state {
         CellState::Present if !cell.mismatches.is_empty() => "MISMATCH".to_owned(),
         CellState::Present if cell.pending => "pending".to_owned(),
-        CellState::Present if !doubts.is_empty() => doubts.join(","),
+        CellState::Present if !unsure_gpus.is_empty() => unsure_gpus.join(","),
         CellState::Present if !cell.lost_gpus.is_empty() => "ok*".to_owned(),
         CellState::Present => "ok".to_owned(),
         CellState::Yanked => "yanked".to_owned(),

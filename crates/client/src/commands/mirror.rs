@@ -47,7 +47,8 @@ pub struct Args {
     server: Server,
 }
 
-struct Mirror {
+/// One run of the command.
+struct MirrorRun {
     api: Api,
     tally: Tally,
     channel: Scope,
@@ -59,13 +60,12 @@ struct Mirror {
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
     args.channel.need_writable()?;
-    let (machines, tally) = (args.machines.list()?, Tally::new(out));
+    let machines = args.machines.list()?;
+    let tally = Tally::new(out);
     let wanted = locks::read(&args.locks, &machines, &args.channel.view, &tally)?;
-    let (api, channel, turns) = (
-        args.server.connect()?,
-        args.channel,
-        Semaphore::new(args.jobs.into()),
-    );
+    let api = args.server.connect()?;
+    let channel = args.channel;
+    let turns = Semaphore::new(args.jobs.into());
     // Keeping nothing shows at once whether the token and the channel will do.
     let nothing = KeepRequest {
         channel: channel.clone(),
@@ -74,7 +74,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         reason: None,
     };
     api.post::<KeepReport>("fetched/keep", &nothing).await?;
-    let mirror = Mirror {
+    let mirror = MirrorRun {
         api,
         tally,
         channel,
@@ -89,13 +89,13 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     mirror.tally.finish(ending, "mirrored")
 }
 
-/// False only if the page shows that the file has none of the hashes.
+/// Whether the file may have one of `hashes`. It may unless the page shows another SHA-256.
 fn may_have(link: &Link, hashes: &[String]) -> bool {
     let sha256s = Locked::sha256s(hashes);
     sha256s.is_empty() || link.sha256.is_none_or(|sha256| sha256s.contains(&sha256))
 }
 
-impl Mirror {
+impl MirrorRun {
     async fn package(&self, wanted: &Wanted) -> Result<()> {
         let outcome = self.try_package(wanted).await;
         self.refuse_if_failed(&wanted.locked.to_string(), outcome)
@@ -125,63 +125,53 @@ impl Mirror {
             || self.page(&scope, locked),
         )
         .await?;
-        let why = format!(
-            "'wheelyard why {} --channel {scope}' says why.",
-            locked.project
-        );
-        let parse = |name: &str| Filename::parse(name, Some(&locked.project)).ok();
-        let mut files: Vec<Filename> = locked
-            .files
-            .iter()
-            .filter_map(|file| parse(&file.filename))
-            .collect();
-        if locked.files.is_empty() {
-            files.extend(
-                links
-                    .keys()
-                    .filter_map(|name| parse(name))
-                    .filter(|file| locked.hashes_of(file).is_some()),
-            );
-            if files.is_empty() {
-                bail!("{scope} offers no file of it. {why}");
-            }
-            files.retain(|file| may_have(&links[file.as_str()], &locked.hashes));
-        }
+        let files = locked_files(locked, &links, &scope)?;
         let chosen = self.choose(wanted, &files)?;
         self.tally.expect(chosen.len());
-        let fetch = async |file: &Filename| {
-            let outcome = match links.get(file.as_str()) {
-                Some(link) => {
-                    self.file(&scope, link, locked.hashes_of(file).unwrap_or_default())
-                        .await
-                }
-                None if !locked.index_view.is_in(&self.channel.view) => Ok(false),
-                None => Err(anyhow!("{scope} does not offer it. {why}")),
-            };
-            match outcome {
-                // Requirements do not say which files their hashes are of.
-                Ok(false) if locked.files.is_empty() => Ok(false),
-                Ok(false) if !locked.index_view.is_in(&self.channel.view) => {
-                    self.tally.pass_over(
-                        file.as_str(),
-                        format!("It is locked from an index for {}.", locked.index_view),
-                    );
-                    Ok(true)
-                }
-                Ok(false) => self
-                    .refuse_if_failed(file.as_str(), Err(other_bytes(&scope)))
-                    .map(|()| true),
-                other => self
-                    .refuse_if_failed(file.as_str(), other.map(drop))
-                    .map(|()| true),
-            }
-        };
-        let settled: Vec<bool> =
-            futures_util::future::try_join_all(chosen.iter().map(|file| fetch(file))).await?;
-        if files.is_empty() || (!settled.is_empty() && !settled.contains(&true)) {
+        let settling = chosen
+            .iter()
+            .map(|file| self.settle(locked, &scope, file, links.get(file.as_str())));
+        let settled: Vec<bool> = futures_util::future::try_join_all(settling).await?;
+        let has_only_other_bytes = !settled.is_empty() && !settled.contains(&true);
+        if files.is_empty() || has_only_other_bytes {
             return Err(other_bytes(&scope));
         }
         Ok(())
+    }
+
+    /// Keeps one file, or reports why not. Returns false, and reports nothing, for a file that a requirement's hashes
+    /// turn out not to be of.
+    async fn settle(
+        &self,
+        locked: &Locked,
+        scope: &Scope,
+        file: &Filename,
+        link: Option<&Link>,
+    ) -> Result<bool> {
+        let is_of_other_view = !locked.index_view.is_in(&self.channel.view);
+        let kept = match link {
+            Some(link) => {
+                let hashes = locked.hashes_of(file).unwrap_or_default();
+                self.file(scope, link, hashes).await
+            }
+            None if is_of_other_view => Ok(false),
+            None => Err(anyhow!(
+                "{scope} does not offer it. {}",
+                ask_why(locked, scope)
+            )),
+        };
+        match kept {
+            Ok(true) => {}
+            // Requirements do not say which files their hashes are of.
+            Ok(false) if locked.files.is_empty() => return Ok(false),
+            Ok(false) if is_of_other_view => {
+                let why = format!("It is locked from an index for {}.", locked.index_view);
+                self.tally.pass_over(file.as_str(), why);
+            }
+            Ok(false) => self.refuse_if_failed(file.as_str(), Err(other_bytes(scope)))?,
+            Err(error) => self.refuse_if_failed(file.as_str(), Err(error))?,
+        }
+        Ok(true)
     }
 
     /// The files for all machines. It is a failure only if one that surely needs the package gets none.
@@ -191,32 +181,31 @@ impl Mirror {
         files: &'a [Filename],
     ) -> Result<Vec<&'a Filename>> {
         let mut chosen = BTreeMap::new();
-        for (machine, need) in self
-            .machines
-            .iter()
-            .zip(needs)
-            .filter(|(_, need)| **need != Need::No)
-        {
-            let (fitting, name) = (files_for(machine, files), locked.to_string());
-            let none = format!("It has no file for {machine}.");
-            match fitting.iter().any(|file| file.is_wheel()) {
-                true => {}
-                false if files.is_empty() => {}
-                false if !fitting.is_empty() => self.tally.say(format!(
+        for (machine, need) in self.machines.iter().zip(needs) {
+            if *need == Need::No || files.is_empty() {
+                continue;
+            }
+            let fitting = files_for(machine, files);
+            let name = locked.to_string();
+            if fitting.is_empty() {
+                let none = format!("It has no file for {machine}.");
+                if *need == Need::Maybe {
+                    self.tally.pass_over(&name, none);
+                } else {
+                    let why = format!("{none} Check --python and --platform, or lock it again.");
+                    self.tally.refuse(&name, why);
+                }
+            } else if !fitting.iter().any(|file| file.is_wheel()) {
+                self.tally.say(format!(
                     "warning: {name} has only an sdist for {machine}. Mirror what builds it too."
-                )),
-                false if *need == Need::Maybe => self.tally.pass_over(&name, none),
-                false => self.tally.refuse(
-                    &name,
-                    format!("{none} Check --python and --platform, or lock it again."),
-                ),
+                ));
             }
             chosen.extend(fitting.into_iter().map(|file| (file.as_str(), file)));
         }
         Ok(chosen.into_values().collect())
     }
 
-    /// By filename.
+    /// The links on the project's page, by filename.
     async fn page(&self, scope: &Scope, locked: &Locked) -> Result<BTreeMap<String, Link>> {
         let path = format!("{scope}/simple/{}/", locked.project);
         let response = self
@@ -237,13 +226,14 @@ impl Mirror {
             .collect())
     }
 
-    /// False if it has none of `hashes`.
+    /// Has the server keep a file, and counts it. Returns false if the file has none of `hashes`.
     async fn file(&self, scope: &Scope, link: &Link, hashes: &[String]) -> Result<bool> {
         if !may_have(link, hashes) {
             return Ok(false);
         }
         let _turn = self.turns.acquire().await?;
-        let (name, say) = (&link.filename, |line| self.tally.say(line));
+        let name = &link.filename;
+        let say = |line| self.tally.say(line);
         let (kind, below) = ["+upstream", "+files"]
             .into_iter()
             .find_map(|kind| Some((kind, link.url.rsplit_once(&format!("/{kind}/"))?.1)))
@@ -268,14 +258,8 @@ impl Mirror {
             };
             // It has no time limit, since a wheel of torch may take the server an hour.
             let keep = async || {
-                self.api
-                    .answer(
-                        self.api
-                            .request(Method::POST, "mirror")
-                            .await?
-                            .json(&request),
-                    )
-                    .await
+                let post = self.api.request(Method::POST, "mirror").await?;
+                self.api.answer(post.json(&request)).await
             };
             counts_as = match retrying::<Mirrored, _>(name, say, keep).await?.outcome {
                 MirrorOutcome::New => Count::New,
@@ -289,24 +273,54 @@ impl Mirror {
         Ok(true)
     }
 
-    /// The server knows only SHA-256, so other hashes are checked here. Gives that of a file which has one of them.
+    /// Downloads a file, and gives its SHA-256 if it has one of `hashes`. The server can check no other kind of hash.
     async fn check_here(
         &self,
         path: &str,
         name: &str,
         hashes: &[String],
     ) -> Result<Option<Sha256>> {
-        let (response, file) = (self.api.download(path, "*/*").await?, temporary_file()?);
+        let response = self.api.download(path, "*/*").await?;
+        let file = temporary_file()?;
         let bar = self
             .tally
             .transfer(name, response.content_length(), "checking");
-        let ((sha256, _), hashes) = (save(response, &file, u64::MAX, bar).await?, hashes.to_vec());
-        Ok(
-            tokio::task::spawn_blocking(move || has_one_of(&file, &hashes))
-                .await??
-                .then_some(sha256),
-        )
+        let (sha256, _) = save(response, &file, u64::MAX, bar).await?;
+        let hashes = hashes.to_vec();
+        let has_one = tokio::task::spawn_blocking(move || has_one_of(&file, &hashes)).await??;
+        Ok(has_one.then_some(sha256))
     }
+}
+
+/// The files that the lock file names. For a requirement, which names none, they are those on the page that may have
+/// one of its hashes.
+fn locked_files(
+    locked: &Locked,
+    links: &BTreeMap<String, Link>,
+    scope: &Scope,
+) -> Result<Vec<Filename>> {
+    let parse = |name: &str| Filename::parse(name, Some(&locked.project)).ok();
+    if !locked.files.is_empty() {
+        let named = locked.files.iter().filter_map(|file| parse(&file.filename));
+        return Ok(named.collect());
+    }
+    let mut files: Vec<Filename> = links
+        .keys()
+        .filter_map(|name| parse(name))
+        .filter(|file| locked.hashes_of(file).is_some())
+        .collect();
+    if files.is_empty() {
+        bail!("{scope} offers no file of it. {}", ask_why(locked, scope));
+    }
+    files.retain(|file| may_have(&links[file.as_str()], &locked.hashes));
+    Ok(files)
+}
+
+fn ask_why(locked: &Locked, scope: &Scope) -> String {
+    format!(
+        "'wheelyard why {} --channel {scope}' says why.",
+        locked.project
+    )
 }
 
 fn other_bytes(scope: &Scope) -> anyhow::Error {

@@ -81,7 +81,9 @@ pub enum Command {
     /// Upload files and folders
     #[command(after_help = "Example:\n  wheelyard publish dist/ --to nightly")]
     Publish(publish::Args),
-    /// Copy another index, a find-links page, an export or a folder, with its upload times and yanks
+    /// Copy another index, a find-links page, an export or a folder
+    ///
+    /// Upload times and yanks are copied with the files.
     #[command(
         after_help = "Example:\n  wheelyard import https://devpi.example.org/team/prod/+simple/ --to stable"
     )]
@@ -96,7 +98,9 @@ pub enum Command {
         after_help = "Example:\n  wheelyard export /media/drive/wheels --channel stable --lock uv.lock"
     )]
     Export(export::Args),
-    /// Write wheels again with a label, so that pip installs them and views tell them apart
+    /// Write wheels again with a label
+    ///
+    /// With it, pip installs them and views tell them apart.
     #[command(
         after_help = "Example:\n  wheelyard relabel kern-1.2.0-*.whl --label cu124.torch2.5 --out-dir dist"
     )]
@@ -134,7 +138,9 @@ pub enum Command {
         after_help = "Example:\n  wheelyard block add litellm==1.82.7 --reason 'steals keys'"
     )]
     Block(block::Args),
-    /// List the advisories that touch served files of upstreams and imports, and who got those
+    /// List the advisories that touch served files of upstreams and imports
+    ///
+    /// It also shows who got those files.
     #[command(after_help = "Example:\n  wheelyard audit --channel main")]
     Audit(audit::Args),
     /// Show what differs between two channels or moments
@@ -147,7 +153,9 @@ pub enum Command {
         after_help = "Example:\n  wheelyard rollback kern --channel stable --to 2026-12-01T10:00:00Z"
     )]
     Rollback(rollback::Args),
-    /// Give each file of a yank, delete, pin, prune, promotion or rollback the state that it had
+    /// Give each file of an action the state that it had
+    ///
+    /// The action is a yank, delete, pin, prune, promotion or rollback.
     #[command(after_help = "Example:\n  wheelyard undo 1234")]
     Undo(undo::Args),
     /// Have installers pass files over unless they are pinned exactly
@@ -161,7 +169,9 @@ pub enum Command {
     /// Unlist files and stop their downloads
     #[command(after_help = "Example:\n  wheelyard delete kern==1.2.0 --channel nightly --yes")]
     Delete(change::DeleteArgs),
-    /// Take back the latest delete of some files, or their prune, within the grace period
+    /// Take back the latest delete of some files, or their prune
+    ///
+    /// This works within the grace period.
     #[command(after_help = "Example:\n  wheelyard undelete kern==1.2.0 --channel nightly")]
     Undelete(change::Args),
     /// Keep files whatever the retention
@@ -176,7 +186,9 @@ pub enum Command {
     /// Show which file an installer would get, and why not the others
     #[command(after_help = "Example:\n  wheelyard why kern --channel nightly/cu128 --python cp312")]
     Why(why::Args),
-    /// Show what is waiting, refused and lately published in the drop folder and watched folders
+    /// Show the files of the drop folder and watched folders
+    ///
+    /// It lists what is waiting, refused and lately published.
     #[command(after_help = "Example:\n  wheelyard drops")]
     Drops(Server),
     /// Show who changed what

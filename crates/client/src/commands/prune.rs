@@ -43,11 +43,9 @@ pub async fn run(
         .await
     };
     let summary = |verb: &str, report: &PruneReport| {
-        let (gone, kept, freed) = (
-            count(report.pruned.len(), "file"),
-            report.kept + report.spared.len(),
-            human_bytes(report.bytes_freed),
-        );
+        let gone = count(report.pruned.len(), "file");
+        let kept = report.kept + report.spared.len();
+        let freed = human_bytes(report.bytes_freed);
         say(format!(
             "{verb} {gone} from {channel}, which frees {freed} after the grace period. {kept} stay."
         ));
@@ -71,14 +69,15 @@ pub async fn run(
     })?;
     if report.pruned.is_empty() {
         let channels: Vec<ChannelInfo> = api.get("channels", &()).await?;
-        match channels
+        let has_retention = channels
             .iter()
-            .any(|info| info.name == channel && info.settings.has_retention())
-        {
-            true => say(format!("Nothing in {channel} is due.")),
-            false => say(format!(
+            .any(|info| info.name == channel && info.settings.has_retention());
+        if has_retention {
+            say(format!("Nothing in {channel} is due."));
+        } else {
+            say(format!(
                 "{channel} keeps everything. Give it retention with 'wheelyard channel set {channel} --keep-last N'."
-            )),
+            ));
         }
     } else if yes {
         summary("Pruned", &report);

@@ -1,12 +1,13 @@
 //! `wheelyard publish`
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io::Seek;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
-use indicatif::MultiProgress;
+use indicatif::{MultiProgress, ProgressBar};
 use serde::Serialize;
 
 use model::api::{MatrixRequest, PublishQuery, Published, SHA256_LAST, WheelReport};
@@ -33,7 +34,7 @@ use crate::terminal::tally::bar_of;
 use crate::torch::{ask_server, if_answered_soon};
 use crate::wheels::{filename_of, gather, open, read_binaries, unless_interrupted};
 
-/// More would bury the counts.
+/// The most releases whose matrices are drawn. More would bury the counts.
 const MOST_MATRICES: usize = 10;
 /// A smaller file is hashed sooner than the server can be asked whether its hash is needed first.
 const HASHED_ON_THE_WAY_FROM: u64 = 4 << 20;
@@ -93,61 +94,21 @@ impl Args {
 async fn publish_all(args: Args, out: Output) -> Result<()> {
     args.to.need_writable()?;
     args.label.iter().for_each(say_meaning);
-    let (files, api, bars) = (
-        gather(&args.paths)?,
-        args.server.connect()?,
-        MultiProgress::new(),
-    );
+    let files = gather(&args.paths)?;
+    let api = args.server.connect()?;
+    let bars = MultiProgress::new();
     let sends = files.iter().map(async |(path, view)| {
         let scope = Scope::new(args.to.channel.clone(), view.clone().or(&args.to.view));
-        let send = async {
-            let copy = if args.relabels() {
-                copy_if_needed(path, args.label.as_ref()).await?
-            } else {
-                None
-            };
-            publish(
-                &api,
-                copy.as_ref().map_or(path, |copy| &copy.path),
-                scope,
-                args.skip_existing,
-                &bars,
-            )
-            .await
-        };
-        (path, send.await)
+        let sent = relabel_and_publish(&api, &args, path, scope, &bars).await;
+        (path, sent)
     });
-    let (mut sends, mut report) = (
-        stream::iter(sends).buffer_unordered(args.jobs.into()),
-        Report::default(),
-    );
+    let mut sends = stream::iter(sends).buffer_unordered(args.jobs.into());
+    let mut report = Report::default();
     let mut warned = BTreeSet::new();
     while let Some((path, sent)) = sends.next().await {
         match sent {
             Ok(published) => {
-                bars.suspend(|| {
-                    say(format!(
-                        "{:9} {}",
-                        published.outcome,
-                        published.file.label()
-                    ))
-                });
-                for warning in published
-                    .warnings
-                    .iter()
-                    .filter(|warning| warned.insert(warning.to_string()))
-                {
-                    bars.suspend(|| say(format!("warning: {warning}")));
-                }
-                for mismatch in &published.file.mismatches {
-                    bars.suspend(|| {
-                        say(format!(
-                            "warning: {} has a mismatch. {}",
-                            published.file.label(),
-                            mismatch.message
-                        ))
-                    });
-                }
+                bars.suspend(|| announce(&published, &mut warned));
                 report.files.push(published);
             }
             Err(error) if dooms_all_uploads(&error) => return Err(error),
@@ -166,6 +127,28 @@ async fn publish_all(args: Args, out: Output) -> Result<()> {
         .sort_by_cached_key(|published| published.file.label());
     let channel = Scope::whole(args.to.channel.clone());
     report.matrices = matrices(&api, &channel, &report.files).await;
+    conclude(report, &channel, out)
+}
+
+/// Says what became of a file. `warned` has the warnings that were said already, which are not repeated.
+fn announce(published: &Published, warned: &mut BTreeSet<String>) {
+    let label = published.file.label();
+    say(format!("{:9} {label}", published.outcome));
+    for warning in &published.warnings {
+        if warned.insert(warning.clone()) {
+            say(format!("warning: {warning}"));
+        }
+    }
+    for mismatch in &published.file.mismatches {
+        say(format!(
+            "warning: {label} has a mismatch. {}",
+            mismatch.message
+        ));
+    }
+}
+
+/// Prints the matrices and the counts, and fails if any file was refused.
+fn conclude(mut report: Report, channel: &Scope, out: Output) -> Result<()> {
     let number = |outcome| {
         report
             .files
@@ -181,19 +164,16 @@ async fn publish_all(args: Args, out: Output) -> Result<()> {
         ("refused", report.refused.len()),
     ];
     report.counts = counts.into();
-    let shown = counts
+    let shown: Vec<String> = counts
         .iter()
-        .filter(|(name, number)| *name != "replaced" || *number > 0);
-    let summary = shown
+        .filter(|(name, number)| *name != "replaced" || *number > 0)
         .map(|(name, number)| format!("{number} {name}"))
-        .collect::<Vec<_>>()
-        .join(", ");
+        .collect();
     out.result(&report, || {
-        [
-            draw(&report.matrices, &channel),
-            vec![String::new(), summary],
-        ]
-        .concat()
+        let mut lines = draw(&report.matrices, channel);
+        lines.push(String::new());
+        lines.push(shown.join(", "));
+        lines
     })?;
     ensure!(
         report.refused.is_empty(),
@@ -201,6 +181,23 @@ async fn publish_all(args: Args, out: Output) -> Result<()> {
         count(report.refused.len(), "file")
     );
     Ok(())
+}
+
+/// Publishes a file, or its relabelled copy where the flags ask for one.
+async fn relabel_and_publish(
+    api: &Api,
+    args: &Args,
+    path: &Path,
+    scope: Scope,
+    bars: &MultiProgress,
+) -> Result<Published> {
+    let copy = if args.relabels() {
+        copy_if_needed(path, args.label.as_ref()).await?
+    } else {
+        None
+    };
+    let path = copy.as_ref().map_or(path, |copy| copy.path.as_path());
+    publish(api, path, scope, args.skip_existing, bars).await
 }
 
 async fn publish(
@@ -211,12 +208,11 @@ async fn publish(
     bars: &MultiProgress,
 ) -> Result<Published> {
     let filename = filename_of(path)?;
-    // Reading it here, beside the upload, spares waiting for the server to do so afterwards.
-    let (placement, is_native) = (
-        channel.place(&filename).unwrap_or_default(),
-        filename.is_platform_wheel(),
-    );
-    let contents = is_native.then(|| read_binaries(path, &filename));
+    let placement = channel.place(&filename).unwrap_or_default();
+    // Reading its binaries here, beside the upload, spares waiting for the server to do so afterwards.
+    let contents = filename
+        .is_platform_wheel()
+        .then(|| read_binaries(path, &filename));
     let file = open(path)?;
     let bar = bars.add(bar_of(filename.as_str(), file.metadata()?.len()).with_prefix("hashing"));
     let query = PublishQuery {
@@ -228,29 +224,11 @@ async fn publish(
         yanked: None,
         import: None,
     };
-    let send = async || {
-        if file.metadata()?.len() >= HASHED_ON_THE_WAY_FROM && is_name_free(api, &query).await {
-            return put(api, &file, &query, &bar).await;
-        }
-        (&file).rewind()?;
-        bar.reset();
-        let reader = bar.wrap_read(file.try_clone()?);
-        let sha256 = tokio::task::spawn_blocking(move || Sha256::of_reader(reader))
-            .await??
-            .to_string();
-        let query = PublishQuery {
-            sha256,
-            ..query.clone()
-        };
-        match offer(api, &query).await? {
-            Some(settled) => Ok(settled),
-            None => put(api, &file, &query, &bar).await,
-        }
-    };
-    let mut published = retrying(&query.filename, |line| bars.suspend(|| say(line)), send).await?;
-    if let Some(contents) =
-        contents.filter(|_| published.file.pending && published.outcome != Outcome::Skipped)
-    {
+    let attempt = || send(api, &file, &query, &bar);
+    let mut published =
+        retrying(&query.filename, |line| bars.suspend(|| say(line)), attempt).await?;
+    let is_unread = published.file.pending && published.outcome != Outcome::Skipped;
+    if is_unread && let Some(contents) = contents {
         let contents = contents.await.unwrap_or_default();
         let summary = Summary::new(&contents, &filename);
         let variant = filename.variant().or(&placement);
@@ -258,41 +236,59 @@ async fn publish(
         if summary.torch_needs.is_some() && variant.framework.is_some() {
             let report = WheelReport::new(&filename, &placement, contents, &[]);
             // Only the server has torch. The file is published whether or not it answers.
-            let findings =
-                if_answered_soon(ask_server(api, path, &report, query.channel, None)).await;
-            published.file.mismatches.extend(
-                findings
-                    .into_iter()
-                    .flatten()
-                    .flat_map(|findings| findings.mismatches),
-            );
+            let question = ask_server(api, path, &report, query.channel, None);
+            if let Ok(Some(findings)) = if_answered_soon(question).await {
+                published.file.mismatches.extend(findings.mismatches);
+            }
         }
     }
     Ok(published)
 }
 
-/// The files are published whether or not these can be had.
-async fn matrices(api: &Api, channel: &Scope, files: &[Published]) -> Vec<Matrix> {
-    let release = |published: &Published| {
-        let name = Filename::parse(
-            &published.file.filename,
-            published.file.project.parse().ok().as_ref(),
-        )
-        .ok()?;
-        format!(
-            "{}=={}",
-            Variant::family_of(&name.project),
-            release_of(&name.version)
-        )
-        .into()
+/// Tries once to get a file into the channel. A large file under a new name is hashed on the way. Any other is first
+/// offered by its hash, which may spare sending it.
+async fn send(
+    api: &Api,
+    mut file: &File,
+    query: &PublishQuery,
+    bar: &ProgressBar,
+) -> Result<Published> {
+    if file.metadata()?.len() >= HASHED_ON_THE_WAY_FROM && is_name_free(api, query).await {
+        return put(api, file, query, bar).await;
+    }
+    file.rewind()?;
+    bar.reset();
+    let reader = bar.wrap_read(file.try_clone()?);
+    let sha256 = tokio::task::spawn_blocking(move || Sha256::of_reader(reader)).await??;
+    let query = PublishQuery {
+        sha256: sha256.to_string(),
+        ..query.clone()
     };
-    let releases: BTreeSet<String> = files.iter().filter_map(release).collect();
+    match offer(api, &query).await? {
+        Some(settled) => Ok(settled),
+        None => put(api, file, &query, bar).await,
+    }
+}
+
+/// The release that a file is of, as `FAMILY==VERSION`.
+fn release_name(published: &Published) -> Option<String> {
+    let project = published.file.project.parse().ok();
+    let name = Filename::parse(&published.file.filename, project.as_ref()).ok()?;
+    Some(format!(
+        "{}=={}",
+        Variant::family_of(&name.project),
+        release_of(&name.version)
+    ))
+}
+
+/// The matrices of the files' releases. One that cannot be had is left out, since the files are published anyway.
+async fn matrices(api: &Api, channel: &Scope, files: &[Published]) -> Vec<Matrix> {
+    let releases: BTreeSet<String> = files.iter().filter_map(release_name).collect();
+    if releases.len() > MOST_MATRICES {
+        return Vec::new();
+    }
     let mut matrices = Vec::new();
-    for project in releases
-        .iter()
-        .filter(|_| releases.len() <= MOST_MATRICES)
-        .filter_map(|release| release.parse().ok())
-    {
+    for project in releases.iter().filter_map(|release| release.parse().ok()) {
         let request = MatrixRequest {
             channel: channel.clone(),
             project,

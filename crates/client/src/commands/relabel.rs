@@ -37,7 +37,7 @@ struct Relabelled {
     from: PathBuf,
     path: PathBuf,
     version: String,
-    /// False where the wheel was right already, and is only copied.
+    /// Whether its bytes changed. A wheel that was right already is only copied.
     changed: bool,
 }
 
@@ -56,7 +56,8 @@ pub async fn run(
     out: Output,
 ) -> Result<()> {
     label.iter().for_each(say_meaning);
-    let (mut done, mut refused) = (Vec::new(), 0);
+    let mut done = Vec::new();
+    let mut refused = 0;
     for path in gather(&wheels)?.into_keys() {
         match unless_interrupted(relabel(&path, label.as_ref(), &out_dir)).await? {
             Ok(relabelled) => done.extend(relabelled),
@@ -83,16 +84,14 @@ pub async fn run(
     Ok(())
 }
 
-/// None for an sdist.
+/// Writes a wheel with its label to `out_dir`. An sdist is left out, and gives None.
 async fn relabel(from: &Path, label: Option<&Label>, out_dir: &Path) -> Result<Option<Relabelled>> {
     let Some(plan) = plan(from, label)? else {
         say(format!("{} is no wheel, and is left out.", from.display()));
         return Ok(None);
     };
-    let (path, version) = (
-        out_dir.join(plan.filename.as_str()),
-        plan.filename.version.to_string(),
-    );
+    let path = out_dir.join(plan.filename.as_str());
+    let version = plan.filename.version.to_string();
     let relabelled = Relabelled {
         from: from.to_owned(),
         path,
@@ -113,7 +112,7 @@ async fn relabel(from: &Path, label: Option<&Label>, out_dir: &Path) -> Result<O
     Ok(Some(relabelled))
 }
 
-/// None where the file may be sent as it is.
+/// Makes a relabelled copy in a temporary folder, or gives None if the file may be sent as it is.
 pub async fn copy_if_needed(from: &Path, label: Option<&Label>) -> Result<Option<Copy>> {
     let is_needed =
         |plan: &Relabelling| plan.changes_bytes() || !from.ends_with(plan.filename.as_str());
@@ -124,14 +123,12 @@ pub async fn copy_if_needed(from: &Path, label: Option<&Label>) -> Result<Option
 }
 
 fn plan(path: &Path, label: Option<&Label>) -> Result<Option<Relabelling>> {
-    let (filename, check) = (
-        filename_of(path)?,
-        Check {
-            limits: LIMITS,
-            depth: Depth::Index,
-            is_wanted: &|| true,
-        },
-    );
+    let filename = filename_of(path)?;
+    let check = Check {
+        limits: LIMITS,
+        depth: Depth::Index,
+        is_wanted: &|| true,
+    };
     if !filename.is_wheel() {
         return Ok(None);
     }
@@ -146,33 +143,30 @@ fn plan(path: &Path, label: Option<&Label>) -> Result<Option<Relabelling>> {
     Ok(Some(plan))
 }
 
-/// So that a misspelled label shows before installers meet it.
+/// Says which variant a label stands for, so that a misspelled label shows before installers meet it.
 pub fn say_meaning(label: &Label) {
-    let (variant, label) = (Variant::from_label(label.as_str()), label.as_str());
-    say(match variant.is_empty() {
-        true => {
-            format!(
-                "warning: The label {label} names no accelerator and no torch, so its wheels are in every view."
-            )
-        }
-        false => format!("The label {label} stands for {variant}."),
-    });
+    let variant = Variant::from_label(label.as_str());
+    let label = label.as_str();
+    if variant.is_empty() {
+        say(format!(
+            "warning: The label {label} names no accelerator and no torch, so its wheels are in every view."
+        ));
+    } else {
+        say(format!("The label {label} stands for {variant}."));
+    }
 }
 
 /// Writes in a hidden folder below `parent`, where a drop folder's worker does not look.
 async fn write(from: &Path, plan: Relabelling, parent: &Path) -> Result<Copy> {
     let folder = TempDir::with_prefix_in(".relabel-", parent);
     let folder = folder.with_context(|| format!("Cannot write in {}", parent.display()))?;
-    let (name, path) = (
-        filename_of(from)?,
-        folder.path().join(plan.filename.as_str()),
-    );
-    let (wheel, out) = (
-        open(from)?,
-        BufWriter::with_capacity(BUFFER_BYTES, File::create(&path)?),
-    );
+    let name = filename_of(from)?;
+    let path = folder.path().join(plan.filename.as_str());
+    let wheel = open(from)?;
+    let out = BufWriter::with_capacity(BUFFER_BYTES, File::create(&path)?);
     let written = tokio::task::spawn_blocking(move || plan.write(wheel, out)).await?;
-    if written.map_err(|error| anyhow!("{} {error}", name.as_str()))? {
+    let has_lost_signature = written.map_err(|error| anyhow!("{} {error}", name.as_str()))?;
+    if has_lost_signature {
         say(format!(
             "warning: The signature of {} would be false after this, and is left out.",
             name.as_str()

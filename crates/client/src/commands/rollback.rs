@@ -54,17 +54,16 @@ pub async fn run(
         .warnings
         .iter()
         .for_each(|warning| say(format!("warning: {warning}")));
-    let (files, channel, to) = (
-        count(report.files, "file"),
-        request.channel.clone(),
-        request.to.clone(),
-    );
+    let files = count(report.files, "file");
+    let channel = request.channel.clone();
+    let to = request.to.clone();
     if report.files == 0 {
         say(format!("{channel} already lists what it listed at {to}."));
     } else if !yes {
         say(format!("This would change {files} in {channel}."));
         confirm("Roll it back?")?;
-        (request.dry_run, request.plan) = (false, Some(report.plan));
+        request.dry_run = false;
+        request.plan = Some(report.plan);
         report = api.post("rollback", &request).await?;
     }
     if report.action.is_some() {

@@ -58,7 +58,8 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         platform: None,
     };
     let offered: Vec<Offered> = api.get("accelerators", &query).await?;
-    let (mut reasons, mut is_served) = (hardware.findings.clone(), true);
+    let mut reasons = hardware.findings.clone();
+    let mut is_served = true;
     if let Some((version, view)) = torch {
         reasons.push(format!(
             "Python has torch {version}, so the view is {view}."
@@ -82,11 +83,9 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     } else {
         scope.view.accelerator = newest_that_runs(&offered, &hardware, &mut reasons);
         is_served = scope.view.accelerator.is_some() || offered.is_empty();
-        reasons.extend(
-            offered
-                .is_empty()
-                .then(|| "No hosted wheel names an accelerator, so the view has none.".to_owned()),
-        );
+        if offered.is_empty() {
+            reasons.push("No hosted wheel names an accelerator, so the view has none.".to_owned());
+        }
     }
     reasons.iter().for_each(say);
     if !is_served {
@@ -140,7 +139,8 @@ fn newest_that_runs(
     None
 }
 
-/// Machine code needs a driver of its toolkit's major. PTX needs one that knows `to_compile`.
+/// Why builds for `accelerator` do not run on this machine, if they do not. Machine code needs a driver of its
+/// toolkit's major. PTX needs one that knows `to_compile`.
 fn objection(
     hardware: &Hardware,
     accelerator: &Target,

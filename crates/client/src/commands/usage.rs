@@ -46,10 +46,8 @@ pub async fn downloads(
         by,
     };
     let rows: Vec<DownloadRow> = server.connect()?.get("downloads", &query).await?;
-    let (key, none) = (
-        query.by().to_string().to_uppercase(),
-        "No such downloads are on record.",
-    );
+    let key = query.by().to_string().to_uppercase();
+    let none = "No such downloads are on record.";
     match query.by() {
         CountBy::User => out.rows(
             &rows,

@@ -133,12 +133,10 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             )
         }
         Command::Passwd { name, password } => {
-            let (path, new) = (
-                format!("users/{}/password", segment(&name)),
-                NewPassword {
-                    password: password.read_new()?,
-                },
-            );
+            let path = format!("users/{}/password", segment(&name));
+            let new = NewPassword {
+                password: password.read_new()?,
+            };
             api.send::<()>(Method::PUT, &path, &new).await?;
             out.done(
                 &json!({ "changed": name }),

@@ -12,7 +12,7 @@ use super::list::Filter;
 use crate::connection::api::Server;
 use crate::terminal::output::{Output, table};
 
-/// Of each kind of file that says little about the choice. With more, they are summed up.
+/// The most rows for each kind of file that says little about the choice. Any more are summed up.
 const MOST_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
@@ -48,37 +48,36 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                 file.reason.clone(),
             ]
         });
-        let gap = (!why.files.is_empty()).then(String::new);
-        [verdict]
-            .into_iter()
-            .chain(why.notes.clone())
-            .chain(gap)
-            .chain(table(rows))
-            .chain(summaries)
-            .collect()
+        let mut lines = vec![verdict];
+        lines.extend(why.notes.clone());
+        if !why.files.is_empty() {
+            lines.push(String::new());
+        }
+        lines.extend(table(rows));
+        lines.extend(summaries);
+        lines
     })
 }
 
 /// The files that are worth a row, and a line for each kind of the others.
 fn sum_up(why: &Explanation) -> (Vec<&Explained>, Vec<String>) {
-    let (mut shown, mut summaries) = (Vec::new(), Vec::new());
+    let mut shown = Vec::new();
+    let mut summaries = Vec::new();
     let (others, own): (Vec<&Explained>, Vec<&Explained>) =
         why.files.iter().partition(|file| file.other_cell);
     let mut by_reason: BTreeMap<(Standing, &str), Vec<&Explained>> = BTreeMap::new();
-    own.into_iter().for_each(|file| {
+    for file in own {
         by_reason
             .entry((file.status, &file.reason))
             .or_default()
-            .push(file)
-    });
+            .push(file);
+    }
     for ((status, reason), files) in by_reason {
         shown.extend(files.iter().take(MOST_SHOWN));
-        summaries.extend((files.len() > MOST_SHOWN).then(|| {
-            format!(
-                "{} {status}: {reason}.",
-                count(files.len() - MOST_SHOWN, "more file")
-            )
-        }));
+        if files.len() > MOST_SHOWN {
+            let rest = count(files.len() - MOST_SHOWN, "more file");
+            summaries.push(format!("{rest} {status}: {reason}."));
+        }
     }
     if others.len() <= MOST_SHOWN {
         shown.extend(others);

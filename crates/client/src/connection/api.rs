@@ -14,13 +14,12 @@ use url::Url;
 use model::api::Problem;
 use system::data_folder;
 use system::data_folder::DEFAULT_DATA;
-use system::environment::variable;
 use system::outbound::{Trust, describe};
 
+use super::credential::{Credential, may_use_stored_tokens};
 use super::download;
 use super::download::Miss;
-use super::identity::CiIdentity;
-use super::saved_login::SavedLogins;
+use super::saved_login::{SavedLogin, SavedLogins};
 use crate::terminal::output::say;
 
 /// For all but uploads, which take as long as they take.
@@ -48,20 +47,6 @@ pub struct Server {
     ca_file: Option<PathBuf>,
 }
 
-pub enum Credential {
-    None,
-    Token(String),
-    /// By `wheelyard login`.
-    Saved(String),
-    Password {
-        user: String,
-        password: String,
-    },
-    /// From the data folder of a server on this machine.
-    Admin(String),
-    Ci(CiIdentity),
-}
-
 pub struct Api {
     http: reqwest::Client,
     /// Without a last slash. A user name and password in it are sent as Basic credentials.
@@ -76,13 +61,13 @@ pub struct Failure {
     pub status: Option<StatusCode>,
     /// Whether another try may work.
     pub may_pass: bool,
-    /// None unless it was Wheelyard that answered.
+    /// The body of the refusal, if it was Wheelyard that answered.
     pub problem: Option<Problem>,
     message: String,
 }
 
 impl Failure {
-    /// The server is still reading wheels that the answer needs.
+    /// Whether the server is still reading wheels that the answer needs.
     fn is_pending(&self) -> bool {
         self.problem.as_ref().is_some_and(|problem| problem.pending)
     }
@@ -91,10 +76,10 @@ impl Failure {
         self.status == Some(StatusCode::BAD_GATEWAY) && self.problem.is_some()
     }
 
-    /// The causes are known only by their text, which comes from rustls and hyper.
+    /// Words a request that got no answer. The causes are known only by their text, which comes from rustls and hyper.
     fn unanswered(server: &str, error: reqwest::Error) -> Self {
         let why = describe(error);
-        let cure = [
+        let cures = [
             (
                 "CaUsedAsEndEntity",
                 "Its certificate is an authority's. Give the server one made with CA:FALSE.",
@@ -112,7 +97,7 @@ impl Failure {
                 "It may speak TLS there, so begin WHEELYARD_URL with https://.",
             ),
         ];
-        let cure = cure
+        let cure = cures
             .into_iter()
             .find(|(sign, _)| why.contains(sign))
             .map(|(_, cure)| cure);
@@ -141,58 +126,37 @@ impl Server {
     }
 
     pub fn connect(&self) -> Result<Api> {
-        let (local, given, token) = (
-            data_folder::url(&self.data),
-            self.given_url()?,
-            variable("WHEELYARD_TOKEN"),
-        );
-        // A job whose secret is missing has the variable, empty, and must not run as someone else.
-        let may_look = std::env::var_os("WHEELYARD_TOKEN").is_none();
-        // Whoever has a data folder means that server, also while it is stopped.
-        let means_local = self.data != Path::new(DEFAULT_DATA) || self.data.exists();
-        let saved = match given.as_ref().or(local.as_ref()) {
-            None if means_local => None,
-            Some(_) if !may_look => None,
-            url => SavedLogins::read()?.find(url.map(String::as_str)),
-        };
-        let Some(base) = given
-            .or(local.clone())
-            .or(saved.as_ref().map(|login| login.url.clone()))
-        else {
+        let local_url = data_folder::url(&self.data);
+        let url = self.given_url()?.or(local_url.clone());
+        let saved = self.saved_login(url.as_deref())?;
+        let saved_url = saved.as_ref().map(|login| login.url.clone());
+        let Some(base) = url.or(saved_url) else {
             bail!(
                 "No server is running on {}, or this user may not read it. Start one with 'wheelyard serve', give its --data, run 'wheelyard login URL', or set WHEELYARD_URL and WHEELYARD_TOKEN.",
                 self.data.display()
             );
         };
-        let is_local = Some(&base) == local.as_ref();
-        let admin_token = (is_local && may_look).then(|| {
-            data_folder::admin_token(&self.data).or_else(|| variable("WHEELYARD_ADMIN_TOKEN"))
-        });
-        let credential = match (
-            token,
-            saved.clone().filter(|_| may_look),
-            admin_token,
-            CiIdentity::find(),
-        ) {
-            _ if Url::parse(&base)?.password().is_some() => Credential::None,
-            (Some(token), ..) => Credential::Token(token),
-            (_, Some(login), ..) => Credential::Saved(login.token),
-            (.., Some(Some(token)), _) => Credential::Admin(token),
-            (.., Some(identity)) => Credential::Ci(identity),
-            (.., Some(None), _) => bail!(
-                "{} has no admin token that this user may read. Set WHEELYARD_TOKEN, or run 'wheelyard reset-admin-token'.",
-                self.data.display()
-            ),
-            _ => Credential::None,
-        };
-        self.connect_as(
-            base,
-            credential,
-            saved.and_then(|login| login.ca_file).as_deref(),
-        )
+        let is_local = Some(&base) == local_url.as_ref();
+        let local_data = is_local.then_some(self.data.as_path());
+        let credential = Credential::choose(&base, saved.as_ref(), local_data)?;
+        let saved_ca_file = saved.and_then(|login| login.ca_file);
+        self.connect_as(base, credential, saved_ca_file.as_deref())
     }
 
-    /// `ca_file` counts if none was given.
+    /// The saved login for the server at `url`. Without a URL, the latest login says which server is meant.
+    fn saved_login(&self, url: Option<&str>) -> Result<Option<SavedLogin>> {
+        // Whoever has a data folder means that server, also while it is stopped.
+        let means_local = self.data != Path::new(DEFAULT_DATA) || self.data.exists();
+        if url.is_none() && means_local {
+            return Ok(None);
+        }
+        if url.is_some() && !may_use_stored_tokens() {
+            return Ok(None);
+        }
+        Ok(SavedLogins::read()?.find(url))
+    }
+
+    /// Makes a client with this credential. `ca_file` is used unless `--ca-file` was given.
     pub fn connect_as(
         &self,
         base: String,
@@ -239,7 +203,7 @@ impl Api {
         self.request_below(method, &format!("api/v1/{path}")).await
     }
 
-    /// `path` is below the server's address. Where the server redirects to its bucket, that gets no credential.
+    /// Gets `path` below the server's address. Where the server redirects to its bucket, that gets no credential.
     pub async fn download(&self, path: &str, accept: &str) -> Result<Response> {
         let (client, request) = self
             .request_below(Method::GET, path)
@@ -247,9 +211,13 @@ impl Api {
             .header(ACCEPT, accept)
             .build_split();
         let request = request?;
-        let request_for = |url: &Url| match url.origin() == request.url().origin() {
-            true => client.get(url.clone()).headers(request.headers().clone()),
-            false => client.get(url.clone()),
+        let request_for = |url: &Url| {
+            let next = client.get(url.clone());
+            if url.origin() == request.url().origin() {
+                next.headers(request.headers().clone())
+            } else {
+                next
+            }
         };
         let answer = tokio::time::timeout(
             ANSWER_WITHIN,
@@ -274,13 +242,8 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
-        self.answer(
-            self.request(Method::GET, path)
-                .await?
-                .query(query)
-                .timeout(ANSWER_WITHIN),
-        )
-        .await
+        let request = self.request(Method::GET, path).await?.query(query);
+        self.answer(request.timeout(ANSWER_WITHIN)).await
     }
 
     pub async fn send<T: DeserializeOwned>(
@@ -289,25 +252,22 @@ impl Api {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
-        self.answer(
-            self.request(method, path)
-                .await?
-                .json(body)
-                .timeout(ANSWER_WITHIN),
-        )
-        .await
+        let request = self.request(method, path).await?.json(body);
+        self.answer(request.timeout(ANSWER_WITHIN)).await
     }
 
     /// Asks again for as long as the server is reading wheels that the answer needs.
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        let (deadline, mut has_said_so) = (Instant::now() + WHEELS_READ_WITHIN, false);
+        let deadline = Instant::now() + WHEELS_READ_WITHIN;
+        let mut has_said_so = false;
         loop {
             match self.send(Method::POST, path, body).await {
                 Err(error)
                     if error.downcast_ref().is_some_and(Failure::is_pending)
                         && Instant::now() < deadline =>
                 {
-                    if !std::mem::replace(&mut has_said_so, true) {
+                    if !has_said_so {
+                        has_said_so = true;
                         say("Waiting for the server to read the wheels' binaries.");
                     }
                     tokio::time::sleep(ASK_AGAIN_AFTER).await;
@@ -317,7 +277,7 @@ impl Api {
         }
     }
 
-    /// None for a password, or a CI job's identity.
+    /// The token that is sent. There is none with a password or a CI job's identity.
     pub fn token(&self) -> Option<&str> {
         match &self.credential {
             Credential::Token(token) | Credential::Saved(token) | Credential::Admin(token) => {
@@ -330,52 +290,36 @@ impl Api {
     /// The server's address, without any credentials in it.
     pub fn public_url(&self) -> Result<String> {
         let mut url = Url::parse(&self.base)?;
-        let _ = (url.set_username(""), url.set_password(None));
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         Ok(url.as_str().trim_end_matches('/').to_owned())
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {
-        self.answer(
-            self.request(Method::DELETE, path)
-                .await?
-                .timeout(ANSWER_WITHIN),
-        )
-        .await
+        let request = self.request(Method::DELETE, path).await?;
+        self.answer(request.timeout(ANSWER_WITHIN)).await
     }
 
+    /// Sends a request, and gives the JSON of its answer or a `Failure`.
     pub async fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let server = self.base.rsplit('@').next().unwrap_or_default();
         let unreachable = |error| Failure::unanswered(server, error);
         let response = request.send().await.map_err(unreachable)?;
-        let (status, body) = (
-            response.status(),
-            response.bytes().await.map_err(unreachable)?,
-        );
+        let status = response.status();
+        let body = response.bytes().await.map_err(unreachable)?;
+        let json: &[u8] = if body.is_empty() { b"null" } else { &body };
         if status.is_success()
-            && let Ok(value) = serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            && let Ok(value) = serde_json::from_slice(json)
         {
             return Ok(value);
         }
         let problem = serde_json::from_slice::<Problem>(&body);
-        let message = match (&problem, &self.credential) {
-            (Ok(_), Credential::None) if status == StatusCode::UNAUTHORIZED => {
-                "This needs a valid token. Set WHEELYARD_TOKEN, or run 'wheelyard login'.".to_owned()
+        let message = match &problem {
+            Ok(_) if status == StatusCode::UNAUTHORIZED => {
+                self.credential.advice_if_refused().to_owned()
             }
-            (Ok(_), Credential::Saved(_)) if status == StatusCode::UNAUTHORIZED => {
-                "Your login has ended, or you have no rights left. Run 'wheelyard login' again.".to_owned()
-            }
-            (Ok(_), Credential::Password { .. }) if status == StatusCode::UNAUTHORIZED => {
-                "The user or the password is wrong. Try again.".to_owned()
-            }
-            (Ok(_), Credential::Admin(_)) if status == StatusCode::UNAUTHORIZED => {
-                "This machine's admin token has ended. Set WHEELYARD_TOKEN, or run 'wheelyard reset-admin-token'."
-                    .to_owned()
-            }
-            (Ok(_), _) if status == StatusCode::UNAUTHORIZED => {
-                "The token is wrong, expired or revoked. Set WHEELYARD_TOKEN to a valid one.".to_owned()
-            }
-            (Ok(problem), _) => problem.detail.clone(),
-            (Err(_), _) => format!(
+            Ok(problem) => problem.detail.clone(),
+            Err(_) => format!(
                 "{server} answered {}, and not as Wheelyard's API does. WHEELYARD_URL is the server's address, with no channel in it.",
                 status.as_u16()
             ),

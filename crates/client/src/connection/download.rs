@@ -44,7 +44,8 @@ impl Miss {
     }
 
     fn unanswered(url: &Url, error: reqwest::Error) -> Self {
-        let (host, why) = (url.origin().ascii_serialization(), describe(error));
+        let host = url.origin().ascii_serialization();
+        let why = describe(error);
         let is_untrusted = why.contains("certificate");
         let cure = if is_untrusted {
             "Give its authority as --ca-file."
@@ -61,10 +62,8 @@ impl Miss {
     }
 
     async fn refused(response: Response) -> Self {
-        let (status, host) = (
-            response.status(),
-            response.url().origin().ascii_serialization(),
-        );
+        let status = response.status();
+        let host = response.url().origin().ascii_serialization();
         let header = |name| {
             response
                 .headers()
@@ -116,21 +115,18 @@ pub async fn get(
         ..Miss::broken(why)
     };
     for _ in 0..MAX_REDIRECTS {
-        let _ = (url.set_username(""), url.set_password(None));
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         let response = request_for(&url)
             .send()
             .await
             .map_err(|error| Miss::unanswered(&url, error))?;
-        let location = response
-            .headers()
-            .get(LOCATION)
-            .filter(|_| response.status().is_redirection());
-        let Some(location) = location else {
-            return if response.status() == StatusCode::OK {
-                Ok(response)
-            } else {
-                Err(Miss::refused(response).await)
-            };
+        if response.status() == StatusCode::OK {
+            return Ok(response);
+        }
+        let location = match response.headers().get(LOCATION) {
+            Some(location) if response.status().is_redirection() => location,
+            _ => return Err(Miss::refused(response).await),
         };
         let next = location
             .to_str()
@@ -164,12 +160,12 @@ pub async fn save(
         std::io::Result::Ok(chunk.map(|chunk| (chunk, response)))
     };
     let chunks = Box::pin(futures_util::stream::try_unfold(response, next));
-    let (mut body, mut file) = (
-        SyncIoBridge::new(StreamReader::new(chunks)),
-        file.try_clone()?,
-    );
+    let mut body = SyncIoBridge::new(StreamReader::new(chunks));
+    let mut file = file.try_clone()?;
     let copy = move || {
-        let (mut hasher, mut size, mut chunk) = (Hasher::default(), 0, vec![0; CHUNK_BYTES]);
+        let mut hasher = Hasher::default();
+        let mut size = 0;
+        let mut chunk = vec![0; CHUNK_BYTES];
         loop {
             let length = body.read(&mut chunk).map_err(Miss::broken)?;
             if length == 0 {
@@ -190,7 +186,7 @@ pub async fn save(
 #[error("Cannot write a download. Make room, or for temporary files set TMPDIR to another disk")]
 pub struct NoRoom;
 
-/// It has no name, so not even a kill leaves it behind.
+/// Makes a file that has no name, so that not even a kill leaves it behind.
 pub fn temporary_file() -> Result<File> {
     tempfile::tempfile().context(NoRoom)
 }

@@ -11,7 +11,7 @@ use model::time::DAY;
 use system::environment::variable;
 use system::outbound::describe;
 
-/// For a server that does not say how long its token lasts.
+/// How long a token is taken to last where the answer gives no end for it.
 const USUAL_LIFETIME: Duration = Duration::from_secs(15 * 60);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
@@ -30,7 +30,7 @@ pub struct Refused(String);
 
 pub struct CiIdentity {
     source: Source,
-    /// With the time at which to get another.
+    /// The latest token, with the time at which to get another.
     minted: Mutex<Option<(String, Instant)>>,
 }
 
@@ -57,25 +57,20 @@ impl CiIdentity {
             (Some((token, renew_at)), _) if Instant::now() < *renew_at => return Ok(token.clone()),
             (_, Source::Given(identity)) => identity.clone(),
             (_, Source::GitHub { url, secret }) => {
-                let audience = field(http.get(format!("{base}/_/oidc/audience")), "audience")
-                    .await?
-                    .0;
-                field(
-                    http.get(url)
-                        .query(&[("audience", audience)])
-                        .bearer_auth(secret),
-                    "value",
-                )
-                .await?
-                .0
+                let request = http.get(format!("{base}/_/oidc/audience"));
+                let (audience, _) = field(request, "audience").await?;
+                let request = http
+                    .get(url)
+                    .query(&[("audience", audience)])
+                    .bearer_auth(secret);
+                let (identity, _) = field(request, "value").await?;
+                identity
             }
         };
-        let (token, answer) = field(
-            http.post(format!("{base}/_/oidc/mint-token"))
-                .json(&json!({ "token": identity })),
-            "token",
-        )
-        .await?;
+        let request = http
+            .post(format!("{base}/_/oidc/mint-token"))
+            .json(&json!({ "token": identity }));
+        let (token, answer) = field(request, "token").await?;
         let lifetime = answer["expires_in"]
             .as_u64()
             .map_or(USUAL_LIFETIME, |seconds| {
@@ -94,10 +89,8 @@ async fn field(request: RequestBuilder, name: &str) -> Result<(String, Value)> {
         .send()
         .await
         .map_err(|error| failed(describe(error)))?;
-    let (status, answer) = (
-        response.status(),
-        response.json::<Value>().await.unwrap_or_default(),
-    );
+    let status = response.status();
+    let answer = response.json::<Value>().await.unwrap_or_default();
     let refusal = || {
         answer["errors"][0]["description"].as_str().map_or(
             format!("the request for its {name} got {status}."),

@@ -1,6 +1,7 @@
 //! Talking to a server.
 
 pub mod api;
+pub mod credential;
 pub mod download;
 pub mod identity;
 pub mod retry;

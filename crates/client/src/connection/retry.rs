@@ -8,13 +8,13 @@ use reqwest::StatusCode;
 use super::api::Failure;
 use super::download::{Miss, NoRoom};
 
-/// In seconds. The server may be restarting.
+/// The pauses between tries, in seconds. The server may be restarting.
 const PAUSES: [u64; 5] = [1, 2, 4, 8, 15];
 const TRIES_OF_A_DOWNLOAD: usize = 3;
 const MOST_FAILURES_IN_A_ROW: usize = 24;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// `announce` is given a line for each new try.
+/// Runs `attempt` until it works or another try is pointless. `announce` is given a line for each new try.
 pub async fn retrying<T, Attempt: Future<Output = Result<T>>>(
     name: &str,
     announce: impl Fn(String),
@@ -41,27 +41,24 @@ pub async fn retrying<T, Attempt: Future<Output = Result<T>>>(
 
 fn pause_after(error: &Error, tries: usize) -> Option<Duration> {
     let usual = Duration::from_secs(*PAUSES.get(tries - 1)?);
-    match (
-        error.downcast_ref::<Failure>(),
-        error.downcast_ref::<Miss>(),
-    ) {
+    if let Some(failure) = error.downcast_ref::<Failure>() {
         // The server has tried its upstream already.
-        (Some(failure), _) if failure.is_of_upstream() && tries > 1 => None,
-        (Some(failure), _) => failure.may_pass.then_some(usual),
-        (
-            _,
-            Some(Miss {
-                retry_after: Some(asked),
-                may_pass: true,
-                ..
-            }),
-        ) => Some(usual.max(*asked).min(LONGEST_PAUSE)),
-        (_, Some(miss)) => (miss.may_pass && tries < TRIES_OF_A_DOWNLOAD).then_some(usual),
-        _ => None,
+        if failure.is_of_upstream() && tries > 1 {
+            return None;
+        }
+        return failure.may_pass.then_some(usual);
     }
+    let miss = error.downcast_ref::<Miss>()?;
+    if !miss.may_pass {
+        return None;
+    }
+    if let Some(asked) = miss.retry_after {
+        return Some(usual.max(asked).min(LONGEST_PAUSE));
+    }
+    (tries < TRIES_OF_A_DOWNLOAD).then_some(usual)
 }
 
-/// A wrong token or address, or a full disk, would fail every file alike.
+/// Whether the error would fail every file alike, as a wrong token or address or a full disk does.
 pub fn dooms_all(error: &Error) -> bool {
     let is_general =
         |failure: &Failure| matches!(failure.status, None | Some(StatusCode::UNAUTHORIZED));
@@ -70,7 +67,7 @@ pub fn dooms_all(error: &Error) -> bool {
         || error.is::<NoRoom>()
 }
 
-/// For uploads, where a 404 is of the channel.
+/// As `dooms_all`, for uploads. There a 404 means that the channel is missing.
 pub fn dooms_all_uploads(error: &Error) -> bool {
     dooms_all(error)
         || error

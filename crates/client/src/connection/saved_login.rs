@@ -58,7 +58,7 @@ impl SavedLogins {
         })
     }
 
-    /// The one for this server, or without one the latest.
+    /// The login for the server at `url`, or without a URL the latest login.
     pub fn find(&self, url: Option<&str>) -> Option<SavedLogin> {
         self.login
             .iter()
@@ -68,25 +68,18 @@ impl SavedLogins {
 
     /// Keeps a login working when it is its token that was rotated.
     pub fn replace_token(url: &str, rotated: &CreatedToken) -> Result<()> {
-        match Self::read()
-            .unwrap_or_default()
-            .find(Some(url))
-            .filter(|login| login.name == rotated.info.name)
-        {
-            Some(login) => Self::save(
-                url,
-                Some(SavedLogin {
-                    token: rotated.token.clone(),
-                    ..login
-                }),
-            ),
-            None => Ok(()),
-        }
+        let saved = Self::read().unwrap_or_default().find(Some(url));
+        let Some(mut login) = saved.filter(|login| login.name == rotated.info.name) else {
+            return Ok(());
+        };
+        login.token = rotated.token.clone();
+        Self::save(url, Some(login))
     }
 
-    /// With None, the server is forgotten.
+    /// Replaces the login for a server. With None, the server is forgotten.
     pub fn save(url: &str, login: Option<SavedLogin>) -> Result<()> {
-        let (mut all, path) = (Self::read()?, path()?);
+        let mut all = Self::read()?;
+        let path = path()?;
         all.login.retain(|other| other.url != url);
         all.login.extend(login);
         let text = toml::to_string(&all)?;

@@ -20,7 +20,8 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const CHUNKS_READ_AHEAD: usize = 4;
 const OFFER_ANSWERED_WITHIN: Duration = Duration::from_secs(120);
 
-/// False also where the server cannot say, as an older one cannot. An offer then brings up whatever is wrong.
+/// Whether the channel surely has no file of this name. A failure gives false, so that an offer follows: the server
+/// notes the refusal of an offer, and not that of this question.
 pub async fn is_name_free(api: &Api, query: &PublishQuery) -> bool {
     let name = NameQuery {
         channel: query.channel.clone(),
@@ -29,18 +30,13 @@ pub async fn is_name_free(api: &Api, query: &PublishQuery) -> bool {
     matches!(api.get("offer", &name).await, Ok(false))
 }
 
-/// None if the server needs the bytes.
+/// Settles a file by its name and hash alone. Gives None if the server needs the bytes.
 pub async fn offer(api: &Api, query: &PublishQuery) -> Result<Option<Published>> {
-    api.answer(
-        api.request(Method::POST, "offer")
-            .await?
-            .query(query)
-            .timeout(OFFER_ANSWERED_WITHIN),
-    )
-    .await
+    let request = api.request(Method::POST, "offer").await?.query(query);
+    api.answer(request.timeout(OFFER_ANSWERED_WITHIN)).await
 }
 
-/// Where the query has no hash yet, that is worked out on the way, and sent last.
+/// Uploads a file. Where the query has no hash yet, that is worked out on the way, and sent last.
 pub async fn put(
     api: &Api,
     file: &File,
@@ -49,21 +45,15 @@ pub async fn put(
 ) -> Result<Published> {
     bar.reset();
     bar.set_prefix("sending");
-    let (size, hasher) = (
-        file.metadata()?.len(),
-        (query.sha256 == SHA256_LAST).then(Hasher::default),
-    );
-    let length = size
-        + if hasher.is_some() {
-            SHA256_DIGITS as u64
-        } else {
-            0
-        };
-    let (file, bar, (sender, mut receiver)) = (
-        file.try_clone()?,
-        bar.clone(),
-        mpsc::channel(CHUNKS_READ_AHEAD),
-    );
+    let size = file.metadata()?.len();
+    let hasher = (query.sha256 == SHA256_LAST).then(Hasher::default);
+    let mut length = size;
+    if hasher.is_some() {
+        length += SHA256_DIGITS as u64;
+    }
+    let file = file.try_clone()?;
+    let bar = bar.clone();
+    let (sender, mut receiver) = mpsc::channel(CHUNKS_READ_AHEAD);
     let reading = tokio::task::spawn_blocking(move || read(&file, size, hasher, &bar, &sender));
     let chunks = futures_util::stream::poll_fn(move |cx| {
         receiver
@@ -85,7 +75,8 @@ pub async fn put(
     answer
 }
 
-/// Ends early if nobody takes the chunks any more. Blocks the thread.
+/// Sends the file to `to` in chunks, and then its hash if there is a hasher. Ends early if nobody takes the chunks any
+/// more. Blocks the thread.
 fn read(
     file: &File,
     size: u64,
@@ -97,7 +88,9 @@ fn read(
     for offset in (0..size).step_by(CHUNK_BYTES as usize) {
         let mut chunk = vec![0; CHUNK_BYTES.min(size - offset) as usize];
         file.read_exact_at(&mut chunk, offset)?;
-        hasher.iter_mut().for_each(|hasher| hasher.update(&chunk));
+        if let Some(hasher) = &mut hasher {
+            hasher.update(&chunk);
+        }
         bar.inc(chunk.len() as u64);
         if to.blocking_send(chunk.into()).is_err() {
             return Ok(());

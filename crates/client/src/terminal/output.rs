@@ -13,27 +13,24 @@ pub struct Output {
 }
 
 impl Output {
-    /// `text` is the same result for people, line by line.
+    /// Prints a command's result. `text` is the same result for people, line by line.
     pub fn result(self, value: &impl Serialize, text: impl FnOnce() -> Vec<String>) -> Result<()> {
-        match self.json {
-            true => print(&format!("{}\n", serde_json::to_string_pretty(value)?)),
-            false => print(
-                &text()
-                    .iter()
-                    .map(|line| printable(line) + "\n")
-                    .collect::<String>(),
-            ),
+        if self.json {
+            print(&format!("{}\n", serde_json::to_string_pretty(value)?));
+        } else {
+            let lines: String = text().iter().map(|line| printable(line) + "\n").collect();
+            print(&lines);
         }
         Ok(())
     }
 
-    /// For a command whose result is only that it worked.
+    /// Ends a command whose result is only that it worked.
     pub fn done(self, value: &impl Serialize, message: String) -> Result<()> {
         say(message);
         self.result(value, Vec::new)
     }
 
-    /// `none` is said in place of an empty table.
+    /// Prints items as a table. `none` is said in place of an empty table.
     pub fn rows<T: Serialize, const N: usize>(
         self,
         items: &[T],
@@ -59,12 +56,12 @@ impl Output {
     }
 }
 
-/// A reader that has gone, as `head` does, is no fault.
+/// Writes to standard output. A reader that has gone, as `head` does, is no fault.
 pub fn print(text: &str) {
     try_print(text);
 }
 
-/// False if the reader has gone.
+/// Writes to standard output, and returns whether the reader is still there.
 pub fn try_print(text: &str) -> bool {
     let mut out = std::io::stdout().lock();
     let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) else {

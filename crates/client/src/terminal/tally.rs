@@ -12,7 +12,7 @@ use wheel::packaging::text::count;
 
 use super::output::{Output, say};
 
-/// The reasons for any more are said at once, and not held.
+/// The most reasons that are held for the report. Any more are only said at once.
 const MOST_REASONS: usize = 10_000;
 /// A smaller file is done before its bar could be read.
 const BAR_FROM_BYTES: u64 = 4 << 20;
@@ -114,7 +114,9 @@ impl Tally {
         let mut report = self.report.lock();
         *report.counts.entry(kind).or_default() += 1;
         if kind == Count::New {
-            report.new.extend(self.out.json.then(|| name.to_owned()));
+            if self.out.json {
+                report.new.push(name.to_owned());
+            }
             self.say(format!("{kind:9} {name}"));
         }
     }
@@ -133,7 +135,7 @@ impl Tally {
         }
     }
 
-    /// For what is left out, but is no failure.
+    /// Reports something that is left out, but is no failure.
     pub fn pass_over(&self, name: &str, reason: String) {
         self.say(format!("passed over {name}: {reason}"));
         let mut report = self.report.lock();
@@ -161,6 +163,7 @@ impl Tally {
             .all(|number| *number == 0)
     }
 
+    /// Prints the report, and fails if anything was refused.
     /// `ending` is how the work ended, and `done` what was to be done with the files, such as `imported`.
     pub fn finish(&self, ending: Result<()>, done: &str) -> Result<()> {
         self.files.finish_and_clear();

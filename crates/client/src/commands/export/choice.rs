@@ -24,15 +24,16 @@ use crate::terminal::tally::Tally;
 pub struct Before {
     pub projects: BTreeSet<ProjectName>,
     listed: HashSet<Sha256>,
-    /// Those that it did not leave to a still earlier one.
+    /// The files that it did not leave to a still earlier one.
     pub own: HashSet<Sha256>,
 }
 
 impl Before {
-    /// A damaged list counts as far as it goes, since exporting again is how it is mended.
+    /// Reads the folder's list. A damaged list counts as far as it goes, since exporting again is how it is mended.
     pub fn read(folder: &Path, channel: &Scope) -> Result<Self> {
-        let (mut before, Ok(list)) = (Self::default(), File::open(folder.join(MANIFEST))) else {
-            return Ok(Self::default());
+        let mut before = Self::default();
+        let Ok(list) = File::open(folder.join(MANIFEST)) else {
+            return Ok(before);
         };
         let earlier = manifest::read(list, |entry| {
             if let Entry::File(file) = entry {
@@ -41,9 +42,9 @@ impl Before {
                     .projects
                     .extend(readings.into_iter().map(|name| name.project));
                 before.listed.insert(file.sha256);
-                before
-                    .own
-                    .extend((file.bytes != Bytes::Earlier).then_some(file.sha256));
+                if file.bytes != Bytes::Earlier {
+                    before.own.insert(file.sha256);
+                }
             }
             true
         });
@@ -63,13 +64,13 @@ impl Before {
 }
 
 pub struct Choice {
-    /// None for the whole channel.
+    /// What the lock files name, or None if the whole channel is exported.
     pub wanted: Option<BTreeMap<ProjectName, Vec<Wanted>>>,
     pub machines: Vec<Machine>,
     pub before: Before,
 }
 
-/// Other hashes than SHA-256 are for `mirror` and the installer to check.
+/// Whether the lock file names this file. Other hashes than SHA-256 are for `mirror` and the installer to check.
 fn names(locked: &Locked, filename: &Filename, sha256: Sha256) -> bool {
     locked
         .hashes_of(filename)
@@ -86,7 +87,8 @@ impl Choice {
         files: &mut Vec<(Filename, ExportFile)>,
         tally: &Tally,
     ) -> Vec<String> {
-        let (mut chosen, mut lacking) = (HashSet::new(), Vec::new());
+        let mut chosen = HashSet::new();
+        let mut lacking = Vec::new();
         for Wanted { locked, needs } in self
             .wanted
             .iter()
@@ -100,18 +102,14 @@ impl Choice {
             let open = named.iter().filter(|(_, file)| file.blocked.is_none());
             let open: Vec<Filename> = open.map(|(filename, _)| filename.clone()).collect();
             let mut unmet = Need::No;
-            for (machine, need) in self
-                .machines
-                .iter()
-                .zip(needs)
-                .filter(|(_, need)| **need != Need::No)
-            {
+            for (machine, need) in self.machines.iter().zip(needs) {
+                if *need == Need::No {
+                    continue;
+                }
                 let fitting = files_for(machine, &open);
-                unmet = if fitting.is_empty() {
-                    unmet.max(*need)
-                } else {
-                    unmet
-                };
+                if fitting.is_empty() {
+                    unmet = unmet.max(*need);
+                }
                 let is_fitting =
                     |file: &ExportFile| fitting.iter().any(|name| name.as_str() == file.filename);
                 chosen.extend(
@@ -140,7 +138,7 @@ impl Choice {
         files.retain(|(_, file)| {
             let stays = !file.pruned
                 && (self.wanted.is_none() || self.before.listed.contains(&file.sha256));
-            if let Some(rule) = file.blocked.as_ref().filter(|_| stays) {
+            if stays && let Some(rule) = &file.blocked {
                 tally.pass_over(&file.filename, format!("It is {rule}."));
             }
             file.blocked.is_none() && (stays || chosen.contains(&file.sha256))

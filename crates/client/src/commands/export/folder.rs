@@ -34,14 +34,14 @@ pub struct Folder {
 struct Written {
     list: BufWriter<File>,
     files: u64,
-    /// The names of their folders.
+    /// The first digits of each file's hash, which name its folder.
     hashes: HashSet<String>,
     projects: BTreeSet<String>,
     /// For each view, the projects that have a file there.
     listed: Vec<BTreeSet<String>>,
 }
 
-/// A file, and what the pages say of it. A view is given by its place in the folder's list of them.
+/// A file, and what the pages say of it. A view is given by its index in the folder's list of them.
 pub struct Listed {
     pub file: Exported,
     /// Its URL is below the root.
@@ -52,7 +52,7 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// None if the view does not list it. `up` leads from the view's page to the root.
+    /// The file's link on a view's page, if that view lists it. `up` leads from the view's page to the root.
     fn link_in(&self, view: usize, up: &str) -> Option<Link> {
         if !self.views.contains(&view) {
             return None;
@@ -91,7 +91,8 @@ fn write_line(list: &mut impl Write, line: &Line) -> Result<()> {
 
 impl Folder {
     pub fn open(root: &Path, channel: String, views: Vec<Variant>) -> Result<Self> {
-        let (shown, unfinished) = (root.display(), root.join(UNFINISHED));
+        let shown = root.display();
+        let unfinished = root.join(UNFINISHED);
         let cannot_write =
             || format!("Cannot write in {shown}. Name a folder that this user may change");
         fs::create_dir_all(root).with_context(cannot_write)?;
@@ -185,7 +186,9 @@ impl Folder {
                 .iter()
                 .filter_map(|file| file.link_in(at, &up))
                 .collect();
-            written.listed[at].extend((!links.is_empty()).then(|| project.to_string()));
+            if !links.is_empty() {
+                written.listed[at].insert(project.to_string());
+            }
             let page = write::project(project.as_str(), &links, None, Format::LegacyHtml);
             self.write(index_of(view).join(project.as_str()).join(PAGE), &page)?;
         }
@@ -246,7 +249,8 @@ impl Folder {
             .count())
     }
 
-    /// Or a release that was deleted from the channel would still be installed from here.
+    /// Removes the pages that this export has not written. Otherwise a release that was deleted from the channel would
+    /// still be installed from here.
     fn remove_old_pages(&self, projects: &BTreeSet<String>) -> Result<()> {
         let walk = WalkDir::new(&self.root)
             .min_depth(1)
@@ -283,7 +287,7 @@ impl Folder {
         Ok(())
     }
 
-    /// The disk may be pulled out as soon as the command ends.
+    /// Flushes the disk, which may be pulled out as soon as the command ends.
     fn sync(&self) -> Result<()> {
         #[cfg(target_os = "linux")]
         rustix::fs::syncfs(File::open(&self.root)?).context(NoRoom)?;

@@ -5,7 +5,7 @@ mod folder;
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::future::try_join_all;
@@ -70,7 +70,7 @@ struct Export {
     api: Api,
     tally: Tally,
     folder: Folder,
-    /// With a moment.
+    /// The channel, at the moment that is exported.
     channel: Scope,
     since: Option<When>,
     views: Vec<String>,
@@ -84,23 +84,15 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         !args.lock.is_empty() || !args.machines.are_given(),
         "--python and --platform narrow lock files. Add --lock."
     );
-    let (machines, before) = (
-        args.machines.list()?,
-        Before::read(&args.folder, &args.channel)?,
-    );
+    let machines = args.machines.list()?;
+    let before = Before::read(&args.folder, &args.channel)?;
     let wanted = locks::read(&args.lock, &machines, &args.channel.view, &tally)?;
-    let (api, wanted) = (
-        args.server.connect()?,
-        (!args.lock.is_empty()).then_some(wanted),
-    );
-    let plan: ExportPlan = api
-        .get(
-            "export",
-            &ExportQuery {
-                channel: args.channel.clone(),
-            },
-        )
-        .await?;
+    let api = args.server.connect()?;
+    let wanted = (!args.lock.is_empty()).then_some(wanted);
+    let query = ExportQuery {
+        channel: args.channel.clone(),
+    };
+    let plan: ExportPlan = api.get("export", &query).await?;
     let mut projects: BTreeSet<ProjectName> = plan
         .projects
         .iter()
@@ -133,13 +125,12 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         }
     }
     let mut views = vec![Variant::default()];
-    views.extend(Some(args.channel.view).filter(|own| !own.is_empty()));
-    views.extend(
-        plan.views
-            .iter()
-            .map(|words| parse_view(words))
-            .collect::<Result<Vec<_>, _>>()?,
-    );
+    if !args.channel.view.is_empty() {
+        views.push(args.channel.view);
+    }
+    for words in &plan.views {
+        views.push(parse_view(words)?);
+    }
     let export = Export {
         views: views.iter().map(Variant::to_string).collect(),
         folder: Folder::open(&args.folder, plan.channel.to_string(), views)?,
@@ -154,63 +145,66 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
             before,
         },
     };
-    let each = stream::iter(&projects)
-        .map(async |project| export.project(project).await.map(|files| (project, files)));
-    let add = async |(project, files): (_, Vec<_>)| {
-        if files.is_empty() {
-            Ok(())
-        } else {
-            export.folder.add_project(project, files)
-        }
-    };
-    let ending = each.buffered(PROJECTS_AT_ONCE).try_for_each(add).await;
+    let ending = export.add_projects(&projects).await;
     let Export {
         tally,
         folder,
         channel,
         ..
     } = export;
-    let ending = ending.and_then(|()| folder.finish()).map(|unlisted| {
-        if unlisted > 0 {
-            let (files, place) = (count(unlisted, "file"), args.folder.join(FILES));
-            say(format!(
-                "No page lists {files} in {} any more. A new folder would be without.",
-                place.display()
-            ));
-        }
-        if tally.has_refused() || tally.is_empty() {
-            return;
-        }
-        let moment = channel
-            .when
-            .as_ref()
-            .map(When::to_string)
-            .unwrap_or_default();
+    let mut ending = ending
+        .and_then(|()| folder.finish())
+        .map(|unlisted| announce(&args.folder, unlisted, &channel, &tally));
+    if ending.is_ok() && tally.is_empty() && !args.lock.is_empty() {
+        ending = Err(anyhow!(nothing));
+    }
+    tally.finish(ending, "exported")
+}
+
+/// Says how many files no page lists any more, and where the next export can begin.
+fn announce(folder: &Path, unlisted: usize, channel: &Scope, tally: &Tally) {
+    if unlisted > 0 {
         say(format!(
-            "Exported {channel}. For only what comes after that, add --since {moment}."
+            "No page lists {} in {} any more. A new folder would be without.",
+            count(unlisted, "file"),
+            folder.join(FILES).display()
         ));
-        tally.set_moment(moment);
-    });
-    let is_of_nothing = tally.is_empty() && !args.lock.is_empty();
-    tally.finish(
-        if is_of_nothing {
-            ending.and(Err(anyhow!(nothing)))
-        } else {
-            ending
-        },
-        "exported",
-    )
+    }
+    if tally.has_refused() || tally.is_empty() {
+        return;
+    }
+    let moment = channel
+        .when
+        .as_ref()
+        .map(When::to_string)
+        .unwrap_or_default();
+    say(format!(
+        "Exported {channel}. For only what comes after that, add --since {moment}."
+    ));
+    tally.set_moment(moment);
 }
 
 impl Export {
+    /// Copies several projects at once, and writes their pages in order.
+    async fn add_projects(&self, projects: &BTreeSet<ProjectName>) -> Result<()> {
+        let each = stream::iter(projects)
+            .map(async |project| self.project(project).await.map(|files| (project, files)));
+        let add = async |(project, files): (_, Vec<_>)| {
+            if files.is_empty() {
+                Ok(())
+            } else {
+                self.folder.add_project(project, files)
+            }
+        };
+        each.buffered(PROJECTS_AT_ONCE).try_for_each(add).await
+    }
+
     async fn project(&self, project: &ProjectName) -> Result<Vec<Listed>> {
-        let (channel, views, since) =
-            (self.channel.clone(), self.views.clone(), self.since.clone());
         let request = ExportRequest {
-            channel,
+            channel: self.channel.clone(),
             project: project.to_string(),
-            views,
-            since,
+            views: self.views.clone(),
+            since: self.since.clone(),
         };
         let ask = || self.api.post::<Vec<ExportFile>>("export", &request);
         let mut files = Vec::new();
@@ -236,10 +230,12 @@ impl Export {
         .await
     }
 
-    /// A file that cannot be had stays on the pages, so that nobody gets an older build without a word.
+    /// Copies a file, and gives what the pages say of it. A file that cannot be had stays on the pages, so that nobody
+    /// gets an older build without a word.
     async fn file(&self, filename: Filename, file: ExportFile) -> Result<Listed> {
-        let (path, mut bytes) = (path_of(&filename, file.sha256), Bytes::Here);
-        let label = std::path::Path::new(&file.placement)
+        let path = path_of(&filename, file.sha256);
+        let mut bytes = Bytes::Here;
+        let label = Path::new(&file.placement)
             .join(&file.filename)
             .display()
             .to_string();
@@ -263,65 +259,28 @@ impl Export {
                 }
             }
         }
-        let ExportFile {
-            filename,
-            placement,
-            sha256,
-            size,
-            uploaded_at,
-            yanked,
-            ..
-        } = file;
-        let link = Link {
-            filename: filename.clone(),
-            url: path.replace('+', "%2B"),
-            sha256: Some(sha256),
-            size,
-            upload_time: Some(uploaded_at.to_string()),
-            requires_python: file.requires_python,
-            metadata: file.metadata_sha256.map(|hash| hash.to_string()),
-            yanked: yanked.clone(),
-            ..Link::default()
-        };
-        let exported = Exported {
-            filename,
-            placement,
-            sha256,
-            size,
-            uploaded_at,
-            yanked,
-            own: file.own,
-            bytes,
-        };
-        Ok(Listed {
-            file: exported,
-            link,
-            views: file.views,
-            yanked_in: file.yanked_in,
-        })
+        Ok(listed(file, &path, bytes))
     }
 
-    /// What is there already is read through, so that running it again mends a damaged copy.
+    /// Downloads a file unless the folder has it. A file that is there is hashed, so that another run mends a damaged
+    /// copy.
     async fn copy(&self, filename: &Filename, file: &ExportFile, path: &str) -> Result<Count> {
-        let (name, whole_path) = (filename.as_str(), self.folder.root.join(path));
+        let name = filename.as_str();
+        let whole_path = self.folder.root.join(path);
         let mut kind = Count::New;
         if let Ok(old) = File::open(&whole_path) {
             let reader = self
                 .tally
                 .transfer(name, file.size, "checking")
                 .wrap_read(old);
-            if spawn_blocking(move || Sha256::of_reader(reader))
-                .await?
-                .is_ok_and(|found| found == file.sha256)
-            {
+            let found = spawn_blocking(move || Sha256::of_reader(reader)).await?;
+            if found.is_ok_and(|found| found == file.sha256) {
                 kind = Count::Present;
             }
         }
         if kind == Count::New {
-            let (response, draft) = (
-                self.api.download(&file.path, "*/*").await?,
-                self.folder.draft()?,
-            );
+            let response = self.api.download(&file.path, "*/*").await?;
+            let draft = self.folder.draft()?;
             let bar = self.tally.transfer(name, file.size, "copying");
             let (found, _) =
                 save(response, &draft.file, file.size.unwrap_or(u64::MAX), bar).await?;
@@ -334,7 +293,8 @@ impl Export {
             self.folder.place(draft, path)?;
         }
         if file.metadata_sha256.is_some() {
-            let (filename, wheel) = (filename.clone(), File::open(whole_path)?);
+            let filename = filename.clone();
+            let wheel = File::open(whole_path)?;
             let metadata = spawn_blocking(move || metadata_of(&filename, wheel)).await??;
             self.folder.write(format!("{path}.metadata"), &metadata)?;
         }
@@ -342,13 +302,53 @@ impl Export {
     }
 }
 
-/// The server is gone, or the token has ended.
+/// What the list and the pages say of a file, which is at `path` below the folder.
+fn listed(file: ExportFile, path: &str, bytes: Bytes) -> Listed {
+    let ExportFile {
+        filename,
+        placement,
+        sha256,
+        size,
+        uploaded_at,
+        yanked,
+        ..
+    } = file;
+    let link = Link {
+        filename: filename.clone(),
+        url: path.replace('+', "%2B"),
+        sha256: Some(sha256),
+        size,
+        upload_time: Some(uploaded_at.to_string()),
+        requires_python: file.requires_python,
+        metadata: file.metadata_sha256.map(|hash| hash.to_string()),
+        yanked: yanked.clone(),
+        ..Link::default()
+    };
+    let exported = Exported {
+        filename,
+        placement,
+        sha256,
+        size,
+        uploaded_at,
+        yanked,
+        own: file.own,
+        bytes,
+    };
+    Listed {
+        file: exported,
+        link,
+        views: file.views,
+        yanked_in: file.yanked_in,
+    }
+}
+
+/// Whether the error would fail every file, as when the server is gone or the token has ended.
 fn ends_export(error: &anyhow::Error) -> bool {
     let is_general = |miss: &Miss| matches!(miss.status, None | Some(StatusCode::UNAUTHORIZED));
     dooms_all(error) || error.downcast_ref().is_some_and(is_general)
 }
 
-/// The server has taken the wheel, within whatever limits it has.
+/// Reads a wheel's metadata. The limits are wide, since the server has taken the wheel within its own.
 fn metadata_of(filename: &Filename, wheel: File) -> Result<Vec<u8>> {
     let limits = ArchiveLimits {
         metadata_bytes: 1 << 30,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use walkdir::{DirEntry, WalkDir};
 
-use super::item::{Finds, Item, Place, view_of};
+use super::item::{Finds, Item, Location, view_of};
 use crate::manifest;
 use crate::manifest::{MANIFEST, UNFINISHED};
 
@@ -73,6 +73,7 @@ pub fn find(root: &Path, finds: &Finds) -> Result<()> {
     Ok(())
 }
 
+/// Passes a file on if it is wanted, and returns whether the import still takes files.
 fn add(root: &Path, entry: &DirEntry, facts: &std::fs::Metadata, finds: &Finds) -> bool {
     let filename = entry.file_name().to_string_lossy().into_owned();
     if !finds.wants_file(&filename) {
@@ -85,7 +86,7 @@ fn add(root: &Path, entry: &DirEntry, facts: &std::fs::Metadata, finds: &Finds) 
     let item = Item::new(
         filename.clone(),
         view_of(below, &filename),
-        Place::Path(entry.path().to_owned()),
+        Location::Path(entry.path().to_owned()),
     );
     finds.add(Item {
         size: Some(facts.len()),
@@ -97,6 +98,6 @@ fn add(root: &Path, entry: &DirEntry, facts: &std::fs::Metadata, finds: &Finds) 
 fn find_exported(root: &Path, finds: &Finds) -> Result<()> {
     let list =
         File::open(root.join(MANIFEST)).with_context(|| format!("Cannot read {MANIFEST}"))?;
-    let locate = |path: &str| Some(Place::Path(root.join(path)));
+    let locate = |path: &str| Some(Location::Path(root.join(path)));
     manifest::read(list, |entry| finds.add_exported(entry, locate)).map(drop)
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
-use reqwest::StatusCode;
 use tokio::task::{JoinSet, spawn_blocking};
 use url::Url;
 
@@ -16,9 +15,9 @@ use wheel::packaging::filename::Filename;
 use wheel::packaging::name::normalize;
 use wheel::packaging::variant::Variant;
 
-use super::item::{Finds, Item, Place, view_of};
+use super::item::{Finds, Item, Location, view_of};
 use super::page;
-use super::page::{Page, folder_of, name_of};
+use super::page::{SourcePage, folder_of, name_of};
 use super::remote::{Remote, shown};
 use crate::connection::download::{Miss, save, temporary_file};
 use crate::connection::retry::{Outage, retrying};
@@ -36,84 +35,93 @@ const MAX_MANIFEST_BYTES: u64 = 4 << 30;
 pub async fn find(remote: Arc<Remote>, finds: Finds) -> Result<()> {
     let named: Vec<String> = finds.projects.iter().filter_map(Glob::literal).collect();
     let are_all_named = !named.is_empty() && named.len() == finds.projects.len();
-    let (url, address) = (remote.url.clone(), shown(&remote.url));
-    if let Some(link) =
-        read::locate(url.as_str(), &url).filter(|link| Filename::has_package_suffix(&link.filename))
+    let url = remote.url.clone();
+    if let Some(link) = read::locate(url.as_str(), &url)
+        && Filename::has_package_suffix(&link.filename)
     {
-        return Ok(spawn_blocking(move || {
-            add_files(
-                Page {
-                    links: vec![link],
-                    ..Page::empty(url)
-                },
-                &finds,
-            )
-        })
-        .await?);
+        let page = SourcePage {
+            links: vec![link],
+            ..SourcePage::empty(url)
+        };
+        return Ok(spawn_blocking(move || add_files(page, &finds)).await?);
     }
-    let mut root = match page::fetch(&remote, &url).await {
-        Err(error) if is_refusal(&error, &[400, 403, 404, 405, 501]) && !are_all_named => {
-            bail!(
-                "{error} If {address} is an index without a list of its projects, name each with --project."
-            )
-        }
-        Err(error) if are_all_named && !is_refusal(&error, &[401]) && !is_refusal(&error, &[]) => {
-            Page::empty(url)
-        }
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|miss: &Miss| miss.may_pass && miss.status.is_some()) =>
-        {
-            retrying(
-                &address,
-                |line| finds.tally.say(line),
-                || page::fetch(&remote, &url),
-            )
-            .await?
-        }
-        root => root?,
-    };
+    let mut root = fetch_root(&remote, are_all_named, &finds).await?;
     if root.is_export {
         return find_exported(&remote, folder_of(&root.url), finds).await;
     }
-    // A list may be incomplete, as devpi's is for the projects of its bases.
-    if !root
-        .links
-        .iter()
-        .any(|link| Filename::has_package_suffix(&link.filename))
-    {
-        let listed: Vec<String> = root
-            .below
-            .iter()
-            .map(|link| normalize(name_of(link)))
-            .collect();
-        let has_views = root
-            .below
-            .iter()
-            .any(|link| Variant::from_words(name_of(link)).is_some());
-        let unlisted = named
-            .iter()
-            .filter(|name| !has_views && !listed.contains(name));
-        root.below.extend(unlisted.map(|name| format!("{name}/")));
-    }
+    add_unlisted(&mut root, &named);
     walk(remote, root, finds).await
 }
 
-/// Whether the index gave one of `statuses`. With none, whether it gave no answer at all.
-fn is_refusal(error: &anyhow::Error, statuses: &[u16]) -> bool {
-    let status = error
-        .downcast_ref::<Miss>()
-        .map(|miss| miss.status.as_ref().map(StatusCode::as_u16));
-    status.is_some_and(|status| {
-        status.map_or(statuses.is_empty(), |status| statuses.contains(&status))
-    })
+/// Fetches the source's first page. Where `--project` names each project in full, an index needs no such page.
+async fn fetch_root(remote: &Remote, are_all_named: bool, finds: &Finds) -> Result<SourcePage> {
+    let url = &remote.url;
+    let address = shown(url);
+    let error = match page::fetch(remote, url).await {
+        Ok(root) => return Ok(root),
+        Err(error) => error,
+    };
+    if !are_all_named && is_refusal(&error, &[400, 403, 404, 405, 501]) {
+        bail!(
+            "{error} If {address} is an index without a list of its projects, name each with --project."
+        );
+    }
+    let is_unanswered = error
+        .downcast_ref()
+        .is_some_and(|miss: &Miss| miss.status.is_none());
+    if are_all_named && !is_unanswered && !is_refusal(&error, &[401]) {
+        return Ok(SourcePage::empty(url.clone()));
+    }
+    let may_pass = error
+        .downcast_ref()
+        .is_some_and(|miss: &Miss| miss.may_pass);
+    if is_unanswered || !may_pass {
+        return Err(error);
+    }
+    retrying(
+        &address,
+        |line| finds.tally.say(line),
+        || page::fetch(remote, url),
+    )
+    .await
 }
 
-/// Each page is fetched by a task of its own, so that none is left half read while the files wait for their turn.
-async fn walk(remote: Arc<Remote>, root: Page, finds: Finds) -> Result<()> {
-    let (mut due, mut fetches, mut outage) = (Vec::new(), JoinSet::new(), Outage::default());
-    let (mut next, mut pages) = (Some((root, 0)), 0);
+/// Adds the projects in `named` to a list of projects that lacks them. A list may be incomplete, as devpi's is for
+/// the projects of its bases.
+fn add_unlisted(root: &mut SourcePage, named: &[String]) {
+    let has_views = root
+        .below
+        .iter()
+        .any(|link| Variant::from_words(name_of(link)).is_some());
+    if root.has_packages() || has_views {
+        return;
+    }
+    let listed: Vec<String> = root
+        .below
+        .iter()
+        .map(|link| normalize(name_of(link)))
+        .collect();
+    for name in named {
+        if !listed.contains(name) {
+            root.below.insert(format!("{name}/"));
+        }
+    }
+}
+
+/// Whether the index answered with one of `statuses`.
+fn is_refusal(error: &anyhow::Error, statuses: &[u16]) -> bool {
+    let status = error.downcast_ref::<Miss>().and_then(|miss| miss.status);
+    status.is_some_and(|status| statuses.contains(&status.as_u16()))
+}
+
+/// Adds the files of `root` and of the pages below it. Each page is fetched by a task of its own, so that none is left
+/// half read while the files wait for their turn.
+async fn walk(remote: Arc<Remote>, root: SourcePage, finds: Finds) -> Result<()> {
+    let mut due = Vec::new();
+    let mut fetches = JoinSet::new();
+    let mut outage = Outage::default();
+    let mut next = Some((root, 0));
+    let mut pages = 0;
     loop {
         if let Some((page, depth)) = next.take() {
             let below = pages_below(&page, &finds);
@@ -141,7 +149,8 @@ async fn walk(remote: Arc<Remote>, root: Page, finds: Finds) -> Result<()> {
         while fetches.len() < PAGES_AT_ONCE
             && let Some((url, depth)) = due.pop()
         {
-            let (remote, tally) = (remote.clone(), finds.tally.clone());
+            let remote = remote.clone();
+            let tally = finds.tally.clone();
             fetches.spawn(async move {
                 let page = retrying(
                     &shown(&url),
@@ -168,7 +177,7 @@ async fn walk(remote: Arc<Remote>, root: Page, finds: Finds) -> Result<()> {
     }
 }
 
-fn pages_below(page: &Page, finds: &Finds) -> Vec<Url> {
+fn pages_below(page: &SourcePage, finds: &Finds) -> Vec<Url> {
     let is_wanted = |link: &&String| {
         let name = name_of(link);
         finds.wants_project(name) || name == "simple" || Variant::from_words(name).is_some()
@@ -181,7 +190,7 @@ fn pages_below(page: &Page, finds: &Finds) -> Vec<Url> {
         .collect()
 }
 
-fn check(page: Page, asked: &Url) -> Result<Page> {
+fn check(page: SourcePage, asked: &Url) -> Result<SourcePage> {
     // pypiserver sends those who ask for a project that it lacks on to the public index.
     if page.url.origin() != asked.origin() {
         bail!(
@@ -194,11 +203,7 @@ fn check(page: Page, asked: &Url) -> Result<Page> {
         "Its index has quarantined it. Find out why before you publish it."
     );
     let has_moved = normalize(folder_of(&page.url).path()) != normalize(folder_of(asked).path());
-    let has_packages = page
-        .links
-        .iter()
-        .any(|link| Filename::has_package_suffix(&link.filename));
-    if !has_packages && !page.is_marked && (has_moved || page.below.is_empty()) {
+    if !page.has_packages() && !page.is_marked && (has_moved || page.below.is_empty()) {
         bail!(
             "It gave something other than a page of packages, such as a sign-in form. Check the credentials."
         );
@@ -206,8 +211,8 @@ fn check(page: Page, asked: &Url) -> Result<Page> {
     Ok(page)
 }
 
-/// Blocks the thread.
-fn add_files(page: Page, finds: &Finds) {
+/// Passes on the wanted files of a page. Blocks the thread.
+fn add_files(page: SourcePage, finds: &Finds) {
     let page_path = folder_of(&page.url).path().to_owned();
     for link in page
         .links
@@ -218,21 +223,21 @@ fn add_files(page: Page, finds: &Finds) {
             continue;
         };
         let of_page = view_of(&Path::new(&page_path).join("page"), &link.filename);
-        let (view, uploaded_at) = (
-            view_of(url.path().as_ref(), &link.filename).or(&of_page),
-            link.uploaded_at(),
-        );
-        let item = Item::new(link.filename, finds.unless_overruled(view), Place::Url(url));
-        let (sha256, other_hashes, size, yanked) =
-            (link.sha256, link.other_hashes, link.size, link.yanked);
-        if !finds.add(Item {
-            sha256,
-            other_hashes,
-            size,
+        let view = view_of(url.path().as_ref(), &link.filename).or(&of_page);
+        let uploaded_at = link.uploaded_at();
+        let item = Item {
+            sha256: link.sha256,
+            other_hashes: link.other_hashes,
+            size: link.size,
             uploaded_at,
-            yanked,
-            ..item
-        }) {
+            yanked: link.yanked,
+            ..Item::new(
+                link.filename,
+                finds.unless_overruled(view),
+                Location::Url(url),
+            )
+        };
+        if !finds.add(item) {
             return;
         }
     }
@@ -249,7 +254,12 @@ async fn find_exported(remote: &Remote, folder: Url, finds: Finds) -> Result<()>
     .await?;
     list.rewind()?;
     let read = move || {
-        let locate = |path: &str| folder.join(&path.replace('+', "%2B")).ok().map(Place::Url);
+        let locate = |path: &str| {
+            folder
+                .join(&path.replace('+', "%2B"))
+                .ok()
+                .map(Location::Url)
+        };
         manifest::read(list, |entry| finds.add_exported(entry, locate))
     };
     spawn_blocking(read).await?.map(drop)

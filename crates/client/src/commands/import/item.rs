@@ -24,21 +24,23 @@ const OLD_FORMATS: [&str; 4] = [".egg", ".exe", ".msi", ".rpm"];
 pub struct Item {
     pub filename: String,
     pub view: Variant,
-    pub place: Place,
+    pub location: Location,
     pub sha256: Option<Sha256>,
     /// Each as `NAME=HEX`.
     pub other_hashes: Vec<String>,
     pub size: Option<u64>,
     pub uploaded_at: Option<Moment>,
     pub yanked: Option<String>,
-    /// Its bytes are in its place only if that export has been copied there too.
+    /// Whether the export leaves the file to an earlier one. Its bytes are then at `location` only if that export has
+    /// been copied there too.
     pub is_of_earlier_export: bool,
-    /// Its export says that it is the company's own.
+    /// Whether its export says that the file is the company's own.
     pub is_own: bool,
 }
 
+/// Where the source has a file's bytes.
 #[derive(Clone)]
-pub enum Place {
+pub enum Location {
     Path(PathBuf),
     Url(Url),
     /// The export could not get it.
@@ -46,25 +48,24 @@ pub enum Place {
 }
 
 impl Item {
-    /// The label of a wheel says more than the folder that it lies in.
-    pub fn new(filename: String, folders: Variant, place: Place) -> Self {
+    /// Makes an item in the view that its folders name. A wheel's own label overrules them, axis by axis.
+    pub fn new(filename: String, folders: Variant, location: Location) -> Self {
         let label = filename
             .parse::<Filename>()
             .map(|name| name.variant())
             .unwrap_or_default();
         let unless_labelled =
-            |folder: Option<Target>, own: Option<Target>| folder.filter(|_| own.is_none());
+            |folder: Option<Target>, own: Option<Target>| if own.is_some() { None } else { folder };
         let view = Variant {
             accelerator: unless_labelled(folders.accelerator, label.accelerator),
             framework: unless_labelled(folders.framework, label.framework),
         };
-        let other_hashes = Vec::new();
         Self {
             filename,
             view,
-            place,
+            location,
             sha256: None,
-            other_hashes,
+            other_hashes: Vec::new(),
             size: None,
             uploaded_at: None,
             yanked: None,
@@ -73,19 +74,15 @@ impl Item {
         }
     }
 
-    /// `locate` is given its path below the export's folder.
-    fn exported(file: Exported, locate: impl Fn(&str) -> Option<Place>) -> Self {
+    /// Makes an item of a line of an export's list. `locate` is given the file's path below the export's folder.
+    fn exported(file: Exported, locate: impl Fn(&str) -> Option<Location>) -> Self {
         let view = Variant::from_words(&file.placement);
-        let path = file
-            .filename
-            .parse()
-            .ok()
-            .filter(|_| view.is_some())
-            .map(|name| path_of(&name, file.sha256));
-        let place = path
-            .filter(|_| file.bytes != Bytes::Missing)
-            .and_then(|path| locate(&path))
-            .unwrap_or(Place::Nowhere);
+        let location = match file.filename.parse::<Filename>() {
+            Ok(name) if view.is_some() && file.bytes != Bytes::Missing => {
+                locate(&path_of(&name, file.sha256)).unwrap_or(Location::Nowhere)
+            }
+            _ => Location::Nowhere,
+        };
         Self {
             sha256: Some(file.sha256),
             size: file.size,
@@ -93,7 +90,7 @@ impl Item {
             yanked: file.yanked,
             is_of_earlier_export: file.bytes == Bytes::Earlier,
             is_own: file.own,
-            ..Self::new(file.filename, view.unwrap_or_default(), place)
+            ..Self::new(file.filename, view.unwrap_or_default(), location)
         }
     }
 
@@ -124,12 +121,13 @@ pub fn view_of(path: &Path, filename: &str) -> Variant {
     )
 }
 
+/// Takes the files that are found in a source, and passes the wanted ones on to be sent.
 #[derive(Clone)]
 pub struct Finds {
     pub items: mpsc::Sender<Item>,
-    /// Empty for all.
+    /// The patterns of `--project`. With none, every project is wanted.
     pub projects: Vec<Glob>,
-    /// The places in `projects` of those that have matched a file.
+    /// The indices in `projects` of those that have matched a file.
     pub matched: Arc<Mutex<HashSet<usize>>>,
     /// What the source's own URL names on the axes that `--to` has too.
     pub overruled: Variant,
@@ -149,7 +147,8 @@ impl Finds {
     }
 
     fn matches(&self, name: &str) -> bool {
-        let (name, mut matched) = (normalize(name), self.matched.lock());
+        let name = normalize(name);
+        let mut matched = self.matched.lock();
         matched.extend((0..self.projects.len()).filter(|at| self.projects[*at].matches(&name)));
         self.wants_project(&name)
     }
@@ -164,7 +163,8 @@ impl Finds {
         }
     }
 
-    /// An sdist's name may have hyphens, so each that comes before a digit may end it.
+    /// Whether this is a wheel or an sdist of a wanted project. An sdist's project may have hyphens in its name, so each
+    /// hyphen before a digit may end that name.
     pub fn wants_file(&self, filename: &str) -> bool {
         let is_before_version =
             |at: &usize| filename[at + 1..].starts_with(|c: char| c.is_ascii_digit());
@@ -172,12 +172,9 @@ impl Finds {
             .match_indices('-')
             .map(|(at, _)| at)
             .filter(is_before_version);
-        let is_named = match filename
-            .split_once('-')
-            .filter(|_| filename.ends_with(".whl"))
-        {
-            Some((project, _)) => self.matches(project),
-            None => self.projects.is_empty() || ends.any(|at| self.matches(&filename[..at])),
+        let is_named = match filename.split_once('-') {
+            Some((project, _)) if filename.ends_with(".whl") => self.matches(project),
+            _ => self.projects.is_empty() || ends.any(|at| self.matches(&filename[..at])),
         };
         if is_named && OLD_FORMATS.iter().any(|ending| filename.ends_with(ending)) {
             self.tally.pass_over(
@@ -188,8 +185,8 @@ impl Finds {
         is_named && Filename::has_package_suffix(filename)
     }
 
-    /// Takes a line of an export's list. False once nobody takes any more. Blocks the thread.
-    pub fn add_exported(&self, entry: Entry, locate: impl Fn(&str) -> Option<Place>) -> bool {
+    /// Takes a line of an export's list, and returns whether the import still takes files. Blocks the thread.
+    pub fn add_exported(&self, entry: Entry, locate: impl Fn(&str) -> Option<Location>) -> bool {
         match entry {
             Entry::File(file) => {
                 !self.wants_file(&file.filename) || self.add(Item::exported(file, locate))
@@ -207,7 +204,7 @@ impl Finds {
         }
     }
 
-    /// False once nobody takes any more. Blocks the thread.
+    /// Passes a file on, and returns whether the import still takes files. Blocks the thread.
     pub fn add(&self, item: Item) -> bool {
         self.tally.expect(1);
         self.items.blocking_send(item).is_ok()

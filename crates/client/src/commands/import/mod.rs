@@ -73,7 +73,7 @@ enum Source {
 }
 
 impl Args {
-    /// No message quotes a URL, which may hold a password.
+    /// Parses the source. No message quotes a URL, which may hold a password.
     fn source(&self) -> Result<Source> {
         let text = self.source.trim();
         if !text.contains("://") {
@@ -101,19 +101,18 @@ impl Args {
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
     args.to.need_writable()?;
-    let (source, api, tally) = (args.source()?, args.server.connect()?, Tally::new(out));
+    let source = args.source()?;
+    let api = args.server.connect()?;
+    let tally = Tally::new(out);
     // Asking about no files shows at once whether the token and the channel will do.
     let max_file_size = check(&api, &args.to, &[]).await?.max_file_size;
     let (items, found) = mpsc::channel(2 * MOST_CHECKED);
-    let (matched, mut overruled, mut remote) = (
-        Arc::<Mutex<HashSet<usize>>>::default(),
-        Variant::default(),
-        None,
-    );
+    let matched = Arc::<Mutex<HashSet<usize>>>::default();
+    let mut overruled = Variant::default();
+    let mut remote = None;
     if let Source::Index(index) = &source {
-        let (named, to) = (Variant::of_index(index.url.path()), &args.to.view);
-        overruled.accelerator = named.accelerator.filter(|_| to.accelerator.is_some());
-        overruled.framework = named.framework.filter(|_| to.framework.is_some());
+        remote = Some(index.clone());
+        overruled = overruled_by(&args.to.view, &index.url);
         warn_if_upstream(&api, &index.url, &args.to, &tally).await;
     }
     let finds = Finds {
@@ -125,41 +124,23 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     };
     let finder = match source {
         Source::Folder(path) => tokio::task::spawn_blocking(move || folder::find(&path, &finds)),
-        Source::Index(index) => tokio::spawn(index::find(remote.insert(index).clone(), finds)),
+        Source::Index(index) => tokio::spawn(index::find(index, finds)),
     };
-    let Args {
-        to,
-        skip_existing,
-        relabel,
-        own,
-        dry_run,
-        ..
-    } = args;
     let transfer = Transfer {
         api,
         remote,
         tally: tally.clone(),
-        to,
+        to: args.to,
         max_file_size,
-        skip_existing,
-        relabel,
-        own,
-        dry_run,
+        skip_existing: args.skip_existing,
+        relabel: args.relabel,
+        own: args.own,
+        dry_run: args.dry_run,
     };
     let work = async {
         import_all(&transfer, found, args.jobs.into()).await?;
         finder.await??;
-        for (_, glob) in args
-            .project
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| !matched.lock().contains(at))
-        {
-            tally.refuse(
-                &glob.to_string(),
-                "The source has no wheel or sdist of it. Check --project.".to_owned(),
-            );
-        }
+        refuse_unmatched(&args.project, &matched.lock(), &tally);
         let cure = "Name a simple index, a page of links or a folder. Where an index has no list, use --project.";
         ensure!(
             !tally.is_empty(),
@@ -168,25 +149,50 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         Ok(())
     };
     let ending = unless_interrupted(work).await.and_then(|ending| ending);
-    if dry_run && ending.is_ok() {
+    if args.dry_run && ending.is_ok() {
         tally.say("Nothing was changed. Run it without --dry-run to import.".to_owned());
     }
     tally.finish(ending, "imported")
 }
 
-/// The import works whether or not this can be told.
+/// What the source's URL names on the axes that the view `to` has too.
+fn overruled_by(to: &Variant, source: &Url) -> Variant {
+    let mut named = Variant::of_index(source.path());
+    if to.accelerator.is_none() {
+        named.accelerator = None;
+    }
+    if to.framework.is_none() {
+        named.framework = None;
+    }
+    named
+}
+
+/// Refuses each pattern of `--project` whose index is not in `matched`.
+fn refuse_unmatched(projects: &[Glob], matched: &HashSet<usize>, tally: &Tally) {
+    for (at, glob) in projects.iter().enumerate() {
+        if !matched.contains(&at) {
+            let why = "The source has no wheel or sdist of it. Check --project.";
+            tally.refuse(&glob.to_string(), why.to_owned());
+        }
+    }
+}
+
+/// Warns if the source is some channel's upstream. The import goes on if the channels cannot be listed.
 async fn warn_if_upstream(api: &Api, source: &Url, to: &Scope, tally: &Tally) {
     let channels: Vec<ChannelInfo> = api.get("channels", &()).await.unwrap_or_default();
     let claims = channels
         .iter()
         .any(|channel| channel.name == to.channel && !channel.settings.no_claim);
+    if !claims {
+        return;
+    }
     let is_source = |upstream: &Upstream| {
         let address = upstream.shown_address();
         without_tokens(source.as_str()).starts_with(address.split('{').next().unwrap_or_default())
     };
     if let Some(other) = channels
         .iter()
-        .find(|channel| claims && channel.settings.upstreams.iter().any(is_source))
+        .find(|channel| channel.settings.upstreams.iter().any(is_source))
     {
         tally.say(format!(
             "warning: The source is an upstream of {}, which is not asked for a name once that is hosted. \
@@ -196,6 +202,7 @@ async fn warn_if_upstream(api: &Api, source: &Url, to: &Scope, tally: &Tally) {
     }
 }
 
+/// Asks the server what the channel holds under the name of each item.
 async fn check(api: &Api, to: &Scope, items: &[Item]) -> Result<ImportChecked> {
     // A name that is too long is refused all the same.
     let incoming = |item: &Item| Incoming {
@@ -241,7 +248,9 @@ async fn import_all(
             .map_ok(import)
             .try_buffer_unordered(jobs)
     );
-    let (mut outage, mut warned, mut absent) = (Outage::default(), HashSet::new(), None);
+    let mut outage = Outage::default();
+    let mut warned = HashSet::new();
+    let mut absent = None;
     while let Some((outcome, label)) = imports.try_next().await? {
         outage.note(outcome.as_ref().err())?;
         match outcome {

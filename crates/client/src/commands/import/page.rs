@@ -20,7 +20,8 @@ const MAX_BYTES: u64 = 64 << 20;
 /// A few bytes of a page can stand for a long URL.
 const MAX_BYTES_OF_LINKS: u64 = 4 * MAX_BYTES;
 
-pub struct Page {
+/// A page of the index that is imported.
+pub struct SourcePage {
     /// Where it was found, after any redirects.
     pub url: Url,
     pub links: Vec<Link>,
@@ -32,7 +33,7 @@ pub struct Page {
     pub is_quarantined: bool,
 }
 
-impl Page {
+impl SourcePage {
     pub fn empty(url: Url) -> Self {
         Self {
             url,
@@ -43,11 +44,18 @@ impl Page {
             is_quarantined: false,
         }
     }
+
+    pub fn has_packages(&self) -> bool {
+        self.links
+            .iter()
+            .any(|link| Filename::has_package_suffix(&link.filename))
+    }
 }
 
 /// The folder that a page stands for, with its last slash.
 pub fn folder_of(page: &Url) -> Url {
-    let (mut url, path) = (page.clone(), page.path());
+    let mut url = page.clone();
+    let path = page.path();
     let is_file = [".html", ".htm"]
         .iter()
         .any(|ending| path.to_ascii_lowercase().ends_with(ending));
@@ -61,25 +69,26 @@ pub fn folder_of(page: &Url) -> Url {
     url
 }
 
-/// The name of the project or folder that a link of `Page::below` leads to.
+/// The name of the project or folder that a link of `SourcePage::below` leads to.
 pub fn name_of(link: &str) -> &str {
     link.split('/').next().unwrap_or_default()
 }
 
-pub async fn fetch(remote: &Remote, url: &Url) -> Result<Page> {
+pub async fn fetch(remote: &Remote, url: &Url) -> Result<SourcePage> {
     let response = remote.page(url).await?;
     let kind = response
         .headers()
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok())
         .unwrap_or_default();
-    let (kind, url) = (kind.to_ascii_lowercase(), response.url().clone());
+    let kind = kind.to_ascii_lowercase();
+    let url = response.url().clone();
     // A bucket calls a page this unless it was told otherwise, so only the link shows that it is none.
     if kind.ends_with("octet-stream")
         && !url.path().ends_with('/')
         && !url.path().ends_with(".html")
     {
-        return Ok(Page::empty(url));
+        return Ok(SourcePage::empty(url));
     }
     let body = read_body(response, MAX_BYTES)
         .await
@@ -93,15 +102,15 @@ pub async fn fetch(remote: &Remote, url: &Url) -> Result<Page> {
     tokio::task::spawn_blocking(move || parse(&body, kind.contains("json"), url)).await?
 }
 
-fn parse(body: &[u8], is_json: bool, url: Url) -> Result<Page> {
-    if let Some(names) = is_json.then(|| read::projects(body)).flatten() {
+fn parse(body: &[u8], is_json: bool, url: Url) -> Result<SourcePage> {
+    if is_json && let Some(names) = read::projects(body) {
         let below = names
             .iter()
             .filter_map(|name| Some(format!("{}/", name.parse::<ProjectName>().ok()?)))
             .collect();
-        return Ok(Page {
+        return Ok(SourcePage {
             below,
-            ..Page::empty(url)
+            ..SourcePage::empty(url)
         });
     }
     let page = match read::project(body, is_json, &url, MAX_BYTES_OF_LINKS) {
@@ -144,7 +153,7 @@ fn parse(body: &[u8], is_json: bool, url: Url) -> Result<Page> {
     let below = inner()
         .filter(is_page)
         .filter(|rest| !rest.ends_with(".egg"));
-    Ok(Page {
+    Ok(SourcePage {
         below: below.map(str::to_owned).collect(),
         is_export: inner().any(|rest| rest == MANIFEST),
         is_marked: page.is_marked || is_listing,

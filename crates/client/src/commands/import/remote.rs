@@ -34,11 +34,9 @@ impl Remote {
             ("", None) => from_netrc(url.host_str().unwrap_or_default(), url.port())?,
             (user, password) => Some((decode(user), password.map(decode))),
         };
-        let _ = (
-            url.set_username(""),
-            url.set_password(None),
-            url.set_fragment(None),
-        );
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
+        url.set_fragment(None);
         let builder = || trust.client().read_timeout(SILENCE);
         Ok(Self {
             url,
@@ -59,14 +57,12 @@ impl Remote {
     async fn get(&self, client: &Client, url: &Url, accept: &str) -> Result<Response, Miss> {
         let request_for = |url: &Url| {
             let request = client.get(url.clone()).header(ACCEPT, accept);
-            match self
-                .login
-                .as_ref()
-                .filter(|_| url.origin() == self.url.origin())
+            if let Some((user, password)) = &self.login
+                && url.origin() == self.url.origin()
             {
-                Some((user, password)) => request.basic_auth(user, password.as_ref()),
-                None => request,
+                return request.basic_auth(user, password.as_ref());
             }
+            request
         };
         download::get(url.clone(), request_for)
             .await
@@ -85,7 +81,7 @@ impl Remote {
     }
 }
 
-/// The file is `$NETRC`, or else `~/.netrc`, as for pip and uv.
+/// The user and password for a host. The file is `$NETRC`, or else `~/.netrc`, as for pip and uv.
 fn from_netrc(host: &str, port: Option<u16>) -> Result<Option<(String, Option<String>)>> {
     let in_home = variable("HOME")
         .map(|home| Path::new(&home).join(".netrc"))
@@ -120,7 +116,7 @@ fn from_netrc(host: &str, port: Option<u16>) -> Result<Option<(String, Option<St
         .map(|(_, entry)| (entry.login.clone(), Some(entry.password.clone()))))
 }
 
-/// For messages: a query may hold a signature.
+/// A URL as messages show it: without its query, which may hold a signature.
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }

@@ -17,7 +17,7 @@ use model::hash::{Sha256, wrong_hash};
 use model::journal::reason::MAX_REASON_CHARS;
 use model::time::Moment;
 
-use super::item::{Item, Place};
+use super::item::{Item, Location};
 use super::remote::Remote;
 use crate::commands::relabel::copy_if_needed;
 use crate::connection::api::Api;
@@ -78,7 +78,9 @@ impl Transfer {
             return self.foresee(item, held.is_some()).await;
         }
         // The channel's rules for a name that it has are known without the bytes.
-        if let Some(sha256) = item.sha256.filter(|_| held.is_some()) {
+        if held.is_some()
+            && let Some(sha256) = item.sha256
+        {
             let query = self.query(item, &item.filename, sha256, None);
             if let Some(settled) = self.retrying(item, || offer(&self.api, &query)).await? {
                 return Ok(done(settled));
@@ -106,7 +108,7 @@ impl Transfer {
             .map(done)
     }
 
-    /// For a file whose very bytes the channel has. Only its yank, and that it is the company's own, are carried over.
+    /// Settles a file whose very bytes the channel has. Only its yank, and that it is the company's own, are carried over.
     async fn settle_held(&self, item: &Item, holding: &Holding) -> Result<Done> {
         let Holding::Listed {
             sha256,
@@ -172,31 +174,39 @@ impl Transfer {
         }
     }
 
-    /// Nothing is downloaded to find that out: without a SHA-256, the name and any size have to do.
+    /// Whether the item has the bytes that the channel holds. Nothing is downloaded to find that out: without a SHA-256,
+    /// the name and any size have to do.
     async fn is_same(&self, item: &Item, sha256: Sha256, size: u64) -> Result<bool> {
-        Ok(match (item.sha256, &item.place) {
-            _ if self.relabel => true,
-            (Some(given), _) => given == sha256,
-            _ if item.size.is_some_and(|given| given != size) => false,
-            (None, Place::Path(_)) => self
-                .fetch(item)
-                .await?
-                .is_some_and(|copy| copy.sha256 == sha256),
-            (None, _) => true,
-        })
+        if self.relabel {
+            return Ok(true);
+        }
+        if let Some(given) = item.sha256 {
+            return Ok(given == sha256);
+        }
+        if item.size.is_some_and(|given| given != size) {
+            return Ok(false);
+        }
+        if matches!(item.location, Location::Path(_)) {
+            let copy = self.fetch(item).await?;
+            return Ok(copy.is_some_and(|copy| copy.sha256 == sha256));
+        }
+        Ok(true)
     }
 
+    /// Says what importing the item would do.
     /// The files of an export in a folder are read too, so that a dry run checks the copy.
     async fn foresee(&self, item: &Item, has_other_bytes: bool) -> Result<Done> {
-        match &item.place {
-            _ if has_other_bytes && self.skip_existing => Ok(Done::Skipped),
-            _ if has_other_bytes => {
-                bail!(
-                    "The channel has other bytes under its name. Its --on-conflict decides, or add --skip-existing."
-                )
-            }
-            Place::Url(_) => Ok(Done::New(Vec::new())),
-            Place::Path(_) if item.sha256.is_none() => Ok(Done::New(Vec::new())),
+        if has_other_bytes && self.skip_existing {
+            return Ok(Done::Skipped);
+        }
+        if has_other_bytes {
+            bail!(
+                "The channel has other bytes under its name. Its --on-conflict decides, or add --skip-existing."
+            );
+        }
+        match &item.location {
+            Location::Url(_) => Ok(Done::New(Vec::new())),
+            Location::Path(_) if item.sha256.is_none() => Ok(Done::New(Vec::new())),
             _ => Ok(self
                 .fetch(item)
                 .await?
@@ -204,41 +214,39 @@ impl Transfer {
         }
     }
 
-    /// None for a file that is left to an earlier export, which has not been copied beside this one.
+    /// Opens or downloads a file, and checks its hashes. Gives None for a file that is left to an earlier export, which
+    /// has not been copied beside this one.
     async fn fetch(&self, item: &Item) -> Result<Option<Copy>> {
-        let (file, sha256, modified) = match &item.place {
-            Place::Nowhere => {
+        let (file, sha256, modified) = match &item.location {
+            Location::Nowhere => {
                 bail!("The export lacks it, as its own command has said. Export it again.")
             }
-            Place::Path(path) if item.is_of_earlier_export && !path.exists() => return Ok(None),
-            Place::Path(path) => {
+            Location::Path(path) if item.is_of_earlier_export && !path.exists() => return Ok(None),
+            Location::Path(path) => {
                 let file = open(path)?;
                 let reader = self
                     .tally
                     .transfer(&item.filename, item.size, "hashing")
                     .wrap_read(file.try_clone()?);
-                (
-                    file,
-                    spawn_blocking(move || Sha256::of_reader(reader)).await??,
-                    None,
-                )
+                let sha256 = spawn_blocking(move || Sha256::of_reader(reader)).await??;
+                (file, sha256, None)
             }
-            Place::Url(url) => match self.download(item, url).await {
+            Location::Url(url) => match self.download(item, url).await {
                 Err(error) if item.is_of_earlier_export && is_absent(&error) => return Ok(None),
                 downloaded => downloaded?,
             },
         };
         let given = item.sha256.map(|given| format!("sha256={given}"));
-        let (hashes, reader): (Vec<_>, _) = (
-            given.into_iter().chain(item.other_hashes.clone()).collect(),
-            file.try_clone()?,
-        );
+        let hashes: Vec<_> = given.into_iter().chain(item.other_hashes.clone()).collect();
+        let reader = file.try_clone()?;
         let check = move || wrong_hash(reader, sha256, &hashes);
-        if let Some(wrong) = if item.other_hashes.is_empty() {
+        // Only hashes other than SHA-256 need the file to be read again.
+        let wrong = if item.other_hashes.is_empty() {
             check()?
         } else {
             spawn_blocking(check).await??
-        } {
+        };
+        if let Some(wrong) = wrong {
             bail!("It has {wrong}. It is damaged: mend it at the source, or copy it again.");
         }
         Ok(Some(Copy {
@@ -263,11 +271,10 @@ impl Transfer {
         let modified = modified
             .and_then(|date| httpdate::parse_http_date(date).ok())
             .map(Moment::from);
-        let (file, bar) = (
-            temporary_file()?,
-            self.tally
-                .transfer(&item.filename, response.content_length(), "fetching"),
-        );
+        let file = temporary_file()?;
+        let bar = self
+            .tally
+            .transfer(&item.filename, response.content_length(), "fetching");
         let (sha256, _) = save(response, &file, self.max_file_size, bar).await?;
         Ok((file, sha256, modified))
     }
@@ -294,10 +301,12 @@ fn done(published: Published) -> Done {
     }
 }
 
-/// Relabelling reads a wheel by its name. What it writes stays open when its folder has gone.
+/// Relabels a copy if it needs that. Relabelling reads a wheel by its name, so the copy is first given one. The file
+/// that is written stays open when its folder has gone.
 async fn relabelled(copy: Copy) -> Result<Copy> {
     let folder = tempfile::tempdir().context(NoRoom)?;
-    let (path, mut original) = (folder.path().join(&copy.filename), copy.file.try_clone()?);
+    let path = folder.path().join(&copy.filename);
+    let mut original = copy.file.try_clone()?;
     let mut named = File::create(&path).context(NoRoom)?;
     spawn_blocking(move || {
         original
@@ -309,10 +318,8 @@ async fn relabelled(copy: Copy) -> Result<Copy> {
     let Some(written) = copy_if_needed(&path, None).await? else {
         return Ok(copy);
     };
-    let (file, filename) = (
-        open(&written.path)?,
-        filename_of(&written.path)?.as_str().to_owned(),
-    );
+    let file = open(&written.path)?;
+    let filename = filename_of(&written.path)?.as_str().to_owned();
     let reader = file.try_clone()?;
     Ok(Copy {
         file,
