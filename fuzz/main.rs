@@ -1,13 +1,13 @@
-//! Hands libFuzzer's inputs to the target in `src/fuzz.rs` that `FUZZ_TARGET` names.
+//! Hands libFuzzer's inputs to the target in `crates/model/src/fuzz.rs` that `FUZZ_TARGET` names.
 #![no_main]
 
 use std::sync::LazyLock;
 
-use wheelyard::fuzz::{TARGETS, Target};
+use model::fuzz::{TARGETS, Target};
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
-    TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET is a name in src/fuzz.rs")
+    TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET is a name in crates/model/src/fuzz.rs")
 });
 
 libfuzzer_sys::fuzz_target!(

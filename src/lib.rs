@@ -4,8 +4,6 @@
 
 mod api;
 mod cli;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod http;
 mod pypi;
 mod server;

@@ -1,4 +1,4 @@
-//! What the three faces share: who is asking, errors, ranges, and bodies in both directions.
+//! What the three faces share: who is asking, errors, and bodies in both directions.
 
 pub mod answer;
 pub mod connection;
@@ -7,9 +7,10 @@ pub mod file_body;
 pub mod headers;
 pub mod inbound;
 pub mod peer;
-pub mod range;
 pub mod sendfile;
 pub mod socket;
+
+pub use model::range;
 
 pub type Response = axum::response::Response;
 pub type SharedApp = std::sync::Arc<services::app::App>;

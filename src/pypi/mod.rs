@@ -6,8 +6,9 @@ mod form;
 mod oidc;
 mod pages;
 mod read;
-pub mod route;
 mod upload;
+
+pub use model::simple::route;
 
 pub use advice::refuse;
 pub use oidc::router;

@@ -4,6 +4,8 @@ pub mod access;
 pub mod advice;
 pub mod api;
 pub mod channel;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod glob;
 pub mod hash;
 pub mod history;
@@ -11,6 +13,7 @@ pub mod journal;
 pub mod lockfile;
 pub mod object_key;
 pub mod random;
+pub mod range;
 pub mod refusal;
 pub mod release;
 pub mod simple;

@@ -20,7 +20,7 @@ pub use lock::{Lock, Locked, Need};
 const MAX_BYTES: u64 = 64 << 20;
 const FORMATS: &str = "Give a uv.lock, a pylock.toml, a poetry.lock or pinned requirements.";
 
-/// Its content tells its format, since lock files go by many names. The error is a whole sentence.
+/// Reads a lock file. The content tells the format, since lock files go by many names. The error is a whole sentence.
 pub fn read(path: &Path) -> Result<Lock, String> {
     let read_file = |path: &Path| read_saved_within(path, MAX_BYTES);
     let text = read_file(path).map_err(|why| format!("{} {why}. {FORMATS}", path.display()))?;
@@ -31,8 +31,12 @@ pub fn read(path: &Path) -> Result<Lock, String> {
     Ok(lock)
 }
 
-/// `read_file` gives the files that requirements include.
-fn parse(path: &Path, text: &str, read_file: &requirements::ReadFile) -> Result<Lock, String> {
+/// Parses the text of a lock file. `read_file` gives the files that requirements include.
+pub(crate) fn parse(
+    path: &Path,
+    text: &str,
+    read_file: &requirements::ReadFile,
+) -> Result<Lock, String> {
     let name = path
         .file_name()
         .unwrap_or_default()
@@ -81,9 +85,10 @@ fn parse(path: &Path, text: &str, read_file: &requirements::ReadFile) -> Result<
     })
 }
 
-/// It does not show the line, which may hold a password.
+/// Says where and why TOML cannot be read. The line itself is not shown, since it may hold a password.
 fn unreadable(text: &str, error: &toml::de::Error) -> String {
-    let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
+    let offset = error.span().map_or(0, |span| span.start);
+    let before = &text.as_bytes()[..offset.min(text.len())];
     let line = before.iter().filter(|byte| **byte == b'\n').count() + 1;
     let why = error
         .message()

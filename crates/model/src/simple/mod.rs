@@ -1,7 +1,8 @@
-//! Documents of the Simple API: writing ours, and reading those of other indexes.
+//! The Simple API: what its paths mean, writing our pages, and reading those of other indexes.
 
 pub mod accept;
 pub mod read;
+pub mod route;
 pub mod write;
 
 use std::io;
@@ -47,7 +48,7 @@ impl ProjectStatus {
     }
 }
 
-/// None for a body that fits in one packet anyway. Blocks the thread.
+/// Compresses a body, or returns None if it fits in one packet anyway. Blocks the thread.
 pub fn gzip(body: &[u8]) -> io::Result<Option<Vec<u8>>> {
     if body.len() < GZIP_FROM_BYTES {
         return Ok(None);

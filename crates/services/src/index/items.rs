@@ -1,21 +1,19 @@
-//! The finished answers that are cached, and what tells each from all others.
+//! The finished answers that are cached, and the keys that they are cached under.
 
-use std::fmt;
 use std::sync::Arc;
 
 use http::HeaderValue;
 
-use model::channel::MAIN;
 use model::channel::view::Scope;
 use model::hash::Sha256;
 use model::object_key::ObjectKey;
 use model::simple::Format;
 use model::time::Moment;
 use store::blobs::Content;
-use wheel::packaging::name::ProjectName;
-use wheel::packaging::version::Version;
 
 use super::counted::Counted;
+
+pub use model::simple::route::{Base, PageKind};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -44,26 +42,6 @@ pub struct PageRequest {
     pub base: Base,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum PageKind {
-    Projects,
-    Project(ProjectName),
-    /// Every hosted file, for `pip install -f`.
-    Links,
-    /// PyPI's JSON API, for a project or one of its versions.
-    PypiJson(ProjectName, Option<Version>),
-}
-
-/// The URL below which a page's files are, as seen from the page. As text it has its last slash.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Base {
-    /// This many folders up.
-    Above(usize),
-    /// The folder `main`, in the one that is this many up.
-    MainBelow(usize),
-    Absolute(String),
-}
-
 pub struct Page {
     pub plain: Content,
     pub plain_etag: HeaderValue,
@@ -76,31 +54,12 @@ pub struct Page {
 pub struct HostedFile {
     pub size: u64,
     pub etag: HeaderValue,
-    /// Of metadata and small files.
+    /// The bytes themselves, for metadata and small files.
     pub content: Option<Content>,
-    /// None for metadata, which is in the database.
+    /// Where the bytes are stored. Metadata has no key, since it is in the database.
     pub object_key: Option<ObjectKey>,
-    /// None for metadata, whose downloads are not counted.
+    /// The download counter. Downloads of metadata are not counted.
     pub counted: Option<Arc<Counted>>,
     pub(super) sha256: Sha256,
     pub(super) cached_as: Key,
-}
-
-impl PageKind {
-    pub fn project(&self) -> Option<&ProjectName> {
-        match self {
-            Self::Project(project) | Self::PypiJson(project, _) => Some(project),
-            Self::Projects | Self::Links => None,
-        }
-    }
-}
-
-impl fmt::Display for Base {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Above(folders) => f.write_str(&"../".repeat(*folders)),
-            Self::MainBelow(folders) => write!(f, "{}{MAIN}/", "../".repeat(*folders)),
-            Self::Absolute(url) => f.write_str(url),
-        }
-    }
 }

@@ -1,13 +1,11 @@
 //! What must hold for any input to our parsers, with seeds. `fuzz/run` drives these, and a test runs the seeds.
 
 use std::cell::Cell;
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
+use std::path::Path;
 
 use url::Url;
 
-use model::hash::Sha256;
-use model::simple::{Format, accept, read};
-use services::auth::htpasswd;
 use wheel::native;
 use wheel::native::{Contents, Gpu, Library, Summary};
 use wheel::packaging::archive;
@@ -15,10 +13,16 @@ use wheel::packaging::archive::{ArchiveLimits, Check, Depth};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::metadata::CoreMetadata;
 use wheel::packaging::variant::{Variant, build_marks};
+use wheel::packaging::version;
 
-use crate::http::range;
-use crate::http::range::Wanted;
-use crate::pypi::route::{Resource, Route, upload_scope};
+use crate::channel::setup::Setup;
+use crate::hash::Sha256;
+use crate::range::Wanted;
+use crate::release::choice::Machine;
+use crate::simple::route::{Resource, Route, upload_scope};
+use crate::simple::{Format, accept, read};
+use crate::upstream::advisory::Advisories;
+use crate::{lockfile, range};
 
 pub struct Target {
     pub name: &'static str,
@@ -35,9 +39,57 @@ const PAGES: &str = "<base\thref=/a/><a\thref='k-1%2Bcpu.zip#sha256=00'\tdata-ya
 const PATHS: &str = "/main/cu118/torch2.8/simple/Kern /simple/a_b/ /main/+files/00/k%2B.whl /pypi/k/1.0/json /packages/cpu/k /main/+links";
 const ACCEPTS: &str =
     "application/vnd.pypi.simple.v1+json;q=0.9,text/html;q=0.01,*/* gzip;q=0,identity";
-const USERS: &str = "\u{feff}a:$apr1$saltsalt$0123456789012345678901\r\n#x\nb:plain c:{SHA}AAAA\nd:$5$rounds=5000$s$h e:$2y$05$abc";
+const UV_LOCK: &str = r#"version = 1
+[[package]]
+name = "app"
+source = { editable = "." }
+dependencies = [{ name = "kern", marker = "sys_platform == 'linux' and python_version >= '3.9'" }]
+optional-dependencies = { all = [{ name = "kern", version = "1.0+cu128" }] }
+[[package]]
+name = "kern"
+version = "1.0+cu128"
+source = { registry = "https://example.org/cu128" }
+wheels = [{ url = "https://example.org/kern-1.0%2Bcu128-py3-none-any.whl", hash = "md5:00" }]
+"#;
+const PYLOCK: &str = r#"lock-version = "1.0"
+[[packages]]
+name = "kern"
+marker = "'dev' in dependency_groups or os_name != 'nt'"
+sdist = { name = "kern-1.0.tar.gz", hashes = { md5 = "00" } }
+"#;
+const POETRY_LOCK: &str = r#"metadata = { content-hash = "0" }
+[[package]]
+name = "kern"
+version = "1.0"
+groups = ["main", "dev"]
+markers = { main = "os_name == 'posix'", dev = "extra == 'a'" }
+files = [{ file = "kern-1.0.tar.gz", hash = "md5:00" }]
+"#;
+const REQUIREMENTS: &str = r"-i https://example.org/cu128
+kern[all]==1.0 ; python_full_version < '3.12.4' \
+    --hash=md5:00 # via app
+six>=1
+-c pins.txt
+-e git+https://example.org/a.git#egg=a
+";
+const SETUP: &str = r#"[channel.nightly]
+on_conflict = "replace"
+[group.team]
+role = "read"
+channels = ["night*"]
+[publisher.ci]
+issuer = "https://example.org"
+claims = { repository = "acme/kern" }
+role = "read"
+lifetime = "15m"
+[hook.chat]
+url = "https://example.org/hook"
+"#;
+const ADVISORY: &str = r#"{"id":"MAL-1","summary":"Bad","affected":[{"package":{"ecosystem":"PyPI","name":"Kern"},
+"versions":["1.0"],"ranges":[{"type":"ECOSYSTEM","events":[{"introduced":"0"},{"fixed":"0.9"},{"last_affected":"2"}]}]}]}"#;
 
-pub const TARGETS: [Target; 10] = [
+/// `fuzz/run` reads the names from this list.
+pub const TARGETS: [Target; 12] = [
     Target {
         name: "filename",
         check: filename,
@@ -84,9 +136,23 @@ pub const TARGETS: [Target; 10] = [
         seeds: || words(ACCEPTS),
     },
     Target {
-        name: "htpasswd",
-        check: users,
-        seeds: || words(USERS),
+        name: "lock-file",
+        check: lock_file,
+        seeds: || {
+            [UV_LOCK, PYLOCK, POETRY_LOCK, REQUIREMENTS]
+                .map(Vec::from)
+                .into()
+        },
+    },
+    Target {
+        name: "apply",
+        check: setup,
+        seeds: || vec![SETUP.into()],
+    },
+    Target {
+        name: "advisory",
+        check: advisory,
+        seeds: || vec![ADVISORY.into()],
     },
 ];
 
@@ -101,17 +167,11 @@ fn is_one_ascii_line(message: &str) -> bool {
 fn filename(bytes: &[u8]) {
     match String::from_utf8_lossy(bytes).parse::<Filename>() {
         Ok(name) => {
-            assert!(
-                is_one_ascii_line(name.as_str())
-                    && !name.as_str().contains(['/', '\\', '"', '<', '#', '?', '%'])
-            );
+            assert!(is_one_ascii_line(name.as_str()));
+            assert!(!name.as_str().contains(['/', '\\', '"', '<', '#', '?', '%']));
             // This is how a stored name is read back.
-            assert_eq!(
-                Filename::parse(name.as_str(), Some(&name.project))
-                    .unwrap()
-                    .version,
-                name.version
-            );
+            let read_back = Filename::parse(name.as_str(), Some(&name.project)).unwrap();
+            assert_eq!(read_back.version, name.version);
             assert!(name.variant().is_in(&name.variant().view()));
         }
         Err(error) => assert!(is_one_ascii_line(&error.to_string())),
@@ -120,7 +180,8 @@ fn filename(bytes: &[u8]) {
 
 fn variant(bytes: &[u8]) {
     let label = String::from_utf8_lossy(bytes);
-    let (variant, _) = (Variant::from_label(&label), build_marks(&label));
+    build_marks(&label);
+    let variant = Variant::from_label(&label);
     assert!(variant.is_in(&variant.view()));
     // A placement is stored as text.
     for view in [Some(variant.view()), Variant::from_words(&label)]
@@ -133,16 +194,11 @@ fn variant(bytes: &[u8]) {
 
 fn metadata(bytes: &[u8]) {
     let metadata = CoreMetadata::parse(bytes);
-    let _ = (
-        metadata.description(),
-        metadata.links(),
-        metadata.exact_pins(),
-    );
-    assert!(
-        metadata
-            .line("summary")
-            .is_none_or(|line| !line.contains(['\r', '\n']))
-    );
+    metadata.description();
+    metadata.links();
+    metadata.exact_pins();
+    let summary = metadata.line("summary").unwrap_or_default();
+    assert!(!summary.contains(['\r', '\n']));
 }
 
 const ARCHIVES: [&str; 5] = [
@@ -160,32 +216,27 @@ const LIMITS: ArchiveLimits = ArchiveLimits {
 };
 
 fn archive(bytes: &[u8]) {
+    for name in ARCHIVES {
+        archive_named(name, bytes);
+    }
     // Few changes to a compressed tarball get past its checksum, so the input is also tried as what is inside.
-    let gzipped = gzip(bytes);
-    for (name, bytes) in ARCHIVES
-        .into_iter()
-        .map(|name| (name, bytes))
-        .chain([(ARCHIVES[2], &gzipped[..])])
-    {
-        let name: Filename = name.parse().unwrap();
-        let _ = archive::check_ending(&name, Cursor::new(bytes));
-        match archive::inspect(
-            &name,
-            Cursor::new(bytes),
-            Check {
-                limits: LIMITS,
-                depth: Depth::Whole,
-                is_wanted: &|| true,
-            },
-        ) {
-            Ok(found) => {
-                assert!(
-                    found.metadata.len() as u64 <= LIMITS.metadata_bytes
-                        && found.filename.project == name.project
-                )
-            }
-            Err(error) => assert!(is_one_ascii_line(&error.to_string())),
+    archive_named("kern-1.0.tar.gz", &gzip(bytes));
+}
+
+fn archive_named(name: &str, bytes: &[u8]) {
+    let name: Filename = name.parse().unwrap();
+    let _ = archive::check_ending(&name, Cursor::new(bytes));
+    let check = Check {
+        limits: LIMITS,
+        depth: Depth::Whole,
+        is_wanted: &|| true,
+    };
+    match archive::inspect(&name, Cursor::new(bytes), check) {
+        Ok(found) => {
+            assert!(found.metadata.len() as u64 <= LIMITS.metadata_bytes);
+            assert!(found.filename.project == name.project);
         }
+        Err(error) => assert!(is_one_ascii_line(&error.to_string())),
     }
 }
 
@@ -203,7 +254,8 @@ fn archives() -> Vec<Vec<u8>> {
         zip.write_all(METADATA.as_bytes()).unwrap();
         zip.finish().unwrap().into_inner()
     };
-    let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_size(METADATA.len() as u64);
     tar.append_data(&mut header, "kern-1.0/PKG-INFO", METADATA.as_bytes())
         .unwrap();
@@ -217,45 +269,35 @@ fn archives() -> Vec<Vec<u8>> {
 }
 
 fn library(bytes: &[u8]) {
-    let open = || Ok(Box::new(bytes) as Box<dyn std::io::Read>);
-    match native::read_library(
-        &open,
-        bytes.len() as u64,
-        &Cell::new(64 << 20),
-        &mut Default::default(),
-    ) {
-        Ok(library) => {
-            let libraries = library.map(|library| Library {
-                path: "kern/_C.abi3.so".to_owned(),
-                ..library
-            });
-            let contents = Contents {
-                libraries: libraries.into_iter().collect(),
-                ..Contents::default()
-            };
-            let name: Filename = "kern-1.0+cu118-cp311-abi3-manylinux_2_28_x86_64.whl"
-                .parse()
-                .unwrap();
-            let summary = Summary::new(&contents, &name);
-            // This is how it is stored.
-            assert_eq!(
-                serde_json::from_str::<Summary>(&serde_json::to_string(&summary).unwrap()).unwrap(),
-                summary
-            );
-            assert!(
-                summary
-                    .mismatches(&name, &name.variant())
-                    .iter()
-                    .all(|found| is_one_ascii_line(&found.message))
-            );
-            assert!(Gpu::common().all(|gpu| is_one_ascii_line(&summary.judge(gpu).reason)));
+    let open = || Ok(Box::new(bytes) as Box<dyn Read>);
+    let allowance = Cell::new(64 << 20);
+    let size = bytes.len() as u64;
+    let mut contents = Contents::default();
+    match native::read_library(&open, size, &allowance, &mut Default::default()) {
+        Ok(Some(library)) => contents.libraries.push(Library {
+            path: "kern/_C.abi3.so".to_owned(),
+            ..library
+        }),
+        Ok(None) => {}
+        Err(flaw) => {
+            assert!(is_one_ascii_line(&flaw.to_string()));
+            return;
         }
-        Err(flaw) => assert!(is_one_ascii_line(&flaw.to_string())),
     }
+    let name: Filename = "kern-1.0+cu118-cp311-abi3-manylinux_2_28_x86_64.whl"
+        .parse()
+        .unwrap();
+    let summary = Summary::new(&contents, &name);
+    let stored = serde_json::to_string(&summary).unwrap();
+    assert_eq!(serde_json::from_str::<Summary>(&stored).unwrap(), summary);
+    for mismatch in summary.mismatches(&name, &name.variant()) {
+        assert!(is_one_ascii_line(&mismatch.message));
+    }
+    assert!(Gpu::common().all(|gpu| is_one_ascii_line(&summary.judge(gpu).reason)));
 }
 
 fn libraries() -> Vec<Vec<u8>> {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/native");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/native");
     let names = [
         "cu12-sm80-ptx.so",
         "rocm-plain.so",
@@ -288,19 +330,17 @@ fn upstream_page(bytes: &[u8]) {
 }
 
 fn path(bytes: &[u8]) {
-    let Some(uri) = http::Uri::try_from(bytes)
-        .ok()
-        .filter(|uri| uri.path().starts_with('/'))
-    else {
+    let Ok(uri) = http::Uri::try_from(bytes) else {
         return;
     };
+    if !uri.path().starts_with('/') {
+        return;
+    }
     let _ = upload_scope(uri.path());
-    if let Some(Route {
-        resource: Resource::Redirect(location),
-        ..
-    }) = Route::parse(uri.path())
+    if let Some(route) = Route::parse(uri.path())
+        && let Resource::Redirect(location) = &route.resource
     {
-        assert!(location.starts_with('.') && is_one_ascii_line(&location));
+        assert!(location.starts_with('.') && is_one_ascii_line(location));
     }
 }
 
@@ -322,26 +362,50 @@ fn accept(bytes: &[u8]) {
     );
 }
 
-fn users(bytes: &[u8]) {
+fn lock_file(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let (users, problems) = htpasswd::parse(&text);
-    assert!(users.len() + problems.len() <= text.lines().count());
-    assert!(
-        users
-            .iter()
-            .all(|(name, _)| !name.is_empty() && !name.contains(char::is_control))
-    );
+    let included = |_: &Path| Ok::<_, String>("six==1.17".to_owned());
+    // Under this name the content alone tells the format.
+    let Ok(lock) = lockfile::parse(Path::new("input"), &text, &included) else {
+        return;
+    };
+    let machine = Machine {
+        python: "cp312".parse().ok(),
+        platform: "manylinux_2_28_x86_64".parse().ok(),
+    };
+    assert_eq!(lock.needs(&machine).len(), lock.packages.len());
+    for package in &lock.packages {
+        assert!(is_one_ascii_line(&package.to_string()));
+    }
+}
+
+fn setup(bytes: &[u8]) {
+    if let Err(refusal) = Setup::parse(&String::from_utf8_lossy(bytes)) {
+        assert!(!refusal.to_string().contains('\n'));
+    }
+}
+
+fn advisory(bytes: &[u8]) {
+    let mut advisories = Advisories::default();
+    let is_record = advisories.add(bytes);
+    assert_eq!(advisories.records, u64::from(is_record));
+    let version = version::parse("1.0+cpu").unwrap();
+    for advisory in advisories.of("kern") {
+        assert!(is_one_ascii_line(&advisory.id));
+        assert!(is_one_ascii_line(&advisory.summary));
+        advisory.touches(&version);
+    }
 }
 
 #[test]
 fn every_seed_and_the_starts_of_it_pass() {
     for Target { name, check, seeds } in TARGETS {
         println!("{name}");
-        seeds().iter().for_each(|seed| {
-            (0..=seed.len())
-                .rev()
-                .step_by(1 + seed.len() / 2000)
-                .for_each(|end| check(&seed[..end]))
-        });
+        for seed in seeds() {
+            let step = 1 + seed.len() / 2000;
+            for end in (0..=seed.len()).rev().step_by(step) {
+                check(&seed[..end]);
+            }
+        }
     }
 }

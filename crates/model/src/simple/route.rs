@@ -1,26 +1,67 @@
 //! What a path of the index means. A view's words and a project's name share positions, which no router can express.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use percent_encoding::percent_decode_str;
 
-use model::channel::MAIN;
-use model::channel::view::{Scope, parse_home};
-use model::refusal::Refusal;
-use services::index::{Base, PageKind};
 use wheel::native::{Gpu, Gpus, InvalidGpu};
 use wheel::packaging::name::ProjectName;
 use wheel::packaging::text::quote;
 use wheel::packaging::variant::{Target, Variant};
 use wheel::packaging::version;
+use wheel::packaging::version::Version;
+
+use crate::channel::MAIN;
+use crate::channel::view::{Scope, parse_home};
+use crate::refusal::Refusal;
 
 /// First segments that stand for the main channel, as PyPI and pypiserver spell its URLs.
 const MAIN_ALIASES: [&str; 4] = ["simple", "legacy", "pypi", "packages"];
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum PageKind {
+    Projects,
+    Project(ProjectName),
+    /// Every hosted file, for `pip install -f`.
+    Links,
+    /// PyPI's JSON API, for a project or one of its versions.
+    PypiJson(ProjectName, Option<Version>),
+}
+
+/// The URL below which a page's files are, as seen from the page. As text it has its last slash.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// This many folders up.
+    Above(usize),
+    /// The folder `main`, in the one that is this many up.
+    MainBelow(usize),
+    Absolute(String),
+}
+
+impl PageKind {
+    pub fn project(&self) -> Option<&ProjectName> {
+        match self {
+            Self::Project(project) | Self::PypiJson(project, _) => Some(project),
+            Self::Projects | Self::Links => None,
+        }
+    }
+}
+
+impl fmt::Display for Base {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Above(folders) => f.write_str(&"../".repeat(*folders)),
+            Self::MainBelow(folders) => write!(f, "{}{MAIN}/", "../".repeat(*folders)),
+            Self::Absolute(url) => f.write_str(url),
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Resource<'a> {
     Page(PageKind),
-    /// To the page's proper address, relative to this one.
+    /// A redirect to the page's proper address, relative to this one.
     Redirect(String),
     File {
         hash: Cow<'a, str>,
@@ -30,11 +71,11 @@ pub enum Resource<'a> {
         key: Cow<'a, str>,
         name: Cow<'a, str>,
     },
-    /// As pypiserver links it.
+    /// A file by its name alone, as pypiserver links it.
     Package {
         name: Cow<'a, str>,
     },
-    /// With the message that says how to write its moment, words or GPUs.
+    /// A misspelled view, with the message that says how to write its moment, words or GPUs.
     UnknownView(String),
     Nothing,
 }
@@ -68,13 +109,11 @@ fn home(segments: &[Cow<str>]) -> Result<(Scope, bool), Refusal> {
         .first()
         .filter(|first| !MAIN_ALIASES.contains(&first.as_ref()));
     let (channel, when) = parse_home(named.map_or(MAIN, AsRef::as_ref))?;
-    Ok((
-        Scope {
-            when,
-            ..Scope::whole(channel)
-        },
-        named.is_some(),
-    ))
+    let scope = Scope {
+        when,
+        ..Scope::whole(channel)
+    };
+    Ok((scope, named.is_some()))
 }
 
 /// Takes the view's words off the front.
@@ -110,7 +149,7 @@ fn split_gpus<'a, 'b>(
     Ok((gpus, segments))
 }
 
-/// Whether a last segment is no project's in the short form.
+/// Whether `/CHANNEL/WORD/` is a view or a list of projects, so that it cannot be a project's page.
 fn is_reserved(word: &str) -> bool {
     matches!(word, "simple" | "cpu")
         || (word.contains(|c: char| c.is_ascii_digit()) && Target::from_word(word).is_some())
@@ -134,16 +173,17 @@ pub fn misspelled_view(path: &str) -> Option<String> {
         Ok(gpu) => Some(cure(word, format!("+{gpu}"))),
         Err(_) => Some(cure(word, Variant::meant_by(word)?.to_string())),
     });
-    let both = words
-        .get(..2)
-        .filter(|both| both.iter().all(|word| Target::from_word(word).is_some()))
-        .map(|both| both.join("/"));
-    of_one_word.or_else(|| {
-        Some(cure(
-            both.as_ref()?,
-            Variant::meant_by(both.as_ref()?)?.to_string(),
-        ))
-    })
+    if of_one_word.is_some() {
+        return of_one_word;
+    }
+    // Each of two words may be right, and their order wrong.
+    let pair = words.get(..2)?;
+    if !pair.iter().all(|word| Target::from_word(word).is_some()) {
+        return None;
+    }
+    let spelled = pair.join("/");
+    let meant = Variant::meant_by(&spelled)?;
+    Some(cure(&spelled, meant.to_string()))
 }
 
 /// Where a POST to `path` uploads.
@@ -159,96 +199,108 @@ pub fn upload_scope(path: &str) -> Option<Scope> {
     (is_upload_url && !view.is_mistyped()).then_some(Scope { view, ..home })
 }
 
+/// The page, or a redirect to it if `path` lacks its last slash.
+fn page<'a>(path: &str, kind: PageKind) -> Resource<'a> {
+    match path.rsplit('/').next() {
+        Some("") | None => Resource::Page(kind),
+        Some(last) => Resource::Redirect(format!("./{last}/")),
+    }
+}
+
+/// A project's page, or a redirect to it if `name` is not normalised. The short form is `/CHANNEL/NAME/`.
+fn project_page<'a>(path: &str, name: &str, is_short_form: bool) -> Option<Resource<'a>> {
+    let project: ProjectName = name.parse().ok()?;
+    if project.as_str() == name {
+        return Some(page(path, PageKind::Project(project)));
+    }
+    let up = if path.ends_with('/') { "../" } else { "./" };
+    let needs_long_form = is_short_form && is_reserved(project.as_str());
+    let simple = if needs_long_form { "simple/" } else { "" };
+    Some(Resource::Redirect(format!("{up}{simple}{project}/")))
+}
+
+fn json_page<'a>(name: &str, version: Option<Version>) -> Option<Resource<'a>> {
+    let project = name.parse().ok()?;
+    Some(Resource::Page(PageKind::PypiJson(project, version)))
+}
+
+/// What the segments after the view ask for. The folders in one of pypiserver's links are added to `view`.
+fn resource_at<'a>(
+    path: &str,
+    rest: &[Cow<'a, str>],
+    view: &mut Variant,
+    gpus: &Gpus,
+    names_channel: bool,
+) -> Option<Resource<'a>> {
+    // Clients do not agree on what a relative link means below an empty segment.
+    if path.contains("//") {
+        return None;
+    }
+    // A view with GPUs has the files below its own URL, so that it can refuse those which do not run there.
+    let has_files = view.is_empty() || !gpus.is_empty();
+    let words: Vec<&str> = rest.iter().map(AsRef::as_ref).collect();
+    match words[..] {
+        ["+files", _, _] if has_files => Some(Resource::File {
+            hash: rest[1].clone(),
+            name: rest[2].clone(),
+        }),
+        ["+upstream", _, _] if has_files => Some(Resource::UpstreamFile {
+            key: rest[1].clone(),
+            name: rest[2].clone(),
+        }),
+        [] | ["simple"] => Some(page(path, PageKind::Projects)),
+        ["+links"] => Some(page(path, PageKind::Links)),
+        ["simple", name] => project_page(path, name, false),
+        ["pypi", name, "json"] => json_page(name, None),
+        ["pypi", name, spelled, "json"] => json_page(name, Some(version::parse(spelled).ok()?)),
+        ["packages"] if !names_channel => Some(page(path, PageKind::Links)),
+        ["packages", ref folders @ .., _] if !names_channel => {
+            for target in folders
+                .iter()
+                .filter_map(|folder| Target::from_word(folder))
+            {
+                view.set(target);
+            }
+            let name = rest.last()?.clone();
+            Some(Resource::Package { name })
+        }
+        [name] if names_channel && !is_reserved(name) => project_page(path, name, true),
+        _ => None,
+    }
+}
+
 impl<'a> Route<'a> {
+    fn unknown_view(scope: Scope, message: String) -> Self {
+        Self {
+            scope,
+            resource: Resource::UnknownView(message),
+            base: Base::Above(0),
+        }
+    }
+
     /// What a GET of `path` asks for. None if it begins with no channel's name.
     pub fn parse(path: &'a str) -> Option<Self> {
         let segments = segments(path);
         let (home, names_channel) = match home(&segments) {
             Ok(home) => home,
             Err(refusal) => {
-                let scope = Scope::whole(segments[0].split_once('@')?.0.parse().ok()?);
-                return Some(Self {
-                    scope,
-                    resource: Resource::UnknownView(refusal.to_string()),
-                    base: Base::Above(0),
-                });
+                let (channel, _) = segments[0].split_once('@')?;
+                let scope = Scope::whole(channel.parse().ok()?);
+                return Some(Self::unknown_view(scope, refusal.to_string()));
             }
         };
         let (mut view, rest) = split_view(&segments[usize::from(names_channel)..], true);
         let (gpus, rest) = match split_gpus(rest) {
             Ok(split) => split,
-            Err(error) => {
-                let resource = Resource::UnknownView(error.to_string());
-                return Some(Self {
-                    scope: home,
-                    resource,
-                    base: Base::Above(0),
-                });
-            }
+            Err(error) => return Some(Self::unknown_view(home, error.to_string())),
         };
-        // A view with GPUs has the files below its own URL, so that it can refuse those which do not run there.
-        let has_files = view.is_empty() || !gpus.is_empty();
-        let words: Vec<&str> = rest.iter().map(AsRef::as_ref).collect();
-        let page = |kind| match path.rsplit('/').next() {
-            Some("") | None => Resource::Page(kind),
-            Some(last) => Resource::Redirect(format!("./{last}/")),
-        };
-        let project_page = |name: &str, is_short_form: bool| {
-            let project: ProjectName = name.parse().ok()?;
-            if project.as_str() == name {
-                return Some(page(PageKind::Project(project)));
-            }
-            let (up, long) = (
-                if path.ends_with('/') { "../" } else { "./" },
-                is_short_form && is_reserved(project.as_str()),
-            );
-            Some(Resource::Redirect(format!(
-                "{up}{}{project}/",
-                if long { "simple/" } else { "" }
-            )))
-        };
-        let json = |name: &str, version| {
-            Some(Resource::Page(PageKind::PypiJson(
-                name.parse().ok()?,
-                version,
-            )))
-        };
-        let resource = match words[..] {
-            // Clients do not agree on what a relative link means below an empty segment.
-            _ if path.contains("//") => None,
-            ["+files", _, _] if has_files => Some(Resource::File {
-                hash: rest[1].clone(),
-                name: rest[2].clone(),
-            }),
-            ["+upstream", _, _] if has_files => Some(Resource::UpstreamFile {
-                key: rest[1].clone(),
-                name: rest[2].clone(),
-            }),
-            [] | ["simple"] => Some(page(PageKind::Projects)),
-            ["+links"] => Some(page(PageKind::Links)),
-            ["simple", name] => project_page(name, false),
-            ["pypi", name, "json"] => json(name, None),
-            ["pypi", name, spelled, "json"] => version::parse(spelled)
-                .ok()
-                .and_then(|version| json(name, Some(version))),
-            ["packages"] if !names_channel => Some(page(PageKind::Links)),
-            ["packages", ref folders @ .., _] if !names_channel => {
-                folders
-                    .iter()
-                    .filter_map(|folder| Target::from_word(folder))
-                    .for_each(|target| view.set(target));
-                rest.last()
-                    .map(|name| Resource::Package { name: name.clone() })
-            }
-            [name] if names_channel && !is_reserved(name) => project_page(name, true),
-            _ => None,
-        };
-        let resource = match resource {
+        let found = resource_at(path, rest, &mut view, &gpus, names_channel);
+        let resource = match found {
             Some(resource) if !view.is_mistyped() => resource,
             _ => misspelled_view(path).map_or(Resource::Nothing, Resource::UnknownView),
         };
         let depth = path.matches('/').count().saturating_sub(1);
-        // It climbs no higher than it must, so that a proxy may mount one channel alone.
+        // A link to a file climbs no higher than it must, so that a proxy may mount one channel alone.
         let base = if !gpus.is_empty() {
             Base::Above(depth.saturating_sub(segments.len() - rest.len()))
         } else if names_channel {
