@@ -14,7 +14,11 @@ pub struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        let named = std::env::var_os("WHEELYARD_CLOCK_FILE").filter(|_| cfg!(debug_assertions));
+        let named = if cfg!(debug_assertions) {
+            std::env::var_os("WHEELYARD_CLOCK_FILE")
+        } else {
+            None
+        };
         Self {
             offset_file: named.map(|path| Path::new(&path).into()),
         }

@@ -24,33 +24,28 @@ pub fn announce(data: &Path, mut address: SocketAddr, is_tls: bool) -> std::io::
         });
     }
     let url = format!("http{}://{address}", if is_tls { "s" } else { "" });
-    let (path, line) = (data.join(URL_FILE), format!("{url}\n"));
+    let path = data.join(URL_FILE);
+    let line = format!("{url}\n");
     if std::fs::read_to_string(&path).ok().as_ref() != Some(&line) {
         write_durably(&path, line.as_bytes())?;
     }
     Ok(url)
 }
 
-/// None unless a server holds the folder now: after it has stopped, anything may be listening on its port.
+/// The URL of the server that holds the folder now, if one does. After it has stopped, anything may be listening on its port.
 pub fn url(data: &Path) -> Option<String> {
     let is_running = matches!(
         File::open(data.join(LOCK_FILE)).ok()?.try_lock_shared(),
         Err(TryLockError::WouldBlock)
     );
-    Some(
-        read_saved(&data.join(URL_FILE))
-            .ok()
-            .filter(|_| is_running)?
-            .trim()
-            .to_owned(),
-    )
+    if !is_running {
+        return None;
+    }
+    let text = read_saved(&data.join(URL_FILE)).ok()?;
+    Some(text.trim().to_owned())
 }
 
 pub fn admin_token(data: &Path) -> Option<String> {
-    Some(
-        read_saved(&data.join(ADMIN_TOKEN_FILE))
-            .ok()?
-            .trim()
-            .to_owned(),
-    )
+    let text = read_saved(&data.join(ADMIN_TOKEN_FILE)).ok()?;
+    Some(text.trim().to_owned())
 }

@@ -1,6 +1,7 @@
 //! Environment variables.
 
-/// Container files and CI systems set a variable to nothing where they mean to leave it out.
+/// A variable's value, unless it is empty: container files and CI systems set one to nothing to leave it out.
 pub fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+    let value = std::env::var(name).ok()?.trim().to_owned();
+    if value.is_empty() { None } else { Some(value) }
 }

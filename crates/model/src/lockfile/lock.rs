@@ -44,9 +44,9 @@ pub struct LockedFile {
     pub hashes: Vec<String>,
 }
 
-/// Nodes are the places in `packages`, and after those whatever else a lock file has dependencies for.
+/// A dependency. Nodes are the positions in `packages`, and after those whatever else a lock file has dependencies for.
 pub(super) struct Edge {
-    /// None for what is needed by itself.
+    /// The node that depends on `to`, or None if `to` is asked for directly.
     pub from: Option<usize>,
     pub to: usize,
     pub condition: Condition,
@@ -54,7 +54,7 @@ pub(super) struct Edge {
 
 pub(super) enum Unreadable {
     Toml(toml::de::Error),
-    /// It continues a sentence that begins with the file's name.
+    /// The rest of a sentence that begins with the file's name.
     Other(String),
 }
 
@@ -82,7 +82,7 @@ impl Lock {
         needs
     }
 
-    /// For each node: the best of the ways to it, where a way is as good as its worst edge.
+    /// How much each node is needed: the most over all paths to it, where a path counts as its weakest edge.
     pub(super) fn reach(&self, need_of: impl Fn(&Condition) -> Need) -> Vec<Need> {
         let ends = self
             .edges
@@ -93,11 +93,14 @@ impl Lock {
             .max()
             .unwrap_or(0)
             .max(self.packages.len());
-        let (mut outgoing, mut due) = (vec![Vec::new(); nodes], Vec::new());
+        let mut outgoing = vec![Vec::new(); nodes];
+        let mut due = Vec::new();
         for edge in &self.edges {
-            edge.from
-                .map_or(&mut due, |from| &mut outgoing[from])
-                .push((edge.to, need_of(&edge.condition)));
+            let step = (edge.to, need_of(&edge.condition));
+            match edge.from {
+                Some(from) => outgoing[from].push(step),
+                None => due.push(step),
+            }
         }
         let mut needs = vec![Need::No; nodes];
         while let Some((node, need)) = due.pop() {
@@ -144,8 +147,9 @@ impl Locked {
     /// The hashes of which a file must have one, if there are any. None if the lock file does not name the file.
     pub fn hashes_of(&self, file: &Filename) -> Option<&[String]> {
         if self.files.is_empty() {
-            return (file.project == self.project && pin_matches(&self.version, &file.version))
-                .then_some(&self.hashes);
+            let is_pinned =
+                file.project == self.project && pin_matches(&self.version, &file.version);
+            return is_pinned.then_some(&self.hashes);
         }
         self.files
             .iter()
@@ -193,7 +197,7 @@ impl LockedFile {
     }
 }
 
-/// From `NAME:HEX` to `NAME=HEX`. A damaged SHA-256 must not pass as no hash at all.
+/// Turns `NAME:HEX` into `NAME=HEX`. Returns None for a damaged hash, which must not pass as no hash at all.
 pub(super) fn read_hash(text: &str) -> Option<String> {
     let text = text.trim().to_ascii_lowercase();
     let (name, digits) = text.split_once(':')?;

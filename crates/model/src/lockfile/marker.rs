@@ -5,7 +5,7 @@ use pep508_rs::MarkerTree;
 use crate::release::choice::Machine;
 
 const LONGEST_MARKER: usize = 8 << 10;
-/// The parser calls itself for each.
+/// The parser recurses at each bracket.
 const MOST_BRACKETS: usize = 200;
 
 /// Whether a machine installs a package.
@@ -38,7 +38,7 @@ impl Condition {
         let is_small = text.len() <= LONGEST_MARKER
             && text.is_ascii()
             && text.matches('(').count() <= MOST_BRACKETS;
-        let parsed: Option<MarkerTree> = is_small.then(|| text.parse().ok()).flatten();
+        let parsed: Option<MarkerTree> = if is_small { text.parse().ok() } else { None };
         Self {
             is_optional: is_optional || parsed.is_none(),
             marker: parsed.unwrap_or_default(),
@@ -89,7 +89,9 @@ impl Environment {
             keys.into_iter()
                 .zip(names.iter().map(|name| name.to_string())),
         );
-        facts.extend((!processor.is_empty()).then_some(("platform_machine", processor)));
+        if !processor.is_empty() {
+            facts.push(("platform_machine", processor));
+        }
         let clauses: Vec<String> = facts
             .iter()
             .map(|(key, value)| format!("{key} == '{value}'"))

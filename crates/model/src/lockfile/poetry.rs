@@ -93,11 +93,8 @@ pub fn parse(text: &str) -> Result<Lock, Unreadable> {
         .collect();
     let mut lock = Lock::default();
     for package in &packages {
-        let other = match package
-            .source
-            .as_ref()
-            .and_then(|source| source.kind.as_deref())
-        {
+        let source = package.source.as_ref();
+        let other = match source.and_then(|source| source.kind.as_deref()) {
             Some("git") => Some("git"),
             Some("url") => Some("url"),
             Some("directory" | "file") => Some("path"),
@@ -116,7 +113,7 @@ pub fn parse(text: &str) -> Result<Lock, Unreadable> {
         let files = files
             .map(|file| LockedFile::new(&file.file, file.hash.clone()))
             .collect::<Result<_, _>>()?;
-        let index = package.source.as_ref().map_or("", |source| &source.url);
+        let index = source.map_or("", |source| &source.url);
         lock.add(
             Locked::new(&package.name, &package.version, index, files)?,
             package.condition(),

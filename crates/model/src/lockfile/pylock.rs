@@ -81,15 +81,8 @@ pub fn parse(text: &str) -> Result<Lock, Unreadable> {
             .map(read)
             .collect::<Result<_, _>>()?;
         let of_file = || {
-            Some(
-                files
-                    .first()?
-                    .filename
-                    .parse::<Filename>()
-                    .ok()?
-                    .version
-                    .to_string(),
-            )
+            let filename: Filename = files.first()?.filename.parse().ok()?;
+            Some(filename.version.to_string())
         };
         let version = package.version.or_else(of_file).unwrap_or_default();
         let locked = Locked::new(

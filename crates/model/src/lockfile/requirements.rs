@@ -19,12 +19,12 @@ const MOST_FILES: usize = 100;
 const LONGEST_REQUIREMENT: usize = 1000;
 const MOST_NAMED: usize = 5;
 
-/// Its error continues a sentence that begins with the file's name.
+/// Reads an included file. The error continues a sentence that begins with the file's name.
 pub type ReadFile = dyn Fn(&Path) -> Result<String, String>;
 
 struct Line {
     project: ProjectName,
-    /// None unless it is pinned.
+    /// The pinned version, if the line has one.
     version: Option<Version>,
     marker: Option<String>,
     hashes: Vec<String>,
@@ -65,42 +65,42 @@ pub fn parse(path: &Path, text: &str, read_file: &ReadFile) -> Result<Lock, Stri
                 .filter(|other| other.project == line.project && other.version.is_some())
                 .collect(),
         };
-        unpinned.extend(pins.is_empty().then(|| line.project.to_string()));
-        for (pin, version) in pins
-            .into_iter()
-            .filter_map(|pin| Some((pin, pin.version.clone()?)))
-        {
-            let (project, index_view, hashes) =
-                (pin.project.clone(), index_view.clone(), pin.hashes.clone());
-            let condition = Condition::new(line.marker.as_deref().or(pin.marker.as_deref()), false);
-            lock.add(
-                Locked {
-                    project,
-                    version,
-                    index_view,
-                    files: Vec::new(),
-                    hashes,
-                },
-                condition,
-            );
+        if pins.is_empty() {
+            unpinned.push(line.project.to_string());
+        }
+        for pin in pins {
+            let Some(version) = pin.version.clone() else {
+                continue;
+            };
+            let package = Locked {
+                project: pin.project.clone(),
+                version,
+                index_view: index_view.clone(),
+                files: Vec::new(),
+                hashes: pin.hashes.clone(),
+            };
+            let marker = line.marker.as_deref().or(pin.marker.as_deref());
+            lock.add(package, Condition::new(marker, false));
         }
     }
-    if unpinned.is_empty() {
-        return Ok(lock);
+    if !unpinned.is_empty() {
+        return Err(not_pinned(path, &unpinned));
     }
-    let (path, others) = (
-        path.display(),
-        if unpinned.len() > MOST_NAMED {
-            " and others"
-        } else {
-            ""
-        },
-    );
-    unpinned.truncate(MOST_NAMED);
-    Err(format!(
-        "{path} does not pin {}{others} with ==. Run 'uv pip compile {path} --generate-hashes -o pinned.txt', and give that.",
-        unpinned.join(", ")
-    ))
+    Ok(lock)
+}
+
+/// The message for requirements that leave the versions of `projects` open.
+fn not_pinned(path: &Path, projects: &[String]) -> String {
+    let path = path.display();
+    let named = projects[..projects.len().min(MOST_NAMED)].join(", ");
+    let others = if projects.len() > MOST_NAMED {
+        " and others"
+    } else {
+        ""
+    };
+    format!(
+        "{path} does not pin {named}{others} with ==. Run 'uv pip compile {path} --generate-hashes -o pinned.txt', and give that."
+    )
 }
 
 impl Reader<'_> {
@@ -166,23 +166,23 @@ impl Reader<'_> {
             .split_once("#egg=")
             .and_then(|(_, rest)| rest.split(['&', '[', ' ', ';']).next());
         let name = before_at.filter(is_name).or(egg.filter(is_name));
-        let kind = match () {
-            _ if target.contains("git+") => "git",
-            _ if target.contains("://") && !target.contains("file://") => "url",
-            _ => "path",
+        let is_url = target.contains("://") && !target.contains("file://");
+        // A URL may hold a password, so one without a name is known by its line.
+        let (kind, fallback) = if target.contains("git+") {
+            ("git", place)
+        } else if is_url {
+            ("url", place)
+        } else {
+            ("path", target)
         };
-        let named = name.or((kind == "path").then_some(target)).unwrap_or(place);
+        let named = name.unwrap_or(fallback);
         self.lock.passed_over.push((named.to_owned(), kind));
     }
 
     fn requirement(&mut self, line: &str, is_constraint: bool, place: &str) -> Result<(), String> {
         let words: Vec<&str> = line.split_whitespace().collect();
-        let (before, options) = words.split_at(
-            words
-                .iter()
-                .position(|word| word.starts_with('-'))
-                .unwrap_or(words.len()),
-        );
+        let first_option = words.iter().position(|word| word.starts_with('-'));
+        let (before, options) = words.split_at(first_option.unwrap_or(words.len()));
         let before = before.join(" ");
         let (wanted, marker) = before
             .split_once(';')
@@ -195,30 +195,8 @@ impl Reader<'_> {
             self.pass_over(wanted, place);
             return Ok(());
         }
-        let not_understood = || "It is no requirement. Write NAME==VERSION.".to_owned();
-        let is_plain = wanted.len() <= LONGEST_REQUIREMENT && wanted.is_ascii();
-        // The parser takes some names for granted that it has not checked.
-        let name = wanted
-            .split(['=', '<', '>', '!', '~', '[', '(', ' '])
-            .next()
-            .filter(|_| is_plain);
-        let project: ProjectName = name
-            .and_then(|name| name.parse().ok())
-            .ok_or_else(not_understood)?;
-        let rest = &wanted[name.unwrap_or_default().len()..];
-        let specifiers = rest.rsplit(']').next().unwrap_or_default();
-        let requirement: Requirement = format!("name{specifiers}")
-            .parse()
-            .map_err(|_| not_understood())?;
-        let version = match &requirement.version_or_url {
-            Some(VersionOrUrl::VersionSpecifier(clauses)) => {
-                let pin = clauses
-                    .iter()
-                    .find(|one| matches!(one.operator(), Operator::Equal | Operator::ExactEqual));
-                pin.map(|pin| pin.version().clone())
-            }
-            _ => None,
-        };
+        let (project, version) =
+            project_and_pin(wanted).ok_or("It is no requirement. Write NAME==VERSION.")?;
         let hashes =
             hashes(options).ok_or("A hash is damaged. Write it as --hash=sha256:DIGITS.")?;
         self.lines.push(Line {
@@ -232,21 +210,44 @@ impl Reader<'_> {
     }
 }
 
-/// Each with the number of its first line, without comments, and joined where a line ends with a backslash.
+/// The project that a requirement names, and the version if it pins one. Returns None for what is no requirement.
+fn project_and_pin(wanted: &str) -> Option<(ProjectName, Option<Version>)> {
+    if wanted.len() > LONGEST_REQUIREMENT || !wanted.is_ascii() {
+        return None;
+    }
+    // The parser takes some names for granted that it has not checked, so it is only given the specifiers.
+    let name = wanted
+        .split(['=', '<', '>', '!', '~', '[', '(', ' '])
+        .next()?;
+    let project: ProjectName = name.parse().ok()?;
+    let specifiers = wanted[name.len()..].rsplit(']').next().unwrap_or_default();
+    let requirement: Requirement = format!("name{specifiers}").parse().ok()?;
+    let Some(VersionOrUrl::VersionSpecifier(clauses)) = &requirement.version_or_url else {
+        return Some((project, None));
+    };
+    let pin = clauses
+        .iter()
+        .find(|one| matches!(one.operator(), Operator::Equal | Operator::ExactEqual));
+    Some((project, pin.map(|pin| pin.version().clone())))
+}
+
+/// Cuts a comment off. It begins with a `#` at the start of the line or after white space.
+fn without_comment(line: &str) -> &str {
+    for (at, _) in line.match_indices('#') {
+        let before = &line[..at];
+        if before.chars().next_back().is_none_or(char::is_whitespace) {
+            return before;
+        }
+    }
+    line
+}
+
+/// The lines without comments, joined where one ends with a backslash. Each has the number of its first line.
 fn logical_lines(text: &str) -> Vec<(usize, String)> {
-    let (mut lines, mut open) = (Vec::new(), None);
+    let mut lines = Vec::new();
+    let mut open = None;
     for (at, line) in text.lines().chain([""]).enumerate() {
-        let is_comment = |(at, _): &(usize, &str)| {
-            line[..*at]
-                .chars()
-                .next_back()
-                .is_none_or(char::is_whitespace)
-        };
-        let line = line[..line
-            .match_indices('#')
-            .find(is_comment)
-            .map_or(line.len(), |(at, _)| at)]
-            .trim_end();
+        let line = without_comment(line).trim_end();
         let (number, mut joined) = open.take().unwrap_or((at + 1, String::new()));
         joined.push_str(line.strip_suffix('\\').unwrap_or(line));
         if line.ends_with('\\') {
@@ -268,16 +269,11 @@ fn option(line: &str) -> (&str, &str) {
     let (name, value) = end
         .and_then(|end| line.split_at_checked(end))
         .unwrap_or((line, ""));
-    (
-        name,
-        value
-            .trim_start_matches('=')
-            .trim()
-            .trim_matches(['"', '\'']),
-    )
+    let value = value.trim_start_matches('=').trim();
+    (name, value.trim_matches(['"', '\'']))
 }
 
-/// None if one is damaged.
+/// The values of the `--hash` options, or None if one is damaged.
 fn hashes(options: &[&str]) -> Option<Vec<String>> {
     let value_of = |(at, word): (usize, &&str)| match word.strip_prefix("--hash")? {
         "" => Some(read_hash(options.get(at + 1).unwrap_or(&""))),
@@ -286,7 +282,7 @@ fn hashes(options: &[&str]) -> Option<Vec<String>> {
     options.iter().enumerate().filter_map(value_of).collect()
 }
 
-/// Without `.` and `..`, so that files which include each other are read once.
+/// The path without `.` and `..`, so that files which include each other are read once.
 fn tidied(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components().filter(|part| *part != Component::CurDir) {

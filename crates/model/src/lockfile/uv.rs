@@ -18,7 +18,7 @@ struct Document {
 
 #[derive(Default, Deserialize)]
 struct Manifest {
-    /// Those of a script.
+    /// The requirements of a script.
     #[serde(default)]
     requirements: Vec<Dependency>,
 }
@@ -42,7 +42,7 @@ struct Package {
     wheels: Vec<File>,
 }
 
-/// It has a version and a source only where the lock file has several packages of its name.
+/// A dependency has a version and a source only where the lock file has several packages of its name.
 #[derive(Deserialize)]
 struct Dependency {
     name: String,
@@ -122,7 +122,7 @@ pub fn parse(text: &str) -> Result<Lock, Unreadable> {
         )?);
     }
     lock.edges = edges(&packages, &manifest);
-    // Those of a workspace's groups, where its root is no package.
+    // Nothing leads to the packages of a workspace's groups if its root is no package, so they count as optional.
     let reached = lock.reach(|_| Need::Yes);
     let unreached = (0..reached.len()).filter(|node| reached[*node] == Need::No);
     lock.edges.extend(unreached.map(|to| Edge {
@@ -135,10 +135,9 @@ pub fn parse(text: &str) -> Result<Lock, Unreadable> {
 
 fn edges(packages: &[Package], manifest: &Manifest) -> Vec<Edge> {
     let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
-    packages
-        .iter()
-        .enumerate()
-        .for_each(|(at, package)| by_name.entry(&package.name).or_default().push(at));
+    for (at, package) in packages.iter().enumerate() {
+        by_name.entry(&package.name).or_default().push(at);
+    }
     let mut edges = Vec::new();
     let mut add = |from: Option<usize>, dependency: &Dependency, is_optional: bool| {
         let namesakes = by_name
@@ -157,22 +156,18 @@ fn edges(packages: &[Package], manifest: &Manifest) -> Vec<Edge> {
             condition: condition.clone(),
         }));
     };
-    manifest
-        .requirements
-        .iter()
-        .for_each(|dependency| add(None, dependency, false));
+    for dependency in &manifest.requirements {
+        add(None, dependency, false);
+    }
     for (at, package) in packages.iter().enumerate() {
-        package
-            .dependencies
-            .iter()
-            .for_each(|dependency| add(Some(at), dependency, false));
-        let optional = package
-            .optional_dependencies
-            .values()
-            .chain(package.dev_dependencies.values());
-        optional
-            .flatten()
-            .for_each(|dependency| add(Some(at), dependency, true));
+        for dependency in &package.dependencies {
+            add(Some(at), dependency, false);
+        }
+        let extras = package.optional_dependencies.values();
+        let groups = package.dev_dependencies.values();
+        for dependency in extras.chain(groups).flatten() {
+            add(Some(at), dependency, true);
+        }
     }
     let roots = (0..packages.len()).filter(|at| packages[*at].is_in_workspace());
     edges.extend(roots.map(|to| Edge {

@@ -25,7 +25,7 @@ enum Closeness {
     Exact,
 }
 
-/// The highest q wins. Ties and no match give `text/html`, as on PyPI.
+/// The format that an `Accept` header prefers: the highest q wins. Ties and no match give `text/html`, as on PyPI.
 pub fn negotiate(accept: &str) -> Format {
     const FORMATS: [(Format, [&str; 2], &str); 3] = [
         (

@@ -10,6 +10,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
+use wheel::packaging::text::without_bom;
+
 use super::{Link, ProjectStatus};
 use crate::hash::Sha256;
 
@@ -17,7 +19,7 @@ const MAX_TEXT: usize = 4096;
 const MAX_JSON_ENTRY: usize = 16 * MAX_TEXT;
 const MAX_ATTRIBUTES: usize = 64;
 
-/// Those that pip checks besides SHA-256, with the number of their digits.
+/// The hashes that pip checks besides SHA-256, with the number of their digits.
 const OTHER_HASHES: [(&str, usize); 5] = [
     ("md5", 32),
     ("sha1", 40),
@@ -45,22 +47,24 @@ pub enum Unreadable {
 
 /// The links of a page found at `base`, with absolute URLs, if they fit in `room` bytes of memory.
 pub fn project(body: &[u8], is_json: bool, base: &Url, room: u64) -> Result<Page, Unreadable> {
-    let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+    let body = without_bom(body);
     let mut found = Found {
         page: Page::default(),
         room: Some(room),
     };
-    let mut is_page = true;
-    match is_json {
-        true => is_page = read_json(body, base, &mut found).is_ok(),
-        false => read_html(body, base, &mut found),
-    }
-    found.room.ok_or(Unreadable::TooLarge)?;
-    if is_page {
-        Ok(found.page)
+    let is_page = if is_json {
+        read_json(body, base, &mut found).is_ok()
     } else {
-        Err(Unreadable::NoProjectPage)
+        read_html(body, base, &mut found);
+        true
+    };
+    if found.room.is_none() {
+        return Err(Unreadable::TooLarge);
     }
+    if !is_page {
+        return Err(Unreadable::NoProjectPage);
+    }
+    Ok(found.page)
 }
 
 /// The names in the JSON list of an index's projects. None for any other document.
@@ -73,20 +77,19 @@ pub fn projects(body: &[u8]) -> Option<Vec<String>> {
     struct Project {
         name: String,
     }
-    let Document { projects } =
-        serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body)).ok()?;
+    let Document { projects } = serde_json::from_slice(without_bom(body)).ok()?;
     Some(projects.into_iter().map(|project| project.name).collect())
 }
 
-/// A few bytes of a page can stand for a long URL, so its size does not bound that of its links.
+/// The page as far as it has been read. Its links are measured, since a few bytes of a page can stand for a long URL.
 struct Found {
     page: Page,
-    /// None once it is used up.
+    /// The bytes of memory that are left, or None once they are used up.
     room: Option<u64>,
 }
 
 impl Found {
-    /// An entry that is left out takes room too, which bounds the time. False once there is no more.
+    /// Adds a link, and returns whether there was room. An entry that is left out takes room too, which bounds the time.
     fn add(&mut self, link: Option<Link>) -> bool {
         let text = link.iter().flat_map(|link| {
             let optional = [
@@ -118,7 +121,10 @@ fn read_json(body: &[u8], base: &Url, found: &mut Found) -> serde_json::Result<(
         #[serde(borrow, rename = "project-status")]
         status: Option<&'a RawValue>,
     }
-    struct Files<'a>(&'a Url, &'a mut Found);
+    struct Files<'a> {
+        base: &'a Url,
+        found: &'a mut Found,
+    }
     impl<'de> Visitor<'de> for Files<'_> {
         type Value = ();
 
@@ -128,12 +134,7 @@ fn read_json(body: &[u8], base: &Url, found: &mut Found) -> serde_json::Result<(
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut files: A) -> Result<(), A::Error> {
             while let Some(file) = files.next_element::<&RawValue>()? {
-                let file = (file.get().len() <= MAX_JSON_ENTRY)
-                    .then(|| serde_json::from_str(file.get()).ok());
-                if !self
-                    .1
-                    .add(file.flatten().and_then(|file| from_json(&file, self.0)))
-                {
+                if !self.found.add(json_entry(file.get(), self.base)) {
                     return Err(A::Error::custom("there is no more room"));
                 }
             }
@@ -148,8 +149,9 @@ fn read_json(body: &[u8], base: &Url, found: &mut Found) -> serde_json::Result<(
     let status = status.and_then(|status| serde_json::from_str::<ProjectStatus>(status.get()).ok());
     found.page.status =
         status.and_then(|given| project_status(&given.status, given.reason.as_deref()));
-    (found.page.name, found.page.is_marked) = (name, true);
-    files.deserialize_seq(Files(base, found))
+    found.page.name = name;
+    found.page.is_marked = true;
+    files.deserialize_seq(Files { base, found })
 }
 
 fn project_status(status: &str, reason: Option<&str>) -> Option<ProjectStatus> {
@@ -160,7 +162,7 @@ fn project_status(status: &str, reason: Option<&str>) -> Option<ProjectStatus> {
     })
 }
 
-/// `digits` gives what the page has under a hash's name.
+/// The well-formed hashes besides SHA-256, as `NAME=HEX`. `digits` gives what the page has under a hash's name.
 fn other_hashes<'a>(digits: impl Fn(&str) -> Option<&'a str>) -> impl Iterator<Item = String> {
     OTHER_HASHES.into_iter().filter_map(move |(name, length)| {
         let digits = digits(name).filter(|text| {
@@ -170,7 +172,12 @@ fn other_hashes<'a>(digits: impl Fn(&str) -> Option<&'a str>) -> impl Iterator<I
     })
 }
 
-fn from_json(file: &Value, base: &Url) -> Option<Link> {
+/// The link in one entry of a JSON page's `files`.
+fn json_entry(json: &str, base: &Url) -> Option<Link> {
+    if json.len() > MAX_JSON_ENTRY {
+        return None;
+    }
+    let file: Value = serde_json::from_str(json).ok()?;
     let flag_or = |value: &Value, text: Option<String>| match value {
         Value::Null | Value::Bool(false) => None,
         _ => Some(text.unwrap_or_default()),
@@ -182,6 +189,15 @@ fn from_json(file: &Value, base: &Url) -> Option<Link> {
     ]
     .iter()
     .find_map(|key| file.get(key));
+    let metadata = metadata.and_then(|value| {
+        let hash = value["sha256"].as_str().and_then(sha256);
+        flag_or(value, hash.map(|hash| hash.to_string()))
+    });
+    let yanked = if file["_yanked-by-view"] == true {
+        None
+    } else {
+        flag_or(&file["yanked"], file["yanked"].as_str().and_then(text))
+    };
     let link = locate(file["url"].as_str()?, base)?;
     Some(Link {
         filename: file["filename"]
@@ -196,17 +212,8 @@ fn from_json(file: &Value, base: &Url) -> Option<Link> {
         size: file["size"].as_u64(),
         upload_time: file["upload-time"].as_str().and_then(time),
         requires_python: file["requires-python"].as_str().and_then(text),
-        metadata: metadata.and_then(|value| {
-            flag_or(
-                value,
-                value["sha256"]
-                    .as_str()
-                    .and_then(sha256)
-                    .map(|hash| hash.to_string()),
-            )
-        }),
-        yanked: flag_or(&file["yanked"], file["yanked"].as_str().and_then(text))
-            .filter(|_| file["_yanked-by-view"] != true),
+        metadata,
+        yanked,
         other_hashes: other_hashes(|name| file["hashes"][name].as_str())
             .chain(link.other_hashes)
             .collect(),
@@ -220,9 +227,17 @@ struct Tag {
     attributes: HashMap<Vec<u8>, Vec<u8>>,
 }
 
+impl Tag {
+    fn attribute(&self, name: &str) -> Option<&str> {
+        let value = self.attributes.get(name.as_bytes())?;
+        str::from_utf8(value).ok()
+    }
+}
+
 /// Start tags with their first attributes. The tokenizer's own tokens would hold any number.
 fn start_tags(body: &[u8]) -> impl Iterator<Item = Tag> {
-    let (mut tag, mut key) = (Tag::default(), None);
+    let mut tag = Tag::default();
+    let mut key: Option<Vec<u8>> = None;
     let emitter = CallbackEmitter::new(move |event: CallbackEvent<'_>, _: Span<()>| {
         match event {
             CallbackEvent::OpenStartTag { name } => {
@@ -235,12 +250,15 @@ fn start_tags(body: &[u8]) -> impl Iterator<Item = Tag> {
                 let is_kept =
                     tag.attributes.len() < MAX_ATTRIBUTES && !tag.attributes.contains_key(name);
                 key = is_kept.then(|| name.to_vec());
-                tag.attributes
-                    .extend(key.clone().map(|key| (key, Vec::new())));
+                if is_kept {
+                    tag.attributes.insert(name.to_vec(), Vec::new());
+                }
             }
-            CallbackEvent::AttributeValue { value } => tag
-                .attributes
-                .extend(key.take().map(|key| (key, value.to_vec()))),
+            CallbackEvent::AttributeValue { value } => {
+                if let Some(key) = key.take() {
+                    tag.attributes.insert(key, value.to_vec());
+                }
+            }
             CallbackEvent::CloseStartTag { .. } => return Some(std::mem::take(&mut tag)),
             _ => {}
         }
@@ -250,47 +268,31 @@ fn start_tags(body: &[u8]) -> impl Iterator<Item = Tag> {
 }
 
 fn read_html(body: &[u8], page: &Url, found: &mut Found) {
-    let (mut base, mut status, mut reason) = (None, None, None);
+    let mut base = None;
+    let mut status = None;
+    let mut reason = None;
     // Most indexes that predate the version's tag have this title.
     found.page.is_marked = body
         .windows(10)
         .take(MAX_TEXT)
         .any(|words| words.eq_ignore_ascii_case(b"links for "));
     for tag in start_tags(body) {
-        let attribute = |name: &str| {
-            tag.attributes
-                .get(name.as_bytes())
-                .and_then(|value| str::from_utf8(value).ok())
-        };
-        match attribute("name").filter(|_| tag.name == b"meta") {
-            Some("pypi:repository-version") => found.page.is_marked = true,
-            Some("pypi:project-status") => status = attribute("content").and_then(text),
-            Some("pypi:project-status-reason") => reason = attribute("content").and_then(text),
-            _ => {}
+        if tag.name == b"meta" {
+            let content = tag.attribute("content");
+            match tag.attribute("name") {
+                Some("pypi:repository-version") => found.page.is_marked = true,
+                Some("pypi:project-status") => status = content.and_then(text),
+                Some("pypi:project-status-reason") => reason = content.and_then(text),
+                _ => {}
+            }
         }
-        let Some(href) = attribute("href") else {
+        let Some(href) = tag.attribute("href") else {
             continue;
         };
         if tag.name == b"base" {
             base = base.or_else(|| page.join(&text(href)?).ok());
         } else if tag.name == b"a" {
-            let metadata = attribute("data-core-metadata").or(attribute("data-dist-info-metadata"));
-            let link = locate(href, base.as_ref().unwrap_or(page)).map(|link| Link {
-                size: attribute("data-size").and_then(|size| size.parse().ok()),
-                upload_time: attribute("data-upload-time").and_then(time),
-                requires_python: attribute("data-requires-python").and_then(text),
-                metadata: (metadata.filter(|value| !value.eq_ignore_ascii_case("false"))).map(
-                    |value| {
-                        value
-                            .strip_prefix("sha256=")
-                            .and_then(sha256)
-                            .map(|hash| hash.to_string())
-                            .unwrap_or_default()
-                    },
-                ),
-                yanked: attribute("data-yanked").map(|reason| text(reason).unwrap_or_default()),
-                ..link
-            });
+            let link = anchor(&tag, href, base.as_ref().unwrap_or(page));
             if !found.add(link) {
                 return;
             }
@@ -299,7 +301,36 @@ fn read_html(body: &[u8], page: &Url, found: &mut Found) {
     found.page.status = status.and_then(|status| project_status(&status, reason.as_deref()));
 }
 
-/// The filename is the URL's last segment, as pip reads it: anchor text is often a path.
+/// The link in one anchor of an HTML page.
+fn anchor(tag: &Tag, href: &str, base: &Url) -> Option<Link> {
+    let link = locate(href, base)?;
+    let metadata = tag
+        .attribute("data-core-metadata")
+        .or(tag.attribute("data-dist-info-metadata"));
+    Some(Link {
+        size: tag
+            .attribute("data-size")
+            .and_then(|size| size.parse().ok()),
+        upload_time: tag.attribute("data-upload-time").and_then(time),
+        requires_python: tag.attribute("data-requires-python").and_then(text),
+        metadata: metadata.and_then(metadata_hash),
+        yanked: tag
+            .attribute("data-yanked")
+            .map(|reason| text(reason).unwrap_or_default()),
+        ..link
+    })
+}
+
+/// The SHA-256 in `data-core-metadata`. It is empty if there is metadata without one, and None if there is no metadata.
+fn metadata_hash(value: &str) -> Option<String> {
+    if value.eq_ignore_ascii_case("false") {
+        return None;
+    }
+    let hash = value.strip_prefix("sha256=").and_then(sha256);
+    Some(hash.map(|hash| hash.to_string()).unwrap_or_default())
+}
+
+/// The link that `href` makes. The filename is the URL's last segment, as pip reads it: anchor text is often a path.
 pub fn locate(href: &str, base: &Url) -> Option<Link> {
     let mut url = base
         .join(text(href)?.as_str())
@@ -311,10 +342,8 @@ pub fn locate(href: &str, base: &Url) -> Option<Link> {
             .split('&')
             .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     };
-    let (hash, other_hashes) = (
-        digits("sha256").and_then(sha256),
-        other_hashes(digits).collect(),
-    );
+    let hash = digits("sha256").and_then(sha256);
+    let other_hashes = other_hashes(digits).collect();
     url.set_fragment(None);
     url.set_username("").and(url.set_password(None)).ok()?;
     let filename = percent_decode_str(url.path_segments()?.next_back()?)
@@ -331,9 +360,11 @@ pub fn locate(href: &str, base: &Url) -> Option<Link> {
 }
 
 fn text(value: &str) -> Option<String> {
-    Some(value.trim())
-        .filter(|value| !value.is_empty() && value.len() <= MAX_TEXT)
-        .map(str::to_owned)
+    let value = value.trim();
+    if value.is_empty() || value.len() > MAX_TEXT {
+        return None;
+    }
+    Some(value.to_owned())
 }
 
 fn sha256(value: &str) -> Option<Sha256> {
@@ -350,14 +381,13 @@ fn time(value: &str) -> Option<String> {
 /// Gives `take` the name of each project on an index's first page, or of each file on a page of files.
 pub fn each_name(body: &[u8], mut take: impl FnMut(&str)) {
     if let Some(names) = projects(body) {
-        return names.iter().for_each(|name| take(name));
+        for name in &names {
+            take(name);
+        }
+        return;
     }
     for tag in start_tags(body).filter(|tag| tag.name == b"a") {
-        let Some(href) = tag
-            .attributes
-            .get(&b"href"[..])
-            .and_then(|href| str::from_utf8(href).ok())
-        else {
+        let Some(href) = tag.attribute("href") else {
             continue;
         };
         let path = href.split(['#', '?']).next().unwrap_or_default();
@@ -365,7 +395,7 @@ pub fn each_name(body: &[u8], mut take: impl FnMut(&str)) {
             .rsplit('/')
             .find(|segment| !matches!(*segment, "" | "index.html"))
         {
-            take(&percent_encoding::percent_decode_str(last).decode_utf8_lossy());
+            take(&percent_decode_str(last).decode_utf8_lossy());
         }
     }
 }

@@ -66,12 +66,12 @@ fn flag_or<'a, T>(value: &'a Option<String>, wrap: impl Fn(&'a str) -> T) -> Fla
 /// A project's page, which is written a few links at a time.
 pub struct ProjectPage {
     format: Format,
-    /// What has not been taken yet.
+    /// The text that has not been taken yet.
     text: Vec<u8>,
     has_links: bool,
-    /// As JSON, without the brackets.
+    /// The list of versions as JSON, without the brackets.
     versions: String,
-    /// Where they go in the text. Once that has been taken, they come last.
+    /// Where the versions go in the text. Once that part has been taken, they come last.
     versions_at: Option<usize>,
 }
 
@@ -88,7 +88,8 @@ impl ProjectPage {
         } else {
             API_VERSION_WITHOUT_SIZES
         };
-        let (mut text, mut versions_at) = (String::new(), None);
+        let mut text = String::new();
+        let mut versions_at = None;
         if format == Format::Json {
             let status = status
                 .map(|status| format!(r#""project-status":{},"#, json!(status)))
@@ -143,8 +144,10 @@ impl ProjectPage {
             yanked: flag_or(&link.yanked, |reason| reason),
             is_yanked_by_view: link.is_yanked_by_view,
         };
-        self.text
-            .extend(std::mem::replace(&mut self.has_links, true).then_some(b','));
+        if self.has_links {
+            self.text.push(b',');
+        }
+        self.has_links = true;
         let _ = serde_json::to_writer(&mut self.text, &file);
     }
 
@@ -183,11 +186,13 @@ pub fn project(
         status,
         format,
     );
-    links.iter().for_each(|link| page.add(link));
+    for link in links {
+        page.add(link);
+    }
     page.end()
 }
 
-/// `projects` holds each name as its author spells it, and the link to its page.
+/// The list of projects. `projects` holds each name as its author spells it, and the link to its page.
 pub fn root(projects: &[(String, String)], format: Format) -> Vec<u8> {
     if format != Format::Json {
         let anchors = projects.iter().map(|(name, href)| {
@@ -216,7 +221,8 @@ pub fn root(projects: &[(String, String)], format: Format) -> Vec<u8> {
 }
 
 fn html_start(title: &str, api_version: &str, status: Option<&ProjectStatus>) -> String {
-    let (title, mut metas) = (Escaped(title), String::new());
+    let title = Escaped(title);
+    let mut metas = String::new();
     if let Some(ProjectStatus { status, reason }) = status {
         let meta = |name, text| {
             format!(
@@ -225,11 +231,9 @@ fn html_start(title: &str, api_version: &str, status: Option<&ProjectStatus>) ->
             )
         };
         metas = meta("project-status", status);
-        metas.extend(
-            reason
-                .as_ref()
-                .map(|reason| meta("project-status-reason", reason)),
-        );
+        if let Some(reason) = reason {
+            metas.push_str(&meta("project-status-reason", reason));
+        }
     }
     format!(
         "<!DOCTYPE html>\n<html>\n<head>\n<meta charset=\"utf-8\">\n<meta name=\"pypi:repository-version\" content=\"{api_version}\">\n\
@@ -239,9 +243,9 @@ fn html_start(title: &str, api_version: &str, status: Option<&ProjectStatus>) ->
 
 fn anchor(page: &mut Vec<u8>, link: &Link) -> io::Result<()> {
     write!(page, "<a href=\"{}", Escaped(&link.url))?;
-    link.sha256
-        .iter()
-        .try_for_each(|sha256| write!(page, "#sha256={sha256}"))?;
+    if let Some(sha256) = &link.sha256 {
+        write!(page, "#sha256={sha256}")?;
+    }
     page.push(b'"');
     let metadata = link.metadata.as_ref().map(|hash| {
         if hash.is_empty() {
@@ -257,9 +261,9 @@ fn anchor(page: &mut Vec<u8>, link: &Link) -> io::Result<()> {
         // No standard has this one, but uv's --exclude-newer reads it on a --find-links page.
         ("upload-time", &link.upload_time),
     ] {
-        value
-            .iter()
-            .try_for_each(|value| write!(page, " data-{name}=\"{}\"", Escaped(value)))?;
+        if let Some(value) = value {
+            write!(page, " data-{name}=\"{}\"", Escaped(value))?;
+        }
     }
     writeln!(page, ">{}</a><br>", Escaped(&link.filename))
 }

@@ -1,7 +1,10 @@
 //! Reading an htpasswd file.
 
+use std::collections::HashSet;
+
 use model::access::check_credential_name;
 use model::api::LineProblem;
+use wheel::packaging::text::text_without_bom;
 
 use super::legacy;
 use super::passwords::MAX_PASSWORD_BYTES;
@@ -14,14 +17,15 @@ pub enum Secret<'a> {
 
 /// The lines that are neither blank nor a comment, with their numbers.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let numbered = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let numbered = (1..).zip(text_without_bom(text).lines().map(str::trim));
     numbered.filter(|(_, content)| !content.is_empty() && !content.starts_with('#'))
 }
 
 /// The users on the good lines, and what is wrong with the others. No problem quotes what may be a password.
 pub fn parse(text: &str) -> (Vec<(&str, Secret<'_>)>, Vec<LineProblem>) {
-    let (mut users, mut problems) = (Vec::new(), Vec::new());
-    let mut seen = std::collections::HashSet::new();
+    let mut users = Vec::new();
+    let mut problems = Vec::new();
+    let mut seen = HashSet::new();
     for (line, content) in lines(text) {
         match parse_line(content) {
             Ok((name, secret)) if seen.insert(name) => users.push((name, secret)),
@@ -90,6 +94,17 @@ mod tests {
             let (users, problems) = parse(&text);
             let filled = lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty() && !line.starts_with('#'));
             prop_assert_eq!(users.len() + problems.len(), filled.count());
+        }
+
+        #[test]
+        fn any_text_gives_printable_names(
+            text in r"(\x{feff}|[ab:$#=! \r\n\t]|\$(apr1|1|5|6|2y)\$|rounds=|\{SHA\}|[0-9A-Za-z./]{1,22}|(?s:.)){0,30}",
+        ) {
+            let (users, problems) = parse(&text);
+            prop_assert!(users.len() + problems.len() <= text.lines().count());
+            for (name, _) in users {
+                prop_assert!(!name.is_empty() && !name.contains(char::is_control));
+            }
         }
 
         #[test]

@@ -67,7 +67,7 @@ fn is_private(address: IpAddr) -> bool {
     }
 }
 
-/// Empty for a name that only a proxy can resolve.
+/// The addresses of a URL's host. There are none for a name that only a proxy can resolve.
 pub async fn addresses(url: &Url) -> Vec<IpAddr> {
     match url.host() {
         Some(Host::Ipv4(address)) => vec![address.into()],

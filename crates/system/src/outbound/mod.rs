@@ -42,7 +42,7 @@ impl Trust {
         &self.pem
     }
 
-    /// Follows no redirect: each caller has its own rules for where it may be sent.
+    /// A client that follows no redirect: each caller has its own rules for where it may be sent.
     pub fn client(&self) -> ClientBuilder {
         reqwest::Client::builder()
             .user_agent(concat!("wheelyard/", env!("CARGO_PKG_VERSION")))
@@ -52,9 +52,10 @@ impl Trust {
     }
 }
 
-/// None if the body is over `limit` bytes.
+/// Reads a whole body, or returns None if it is over `limit` bytes.
 pub async fn read_body(response: Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
-    let (mut body, mut chunks) = (Vec::new(), response.bytes_stream());
+    let mut body = Vec::new();
+    let mut chunks = response.bytes_stream();
     while let Some(chunk) = chunks.try_next().await? {
         if (body.len() + chunk.len()) as u64 > limit {
             return Ok(None);

@@ -27,27 +27,29 @@ pub fn read(source: &mut Source, section: Range<u64>, kernels: &mut Kernels) -> 
         } else {
             read_list(head, kernels)?
         };
-        at = start
-            + Some(size)
-                .filter(|size| *size <= left)
-                .ok_or_else(damaged)?;
+        if size > left {
+            return Err(damaged());
+        }
+        at = start + size;
     }
     Ok(())
 }
 
-/// Gives the bundle's size.
+/// Adds the targets in a plain bundle's list to `kernels`, and returns the bundle's size.
 fn read_list(bundle: &[u8], kernels: &mut Kernels) -> Result<u64, Flaw> {
     if !bundle.starts_with(PLAIN) {
         return Err(damaged());
     }
-    let (mut at, mut size) = (PLAIN.len() + 8, 0);
+    let mut at = PLAIN.len() + 8;
+    let mut size = 0;
     for _ in 0..number::<8>(bundle, PLAIN.len())? {
-        let (offset, length) = (number::<8>(bundle, at)?, number::<8>(bundle, at + 8)?);
+        let offset = number::<8>(bundle, at)?;
+        let length = number::<8>(bundle, at + 8)?;
         let id_length = usize::try_from(number::<8>(bundle, at + 16)?).map_err(|_| damaged())?;
         let id = bundle[at + 24..].get(..id_length).ok_or_else(damaged)?;
-        kernels
-            .gfx
-            .extend(target_in(&String::from_utf8_lossy(id)).map(str::to_owned));
+        if let Some(target) = target_in(&String::from_utf8_lossy(id)) {
+            kernels.gfx.insert(target.to_owned());
+        }
         kernels.check_size()?;
         at += 24 + id_length;
         size = size.max(offset.checked_add(length).ok_or_else(damaged)?);
@@ -57,16 +59,15 @@ fn read_list(bundle: &[u8], kernels: &mut Kernels) -> Result<u64, Flaw> {
 
 /// `gfx90a` in `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`. The host's entry has none.
 fn target_in(id: &str) -> Option<&str> {
-    let target = id[id.find("gfx").or_else(|| id.find("amdgcnspirv"))?..]
-        .split(':')
-        .next()?;
+    let start = id.find("gfx").or_else(|| id.find("amdgcnspirv"))?;
+    let target = id[start..].split(':').next()?;
     let is_plain = target
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     (is_plain && target.len() <= LONGEST_TARGET).then_some(target)
 }
 
-/// Gives the size of the bundle with which `rest` begins.
+/// As `read_list`, for the compressed bundle with which `rest` begins.
 fn read_compressed(
     source: &mut Source,
     rest: Range<u64>,
@@ -91,10 +92,7 @@ fn read_compressed(
         .ok_or_else(damaged)?;
     // Unpacking is work too, and a section may hold any number of tiny bundles.
     source.spend(PACKED_LIST_BYTES)?;
-    let (packed, mut list) = (
-        source.bytes(rest.start + header_size, payload.min(PACKED_LIST_BYTES))?,
-        Vec::new(),
-    );
+    let packed = source.bytes(rest.start + header_size, payload.min(PACKED_LIST_BYTES))?;
     let unpacker: Box<dyn Read> = match method {
         ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
         ZSTD => {
@@ -109,6 +107,7 @@ fn read_compressed(
             ));
         }
     };
+    let mut list = Vec::new();
     // What came before an error is kept, and the list says whether that is enough.
     let _ = unpacker.take(LIST_BYTES).read_to_end(&mut list);
     read_list(&list, kernels)?;
@@ -118,7 +117,7 @@ fn read_compressed(
     }
 }
 
-/// Version 1 does not say where it ends.
+/// Where the next bundle of version 1 begins, or the section ends. That version does not state its size.
 fn next_compressed(source: &mut Source, mut rest: Range<u64>) -> Result<u64, Flaw> {
     let start_of_one = b"CCOB\x01\0";
     while rest.end - rest.start > start_of_one.len() as u64 {

@@ -40,18 +40,28 @@ enum Use {
     },
 }
 
-/// None for what is no part of the host's code: an object file, or code for a GPU.
+/// Where the parts that are read lie in the file.
+#[derive(Default)]
+struct Layout {
+    large: Vec<(Range<u64>, Large)>,
+    /// The offset and size of the table of needed versions.
+    versions: Option<(u64, u64)>,
+    /// The offset of the symbol table, and the number of its symbols.
+    symbol_table: Option<(u64, u64)>,
+}
+
+/// Reads a library or program. Returns None for what is no part of the host's code: an object file, or code for a GPU.
 pub fn read<Elf: FileHeader<Endian = Endianness>>(
     source: &mut Source,
     linkage: &mut Linkage,
 ) -> Result<Option<Library>, Flaw> {
     let header = *Elf::parse(source.bytes(0, size_of::<Elf>() as u64)?)?;
     let endian = header.endian()?;
-    let (kind, machine) = (
-        header.e_type(endian),
-        machine(header.e_machine(endian), header.is_type_64(), endian),
-    );
-    let Some(machine) = machine.filter(|_| matches!(kind, elf::ET_DYN | elf::ET_EXEC)) else {
+    let kind = header.e_type(endian);
+    if !matches!(kind, elf::ET_DYN | elf::ET_EXEC) {
+        return Ok(None);
+    }
+    let Some(machine) = machine(header.e_machine(endian), header.is_type_64(), endian) else {
         return Ok(None);
     };
     let segments: Vec<Elf::ProgramHeader> =
@@ -79,46 +89,11 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(
         let needed = entries.filter(|entry| entry.tag(endian) == elf::DT_NEEDED);
         names.extend(needed.map(|entry| (entry.val(endian), Use::Library)));
     }
-    let sections: Vec<Elf::SectionHeader> =
-        source.table(header.e_shoff(endian).into(), header.e_shnum(endian).into())?;
-    let Some(titles) = sections.get(usize::from(header.e_shstrndx(endian).0)) else {
-        return Err(Flaw::beyond_reader("it has no section table"));
-    };
-    let titles = source
-        .bytes(
-            titles.sh_offset(endian).into(),
-            titles.sh_size(endian).into(),
-        )?
-        .to_vec();
-    let (mut large, mut versions, mut symbol_table) = (Vec::new(), None, None);
-    for section in &sections {
-        let Some((offset, size)) = section.file_range(endian) else {
-            continue;
-        };
-        let title = titles
-            .get(section.sh_name(endian) as usize..)
-            .unwrap_or_default();
-        let is = |name: &str| {
-            title
-                .strip_prefix(name.as_bytes())
-                .is_some_and(|rest| rest.starts_with(b"\0"))
-        };
-        let kind = match section.sh_type(endian) {
-            elf::SHT_GNU_VERNEED => {
-                versions = Some((offset, size));
-                continue;
-            }
-            elf::SHT_DYNSYM => {
-                symbol_table = Some((offset, size / size_of::<Elf::Sym>() as u64));
-                continue;
-            }
-            _ if is(".dynstr") => Large::Strings,
-            _ if is(".nv_fatbin") => Large::NvidiaCode,
-            _ if is(".hip_fatbin") => Large::AmdCode,
-            _ => continue,
-        };
-        large.push((offset..source.end_of(offset, size)?, kind));
-    }
+    let Layout {
+        mut large,
+        versions,
+        symbol_table,
+    } = read_layout(source, &header, endian)?;
     let mut symbols = Vec::new();
     match symbol_table {
         Some((_, count)) if count > MOST_SYMBOLS => linkage.give_up(),
@@ -130,7 +105,8 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(
             .ok_or_else(cut_short)?;
     }
     large.sort_by_key(|(range, _)| range.start);
-    if names.len() > MOST_NEEDS || large.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
+    let has_overlap = large.windows(2).any(|pair| pair[0].0.end > pair[1].0.start);
+    if names.len() > MOST_NEEDS || has_overlap {
         return Err(Flaw::beyond_reader("its tables overlap or are too long"));
     }
     for (range, kind) in large {
@@ -152,6 +128,57 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(
     Ok(Some(library))
 }
 
+/// Finds the parts that are read in the section table.
+fn read_layout<Elf: FileHeader<Endian = Endianness>>(
+    source: &mut Source,
+    header: &Elf,
+    endian: Endianness,
+) -> Result<Layout, Flaw> {
+    let sections: Vec<Elf::SectionHeader> =
+        source.table(header.e_shoff(endian).into(), header.e_shnum(endian).into())?;
+    let Some(titles) = sections.get(usize::from(header.e_shstrndx(endian).0)) else {
+        return Err(Flaw::beyond_reader("it has no section table"));
+    };
+    let titles = source
+        .bytes(
+            titles.sh_offset(endian).into(),
+            titles.sh_size(endian).into(),
+        )?
+        .to_vec();
+    let mut layout = Layout::default();
+    for section in &sections {
+        let Some((offset, size)) = section.file_range(endian) else {
+            continue;
+        };
+        let title = titles
+            .get(section.sh_name(endian) as usize..)
+            .unwrap_or_default();
+        let is = |name: &str| {
+            title
+                .strip_prefix(name.as_bytes())
+                .is_some_and(|rest| rest.starts_with(b"\0"))
+        };
+        let kind = match section.sh_type(endian) {
+            elf::SHT_GNU_VERNEED => {
+                layout.versions = Some((offset, size));
+                continue;
+            }
+            elf::SHT_DYNSYM => {
+                layout.symbol_table = Some((offset, size / size_of::<Elf::Sym>() as u64));
+                continue;
+            }
+            _ if is(".dynstr") => Large::Strings,
+            _ if is(".nv_fatbin") => Large::NvidiaCode,
+            _ if is(".hip_fatbin") => Large::AmdCode,
+            _ => continue,
+        };
+        layout
+            .large
+            .push((offset..source.end_of(offset, size)?, kind));
+    }
+    Ok(layout)
+}
+
 fn machine(machine: elf::Machine, is_64: bool, endian: Endianness) -> Option<&'static str> {
     Some(match machine {
         elf::EM_X86_64 => "x86_64",
@@ -167,7 +194,7 @@ fn machine(machine: elf::Machine, is_64: bool, endian: Endianness) -> Option<&'s
     })
 }
 
-/// Stops once there are too many, which a list that loops soon has.
+/// Adds the needed symbol versions to `names`. Stops once there are too many, which a list that loops soon has.
 fn read_versions(table: Bytes, endian: Endianness, names: &mut Vec<(u64, Use)>) -> Option<()> {
     let mut at = 0;
     while !table.is_empty() {
@@ -223,19 +250,16 @@ fn read_strings(
     library: &mut Library,
     linkage: &mut Linkage,
 ) -> Result<(), Flaw> {
-    let of_libraries = names.iter().filter_map(|(_, of)| {
-        if let Use::Version { of } = of {
-            Some(*of)
-        } else {
-            None
+    let mut wanted: BTreeSet<u64> = BTreeSet::new();
+    for (offset, purpose) in names {
+        wanted.insert(*offset);
+        if let Use::Version { of } = purpose {
+            wanted.insert(*of);
         }
-    });
-    let mut wanted: BTreeSet<u64> = names
-        .iter()
-        .map(|(offset, _)| *offset)
-        .chain(of_libraries)
-        .collect();
-    let (mut found, mut abis, mut at) = (HashMap::new(), BTreeSet::new(), table.start);
+    }
+    let mut found = HashMap::new();
+    let mut abis = BTreeSet::new();
+    let mut at = table.start;
     while at < table.end {
         let bytes = source.bytes(at, (table.end - at).min(STRINGS_AT_ONCE))?;
         let whole = bytes
@@ -246,27 +270,30 @@ fn read_strings(
             library.is_module |= symbol.starts_with(b"PyInit_");
             abis.extend(torch::abi_of(symbol));
         }
-        let (start, mut work) = (at - table.start, 0);
+        let start = at - table.start;
+        let mut work = 0;
         let here = symbols.partition_point(|(offset, _)| u64::from(*offset) < start + whole as u64);
         // A linker lets a name be the tail of another, so each is found by its offset.
         for (offset, role) in symbols.split_off(..here).unwrap_or_default() {
             let tail = &bytes[(u64::from(*offset) - start) as usize..whole];
             let name = Bytes(&tail[..tail.len().min(LONGEST_SYMBOL)]).read_string();
             work += name.map_or(LONGEST_SYMBOL, <[u8]>::len) as u64;
-            name.into_iter().for_each(|name| linkage.note(name, *role));
+            if let Ok(name) = name {
+                linkage.note(name, *role);
+            }
         }
         source.spend(work)?;
         at += whole as u64;
-        while let Some(offset) = wanted
-            .first()
-            .copied()
-            .filter(|offset| *offset < at - table.start)
+        while let Some(&offset) = wanted.first()
+            && offset < at - table.start
         {
             found.insert(offset, source.name(table.start + offset, LONGEST_NAME)?);
             wanted.remove(&offset);
         }
     }
-    library.cxx11_abi = abis.first().copied().filter(|_| abis.len() == 1);
+    if abis.len() == 1 {
+        library.cxx11_abi = abis.first().copied();
+    }
     let name = |offset| found.get(offset).ok_or_else(cut_short);
     for (offset, purpose) in names {
         match purpose {
@@ -277,6 +304,7 @@ fn read_strings(
     Ok(())
 }
 
+/// Keeps the newest version that is needed of each system library.
 /// A libstdc++ that the wheel brings along has another name, and asks nothing of the system.
 fn note_version(library: &mut Library, provider: &str, version: &str) {
     let (newest, number) = match version.split_once('_') {

@@ -36,7 +36,7 @@ pub enum Vendor {
 pub(super) enum Processor {
     /// The compute capability times ten.
     Sm(u32),
-    /// Its digits are hexadecimal.
+    /// AMD's number, which is written in hexadecimal.
     Gfx(u32),
 }
 
@@ -48,7 +48,7 @@ pub struct Gpu {
 
 crate::serde_as_text!(Gpu);
 
-/// Each once, in the order in which they were given.
+/// A list of GPUs, each once, in the order in which they were given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Gpus(Vec<Gpu>);
 
@@ -101,7 +101,10 @@ impl Processor {
         // The suffixes say how code was compiled. The device is the same.
         let digits = text.strip_prefix("sm")?;
         let digits = digits.strip_suffix(['a', 'f']).unwrap_or(digits);
-        is_number(digits).then(|| digits.parse().ok().map(Self::Sm))?
+        if !is_number(digits) {
+            return None;
+        }
+        digits.parse().ok().map(Self::Sm)
     }
 }
 
@@ -115,7 +118,7 @@ impl fmt::Display for Processor {
 }
 
 impl Vendor {
-    /// None for `cpu` and the like.
+    /// The vendor whose GPUs an accelerator needs. `cpu` and the like have none.
     pub fn of(accelerator: &Target) -> Option<Self> {
         match accelerator.kind() {
             "cuda" => Some(Self::Nvidia),
@@ -157,8 +160,10 @@ impl Gpu {
 
     /// Whether a toolkit of its vendor can build for it. Without a minor version, whether any of that major can.
     pub fn is_target_of(&self, toolkit: &[u32]) -> bool {
-        let facts = TABLE.targets.get(&self.processor.to_string());
-        let Some(facts) = facts.filter(|_| !toolkit.is_empty()) else {
+        if toolkit.is_empty() {
+            return true;
+        }
+        let Some(facts) = TABLE.targets.get(&self.processor.to_string()) else {
             return true;
         };
         let is_reached =
@@ -212,16 +217,18 @@ impl Gpus {
     /// Adds those of a list such as `a100,h100` or `+a100+h100`.
     pub fn add_list(&mut self, list: &str) -> Result<(), InvalidGpu> {
         let names = list.strip_prefix('+').unwrap_or(list).split([',', '+']);
-        names
-            .into_iter()
-            .try_for_each(|name| self.add(name.parse()?))
+        for name in names {
+            self.add(name.parse()?)?;
+        }
+        Ok(())
     }
 
     pub fn of(gpus: impl IntoIterator<Item = Gpu>) -> Result<Self, InvalidGpu> {
         let mut all = Self::default();
-        gpus.into_iter()
-            .try_for_each(|gpu| all.add(gpu))
-            .map(|()| all)
+        for gpu in gpus {
+            all.add(gpu)?;
+        }
+        Ok(all)
     }
 }
 
@@ -235,12 +242,7 @@ impl std::ops::Deref for Gpus {
 
 impl fmt::Display for Gpus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .iter()
-                .map(Gpu::to_string)
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+        let names: Vec<String> = self.iter().map(Gpu::to_string).collect();
+        f.write_str(&names.join(","))
     }
 }

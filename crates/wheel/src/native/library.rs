@@ -86,7 +86,7 @@ pub struct Dotted(pub Vec<u32>);
 #[error("{}", ascii_line(.what))]
 pub struct Flaw {
     what: String,
-    /// It is this reader that falls short, so the library may be the very one that makes the wheel work.
+    /// Whether the fault may be this reader's, so that the library may be the very one that makes the wheel work.
     pub(super) may_load: bool,
 }
 
@@ -123,7 +123,7 @@ impl Library {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Copied in by auditwheel or delvewheel, and so perhaps someone else's.
+    /// Whether it was copied in by auditwheel or delvewheel, and so perhaps someone else's.
     pub fn is_vendored(&self) -> bool {
         self.path
             .rsplit('/')
@@ -142,10 +142,10 @@ impl Kernels {
     }
 
     pub(super) fn check_size(&self) -> Result<(), Flaw> {
-        let is_sane = self.cubins.len() + self.ptx.len() + self.gfx.len() <= MOST_TARGETS;
-        is_sane
-            .then_some(())
-            .ok_or_else(|| Flaw::beyond_reader("it names too many GPU targets"))
+        if self.cubins.len() + self.ptx.len() + self.gfx.len() > MOST_TARGETS {
+            return Err(Flaw::beyond_reader("it names too many GPU targets"));
+        }
+        Ok(())
     }
 }
 
@@ -153,13 +153,8 @@ impl fmt::Display for Kernels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cubins = self.cubins.iter().map(Arch::to_string);
         let ptx = self.ptx.iter().map(|arch| format!("{arch} (PTX)"));
-        f.write_str(
-            &cubins
-                .chain(ptx)
-                .chain(self.gfx.iter().cloned())
-                .collect::<Vec<_>>()
-                .join(", "),
-        )
+        let targets: Vec<String> = cubins.chain(ptx).chain(self.gfx.iter().cloned()).collect();
+        f.write_str(&targets.join(", "))
     }
 }
 
@@ -217,14 +212,8 @@ impl TryFrom<String> for Dotted {
 
 impl fmt::Display for Dotted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .0
-                .iter()
-                .map(u32::to_string)
-                .collect::<Vec<_>>()
-                .join("."),
-        )
+        let numbers: Vec<String> = self.0.iter().map(u32::to_string).collect();
+        f.write_str(&numbers.join("."))
     }
 }
 

@@ -9,7 +9,7 @@ use super::library::Library;
 use super::symbols::{Fingerprint, Symbols, hash};
 use super::torch::is_torch_symbol;
 
-/// Of all a wheel's libraries together. torch itself has about a third of each.
+/// Limits for all a wheel's libraries together. torch itself has about a third of each.
 const MOST_DEFINED: usize = 300_000;
 const MOST_NEEDED_BYTES: usize = 2 << 20;
 const BYTES_PER_NAME: usize = 40;
@@ -51,7 +51,9 @@ impl Linkage {
 
     fn need(&mut self, name: String) {
         let bytes = name.len() + BYTES_PER_NAME;
-        self.needed_bytes += if self.needed.insert(name) { bytes } else { 0 };
+        if self.needed.insert(name) {
+            self.needed_bytes += bytes;
+        }
     }
 
     fn check_size(&mut self) {
@@ -64,7 +66,9 @@ impl Linkage {
     }
 
     fn absorb(&mut self, other: Self) {
-        other.needed.into_iter().for_each(|name| self.need(name));
+        for name in other.needed {
+            self.need(name);
+        }
         self.defined.extend(other.defined);
         self.is_too_large |= other.is_too_large;
         self.check_size();
@@ -84,7 +88,7 @@ pub(super) struct Gathering {
 }
 
 impl Gathering {
-    /// A program that comes with a wheel is not loaded when that is imported.
+    /// Adds a library's symbols. A program is left out, since importing the wheel does not load it.
     pub fn add(&mut self, library: &Library, linkage: Linkage) {
         if library.is_program {
             return;
@@ -103,6 +107,9 @@ impl Gathering {
             is_too_large,
             ..
         } = self.all;
+        if is_too_large {
+            return None;
+        }
         let defined = Symbols::new(defined);
         needed.retain(|name| !defined.has(name));
         // Some builds of torch keep their libraries in another wheel.
@@ -115,12 +122,8 @@ impl Gathering {
         let is_whole = own()
             .flat_map(|library| &library.needs)
             .all(|need| !is_of_torch(need) || names.contains(&**need));
-        (!is_too_large).then(|| {
-            (
-                needed,
-                Symbols::new(if is_whole { self.exported } else { Vec::new() }),
-            )
-        })
+        let exported = if is_whole { self.exported } else { Vec::new() };
+        Some((needed, Symbols::new(exported)))
     }
 }
 
@@ -129,7 +132,7 @@ impl Gathering {
 pub struct TorchNeeds {
     pub fingerprint: Fingerprint,
     pub count: usize,
-    /// It is linked to torch's libraries for this vendor's GPUs.
+    /// The vendor whose GPUs the torch libraries that it is linked to are for.
     pub vendor: Option<Vendor>,
     pub cxx11_abi: Option<bool>,
 }
@@ -160,10 +163,9 @@ pub fn vendor_of_torch(libraries: &[Library]) -> Option<Vendor> {
             .flat_map(|library| &library.needs)
             .filter(|need| is_of_torch(need))
     };
-    match (
-        needs().any(|need| need.contains("_cuda")),
-        needs().any(|need| need.contains("_hip")),
-    ) {
+    let needs_cuda = needs().any(|need| need.contains("_cuda"));
+    let needs_hip = needs().any(|need| need.contains("_hip"));
+    match (needs_cuda, needs_hip) {
         (true, false) => Some(Vendor::Nvidia),
         (false, true) => Some(Vendor::Amd),
         _ => None,

@@ -17,7 +17,10 @@ pub fn read<Mach: MachHeader<Endian = Endianness>>(
     let header = Mach::parse(source.up_to(0, HEAD_BYTES)?, 0)?;
     let endian = header.endian()?;
     let kind = header.filetype(endian);
-    let library = library_for([header.cputype(endian)]).filter(|_| kind != macho::MH_OBJECT);
+    if kind == macho::MH_OBJECT {
+        return Ok(None);
+    }
+    let library = library_for([header.cputype(endian)]);
     Ok(library.map(|library| Library {
         is_program: kind == macho::MH_EXECUTE,
         ..library
@@ -32,12 +35,8 @@ pub fn read_universal<Fat: FatArch>(source: &mut Source) -> Result<Option<Librar
     {
         return Ok(None);
     }
-    Ok(library_for(
-        MachOFatFile::<Fat>::parse(head)?
-            .arches()
-            .iter()
-            .map(FatArch::cputype),
-    ))
+    let file = MachOFatFile::<Fat>::parse(head)?;
+    Ok(library_for(file.arches().iter().map(FatArch::cputype)))
 }
 
 fn library_for(processors: impl IntoIterator<Item = CpuType>) -> Option<Library> {

@@ -11,7 +11,7 @@ use super::wheel::Contents;
 use crate::packaging::filename::Filename;
 use crate::packaging::tags::Tags;
 
-/// Every system that is still in use has it, and torch's wheels long needed it under an older tag.
+/// A glibc that any tag may need: every system that is still in use has it, and torch's wheels long needed it under an older tag.
 const HARMLESS_GLIBC: [u32; 2] = [2, 17];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -74,6 +74,16 @@ fn processor_of(platform: &str) -> Option<&'static [&'static str]> {
         .map(|(_, machines)| *machines)
 }
 
+/// The processors that a wheel is tagged for.
+fn processors_of(tags: &Tags) -> Vec<&'static str> {
+    tags.platform
+        .split('.')
+        .filter_map(processor_of)
+        .flatten()
+        .copied()
+        .collect()
+}
+
 /// An extension module's path without its suffix, and the ABI that the suffix names: `cp311`, `cp313t`, `pp310`, `abi3`.
 fn module_name(library: &Library) -> Option<(&str, Option<String>)> {
     let name = library
@@ -100,10 +110,8 @@ fn module_name(library: &Library) -> Option<(&str, Option<String>)> {
         .next()
         .filter(|version| version.starts_with(|c: char| c.is_ascii_digit()))?;
     // Of the flags, only the one for free threading still sets ABIs apart.
-    Some((
-        stem,
-        Some(format!("{short}{}", version.replace(['m', 'u', 'd'], ""))),
-    ))
+    let abi = format!("{short}{}", version.replace(['m', 'u', 'd'], ""));
+    Some((stem, Some(abi)))
 }
 
 impl Comparison {
@@ -128,10 +136,12 @@ impl Comparison {
         let list = built_for.iter().copied().collect::<Vec<_>>().join(" and ");
         if built_for.is_empty() {
             return;
-        } else if tags.is_pure() {
-            return self.notes.push(format!(
+        }
+        if tags.is_pure() {
+            self.notes.push(format!(
                 "It is tagged for any platform, but has libraries for {list}."
             ));
+            return;
         }
         if libraries.iter().all(|library| library.format != native) {
             self.notes.push(format!(
@@ -139,13 +149,7 @@ impl Comparison {
                 tags.platform
             ));
         }
-        let wanted: Vec<&str> = tags
-            .platform
-            .split('.')
-            .filter_map(processor_of)
-            .flatten()
-            .copied()
-            .collect();
+        let wanted = processors_of(tags);
         let lacking: Vec<&str> = wanted
             .iter()
             .copied()
@@ -202,20 +206,19 @@ impl Comparison {
             [(_, Some(abi))] if is_stable => !(has_stable_module && *abi == tags.python),
             _ => is_for_one_python,
         };
-        match misfits.clone().find(must_fail) {
-            Some(twins) => {
-                let (path, abi) = (&twins[0].0.path, twins[0].1.as_deref().unwrap_or_default());
-                let message = format!(
-                    "Only {abi} imports {path}, but the wheel is tagged {tag}. Build it in a clean tree, or correct the tag."
-                );
-                self.add(Kind::Python, message);
-            }
-            None => self.notes.extend(misfits.next().map(|twins| {
-                format!(
-                    "It is tagged {tag}, but {} is named for one version of Python.",
-                    twins[0].0.path
-                )
-            })),
+        if let Some(twins) = misfits.clone().find(must_fail) {
+            let (library, abi) = &twins[0];
+            let path = &library.path;
+            let abi = abi.as_deref().unwrap_or_default();
+            let message = format!(
+                "Only {abi} imports {path}, but the wheel is tagged {tag}. Build it in a clean tree, or correct the tag."
+            );
+            self.add(Kind::Python, message);
+        } else if let Some(twins) = misfits.next() {
+            let path = &twins[0].0.path;
+            self.notes.push(format!(
+                "It is tagged {tag}, but {path} is named for one version of Python."
+            ));
         }
     }
 
@@ -224,66 +227,29 @@ impl Comparison {
             return;
         };
         let allowed = Dotted(vec![major, minor].max(HARMLESS_GLIBC.into()));
-        let excess = |library: &Library| {
-            let libstdcxx = TABLE.libstdcxx_of(&allowed);
-            let needs = [
-                ("glibc ", &library.glibc, Some(&allowed)),
-                (
-                    "libstdc++ with GLIBCXX_",
-                    &library.glibcxx,
-                    libstdcxx.map(|most| &most.glibcxx),
-                ),
-                (
-                    "libstdc++ with CXXABI_",
-                    &library.cxxabi,
-                    libstdcxx.map(|most| &most.cxxabi),
-                ),
-            ];
-            needs.into_iter().find_map(|(what, needed, most)| {
-                let (needed, most) = needed
-                    .as_ref()
-                    .zip(most)
-                    .filter(|(needed, most)| needed > most)?;
-                Some(format!(
-                    "{} needs {what}{needed}, but {} allows {most}",
-                    library.path, tags.platform
-                ))
-            })
-        };
-        let machines: Vec<&str> = tags
-            .platform
-            .split('.')
-            .filter_map(processor_of)
-            .flatten()
-            .copied()
-            .collect();
+        let excess = |library: &Library| excess_of(library, &allowed, &tags.platform);
+        let machines = processors_of(tags);
         let is_for_here = |library: &&Library| {
             library.format == Format::Elf && machines.contains(&&*library.machines[0])
         };
         let here: Vec<&Library> = libraries.iter().filter(is_for_here).collect();
-        let all_exceed = here.iter().all(|library| excess(library).is_some());
         let worst_of = |libraries: Vec<&'a Library>| {
             libraries
                 .into_iter()
                 .filter(|library| excess(library).is_some())
                 .max_by_key(|library| &library.glibc)
         };
-        let worst = worst_of(modules_and_their_needs(&here))
-            .or(worst_of(here.clone()).filter(|_| all_exceed));
-        match worst.and_then(excess) {
-            Some(excess) => {
-                self.add(
-                    Kind::Glibc,
-                    format!(
-                        "{excess}. Build it in that manylinux image, or run 'auditwheel repair'."
-                    ),
-                );
-            }
-            None => self.notes.extend(
-                here.into_iter()
-                    .find_map(excess)
-                    .map(|excess| format!("{excess}. No extension module needs it.")),
-            ),
+        let mut worst = worst_of(modules_and_their_needs(&here));
+        if worst.is_none() && here.iter().all(|library| excess(library).is_some()) {
+            worst = worst_of(here.clone());
+        }
+        if let Some(excess) = worst.and_then(excess) {
+            let message =
+                format!("{excess}. Build it in that manylinux image, or run 'auditwheel repair'.");
+            self.add(Kind::Glibc, message);
+        } else if let Some(excess) = here.into_iter().find_map(excess) {
+            self.notes
+                .push(format!("{excess}. No extension module needs it."));
         }
     }
 
@@ -306,6 +272,37 @@ impl Comparison {
     }
 }
 
+/// Says what a library needs beyond the glibc that `platform` allows, or beyond the libstdc++ that comes with it.
+fn excess_of(library: &Library, allowed: &Dotted, platform: &str) -> Option<String> {
+    let libstdcxx = TABLE.libstdcxx_of(allowed);
+    let needs = [
+        ("glibc ", &library.glibc, Some(allowed)),
+        (
+            "libstdc++ with GLIBCXX_",
+            &library.glibcxx,
+            libstdcxx.map(|most| &most.glibcxx),
+        ),
+        (
+            "libstdc++ with CXXABI_",
+            &library.cxxabi,
+            libstdcxx.map(|most| &most.cxxabi),
+        ),
+    ];
+    for (what, needed, most) in needs {
+        if let Some(needed) = needed
+            && let Some(most) = most
+            && needed > most
+        {
+            let path = &library.path;
+            return Some(format!(
+                "{path} needs {what}{needed}, but {platform} allows {most}"
+            ));
+        }
+    }
+    None
+}
+
+/// The libraries that an import loads: the extension modules, and what they need in turn.
 fn modules_and_their_needs<'a>(libraries: &[&'a Library]) -> Vec<&'a Library> {
     let is_module = |library: &Library| {
         library.is_module || module_name(library).is_some_and(|(_, abi)| abi.is_some())

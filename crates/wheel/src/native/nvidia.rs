@@ -18,11 +18,9 @@ pub fn read(source: &mut Source, section: Range<u64>, kernels: &mut Kernels) -> 
     let mut at = section.start;
     while let Some(start) = source.skip_zeros(at..section.end)? {
         let header = source.bytes(start, CONTAINER_HEADER_BYTES)?;
-        let (magic, header_size, size) = (
-            number::<4>(header, 0)?,
-            number::<2>(header, 6)?,
-            number::<8>(header, 8)?,
-        );
+        let magic = number::<4>(header, 0)?;
+        let header_size = number::<2>(header, 6)?;
+        let size = number::<8>(header, 8)?;
         if magic != MAGIC || header_size < CONTAINER_HEADER_BYTES {
             return Err(damaged());
         }
@@ -40,7 +38,8 @@ fn read_entries(
     let mut at = entries.start;
     while at < entries.end {
         let header = source.bytes(at, ENTRY_HEADER_BYTES)?;
-        let (header_size, payload_size) = (number::<4>(header, 4)?, number::<8>(header, 8)?);
+        let header_size = number::<4>(header, 4)?;
+        let payload_size = number::<8>(header, 8)?;
         if header_size < ENTRY_HEADER_BYTES {
             return Err(damaged());
         }

@@ -12,7 +12,8 @@ use super::{amd, nvidia};
 /// Holds the headers and the section table.
 pub const HEAD_BYTES: u64 = 16 << 10;
 
-/// None for what runs on any processor, as .NET assemblies do, or on one that no wheel is for.
+/// Reads a library or program. Returns None for one that runs on any processor, as .NET assemblies do, or on one that
+/// no wheel is for.
 pub fn read<Pe: ImageNtHeaders>(source: &mut Source) -> Result<Option<Library>, Flaw> {
     let head = source.up_to(0, HEAD_BYTES)?.to_vec();
     let mut offset = ImageDosHeader::parse(&*head)?.nt_headers_offset().into();
@@ -42,10 +43,8 @@ pub fn read<Pe: ImageNtHeaders>(source: &mut Source) -> Result<Option<Library>, 
         ..Library::default()
     };
 
-    let (imports, delayed) = (
-        address_of(pe::IMAGE_DIRECTORY_ENTRY_IMPORT),
-        address_of(pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT),
-    );
+    let imports = address_of(pe::IMAGE_DIRECTORY_ENTRY_IMPORT);
+    let delayed = address_of(pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT);
     let mut names = name_offsets(
         source,
         &sections,
@@ -73,7 +72,8 @@ pub fn read<Pe: ImageNtHeaders>(source: &mut Source) -> Result<Option<Library>, 
             .end_of(offset.into(), size.into())
             .map(|end| offset.into()..end)
     };
-    let (for_nvidia, for_amd) = (section(b".nv_fatb")?, section(b".hip_fat")?);
+    let for_nvidia = section(b".nv_fatb")?;
+    let for_amd = section(b".hip_fat")?;
     nvidia::read(source, for_nvidia, &mut library.kernels)?;
     amd::read(source, for_amd, &mut library.kernels)?;
     Ok(Some(library))

@@ -8,8 +8,9 @@ use super::library::{Kernels, Library};
 use super::table::TABLE;
 use crate::packaging::variant::Target;
 
-/// These have CUDA's major in their own version. Others, such as cuFFT, number themselves.
+/// The libraries that have CUDA's major in their own version. Others, such as cuFFT, number themselves.
 const NUMBERED_AS_CUDA: [&str; 4] = ["cudart", "cublas", "cublaslt", "nvrtc"];
+const MOST_MAJORS: usize = 10;
 const OF_CUDA: [&str; 11] = [
     "cuda",
     "nvcuda",
@@ -100,7 +101,10 @@ impl Runtimes {
                 let is_numbered = NUMBERED_AS_CUDA.contains(&stem.as_str());
                 all.uses_cuda |= is_numbered || OF_CUDA.contains(&stem.as_str());
                 all.uses_rocm |= OF_ROCM.contains(&stem.as_str());
-                if let Some(major) = major.filter(|_| is_numbered && all.cuda.len() < 10) {
+                if let Some(major) = major
+                    && is_numbered
+                    && all.cuda.len() < MOST_MAJORS
+                {
                     all.cuda.insert(major);
                     shows_major = true;
                 }
@@ -116,7 +120,7 @@ impl Runtimes {
         all
     }
 
-    /// False only where the wheel is sure to fail on what `claim` names.
+    /// Whether the wheel may work on what `claim` names. It does not only where it is sure to fail.
     pub fn fit(&self, claim: &Target) -> bool {
         match (claim.kind(), claim.version().first()) {
             _ if !self.uses_cuda && !self.uses_rocm => true,
@@ -133,15 +137,16 @@ impl Runtimes {
         }
     }
 
-    /// Such as `CUDA 11 and 12`. Empty if it uses neither.
+    /// The runtimes in words, such as `CUDA 11, 12 and ROCm`. Empty if it uses neither.
     pub fn describe(&self) -> String {
         let majors: Vec<String> = self.cuda.iter().map(u32::to_string).collect();
-        let cuda = self
-            .uses_cuda
-            .then(|| format!("CUDA {}", majors.join(", ")).trim_end().to_owned());
-        cuda.into_iter()
-            .chain(self.uses_rocm.then(|| "ROCm".to_owned()))
-            .collect::<Vec<_>>()
-            .join(" and ")
+        let mut names = Vec::new();
+        if self.uses_cuda {
+            names.push(format!("CUDA {}", majors.join(", ")).trim_end().to_owned());
+        }
+        if self.uses_rocm {
+            names.push("ROCm".to_owned());
+        }
+        names.join(" and ")
     }
 }

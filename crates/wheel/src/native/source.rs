@@ -24,7 +24,7 @@ const MOST_PASSES: u32 = 6;
 
 pub struct Source<'a, 'b> {
     open: &'b Open<'a>,
-    /// As the archive declares it.
+    /// The member's size, as the archive declares it.
     pub size: u64,
     /// How much more may be unpacked, of all members together.
     allowance: &'b Cell<u64>,
@@ -141,7 +141,8 @@ impl<'a, 'b> Source<'a, 'b> {
         }
         // The old one goes first, since a decompressor may be large.
         self.reader = Box::new(io::empty());
-        (self.reader, self.kept_from) = ((self.open)()?, 0);
+        self.reader = (self.open)()?;
+        self.kept_from = 0;
         self.kept.clear();
         Ok(())
     }

@@ -22,12 +22,12 @@ const LONGEST_NAME: usize = 80;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
-    /// Those that cannot be read count too.
+    /// Libraries that cannot be read count too.
     pub has_libraries: bool,
     is_incomplete: bool,
     pub runtimes: Runtimes,
     groups: Vec<Group>,
-    /// Those that the filename alone causes. The accelerator's depends on where the wheel is placed too.
+    /// The mismatches that the filename alone causes. The accelerator's depends on where the wheel is placed too.
     mismatches: Vec<Mismatch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub torch_needs: Option<TorchNeeds>,
@@ -59,14 +59,16 @@ fn groups_of(libraries: &[Library]) -> Vec<Group> {
         .iter()
         .filter(|library| library.kernels != Kernels::default())
     {
-        let (kernels, is_vendored) = (&library.kernels, library.is_vendored());
+        let kernels = &library.kernels;
+        let is_vendored = library.is_vendored();
         let alike = groups
             .iter()
             .position(|group| group.kernels == *kernels && group.is_vendored == is_vendored);
         let at = alike.unwrap_or(groups.len());
         if at == MOST_GROUPS {
             return Vec::new();
-        } else if alike.is_none() {
+        }
+        if alike.is_none() {
             groups.push(Group {
                 kernels: kernels.clone(),
                 is_vendored,
@@ -84,7 +86,7 @@ fn groups_of(libraries: &[Library]) -> Vec<Group> {
     groups
 }
 
-/// With its folders, since one wheel may have several libraries named `_C.so`.
+/// The end of a path, to name a library by. It keeps the folders, since one wheel may have several libraries named `_C.so`.
 fn end_of(path: &str) -> &str {
     &path[path.ceil_char_boundary(path.len().saturating_sub(LONGEST_NAME))..]
 }
@@ -104,11 +106,10 @@ fn names_in(groups: &[&Group]) -> String {
 
 impl Summary {
     pub fn new(contents: &Contents, filename: &Filename) -> Self {
-        let (symbols, is_torch) = (
-            contents.torch_symbols(filename),
-            filename.project.as_str() == TORCH,
-        );
-        let (has_symbols, cxx11_abi) = (!symbols.is_empty(), contents.cxx11_abi());
+        let symbols = contents.torch_symbols(filename);
+        let is_torch = filename.project.as_str() == TORCH;
+        let has_symbols = !symbols.is_empty();
+        let cxx11_abi = contents.cxx11_abi();
         Self {
             torch_needs: (has_symbols && !is_torch).then(|| {
                 TorchNeeds::new(&symbols, vendor_of_torch(&contents.libraries), cxx11_abi)
@@ -138,12 +139,10 @@ impl Summary {
             mismatch::compare(contents, filename).notes,
         ]
         .concat();
-        if let Some(claim) = variant
-            .accelerator
-            .as_ref()
-            .filter(|claim| self.runtimes.fit(claim))
-            && let (Some(Vendor::Nvidia), Some(major)) =
-                (Vendor::of(claim), claim.version().first())
+        if let Some(claim) = &variant.accelerator
+            && self.runtimes.fit(claim)
+            && Vendor::of(claim) == Some(Vendor::Nvidia)
+            && let Some(major) = claim.version().first()
             && let Some(least) = self.runtimes.static_cuda_from.filter(|least| least > major)
         {
             notes.push(format!(
@@ -159,7 +158,7 @@ impl Summary {
         notes
     }
 
-    /// `variant` is from the label and the placement.
+    /// What makes the wheel fail as it is named and placed. `variant` is from the label and the placement.
     pub fn mismatches(&self, filename: &Filename, variant: &Variant) -> Vec<Mismatch> {
         if !self.runtimes.uses_cuda && !self.runtimes.uses_rocm {
             return self.mismatches.clone();
@@ -196,7 +195,7 @@ impl Summary {
             .collect()
     }
 
-    /// False only where the wheel is sure to fail with that accelerator.
+    /// Whether the wheel may work with that accelerator. It does not only where it is sure to fail.
     pub fn fits(&self, accelerator: &Target) -> bool {
         self.is_incomplete || self.runtimes.fit(accelerator)
     }
@@ -209,7 +208,7 @@ impl Summary {
         self.groups.iter().any(|group| group.is_for(vendor))
     }
 
-    /// Libraries that were copied in count only if no others have kernels of that vendor.
+    /// The groups with a vendor's kernels. Libraries that were copied in count only if no others have any.
     fn groups_for(&self, vendor: Vendor) -> Vec<&Group> {
         let mut groups: Vec<&Group> = self
             .groups
@@ -238,11 +237,9 @@ impl Summary {
 
     /// The verdict, with its reason in words.
     pub fn judge(&self, gpu: Gpu) -> Judgement {
-        let (verdict, groups, target) = (
-            self.verdict(gpu),
-            self.groups_for(gpu.vendor()),
-            gpu.processor,
-        );
+        let verdict = self.verdict(gpu);
+        let groups = self.groups_for(gpu.vendor());
+        let target = gpu.processor;
         let those = |wanted| {
             groups
                 .iter()
@@ -250,8 +247,8 @@ impl Summary {
                 .filter(|group| group.kernels.verdict(gpu) == wanted)
                 .collect()
         };
-        let (compiled, lacking): (Vec<&Group>, Vec<&Group>) =
-            (those(Verdict::Jit), those(Verdict::No));
+        let compiled: Vec<&Group> = those(Verdict::Jit);
+        let lacking: Vec<&Group> = those(Verdict::No);
         let driver_cuda = compiled
             .iter()
             .filter_map(|group| group.kernels.toolkit())

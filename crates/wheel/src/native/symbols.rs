@@ -12,7 +12,7 @@ use crate::packaging::text::ascii_line;
 const LONGEST_DEMANGLED: usize = 4096;
 const MOST_DEMANGLED_BYTES: usize = 2 << 20;
 
-/// In order, each once.
+/// The hashes of a set of names, sorted, each once.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Symbols(Vec<u64>);
 
@@ -20,7 +20,7 @@ pub struct Symbols(Vec<u64>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(u64);
 
-/// These are stored, so another function would need a new `READER_VERSION`.
+/// A name's hash. Hashes are stored, so another function would need a new `READER_VERSION`.
 pub(super) fn hash(name: &[u8]) -> u64 {
     xxh3_64(name)
 }
@@ -33,24 +33,13 @@ impl Symbols {
     }
 
     pub fn named<'a>(names: impl IntoIterator<Item = &'a String>) -> Self {
-        Self::new(
-            names
-                .into_iter()
-                .map(|name| hash(name.as_bytes()))
-                .collect(),
-        )
+        let hashes = names.into_iter().map(|name| hash(name.as_bytes()));
+        Self::new(hashes.collect())
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        Self::new(
-            bytes
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(u64::from_le_bytes)
-                .collect(),
-        )
+        let (words, _) = bytes.as_chunks::<8>();
+        Self::new(words.iter().copied().map(u64::from_le_bytes).collect())
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -92,7 +81,7 @@ impl Symbols {
     }
 }
 
-/// Fails once it is full.
+/// A buffer that fails once it is full.
 struct ShortText(String);
 
 impl Write for ShortText {

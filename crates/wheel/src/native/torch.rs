@@ -4,7 +4,7 @@
 const NAMESPACES: [&[u8]; 4] = [b"3c10", b"2at", b"5torch", b"6caffe2"];
 const LONGEST_KIND: usize = 16;
 
-/// The C++ names in torch's namespaces, their vtables and the like included, and its C names.
+/// Whether a symbol is one of torch's C names, or a C++ name in its namespaces, vtables and the like included.
 pub fn is_torch_symbol(symbol: &[u8]) -> bool {
     let Some(mangled) = symbol.strip_prefix(b"_Z") else {
         return symbol.starts_with(b"aoti_torch_") || symbol.starts_with(b"torch_");
@@ -22,19 +22,21 @@ pub fn is_torch_symbol(symbol: &[u8]) -> bool {
         .take_while(|byte| b"rVKRO".contains(byte))
         .count();
     let name = &mangled[at + 1 + qualifiers..];
-    matches!(
+    let is_known_kind = matches!(
         mangled[..at],
         [] | [b'T', b'V' | b'T' | b'I' | b'S' | b'H' | b'W']
             | [b'G', b'V']
             | [b'G', b'V', b'Z']
             | [b'Z']
             | [b'T', b'h' | b'v', ..]
-    ) && NAMESPACES
-        .iter()
-        .any(|namespace| name.starts_with(namespace))
+    );
+    is_known_kind
+        && NAMESPACES
+            .iter()
+            .any(|namespace| name.starts_with(namespace))
 }
 
-/// True for the C++11 ABI. Only a torch symbol with a `std::string` or the like in it tells.
+/// Whether a symbol was compiled for the C++11 ABI. Only a torch symbol with a `std::string` or the like in it tells.
 pub fn abi_of(symbol: &[u8]) -> Option<bool> {
     let mut rest = symbol
         .strip_prefix(b"_ZNK")

@@ -60,17 +60,18 @@ impl Verdict {
 }
 
 impl Kernels {
-    /// `Yes`, `Jit` or `No`.
+    /// Whether these kernels run on `gpu`: `Yes`, `Jit` or `No`.
     pub(super) fn verdict(&self, gpu: Gpu) -> Verdict {
         let (has_machine_code, can_compile) = match gpu.processor {
-            Processor::Sm(device) => (
-                self.cubins
+            Processor::Sm(device) => {
+                let device = renumbered(device);
+                let has_cubin = self
+                    .cubins
                     .iter()
-                    .any(|cubin| self.cubin_runs(*cubin, renumbered(device))),
-                self.ptx
-                    .iter()
-                    .any(|ptx| ptx_runs(*ptx, renumbered(device))),
-            ),
+                    .any(|cubin| self.cubin_runs(*cubin, device));
+                let has_ptx = self.ptx.iter().any(|ptx| ptx_runs(*ptx, device));
+                (has_cubin, has_ptx)
+            }
             Processor::Gfx(_) => {
                 let device = gpu.processor.to_string();
                 let covers = |target| {

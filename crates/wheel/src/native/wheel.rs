@@ -24,12 +24,12 @@ use crate::packaging::text::{ascii_line, quote};
 pub const TORCH: &str = "torch";
 /// What reading any wheel holds: the kept bytes, the tables, the symbols and the findings. LZMA's dictionary comes on top.
 pub const MEMORY_TO_READ: u64 = 12 << 20;
-/// For members that are compressed by LZMA or xz. It is what those use by default.
+/// The dictionary for members that are compressed by LZMA or xz, which is what those use by default.
 const DICTIONARY_BYTES: u64 = 8 << 20;
 const MAGIC_BYTES: u64 = 16;
 const MOST_NOTES: usize = 50;
 const LONGEST_PATH: usize = 400;
-/// Of all libraries' findings together. Real wheels have a hundredth of it.
+/// The limit for all libraries' findings together. Real wheels have a hundredth of it.
 const MOST_FINDINGS_BYTES: usize = 4 << 20;
 const BYTES_PER_FINDING: usize = 40;
 /// Deflate packs a thousand to one at best, and a library is unpacked three times at most.
@@ -43,7 +43,7 @@ pub struct Contents {
     pub libraries: Vec<Library>,
     /// What could not be read.
     pub notes: Vec<String>,
-    /// Some of that may be sound, so the libraries do not show what the wheel lacks.
+    /// Whether something that could not be read may be sound, so that the libraries do not show what the wheel lacks.
     pub is_incomplete: bool,
     /// The torch symbols that its libraries for Linux need, and do not define. None if that cannot be told.
     pub torch_needs: Option<BTreeSet<String>>,
@@ -52,7 +52,7 @@ pub struct Contents {
     pub torch_exports: Symbols,
 }
 
-/// Whatever is wrong with the wheel becomes a note.
+/// Reads every binary in a wheel. Whatever is wrong with the wheel becomes a note.
 pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
     let work = size
         .saturating_mul(MOST_WORK_PER_BYTE)
@@ -65,8 +65,9 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
         },
         ..check
     };
-    let (mut contents, mut findings_bytes, mut gathering) =
-        (Contents::default(), 0, Gathering::default());
+    let mut contents = Contents::default();
+    let mut findings_bytes = 0;
+    let mut gathering = Gathering::default();
     let walk = archive::each_member(file, check, |path, size, open| {
         let path = || {
             ascii_line(&String::from_utf8_lossy(
@@ -85,15 +86,7 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
                 gathering.add(&library, linkage);
                 contents.libraries.push(library);
             }
-            Err(flaw) => {
-                contents.is_incomplete |= flaw.may_load;
-                if contents.notes.len() < MOST_NOTES {
-                    contents.notes.push(format!(
-                        "{} cannot be read, and is left out: {flaw}.",
-                        quote(&path())
-                    ));
-                }
-            }
+            Err(flaw) => contents.note_flaw(&flaw, path),
         }
         findings_bytes <= MOST_FINDINGS_BYTES && allowance.get() > 0 && (check.is_wanted)()
     });
@@ -106,22 +99,11 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
         Err(error) => contents.give_up(format!("The wheel {error}")),
     }
     contents.libraries.sort_by(|a, b| a.path.cmp(&b.path));
-    // A library that was not read may define what the others need.
-    let is_for_linux = contents
-        .libraries
-        .iter()
-        .all(|library| library.format == Format::Elf || library.is_program);
-    if let Some((needs, exports)) = gathering
-        .finish(&contents.libraries)
-        .filter(|_| !contents.is_incomplete)
-    {
-        contents.torch_needs = (is_for_linux || !needs.is_empty()).then_some(needs);
-        contents.torch_exports = exports;
-    }
+    contents.set_torch_symbols(gathering);
     contents
 }
 
-/// None for a member that is no binary, of which only the first bytes are unpacked.
+/// Reads one member. Returns None if it is no binary, and then only its first bytes are unpacked.
 pub fn read_library(
     open: &Open,
     size: u64,
@@ -133,14 +115,12 @@ pub fn read_library(
     }
     let source = &mut Source::new(open, size, allowance)?;
     let is_from_windows = source.bytes(0, MAGIC_BYTES)?.starts_with(b"MZ");
-    let head = source.up_to(
-        0,
-        if is_from_windows {
-            pe::HEAD_BYTES
-        } else {
-            MAGIC_BYTES
-        },
-    )?;
+    let head_bytes = if is_from_windows {
+        pe::HEAD_BYTES
+    } else {
+        MAGIC_BYTES
+    };
+    let head = source.up_to(0, head_bytes)?;
     match FileKind::parse(head) {
         Ok(FileKind::Elf32) => elf::read::<FileHeader32<Endianness>>(source, linkage),
         Ok(FileKind::Elf64) => elf::read::<FileHeader64<Endianness>>(source, linkage),
@@ -182,6 +162,33 @@ impl Contents {
         }
     }
 
+    fn note_flaw(&mut self, flaw: &Flaw, path: impl FnOnce() -> String) {
+        self.is_incomplete |= flaw.may_load;
+        if self.notes.len() < MOST_NOTES {
+            let path = quote(&path());
+            self.notes
+                .push(format!("{path} cannot be read, and is left out: {flaw}."));
+        }
+    }
+
+    fn set_torch_symbols(&mut self, gathering: Gathering) {
+        // A library that was not read may define what the others need.
+        if self.is_incomplete {
+            return;
+        }
+        let Some((needs, exports)) = gathering.finish(&self.libraries) else {
+            return;
+        };
+        let is_for_linux = self
+            .libraries
+            .iter()
+            .all(|library| library.format == Format::Elf || library.is_program);
+        if is_for_linux || !needs.is_empty() {
+            self.torch_needs = Some(needs);
+        }
+        self.torch_exports = exports;
+    }
+
     fn give_up(&mut self, why: String) {
         self.libraries.clear();
         self.is_incomplete = true;
@@ -210,13 +217,17 @@ impl Contents {
         }
     }
 
-    /// None unless all that show one agree.
+    /// Whether it uses the C++11 ABI, if all libraries that show an ABI agree.
     pub fn cxx11_abi(&self) -> Option<bool> {
         let abis: BTreeSet<bool> = self
             .libraries
             .iter()
             .filter_map(|library| library.cxx11_abi)
             .collect();
-        abis.first().copied().filter(|_| abis.len() == 1)
+        if abis.len() == 1 {
+            abis.first().copied()
+        } else {
+            None
+        }
     }
 }

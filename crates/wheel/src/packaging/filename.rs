@@ -103,7 +103,8 @@ impl Filename {
                 ))
             })
             .collect();
-        let (project, version) = (readings.iter().find(|(name, _)| Some(name) == project))
+        let expected = readings.iter().find(|(name, _)| Some(name) == project);
+        let (project, version) = expected
             .or(readings.first())
             .cloned()
             .ok_or_else(|| FilenameError::SdistShape(text.to_owned()))?;
@@ -198,9 +199,10 @@ impl Filename {
 
     /// The C++ ABI that its label names: true for that of C++11.
     pub fn cxx11_abi(&self) -> Option<bool> {
-        self.version
-            .is_local()
-            .then(|| variant::cxx11_abi(&version::local_label(&self.version)))?
+        if !self.version.is_local() {
+            return None;
+        }
+        variant::cxx11_abi(&version::local_label(&self.version))
     }
 
     /// The variant that the local version states, or else the PEP 825 label.

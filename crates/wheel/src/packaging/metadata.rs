@@ -10,7 +10,7 @@ use super::name::ProjectName;
 use super::text::decode_saved;
 use super::version::Version;
 
-/// Each costs far more memory than its shortest line. The largest real projects have a few thousand.
+/// A field costs far more memory than its shortest line. The largest real projects have a few thousand.
 pub const MAX_FIELDS: usize = 20_000;
 const LONGEST_REQUIREMENT: usize = 1024;
 const MOST_SHOWN_REQUIREMENTS: usize = 500;
@@ -29,7 +29,8 @@ impl CoreMetadata {
         let mut rest = text.as_str();
         while !rest.is_empty() && fields.len() <= MAX_FIELDS {
             let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
-            if let Some((_, value)) = fields.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
+            let is_continuation = line.starts_with([' ', '\t']);
+            if is_continuation && let Some((_, value)) = fields.last_mut() {
                 let unfolded = ["       |", "        "]
                     .iter()
                     .find_map(|indent| line.strip_prefix(indent));
@@ -40,7 +41,9 @@ impl CoreMetadata {
             {
                 fields.push((key.to_ascii_lowercase(), value.trim().to_owned()));
             } else {
-                rest = if line.is_empty() { after } else { rest };
+                if line.is_empty() {
+                    rest = after;
+                }
                 break;
             }
             rest = after;
@@ -95,7 +98,7 @@ impl CoreMetadata {
             .collect()
     }
 
-    /// As they are written. Their number and length are cut, since they are for showing.
+    /// The requirements as they are written. Their number and length are cut, since they are for showing.
     pub fn requirements(&self) -> impl Iterator<Item = String> {
         self.all("requires-dist")
             .take(MOST_SHOWN_REQUIREMENTS)

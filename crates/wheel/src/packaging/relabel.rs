@@ -14,13 +14,13 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use super::archive::{ArchiveError, Check};
 use super::filename::{Filename, FilenameError};
 use super::metadata::CoreMetadata;
-use super::text::{ascii_line, quote};
+use super::text::{ascii_line, quote, without_bom};
 use super::version::{local_label, release_of};
 use super::{archive, version};
 
-/// They sign RECORD, which changes.
+/// The members that sign RECORD. They are left out, since RECORD changes.
 const SIGNATURES: [&str; 2] = ["RECORD.jws", "RECORD.p7s"];
-/// That of a wheel with a million members.
+/// Enough for a wheel with a million members.
 const LONGEST_RECORD: u64 = 256 << 20;
 
 /// The part of a version after its `+`, normalised.
@@ -74,7 +74,7 @@ pub struct Relabelling {
     /// `NAME-VERSION`, as its `.dist-info` and `.data` folders have it and will have it.
     old_stem: String,
     new_stem: String,
-    /// None if it stays as it is.
+    /// The new METADATA, or None if it stays as it is.
     metadata: Option<Vec<u8>>,
 }
 
@@ -94,12 +94,12 @@ impl Relabelling {
             .splitn(3, '-')
             .map(str::to_owned)
             .collect();
-        let kept = (stated.is_local() && !original.version.is_local())
-            .then(|| Label(local_label(&stated)));
-        if let Some(Label(label)) = label
-            .or(kept.as_ref())
-            .filter(|Label(label)| *label != local_label(&original.version))
-        {
+        let label = match label {
+            Some(label) => label.as_str().to_owned(),
+            None if original.version.is_local() => local_label(&original.version),
+            None => local_label(&stated),
+        };
+        if label != local_label(&original.version) {
             parts[1] = format!("{}+{label}", release_of(&original.version));
         }
         let filename: Filename = parts.join("-").parse()?;
@@ -127,12 +127,12 @@ impl Relabelling {
         })
     }
 
-    /// False if the wheel's bytes are right as they are.
+    /// Whether the wheel must be written again, and not only renamed.
     pub fn changes_bytes(&self) -> bool {
         self.metadata.is_some()
     }
 
-    /// True if a signature was left out. The same wheel always gives the same bytes.
+    /// Writes the new wheel, and returns whether a signature was left out. The same wheel always gives the same bytes.
     pub fn write(
         &self,
         mut wheel: impl Read + Seek,
@@ -143,7 +143,8 @@ impl Relabelling {
             io::copy(&mut wheel, &mut out)?;
             return Ok(out.flush().map(|()| false)?);
         };
-        let (mut source, mut copy) = (ZipArchive::new(BufReader::new(wheel))?, ZipWriter::new(out));
+        let mut source = ZipArchive::new(BufReader::new(wheel))?;
+        let mut copy = ZipWriter::new(out);
         let mut was_signed = false;
         for index in 0..source.len() {
             let member = source.by_index_raw(index)?;
@@ -210,20 +211,17 @@ impl Relabelling {
     }
 
     fn renamed(&self, path: &str) -> String {
-        let rest = path
-            .split_at_checked(self.old_stem.len())
-            .filter(|(stem, _)| stem.eq_ignore_ascii_case(&self.old_stem));
-        match rest
-            .map(|(_, rest)| rest)
-            .filter(|rest| rest.starts_with(".dist-info/") || rest.starts_with(".data/"))
+        if let Some((stem, rest)) = path.split_at_checked(self.old_stem.len())
+            && stem.eq_ignore_ascii_case(&self.old_stem)
+            && (rest.starts_with(".dist-info/") || rest.starts_with(".data/"))
         {
-            Some(rest) => format!("{}{rest}", self.new_stem),
-            None => path.to_owned(),
+            return format!("{}{rest}", self.new_stem);
         }
+        path.to_owned()
     }
 }
 
-/// Only the label may differ from the filename's: anything else is another wheel under a wrong name.
+/// The version in the metadata. Only its label may differ from the filename's: anything else is another wheel under a wrong name.
 fn stated_version(metadata: &[u8], filename: &Filename) -> Result<version::Version, ArchiveError> {
     let metadata = CoreMetadata::parse(metadata);
     let name = metadata
@@ -250,17 +248,13 @@ fn stated_version(metadata: &[u8], filename: &Filename) -> Result<version::Versi
 /// Changes the first `Version` line, and drops a byte order mark, which installers stumble over.
 fn with_version(metadata: &[u8], version: &str) -> Vec<u8> {
     const KEY: &[u8] = b"version:";
-    let (mut changed, mut is_done) = (Vec::with_capacity(metadata.len()), false);
-    for line in metadata
-        .strip_prefix(b"\xef\xbb\xbf")
-        .unwrap_or(metadata)
-        .split_inclusive(|byte| matches!(byte, b'\n' | b'\r'))
-    {
-        if !is_done
-            && line
-                .get(..KEY.len())
-                .is_some_and(|key| key.eq_ignore_ascii_case(KEY))
-        {
+    let mut changed = Vec::with_capacity(metadata.len());
+    let mut is_done = false;
+    for line in without_bom(metadata).split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+        let is_version = line
+            .get(..KEY.len())
+            .is_some_and(|key| key.eq_ignore_ascii_case(KEY));
+        if is_version && !is_done {
             changed.extend(format!("Version: {version}").bytes());
             changed.extend(line.last().filter(|last| matches!(last, b'\n' | b'\r')));
             is_done = true;

@@ -159,13 +159,13 @@ impl FromStr for Interpreter {
             Some((implementation, major, Some(minor)))
                 if is_tag(bare) && implementation != "py" =>
             {
+                let implementation = if implementation.is_empty() {
+                    "cp"
+                } else {
+                    implementation
+                };
                 Ok(Self {
-                    implementation: if implementation.is_empty() {
-                        "cp"
-                    } else {
-                        implementation
-                    }
-                    .to_owned(),
+                    implementation: implementation.to_owned(),
                     major,
                     minor,
                     free_threaded: bare.len() < tag.len(),
@@ -216,10 +216,9 @@ impl Platform {
             .unwrap_or((tag, "", None));
         let numbered = || {
             let mut parts = rest.splitn(3, '_');
-            Some((
-                Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?)),
-                parts.next()?,
-            ))
+            let major = parts.next()?.parse().ok()?;
+            let minor = parts.next()?.parse().ok()?;
+            Some((Some((major, minor)), parts.next()?))
         };
         let (version, architecture) = numbered().unwrap_or((version, rest));
         Self {

@@ -1,6 +1,11 @@
-//! Users' text made safe for one line of an error, a header or a terminal.
+//! Users' text: decoding the files that they save, and making it safe for one line of an error, a header or a terminal.
 
 use std::fmt::Write;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
 
 const QUOTED_CHARS: usize = 200;
 
@@ -51,39 +56,46 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// Reads a small file that a person saved. The error continues a sentence that begins with its name.
-pub fn read_saved(path: &std::path::Path) -> Result<String, String> {
+pub fn read_saved(path: &Path) -> Result<String, String> {
     read_saved_within(path, 4 << 20)
 }
 
-pub fn read_saved_within(path: &std::path::Path, limit: u64) -> Result<String, String> {
-    use std::io::Read;
+pub fn read_saved_within(path: &Path, limit: u64) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| format!("cannot be read ({error})"))? as u64 {
-        size if size <= limit => Ok(decode_saved(&bytes)),
-        _ => Err(format!(
-            "is over {}, the limit for such a file",
-            human_bytes(limit)
-        )),
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot be read ({error})"))?;
+    if bytes.len() as u64 > limit {
+        let limit = human_bytes(limit);
+        return Err(format!("is over {limit}, the limit for such a file"));
     }
+    Ok(decode_saved(&bytes))
 }
 
-/// The text of a file that a person saved: UTF-8 or UTF-16, with or without a byte order mark.
+/// The text of a file that a person saved: UTF-8, or UTF-16 if a byte order mark says so. Lines end with `\n`.
 pub fn decode_saved(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
+    let (text, ..) = UTF_8.decode(bytes);
     if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n")
     } else {
-        text
+        text.into_owned()
+    }
+}
+
+/// The bytes after UTF-8's byte order mark, or all of them if there is none. Nothing is decoded or copied.
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    &bytes[bom_length(bytes)..]
+}
+
+/// As `without_bom`, for text.
+pub fn text_without_bom(text: &str) -> &str {
+    &text[bom_length(text.as_bytes())..]
+}
+
+fn bom_length(bytes: &[u8]) -> usize {
+    match Encoding::for_bom(bytes) {
+        Some((encoding, length)) if encoding == UTF_8 => length,
+        _ => 0,
     }
 }
 
@@ -109,6 +121,7 @@ mod tests {
             &b"a\nb"[..],
             b"\xef\xbb\xbfa\r\nb",
             b"\xff\xfea\0\r\0\n\0b\0",
+            b"\xfe\xff\0a\0\r\0b",
         ] {
             assert_eq!(decode_saved(bytes), "a\nb");
         }

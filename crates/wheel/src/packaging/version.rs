@@ -20,10 +20,11 @@ pub fn parse(text: &str) -> Result<Version, InvalidVersion> {
     if text.len() > MAX_LENGTH {
         return Err(InvalidVersion::TooLong);
     }
-    let parsed = text.is_ascii().then(|| text.parse().ok());
-    parsed
-        .flatten()
-        .ok_or_else(|| InvalidVersion::Malformed(text.to_owned()))
+    let malformed = || InvalidVersion::Malformed(text.to_owned());
+    if !text.is_ascii() {
+        return Err(malformed());
+    }
+    text.parse().map_err(|_| malformed())
 }
 
 /// The version without its local label. Files that share it are one release.
@@ -42,10 +43,8 @@ pub fn release_key(version: &Version) -> String {
         digits => format!("9{:02}{digits}", digits.len()),
     };
     let release = version.release();
-    let without_last_zeros = &release[..release
-        .iter()
-        .rposition(|part| *part > 0)
-        .map_or(0, |at| at + 1)];
+    let last_nonzero = release.iter().rposition(|part| *part > 0);
+    let without_last_zeros = &release[..last_nonzero.map_or(0, |at| at + 1)];
     let parts: String = without_last_zeros.iter().copied().map(number).collect();
     let phase = match version.pre().map(|pre| (pre.kind, number(pre.number))) {
         None if version.is_dev() && !version.is_post() => "0".to_owned(),

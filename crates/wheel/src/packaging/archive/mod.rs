@@ -5,15 +5,14 @@ mod reading;
 mod tarball;
 mod zipfile;
 
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, SeekFrom};
 
+use self::error::{LINE_LIMIT, broken};
 use super::filename::{Filename, Kind, SdistFormat};
 use super::metadata::CoreMetadata;
 use super::name::ProjectName;
 use super::version;
 use super::version::{Version, release_of};
-
-use self::error::{LINE_LIMIT, broken};
 
 pub use error::ArchiveError;
 pub use reading::{ArchiveLimits, Check, Depth};
@@ -31,7 +30,7 @@ pub struct Inspection {
     pub exact_pins: Vec<(ProjectName, Version)>,
     /// The metadata lacks the filename's local version, so pip will not install it from an index.
     pub lacks_local_version: bool,
-    /// It is compressed in a way that pip unpacks and uv refuses.
+    /// The archive is compressed in a way that pip unpacks and uv refuses.
     pub is_oddly_compressed: bool,
 }
 
@@ -39,6 +38,9 @@ const SUMMARY_CHARS: usize = 512;
 
 impl Inspection {
     pub fn warnings(&self) -> Vec<String> {
+        if !self.is_oddly_compressed {
+            return Vec::new();
+        }
         let advice = if self.filename.is_wheel() {
             "with deflate"
         } else {
@@ -48,10 +50,7 @@ impl Inspection {
             "{} is compressed with bzip2, LZMA or xz, which current uv refuses. Build it {advice}.",
             self.filename.as_str()
         );
-        self.is_oddly_compressed
-            .then_some(warning)
-            .into_iter()
-            .collect()
+        vec![warning]
     }
 }
 
@@ -63,11 +62,9 @@ pub fn check_ending(filename: &Filename, mut file: impl Read + Seek) -> Result<(
         return Ok(());
     }
     let mut ending = Vec::new();
-    let size = file.seek(std::io::SeekFrom::End(0)).map_err(broken)?;
-    file.seek(std::io::SeekFrom::Start(
-        size.saturating_sub(LONGEST_ENDING),
-    ))
-    .map_err(broken)?;
+    let size = file.seek(SeekFrom::End(0)).map_err(broken)?;
+    let start = size.saturating_sub(LONGEST_ENDING);
+    file.seek(SeekFrom::Start(start)).map_err(broken)?;
     file.by_ref()
         .take(LONGEST_ENDING)
         .read_to_end(&mut ending)
@@ -128,7 +125,8 @@ fn compare(
         .replace(' ', "-")
         .parse()
         .map_err(|_| mismatch("project", name))?;
-    let filename = (Filename::parse(filename.as_str(), Some(&project)).ok())
+    let filename = Filename::parse(filename.as_str(), Some(&project))
+        .ok()
         .filter(|filename| filename.project == project)
         .ok_or_else(|| mismatch("project", name))?;
     let version = version::parse(spelled).map_err(|_| mismatch("version", spelled))?;

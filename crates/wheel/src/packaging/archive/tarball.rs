@@ -56,7 +56,8 @@ fn scan(
 ) -> Result<Option<Vec<u8>>, ArchiveError> {
     let mut best: Option<(usize, Vec<u8>)> = None;
     let unreadable = |error| limits.unreadable(error);
-    let (mut buildable, mut unpacked) = (false, 0u64);
+    let mut is_buildable = false;
+    let mut unpacked = 0u64;
     for (number, member) in archive.entries().map_err(broken)?.enumerate() {
         if number as u64 >= limits.members {
             return Err(ArchiveError::TooManyMembers(limits.members));
@@ -68,11 +69,10 @@ fn scan(
         }
         allowance.set(member.size().saturating_add(HEADER_BYTES));
         let path = member.path_bytes().into_owned();
-        buildable |= is_build_file(&path);
-        let depth =
-            top_level_depth(&path, "PKG-INFO").filter(|_| member.header().entry_type().is_file());
-        if let Some(depth) =
-            depth.filter(|depth| best.as_ref().is_none_or(|(least, _)| depth < least))
+        is_buildable |= is_build_file(&path);
+        if let Some(depth) = top_level_depth(&path, "PKG-INFO")
+            && member.header().entry_type().is_file()
+            && best.as_ref().is_none_or(|(least, _)| depth < *least)
         {
             best = Some((depth, read_metadata(&mut member, limits)?));
         }
@@ -80,7 +80,7 @@ fn scan(
         io::copy(&mut member, &mut io::sink()).map_err(unreadable)?;
         allowance.set(HEADER_BYTES);
     }
-    if best.is_none() && !buildable {
+    if best.is_none() && !is_buildable {
         Err(NO_SOURCE)
     } else {
         Ok(best.map(|(_, bytes)| bytes))

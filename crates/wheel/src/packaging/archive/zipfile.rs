@@ -50,18 +50,19 @@ fn read_dist_info(
     filename: &Filename,
     check: Check,
 ) -> Result<(String, Vec<u8>, bool), ArchiveError> {
-    let (mut folders, mut metadata, mut has_wheel_file) = (BTreeSet::new(), None, false);
+    let mut folders = BTreeSet::new();
+    let mut metadata = None;
+    let mut has_wheel_file = false;
     let mut zip = Zip::open(file, check)?;
     let is_odd = zip.walk(|path, member| {
-        let (folder, below) = path.split_at(
-            path.iter()
-                .position(|byte| *byte == b'/')
-                .unwrap_or(path.len()),
-        );
+        let slash = path.iter().position(|byte| *byte == b'/');
+        let (folder, below) = path.split_at(slash.unwrap_or(path.len()));
         if folder.ends_with(b".dist-info") && folders.len() < MOST_NAMED_FOLDERS {
             folders.insert(String::from_utf8_lossy(folder).into_owned());
             // Of two members with one name, installers take the last.
-            metadata = (below == b"/METADATA").then_some(member).or(metadata);
+            if below == b"/METADATA" {
+                metadata = Some(member);
+            }
             has_wheel_file |= below == b"/WHEEL";
         }
     })?;
@@ -77,15 +78,13 @@ fn read_dist_info(
             found: folder,
         });
     }
-    Ok((
-        folder,
-        read_metadata(unpack(&zip.archive, metadata, check)?, check.limits)?,
-        is_odd,
-    ))
+    let metadata = read_metadata(unpack(&zip.archive, metadata, check)?, check.limits)?;
+    Ok((folder, metadata, is_odd))
 }
 
 pub(super) fn sdist_metadata(file: impl Read + Seek, check: Check) -> Result<Found, ArchiveError> {
-    let (mut best, mut is_buildable) = (None, false);
+    let mut best = None;
+    let mut is_buildable = false;
     let mut zip = Zip::open(file, check)?;
     let is_odd = zip.walk(|path, member| {
         is_buildable |= is_build_file(path);
@@ -96,13 +95,10 @@ pub(super) fn sdist_metadata(file: impl Read + Seek, check: Check) -> Result<Fou
         }
     })?;
     match best {
-        Some((_, member)) => Ok((
-            Some(read_metadata(
-                unpack(&zip.archive, member, check)?,
-                check.limits,
-            )?),
-            is_odd,
-        )),
+        Some((_, member)) => {
+            let metadata = read_metadata(unpack(&zip.archive, member, check)?, check.limits)?;
+            Ok((Some(metadata), is_odd))
+        }
         None if is_buildable => Ok((None, is_odd)),
         None => Err(NO_SOURCE),
     }
@@ -111,7 +107,7 @@ pub(super) fn sdist_metadata(file: impl Read + Seek, check: Check) -> Result<Fou
 /// Unpacks a member from its start, as often as it is called.
 pub type Open<'a> = dyn Fn() -> io::Result<Box<dyn Read + 'a>> + 'a;
 
-/// Shows `visit` each member's path and size, for as long as it answers true. True if it did to the end.
+/// Shows `visit` each member's path and size, for as long as it answers true. Returns whether it saw them all.
 pub fn each_member(
     file: impl Read + Seek,
     check: Check,
@@ -122,7 +118,8 @@ pub fn each_member(
         mut buffer,
         ..
     } = Zip::open(file, check)?;
-    let (mut records, mut count) = (archive.entries(&mut buffer), 0);
+    let mut records = archive.entries(&mut buffer);
+    let mut count = 0;
     while let Some(record) = records.next_entry().map_err(broken)? {
         count += 1;
         if count > check.limits.members {
@@ -182,12 +179,14 @@ impl<'a> Zip<'a, ()> {
 }
 
 impl<R: ReaderAt> Zip<'_, R> {
-    /// Shows each member to `visit`, and reads it if the whole is to be checked. True if one is oddly compressed.
+    /// Shows each member to `visit`, and reads it if the whole is to be checked. Returns whether one is oddly compressed.
     fn walk(&mut self, mut visit: impl FnMut(&[u8], Member)) -> Result<bool, ArchiveError> {
-        let (check, limits) = (self.check, self.check.limits);
-        let (mut count, mut is_odd) = (0, false);
-        let (mut packed_left, mut unpacked_left) =
-            (self.archive.directory_offset(), limits.unpacked_bytes);
+        let check = self.check;
+        let limits = check.limits;
+        let mut count = 0;
+        let mut is_odd = false;
+        let mut packed_left = self.archive.directory_offset();
+        let mut unpacked_left = limits.unpacked_bytes;
         let mut records = self.archive.entries(&mut self.buffer);
         while let Some(record) = records.next_entry().map_err(broken)? {
             count += 1;

@@ -60,6 +60,17 @@ struct Mention<'a> {
     open_ended: bool,
 }
 
+impl Mention<'_> {
+    fn bare(kind: &'static str, keyword: &'static str) -> Self {
+        Self {
+            kind,
+            keyword,
+            numbers: Vec::new(),
+            open_ended: false,
+        }
+    }
+}
+
 /// The accelerator and the framework. `label` is in lower case, with dots as its only separators.
 pub(super) fn read(label: &str) -> (Option<Target>, Option<Target>) {
     let (frameworks, accelerators): (Vec<_>, Vec<_>) = scan(label)
@@ -67,11 +78,12 @@ pub(super) fn read(label: &str) -> (Option<Target>, Option<Target>) {
         .into_iter()
         .partition(|mention| mention.kind == "torch");
     // "nv24.08.cu126": a mention with a version says more than one without.
-    let accelerator = (accelerators
+    let numbered = accelerators
         .iter()
-        .find(|mention| !mention.numbers.is_empty()))
-    .or(accelerators.first())
-    .map(|mention| Target::new(mention.kind, accelerator_version(mention)));
+        .find(|mention| !mention.numbers.is_empty());
+    let accelerator = numbered
+        .or(accelerators.first())
+        .map(|mention| Target::new(mention.kind, accelerator_version(mention)));
     let framework = frameworks.first().map(|mention| Target {
         open_ended: mention.open_ended,
         ..Target::new("torch", torch_version(mention, accelerator.as_ref()))
@@ -81,7 +93,8 @@ pub(super) fn read(label: &str) -> (Option<Target>, Option<Target>) {
 
 /// The mentions in `label`, and the text that is left when they are taken out.
 fn scan(label: &str) -> (Vec<Mention<'_>>, String) {
-    let (mut mentions, mut leftover) = (Vec::new(), String::new());
+    let mut mentions = Vec::new();
+    let mut leftover = String::new();
     let mut rest = label;
     while let Some(c) = rest.chars().next() {
         let word = leftover
@@ -89,9 +102,8 @@ fn scan(label: &str) -> (Vec<Mention<'_>>, String) {
             .next()
             .unwrap_or_default();
         let may_start = word.is_empty() || GLUED_BEFORE.contains(&word);
-        if let Some((mention, after)) = mention_at(rest)
-            .or_else(|| bare_mention_at(rest))
-            .filter(|_| may_start)
+        if may_start
+            && let Some((mention, after)) = mention_at(rest).or_else(|| bare_mention_at(rest))
         {
             mentions.push(mention);
             leftover.push('.');
@@ -109,17 +121,7 @@ fn mention_at(text: &str) -> Option<(Mention<'_>, &str)> {
         .iter()
         .find(|(keyword, _)| text.starts_with(keyword))?;
     let after = &text[keyword.len()..];
-    let bare = |rest| {
-        Some((
-            Mention {
-                kind,
-                keyword,
-                numbers: Vec::new(),
-                open_ended: false,
-            },
-            rest,
-        ))
-    };
+    let bare = |rest| Some((Mention::bare(kind, keyword), rest));
     let word_ends = ends_word(after);
     if matches!(kind, "cpu" | "xpu" | "tpu" | "vulkan" | "npu") || keyword == "rocmsdk" {
         return if word_ends { bare(after) } else { None };
@@ -132,34 +134,25 @@ fn mention_at(text: &str) -> Option<(Mention<'_>, &str)> {
         ("nv", _) | (_, []) => None,
         _ => {
             let tail = rest.trim_start_matches('.').strip_prefix("andhigher");
-            Some((
-                Mention {
-                    kind,
-                    keyword,
-                    numbers,
-                    open_ended: tail.is_some(),
-                },
-                tail.unwrap_or(rest),
-            ))
+            let mention = Mention {
+                kind,
+                keyword,
+                numbers,
+                open_ended: tail.is_some(),
+            };
+            Some((mention, tail.unwrap_or(rest)))
         }
     }
 }
 
-/// Their numbers are those of some SDK, which no view names.
+/// The mention of one of `LABEL_KEYWORDS` at the start of `text`. Its numbers are left: they are some SDK's, which no
+/// view names.
 fn bare_mention_at(text: &str) -> Option<(Mention<'_>, &str)> {
     let &(keyword, kind) = LABEL_KEYWORDS
         .iter()
         .find(|(keyword, _)| text.starts_with(keyword))?;
     let after = &text[keyword.len()..];
-    ends_word(after).then_some((
-        Mention {
-            kind,
-            keyword,
-            numbers: Vec::new(),
-            open_ended: false,
-        },
-        after,
-    ))
+    ends_word(after).then_some((Mention::bare(kind, keyword), after))
 }
 
 fn ends_word(after: &str) -> bool {
@@ -176,8 +169,8 @@ fn numbers_at<'a>(text: &'a str, kind: &str) -> (Vec<&'a str>, &'a str) {
         let digits = &part[..part.bytes().take_while(u8::is_ascii_digit).count()];
         let starts_hash =
             part.len() < rest.len() && is_hash(part.split('.').next().unwrap_or_default());
-        if digits.is_empty() || digits.len() > if numbers.is_empty() { 4 } else { 2 } || starts_hash
-        {
+        let most_digits = if numbers.is_empty() { 4 } else { 2 };
+        if digits.is_empty() || digits.len() > most_digits || starts_hash {
             break;
         }
         numbers.push(digits);
@@ -283,7 +276,7 @@ fn is_date(mark: &str) -> bool {
         && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// True where the label names the C++11 ABI, as `cxx11abiTRUE` and `cxx11.abi` do, and false for `cxx11abiFALSE`.
+/// Whether the ABI that the label names is that of C++11, as in `cxx11abiTRUE` and `cxx11.abi`, and not `cxx11abiFALSE`.
 pub(super) fn cxx11_abi(label: &str) -> Option<bool> {
     let (before, after) = label.split_once("cxx11")?;
     let after = after
@@ -294,7 +287,7 @@ pub(super) fn cxx11_abi(label: &str) -> Option<bool> {
     Some(!is_denied && !before.trim_end_matches('.').ends_with("pre"))
 }
 
-/// Dates pass too, being eight or more digits.
+/// Whether a word looks like a commit's hash. Dates pass too, being eight or more digits.
 fn is_hash(word: &str) -> bool {
     word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -41,16 +41,15 @@ impl Variant {
         if let ["rocm", major, minor, after @ ..] = &words[at..]
             && let Some(numbered) = Target::from_word(&format!("rocm{major}.{minor}"))
         {
-            (accelerator, rest) = (numbered, after);
+            accelerator = numbered;
+            rest = after;
         }
         let family = [&words[..at], rest].concat().join("-");
-        Some((
-            family,
-            Self {
-                accelerator: Some(accelerator),
-                framework: None,
-            },
-        ))
+        let variant = Self {
+            accelerator: Some(accelerator),
+            framework: None,
+        };
+        Some((family, variant))
     }
 
     /// The project, without any variant in its name.
@@ -70,7 +69,7 @@ impl Variant {
         }
     }
 
-    /// On each axis that `view` names, there is no value or a matching one.
+    /// Whether `view` shows this variant: on each axis that it names, the variant has no value or a matching one.
     pub fn is_in(&self, view: &Self) -> bool {
         let fits = |ours: &Option<Target>, theirs: &Option<Target>| {
             ours.as_ref()
@@ -80,7 +79,7 @@ impl Variant {
         fits(&self.accelerator, &view.accelerator) && fits(&self.framework, &view.framework)
     }
 
-    /// Is in `view` by a value of its own on each axis that it names, and not for want of one.
+    /// Whether it is in `view` by a value of its own on each axis that it names, and not for want of one.
     pub fn belongs_to(&self, view: &Self) -> bool {
         self.is_in(view)
             && (self.accelerator.is_some() || view.accelerator.is_none())
@@ -111,9 +110,13 @@ impl Variant {
     /// The narrowest view that holds this variant.
     pub fn view(&self) -> Self {
         let mut view = Self::default();
-        self.targets()
-            .filter_map(|target| Target::from_word(&target.view_word()?))
-            .for_each(|word| view.set(word));
+        for target in self.targets() {
+            if let Some(word) = target.view_word()
+                && let Some(named) = Target::from_word(&word)
+            {
+                view.set(named);
+            }
+        }
         view
     }
 
@@ -121,9 +124,9 @@ impl Variant {
     pub fn of_folders(file: &std::path::Path) -> Self {
         let mut view = Self::default();
         let folders = file.parent().into_iter().flatten();
-        folders
-            .filter_map(|name| Target::from_word(name.to_str()?))
-            .for_each(|target| view.set(target));
+        for target in folders.filter_map(|name| Target::from_word(name.to_str()?)) {
+            view.set(target);
+        }
         view
     }
 
@@ -135,11 +138,15 @@ impl Variant {
     /// The view that someone means by words which are none, such as `cu12.8`, `CUDA128` or `cu1288`.
     pub fn meant_by(words: &str) -> Option<Self> {
         let is_right = Self::from_words(words).is_some_and(|view| !view.is_mistyped());
-        Some(Self::from_label(&words.replace('/', ".")).view())
-            .filter(|view| !is_right && !view.is_empty())
+        if is_right {
+            return None;
+        }
+        let meant = Self::from_label(&words.replace('/', ".")).view();
+        if meant.is_empty() { None } else { Some(meant) }
     }
 
-    /// It would match `cu128` and so seem to work, as `cu1288` does. No CUDA but 11.4 has had over three updates.
+    /// Whether it names a CUDA update that does not exist, as `cu1288` does, which would match `cu128` and so seem to
+    /// work. No CUDA but 11.4 has had over three updates.
     pub fn is_mistyped(&self) -> bool {
         let cuda = self
             .accelerator
@@ -166,13 +173,8 @@ impl Variant {
 
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .targets()
-                .map(Target::to_string)
-                .collect::<Vec<_>>()
-                .join("/"),
-        )
+        let words: Vec<String> = self.targets().map(Target::to_string).collect();
+        f.write_str(&words.join("/"))
     }
 }
 
@@ -196,7 +198,7 @@ pub fn cxx11_abi(local: &str) -> Option<bool> {
     label::cxx11_abi(local)
 }
 
-/// As builders spell it in a label.
+/// The word for a C++ ABI, as builders spell it in a label.
 pub fn abi_word(is_cxx11: bool) -> &'static str {
     if is_cxx11 {
         "cxx11abiTRUE"

@@ -26,9 +26,8 @@ impl Target {
     pub fn from_word(word: &str) -> Option<Self> {
         let numbers = |text: &str| -> Option<Vec<u32>> {
             let number = |part: &str| {
-                part.bytes()
-                    .all(|byte| byte.is_ascii_digit())
-                    .then(|| part.parse().ok())?
+                let is_digits = part.bytes().all(|byte| byte.is_ascii_digit());
+                if is_digits { part.parse().ok() } else { None }
             };
             text.split('.').map(number).collect()
         };
@@ -65,7 +64,7 @@ impl Target {
         self.kind == "torch"
     }
 
-    /// Same kind, and one version begins the other by whole numbers.
+    /// Whether both are of one kind, and one version begins the other by whole numbers.
     pub fn matches(&self, view: &Self) -> bool {
         let shares_start = self
             .numbers()
@@ -75,7 +74,7 @@ impl Target {
         self.kind == view.kind && (shares_start || (self.open_ended && view.version > self.version))
     }
 
-    /// The view `rocm62` keeps its spelling, which is stored in placements, and means 6.2.
+    /// The version to compare by. The view `rocm62` keeps its spelling, which is stored in placements, and means 6.2.
     fn numbers(&self) -> Cow<'_, [u32]> {
         match self.version[..] {
             [undotted] if self.kind == "rocm" && undotted >= 30 => {
