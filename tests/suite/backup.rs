@@ -20,9 +20,9 @@ fn verify_names_each_fault_and_an_upload_repairs_it() {
     std::fs::remove_file(missing).unwrap();
     write(cut, "short");
     write(rotten, vec![0; wheels[2].bytes().len()]);
-    wheels[..2]
-        .iter()
-        .for_each(|wheel| drop(app.get(&wheel.path_in("main")).is(500, "")));
+    for wheel in &wheels[..2] {
+        app.get(&wheel.path_in("main")).is(500, "");
+    }
     app.run("verify")
         .fails("main/kern-1-py3-none-any.whl: its bytes are missing")
         .fails("kern-2-py3-none-any.whl: it has 5 bytes")
@@ -36,9 +36,9 @@ fn verify_names_each_fault_and_an_upload_repairs_it() {
     app.run("backup copy").fails("so the backup lacks them");
     app.cli("publish dist");
     app.cli("verify --deep");
-    wheels
-        .iter()
-        .for_each(|wheel| app.get(&wheel.path_in("main")).has_bytes(&wheel.bytes()));
+    for wheel in &wheels {
+        app.get(&wheel.path_in("main")).has_bytes(&wheel.bytes());
+    }
 }
 
 #[test]
@@ -76,7 +76,8 @@ fn a_backup_is_incremental_and_restores_everything() {
     let wheel = Package::named("kern-1.0-cp311-cp311-linux_x86_64.whl").padded(9 << 20);
     app.upload("/nightly/cu118/", &wheel).ok();
     app.publish("/", &["gone-1.0.tar.gz"]);
-    let (token, folder) = (app.token("ci --role read"), app.path("copy"));
+    let token = app.token("ci --role read");
+    let folder = app.path("copy");
     assert_eq!(app.json("backup copy")["copied"], 2);
     add_user(&app, "add ops --role read", PASSWORD);
     app.publish("/nightly/", &["kern-2.0.tar.gz"]);
@@ -100,10 +101,8 @@ fn a_backup_is_incremental_and_restores_everything() {
         restored
             .get_as("ops", PASSWORD, &wheel.path_in("nightly"))
             .has_bytes(&wheel.bytes());
-        assert_eq!(
-            (restored.cli("log"), restored.cli("channel list")),
-            (app.cli("log"), app.cli("channel list"))
-        );
+        assert_eq!(restored.cli("log"), app.cli("log"));
+        assert_eq!(restored.cli("channel list"), app.cli("channel list"));
         restored.publish("/", &["kern-3.0.tar.gz"]);
         restored
             .run(&format!("backup {}", folder.display()))
@@ -130,11 +129,9 @@ fn a_backup_that_cannot_be_trusted_is_refused() {
 
 #[test]
 fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
-    let (installer, target, app) = (
-        need!(Installer::new()),
-        need!(Setup::shared()),
-        Setup::embedded().start(),
-    );
+    let installer = need!(Installer::new());
+    let target = need!(Setup::shared());
+    let app = Setup::embedded().start();
     app.publish("/", &["kern-1.0+cu118-py3-none-any.whl"]);
     let index = format!(
         "[[tool.uv.index]]\nname = 'ours'\nurl = '{}/main/cu118/simple'\ndefault = true\n",
@@ -169,7 +166,8 @@ fn a_lock_file_outlasts_a_move_to_postgresql_and_s3() {
 
 #[test]
 fn a_restore_does_not_revive_a_supplied_admin_token() {
-    let (app, target) = (TestApp::start(), Setup::new());
+    let app = TestApp::start();
+    let target = Setup::new();
     app.cli("reset-admin-token");
     app.cli("backup copy");
     target

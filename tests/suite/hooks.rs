@@ -26,7 +26,8 @@ fn wait_until_taken(app: &TestApp, receiver: &Mock, posts: usize) {
 
 #[test]
 fn a_promotion_makes_one_signed_delivery_through_an_outage_and_a_kill() {
-    let (app, receiver) = (Setup::new().with_clock().start(), receiver());
+    let app = Setup::new().with_clock().start();
+    let receiver = receiver();
     app.cli("channel create stable");
     let secret = app.cli(&format!("hook add ci {}/in --on promote", receiver.url));
     receiver.set_down(true);
@@ -75,10 +76,8 @@ fn a_promotion_makes_one_signed_delivery_through_an_outage_and_a_kill() {
 
 #[test]
 fn the_uploads_of_a_release_make_one_delivery() {
-    let (app, receiver) = (
-        Setup::new().with_clock().set("hook-delay", "5m").start(),
-        receiver(),
-    );
+    let app = Setup::new().with_clock().set("hook-delay", "5m").start();
+    let receiver = receiver();
     app.cli("channel create other");
     app.cli(&format!("hook add ci {} --channel main", receiver.url));
     app.publish("/other/", &RELEASE);
@@ -98,7 +97,8 @@ fn the_uploads_of_a_release_make_one_delivery() {
 
 #[test]
 fn of_two_replicas_one_delivers() {
-    let (one, receiver) = (need!(Setup::shared()).start(), receiver());
+    let one = need!(Setup::shared()).start();
+    let receiver = receiver();
     let two = one.replica().start();
     one.cli(&format!("hook add ci {} --on channel-create", receiver.url));
     for number in 0..10 {
@@ -109,7 +109,8 @@ fn of_two_replicas_one_delivers() {
 
 #[test]
 fn text_stays_text_in_slack() {
-    let (app, receiver) = (TestApp::start(), receiver());
+    let app = TestApp::start();
+    let receiver = receiver();
     app.cli(&format!(
         "hook add chat {}/services/hidden --format slack --on yank",
         receiver.url
@@ -133,7 +134,8 @@ fn text_stays_text_in_slack() {
 
 #[test]
 fn a_wrong_hook_is_refused_and_a_redirect_is_not_followed() {
-    let (app, receiver) = (TestApp::start(), receiver());
+    let app = TestApp::start();
+    let receiver = receiver();
     app.run("hook add a ftp://127.0.0.1/")
         .fails("http or https");
     app.run(&format!("hook add a {} --on promoet", receiver.url))

@@ -51,14 +51,14 @@ impl Store {
         format: i64,
     ) -> Result<Self> {
         let store = Self::claim(locations, bucket, Clock::new()).await?;
-        let prepare = async |conn: &mut Conn| match conn.format().await? {
-            found if found > 0 && (found != format || conn.last_serial().await? > 0) => {
-                Err(holds_data())
+        let prepare = async |conn: &mut Conn| {
+            let found = conn.format().await?;
+            // A restore that was cut short has left the backup's schema and no events.
+            if found > 0 && (found != format || conn.last_serial().await? > 0) {
+                return Err(holds_data());
             }
-            _ => {
-                conn.migrate_to(format).await?;
-                conn.set_fact(RESTORING, "").await
-            }
+            conn.migrate_to(format).await?;
+            conn.set_fact(RESTORING, "").await
         };
         store.db.change_schema(prepare).await?;
         store.paired().await
@@ -103,7 +103,8 @@ impl Store {
     /// Gives a new database and a new storage one id, or checks that they have one.
     async fn paired(self) -> Result<Self> {
         let mut write = self.db.write().await?;
-        let (ours, theirs) = (write.fact(INSTANCE).await?, self.blobs.instance().await?);
+        let ours = write.fact(INSTANCE).await?;
+        let theirs = self.blobs.instance().await?;
         if write.serial() > 0 || theirs.is_some() {
             drop(write);
             return Ok(Self {
@@ -120,10 +121,8 @@ impl Store {
 
     /// Opens what a server has made, whether or not it is running. It may be an older release, so nothing is migrated.
     pub async fn visit(locations: &Locations, bucket: BucketSettings) -> Result<Self> {
-        let (blobs, db) = (
-            Blobs::open(locations, "visitor", bucket)?,
-            Self::visit_database(locations).await?,
-        );
+        let blobs = Blobs::open(locations, "visitor", bucket)?;
+        let db = Self::visit_database(locations).await?;
         let ours = db.read().await?.fact(INSTANCE).await?;
         let instance = shared_id(ours, blobs.instance().await?, &blobs)?;
         Ok(Self {
@@ -179,7 +178,7 @@ fn shared_id(
     blobs: &Blobs,
 ) -> Result<String> {
     let storage = blobs.describe();
-    Err(Refusal::invalid(match (of_database, of_storage) {
+    let message = match (of_database, of_storage) {
         (Some(ours), Some(theirs)) if ours == theirs => return Ok(ours),
         (_, None) => format!(
             "The database belongs to another storage: {storage} is empty. Check --storage, or move with 'wheelyard backup' and 'restore'."
@@ -191,5 +190,6 @@ fn shared_id(
         (Some(_), Some(_)) => format!(
             "The storage {storage} belongs to another database. Check --database and --storage, which only work as a pair."
         ),
-    }))
+    };
+    Err(Refusal::invalid(message))
 }

@@ -3,10 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use wheel::packaging::filename::Filename;
-use wheel::packaging::name::ProjectName;
 use wheel::packaging::text::count;
-use wheel::packaging::version::{Version, release_of};
 
 use crate::api::{Activity, Event};
 
@@ -19,42 +16,20 @@ const FILE_BY_FILE: [&str; 6] = [
 pub const LONGEST_ACTION: Duration = Duration::from_secs(15 * 60);
 const RELEASES_NAMED: usize = 3;
 
-/// The file that an event is about.
-pub struct EventFile<'a> {
-    /// The filename, after its placement if it has one.
-    pub label: &'a str,
-    pub release: Version,
-    /// A reason or the like. It may be empty.
-    pub note: &'a str,
-}
-
 impl Event {
-    /// It is read from the event's words, which is all that those of format 1 have.
-    pub fn file(&self) -> Option<EventFile<'_>> {
-        let project: ProjectName = self.project.as_deref()?.parse().ok()?;
-        let (label, note) = self.detail.split_once(" (").unwrap_or((&self.detail, ""));
-        let filename = Filename::parse(label.rsplit('/').next()?, Some(&project)).ok()?;
-        Some(EventFile {
-            label,
-            release: release_of(&filename.version),
-            note: note.strip_suffix(')').unwrap_or(note),
-        })
-    }
-
+    /// Whether each file of this action has a transaction of its own.
     pub fn comes_file_by_file(&self) -> bool {
         FILE_BY_FILE.contains(&self.action.as_str()) && self.source.is_none()
     }
 
-    /// As `kern 1.2.0`.
+    /// The project and release of the event's file, as `kern 1.2.0`.
     fn release(&self) -> Option<String> {
-        Some(format!(
-            "{} {}",
-            self.project.as_ref()?,
-            self.file()?.release
-        ))
+        let project = self.project.as_ref()?;
+        let file = self.file.as_ref()?;
+        Some(format!("{project} {}", file.release))
     }
 
-    /// The events of one action on one release have the same.
+    /// A key that the events of one action on one release share.
     pub fn topic(&self) -> String {
         let Some(release) = self.release() else {
             return self.serial.to_string();
@@ -72,75 +47,45 @@ impl Event {
     }
 }
 
+/// The events of one action that have been seen so far.
 struct Item {
     first: Event,
     last_serial: i64,
     events: usize,
-    /// The first few.
+    /// The first few releases that they touch.
     releases: Vec<String>,
     has_more_releases: bool,
-    /// The one that all its events have.
+    /// The note that all of them have, if there is one.
     note: Option<String>,
 }
 
-/// Takes events in either order, and gives actions in the same.
+/// Folds events into actions. It takes them oldest or newest first, and keeps that order.
 #[derive(Default)]
 pub struct Folder {
     items: Vec<Item>,
+    /// For each key, the index of the item that more events may join.
     open: HashMap<String, usize>,
 }
 
 impl Folder {
-    /// False if the event would begin one more action than `most`.
+    /// Adds an event to its action. Returns false, and adds nothing, if that would make more than `most` actions.
     pub fn add(&mut self, event: Event, most: usize) -> bool {
-        let (release, note) = (
-            event.release(),
-            event.file().map(|file| file.note.to_owned()),
-        );
-        let key = match &release {
-            Some(_) if !event.comes_file_by_file() => {
-                format!("{} {} {:?}", event.group, event.action, event.channel)
-            }
-            _ => event.topic(),
+        let key = if event.file.is_some() && !event.comes_file_by_file() {
+            format!("{} {} {:?}", event.group, event.action, event.channel)
+        } else {
+            event.topic()
         };
-        let is_near = |item: &&mut Item| {
-            !event.comes_file_by_file()
-                || item
-                    .first
-                    .at
-                    .since(event.at)
-                    .max(event.at.since(item.first.at))
-                    < LONGEST_ACTION
-        };
-        if let Some(item) = self
-            .open
-            .get(&key)
-            .map(|at| &mut self.items[*at])
-            .filter(is_near)
+        if let Some(&index) = self.open.get(&key)
+            && self.items[index].is_in_time(&event)
         {
-            (item.events, item.last_serial) = (item.events + 1, event.serial);
-            item.note.take_if(|shared| Some(&*shared) != note.as_ref());
-            match release.filter(|release| !item.releases.contains(release)) {
-                Some(release) if item.releases.len() < RELEASES_NAMED => {
-                    item.releases.push(release)
-                }
-                other => item.has_more_releases |= other.is_some(),
-            }
+            self.items[index].add(&event);
             return true;
         }
         if self.items.len() == most {
             return false;
         }
         self.open.insert(key, self.items.len());
-        let (releases, last_serial) = (Vec::from_iter(release), event.serial);
-        self.items.push(Item {
-            first: event,
-            last_serial,
-            events: 1,
-            releases,
-            has_more_releases: false,
-            note,
-        });
+        self.items.push(Item::new(event));
         true
     }
 
@@ -150,69 +95,101 @@ impl Folder {
 }
 
 impl From<Event> for Activity {
-    fn from(
-        Event {
-            serial,
-            at,
-            actor,
-            action,
-            channel,
-            project,
-            detail,
-            source,
-            ..
-        }: Event,
-    ) -> Self {
+    fn from(event: Event) -> Self {
         Self {
-            first_serial: serial,
-            last_serial: serial,
+            first_serial: event.serial,
+            last_serial: event.serial,
             events: 1,
-            at,
-            actor,
-            action,
-            channel,
-            project,
-            summary: detail,
-            source,
+            at: event.at,
+            actor: event.actor,
+            action: event.action,
+            channel: event.channel,
+            project: event.project,
+            summary: event.detail,
+            source: event.source,
         }
     }
 }
 
 impl Item {
+    fn new(first: Event) -> Self {
+        Self {
+            last_serial: first.serial,
+            events: 1,
+            releases: Vec::from_iter(first.release()),
+            has_more_releases: false,
+            note: first.file.as_ref().map(|file| file.note.clone()),
+            first,
+        }
+    }
+
+    /// Whether an event is close enough in time to be part of this action.
+    fn is_in_time(&self, event: &Event) -> bool {
+        let gap = self
+            .first
+            .at
+            .since(event.at)
+            .max(event.at.since(self.first.at));
+        !event.comes_file_by_file() || gap < LONGEST_ACTION
+    }
+
+    fn add(&mut self, event: &Event) {
+        self.events += 1;
+        self.last_serial = event.serial;
+        if self.note.as_ref() != event.file.as_ref().map(|file| &file.note) {
+            self.note = None;
+        }
+        if let Some(release) = event.release()
+            && !self.releases.contains(&release)
+        {
+            if self.releases.len() < RELEASES_NAMED {
+                self.releases.push(release);
+            } else {
+                self.has_more_releases = true;
+            }
+        }
+    }
+
+    /// The action in words, as `kern 1.2.0: 4 files (a reason)`.
+    fn summary(&self) -> String {
+        let mut summary = self.releases.join(", ");
+        if self.has_more_releases {
+            summary.push_str(" and more");
+        }
+        summary.push_str(&format!(": {}", count(self.events, "file")));
+        if let Some(note) = &self.note
+            && !note.is_empty()
+        {
+            summary.push_str(&format!(" ({note})"));
+        }
+        summary
+    }
+
+    fn is_of_one_project(&self) -> bool {
+        let project = self.first.project.as_deref();
+        !self.has_more_releases
+            && self
+                .releases
+                .iter()
+                .all(|release| release.split(' ').next() == project)
+    }
+
     fn finish(mut self) -> Activity {
-        let alone = Activity::from(self.first);
         if self.events == 1 {
-            return alone;
+            return Activity::from(self.first);
         }
         self.releases.sort();
-        let more = if self.has_more_releases {
-            " and more"
-        } else {
-            ""
-        };
-        let note = self
-            .note
-            .filter(|note| !note.is_empty())
-            .map(|note| format!(" ({note})"))
-            .unwrap_or_default();
-        let is_of_project = |name: &String| {
-            self.releases
-                .iter()
-                .all(|one| one.split(' ').next() == Some(name))
-        };
+        let summary = self.summary();
+        if !self.is_of_one_project() {
+            self.first.project = None;
+        }
+        let first = Activity::from(self.first);
         Activity {
-            first_serial: alone.first_serial.min(self.last_serial),
-            last_serial: alone.last_serial.max(self.last_serial),
-            project: alone
-                .project
-                .filter(|name| !self.has_more_releases && is_of_project(name)),
+            first_serial: first.first_serial.min(self.last_serial),
+            last_serial: first.last_serial.max(self.last_serial),
             events: self.events,
-            summary: format!(
-                "{}{more}: {}{note}",
-                self.releases.join(", "),
-                count(self.events, "file")
-            ),
-            ..alone
+            summary,
+            ..first
         }
     }
 }

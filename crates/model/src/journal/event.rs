@@ -7,7 +7,9 @@ use strum::VariantNames;
 
 use wheel::native::Mismatch;
 use wheel::packaging::filename::Filename;
+use wheel::packaging::name::ProjectName;
 use wheel::packaging::text::{count, quote};
+use wheel::packaging::version::{Version, release_of};
 
 use crate::access::Grant;
 use crate::channel::{ChannelName, ChannelSettings};
@@ -18,7 +20,7 @@ use crate::release::entry::Entry;
 use crate::time::Moment;
 use crate::upstream::block::Block;
 
-/// The journal stores this as JSON, so a released variant or field keeps its name.
+/// What an event says has happened. The journal stores it as JSON, so a released variant or field keeps its name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
@@ -122,7 +124,7 @@ pub enum FileChange {
     Mismatch(Mismatch),
 }
 
-/// Its settings are without upstreams' credentials.
+/// What was done to a channel. The settings are without upstreams' credentials.
 #[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", prefix = "channel-")]
@@ -205,6 +207,16 @@ pub enum CredentialChange {
     },
 }
 
+/// The file that an event is about.
+#[derive(Clone, Debug)]
+pub struct EventFile {
+    /// The filename, after its placement if it has one.
+    pub label: String,
+    pub release: Version,
+    /// A reason or the like, which may be empty.
+    pub note: String,
+}
+
 /// Every word that `Change::action` gives.
 pub fn actions() -> BTreeSet<&'static str> {
     let others = [
@@ -224,7 +236,8 @@ pub fn actions() -> BTreeSet<&'static str> {
 
 /// Reads an action as someone typed it.
 pub fn parse_action(text: &str) -> Result<&'static str> {
-    let (known, word) = (actions(), text.trim().to_ascii_lowercase());
+    let known = actions();
+    let word = text.trim().to_ascii_lowercase();
     known.get(word.as_str()).copied().ok_or_else(|| {
         let all = Vec::from_iter(known).join(", ");
         Refusal::invalid(format!("{} is no action. Give one of: {all}.", quote(text)))
@@ -243,7 +256,7 @@ impl Change {
         }
     }
 
-    /// For a file that has no entry: an upstream's, or one that is known only from its downloads.
+    /// A change to a file that has no entry: an upstream's, or one that is known only from its downloads.
     pub fn of_filename(channel: &ChannelName, file: &Filename, change: FileChange) -> Self {
         let project = file.project.to_string();
         Self::File {
@@ -297,6 +310,26 @@ impl Change {
         }
     }
 
+    /// The file that has changed, if the change is to a file.
+    pub fn file(&self) -> Option<EventFile> {
+        let Self::File {
+            project,
+            label,
+            change,
+            ..
+        } = self
+        else {
+            return None;
+        };
+        let project: ProjectName = project.parse().ok()?;
+        let filename = Filename::parse(label.rsplit('/').next()?, Some(&project)).ok()?;
+        Some(EventFile {
+            label: label.clone(),
+            release: release_of(&filename.version),
+            note: change.note(),
+        })
+    }
+
     /// The channel that a file was promoted from.
     pub fn source(&self) -> Option<&str> {
         match self {
@@ -308,7 +341,7 @@ impl Change {
         }
     }
 
-    /// The rest of it, in words.
+    /// What `log` shows after the action, the channel and the project.
     pub fn detail(&self) -> String {
         match self {
             Self::File { label, change, .. } => match change.note() {
@@ -360,6 +393,7 @@ impl FileChange {
                 | Self::Undo { .. }
         )
     }
+
     /// Why the whole action was taken, where its first event says that. It may be empty.
     pub fn reason(&self) -> String {
         match self {

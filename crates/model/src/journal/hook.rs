@@ -61,7 +61,7 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// With its actions spelled as the journal has them.
+    /// Checks the settings, and returns them with the actions spelled as the journal has them.
     pub fn checked(mut self) -> Result<Self> {
         check_credential_name(&self.name)?;
         check_list_length("items in one list", self.on.len().max(self.channels.len()))?;
@@ -75,25 +75,28 @@ impl Hook {
     }
 
     pub fn wants(&self, action: &str, channel: Option<&str>) -> bool {
-        let is_wanted = match self.on.is_empty() {
-            true => USUAL_ACTIONS.contains(&action),
-            false => self.on.iter().any(|wanted| wanted == action),
+        let is_wanted = if self.on.is_empty() {
+            USUAL_ACTIONS.contains(&action)
+        } else {
+            self.on.iter().any(|wanted| wanted == action)
         };
-        let is_there = channel.is_some_and(|name| any_matches(&self.channels, name));
-        is_wanted && (self.channels.is_empty() || is_there)
+        let is_in_its_channels = channel.is_some_and(|name| any_matches(&self.channels, name));
+        is_wanted && (self.channels.is_empty() || is_in_its_channels)
     }
 
-    /// No message quotes the URL.
+    /// The URL with its placeholders filled in. No error quotes it, since it may hold a secret.
     pub fn target(&self) -> Result<Url> {
         let filled = secret::fill(&self.url, secret::from_environment).map_err(unset)?;
-        let url = Url::parse(&filled)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.filter(|_| filled.len() <= LONGEST_URL && !filled.contains("${")).ok_or_else(|| {
-            Refusal::invalid(format!(
-                "A hook needs an http or https URL of up to {LONGEST_URL} characters, with no placeholder but ${{WHEELYARD_SECRET_NAME}}."
-            ))
-        })
+        if let Ok(url) = Url::parse(&filled)
+            && matches!(url.scheme(), "http" | "https")
+            && filled.len() <= LONGEST_URL
+            && !filled.contains("${")
+        {
+            return Ok(url);
+        }
+        Err(Refusal::invalid(format!(
+            "A hook needs an http or https URL of up to {LONGEST_URL} characters, with no placeholder but ${{WHEELYARD_SECRET_NAME}}."
+        )))
     }
 
     pub fn signing_secret(&self) -> Result<String> {
@@ -101,9 +104,9 @@ impl Hook {
     }
 
     fn may_have_a_secret_in_its_url(&self) -> bool {
-        let Ok(url) =
-            Url::parse(&secret::fill(&self.url, |_| Some(String::new())).unwrap_or_default())
-        else {
+        let without_placeholders =
+            secret::fill(&self.url, |_| Some(String::new())).unwrap_or_default();
+        let Ok(url) = Url::parse(&without_placeholders) else {
             return !is_placeholder(&self.url);
         };
         let is_long = |segment: &str| segment.len() >= SHORTEST_TOKEN_IN_PATH;
@@ -118,14 +121,16 @@ impl Hook {
     }
 
     pub fn shown_url(&self) -> String {
+        if !self.may_have_a_secret_in_its_url() {
+            return self.url.clone();
+        }
         match Url::parse(&self.url) {
-            _ if !self.may_have_a_secret_in_its_url() => self.url.clone(),
             Ok(url) => format!("{}/****", url.origin().ascii_serialization()),
             Err(_) => "****".to_owned(),
         }
     }
 
-    /// As a dump has it. Of the signing secret, only a placeholder is kept.
+    /// The hook as a dump has it. Of the signing secret, only a placeholder is kept.
     pub fn without_secrets(&self) -> Self {
         let mut hook = self.clone();
         if self.may_have_a_secret_in_its_url() {

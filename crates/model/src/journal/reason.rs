@@ -7,7 +7,7 @@ use crate::refusal::{Refusal, Result};
 /// A yank's reason goes on every page that lists the file.
 pub const MAX_REASON_CHARS: usize = 1000;
 
-/// As one line, since installers print it to a terminal.
+/// Checks a reason's length and returns it as one line, since installers print it to a terminal.
 pub fn read_reason(text: &str) -> Result<String> {
     if text.chars().count() > MAX_REASON_CHARS {
         return Err(Refusal::invalid(format!(

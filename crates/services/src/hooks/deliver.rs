@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use model::refusal::{Refusal, Result};
+use store::db::{Delivery, StoredHook};
 use system::crash;
 
 use super::Hooks;
@@ -24,7 +25,8 @@ fn pause_after(failures: i64) -> Duration {
 impl Hooks {
     /// Runs until the server stops.
     pub async fn run(self: Arc<Self>) {
-        let (mut senders, mut queued_up_to) = (JoinSet::new(), 0);
+        let mut senders = JoinSet::new();
+        let mut queued_up_to = 0;
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
             while senders.try_join_next().is_some() {}
@@ -50,7 +52,7 @@ impl Hooks {
         while let Ok(true) = self.deliver_next(hook_id).await {}
     }
 
-    /// True if something was delivered.
+    /// Sends a hook's next delivery that is due. Returns whether there was one and the receiver took it.
     async fn deliver_next(&self, hook_id: i64) -> Result<bool> {
         let mut write = self.db.write().await?;
         let now = write.now;
@@ -74,9 +76,21 @@ impl Hooks {
             .sender
             .send(&stored.hook, &delivery.id, &notice, now)
             .await;
+        self.record_attempt(&stored, &delivery, &outcome).await?;
+        Ok(outcome.is_ok())
+    }
+
+    /// Deletes a delivery that was taken, or postpones one that was not.
+    async fn record_attempt(
+        &self,
+        stored: &StoredHook,
+        delivery: &Delivery,
+        outcome: &Result<(), String>,
+    ) -> Result<()> {
+        let hook_id = stored.id;
         let mut write = self.db.write().await?;
         let now = write.now;
-        match &outcome {
+        match outcome {
             Ok(()) => {
                 write.delete_delivery(&delivery.id).await?;
                 write.note_delivered(hook_id, now).await?;
@@ -94,9 +108,9 @@ impl Hooks {
                 write
                     .note_undelivered(hook_id, why, now.plus(pause_after(stored.failures + 1)))
                     .await?;
-                drop_stale(&mut write, &stored).await?;
+                drop_stale(&mut write, stored).await?;
             }
         }
-        write.commit().await.map(|()| outcome.is_ok())
+        write.commit().await
     }
 }

@@ -24,10 +24,9 @@ use store::db::{Conn, Db, StoredHook, Write};
 use system::outbound::Trust;
 use wheel::packaging::text::quote;
 
-use crate::auth::Auth;
-
 use self::notice::Notice;
 use self::send::Sender;
+use crate::auth::Auth;
 
 pub struct Hooks {
     db: Arc<Db>,
@@ -51,21 +50,22 @@ pub async fn save_hook(
             "There are {MAX_LIST} hooks, which is the limit. Remove some."
         )));
     }
-    let made = hook.secret.is_empty().then(send::new_secret);
-    hook.secret = made.clone().unwrap_or(hook.secret);
+    let mut made = None;
+    if hook.secret.is_empty() {
+        hook.secret = send::new_secret();
+        made = Some(hook.secret.clone());
+    }
     send::key_of(&hook)?;
     send::target_of(&hook)?;
     let id = write.serial() + 1;
     write.save_hook(id, &hook).await?;
     let name = hook.name;
-    write.log_credential(
-        by,
-        if is_new {
-            CredentialChange::HookAdd { name }
-        } else {
-            CredentialChange::HookSet { name }
-        },
-    );
+    let change = if is_new {
+        CredentialChange::HookAdd { name }
+    } else {
+        CredentialChange::HookSet { name }
+    };
+    write.log_credential(by, change);
     Ok(made)
 }
 
@@ -87,33 +87,18 @@ async fn find(conn: &mut Conn, name: &str) -> Result<StoredHook> {
     conn.hook(name).await?.ok_or_else(absent)
 }
 
-async fn info(
-    conn: &mut Conn,
-    StoredHook {
-        id,
-        hook,
-        last_error,
-        delivered_at,
-        ..
-    }: StoredHook,
-) -> Result<HookInfo> {
-    let (url, waiting) = (hook.shown_url(), conn.count_deliveries(id).await?);
-    let Hook {
-        name,
-        on,
-        channels,
-        format,
-        ..
-    } = hook;
+async fn info(conn: &mut Conn, stored: StoredHook) -> Result<HookInfo> {
+    let waiting = conn.count_deliveries(stored.id).await?;
+    let hook = stored.hook;
     Ok(HookInfo {
-        name,
-        url,
-        on,
-        channels,
-        format,
+        url: hook.shown_url(),
+        name: hook.name,
+        on: hook.on,
+        channels: hook.channels,
+        format: hook.format,
         waiting,
-        error: last_error,
-        delivered_at,
+        error: stored.last_error,
+        delivered_at: stored.delivered_at,
     })
 }
 
@@ -134,7 +119,8 @@ impl Hooks {
 
     pub async fn list(&self, caller: &Caller) -> Result<Vec<HookInfo>> {
         caller.need_admin_of_everything()?;
-        let (mut conn, mut all) = (self.db.read().await?, Vec::new());
+        let mut conn = self.db.read().await?;
+        let mut all = Vec::new();
         for stored in conn.hooks().await? {
             all.push(info(&mut conn, stored).await?);
         }
@@ -143,9 +129,11 @@ impl Hooks {
 
     pub async fn add(&self, hook: Hook, caller: &Caller) -> Result<CreatedHook> {
         caller.need_admin_of_everything()?;
-        let (hook, (mut write, caller)) = (hook.checked()?, self.auth.begin(caller).await?);
+        let hook = hook.checked()?;
+        let (mut write, caller) = self.auth.begin(caller).await?;
         caller.need_admin_of_everything()?;
-        let (name, given) = (hook.name.clone(), hook.secret.clone());
+        let name = hook.name.clone();
+        let given = hook.secret.clone();
         if write.hook(&name).await?.is_some() {
             return Err(Refusal::invalid(format!(
                 "The hook {name} exists already. Remove it first, or choose another name."
@@ -159,10 +147,11 @@ impl Hooks {
         write.commit().await.map(|()| CreatedHook { secret, info })
     }
 
-    /// It keeps its signing secret and what waits for it, and without a new URL the old one.
+    /// Changes a hook. It keeps its signing secret and its deliveries, and its URL unless a new one is given.
     pub async fn change(&self, hook: Hook, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
-        let (hook, (mut write, caller)) = (hook.checked()?, self.auth.begin(caller).await?);
+        let hook = hook.checked()?;
+        let (mut write, caller) = self.auth.begin(caller).await?;
         caller.need_admin_of_everything()?;
         let old = find(&mut write, &hook.name).await?.hook;
         let url = if hook.url.is_empty() {
@@ -183,7 +172,7 @@ impl Hooks {
         write.commit().await
     }
 
-    /// What waits for it is dropped.
+    /// Removes a hook, and drops the deliveries that wait for it.
     pub async fn remove(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
         let (mut write, caller) = self.auth.begin(caller).await?;
@@ -196,14 +185,10 @@ impl Hooks {
     /// Sends one message at once, and never again.
     pub async fn test(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
-        let (stored, now) = (
-            find(&mut self.db.read().await?, name).await?,
-            self.db.clock.now(),
-        );
-        let (id, notice) = (
-            format!("msg_test{}", random::hex(8)),
-            Notice::test(caller.actor(), now),
-        );
+        let stored = find(&mut self.db.read().await?, name).await?;
+        let now = self.db.clock.now();
+        let id = format!("msg_test{}", random::hex(8));
+        let notice = Notice::test(caller.actor(), now);
         self.sender
             .send(&stored.hook, &id, &notice, now)
             .await

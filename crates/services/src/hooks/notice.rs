@@ -18,14 +18,14 @@ const LONGEST_MESSAGE: usize = 600;
 pub struct Notice {
     action: String,
     at: Moment,
-    /// Of its first event.
+    /// The serial of its first event.
     serial: i64,
     actor: Actor,
     channel: Option<String>,
     source: Option<String>,
     project: Option<String>,
     version: Option<String>,
-    /// The first of them.
+    /// The labels of the first files.
     files: Vec<String>,
     file_count: usize,
     /// A reason, or what an event that is about no file says.
@@ -36,8 +36,8 @@ pub struct Notice {
 
 impl Notice {
     pub fn of(event: &Event, public_url: Option<&str>) -> Self {
-        let file = event.file();
-        let version = file.as_ref().map(|file| file.release.to_string());
+        let file = event.file.as_ref();
+        let version = file.map(|file| file.release.to_string());
         let page = || {
             Some(format!(
                 "{}/ui/{}/{}/?version={}",
@@ -57,29 +57,27 @@ impl Notice {
             project: event.project.clone(),
             url: page(),
             version,
-            files: file.iter().map(|file| file.label.to_owned()).collect(),
-            file_count: file.iter().count(),
-            detail: file
-                .map_or(event.detail.as_str(), |file| file.note)
-                .to_owned(),
+            files: file.iter().map(|file| file.label.clone()).collect(),
+            file_count: usize::from(file.is_some()),
+            detail: file.map_or(&event.detail, |file| &file.note).clone(),
         }
     }
 
     pub fn test(by: &Actor, now: Moment) -> Self {
-        let (action, detail) = ("test".to_owned(), "This hook works".to_owned());
-        let event = Event {
-            serial: 0,
+        Self {
+            action: "test".to_owned(),
             at: now,
-            group: 0,
+            serial: 0,
             actor: by.clone(),
-            action,
             channel: None,
-            project: None,
-            detail,
             source: None,
-            is_public: false,
-        };
-        Self::of(&event, None)
+            project: None,
+            version: None,
+            files: Vec::new(),
+            file_count: 0,
+            detail: "This hook works".to_owned(),
+            url: None,
+        }
     }
 
     /// Takes in more files of the same action and release.
@@ -122,16 +120,17 @@ impl Notice {
                 let mut blocks = vec![
                     json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } }),
                 ];
-                blocks.extend(self.url.as_deref().map(escape_for_slack).map(|url| {
-                    json!({ "type": "context", "elements": [{ "type": "mrkdwn", "text": format!("<{url}|Open the release>"), "verbatim": true }] })
-                }));
+                if let Some(url) = &self.url {
+                    let link = format!("<{}|Open the release>", escape_for_slack(url));
+                    blocks.push(json!({ "type": "context", "elements": [{ "type": "mrkdwn", "text": link, "verbatim": true }] }));
+                }
                 json!({ "text": text, "mrkdwn": false, "blocks": blocks, "unfurl_links": false, "unfurl_media": false })
             }
         }
     }
 }
 
-/// Links and mentions, such as `<!channel>`, are written with these.
+/// Escapes the characters with which Slack writes links and mentions, such as `<!channel>`.
 fn escape_for_slack(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")

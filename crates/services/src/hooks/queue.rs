@@ -48,18 +48,15 @@ fn is_for(event: &Event, stored: &StoredHook) -> bool {
 /// Drops what a hook has not taken in time.
 pub async fn drop_stale(write: &mut Write<'_>, stored: &StoredHook) -> Result<()> {
     let oldest = write.now.minus(KEPT_FOR);
-    match write
+    let dropped = write
         .drop_deliveries(stored.id, oldest, MOST_WAITING)
-        .await?
-    {
-        0 => {}
-        dropped => {
-            tracing::warn!(
-                hook = stored.hook.name,
-                dropped,
-                "a hook has failed for too long, and loses deliveries"
-            )
-        }
+        .await?;
+    if dropped > 0 {
+        tracing::warn!(
+            hook = stored.hook.name,
+            dropped,
+            "a hook has failed for too long, and loses deliveries"
+        );
     }
     Ok(())
 }
@@ -69,11 +66,10 @@ impl Hooks {
         loop {
             // Looking needs no lock. Events that nobody wants are passed over once there is a whole batch of them.
             let (events, hooks) = next_events(&mut self.db.read().await?).await?;
-            if events.len() < BATCH as usize
-                && !events
-                    .iter()
-                    .any(|event| hooks.iter().any(|hook| is_for(event, hook)))
-            {
+            let is_any_wanted = events
+                .iter()
+                .any(|event| hooks.iter().any(|hook| is_for(event, hook)));
+            if !is_any_wanted && events.len() < BATCH as usize {
                 return Ok(());
             }
             let mut write = self.db.write().await?;
@@ -103,46 +99,61 @@ impl Hooks {
                 Entry::Vacant(place) => _ = place.insert((event, notice)),
             }
         }
-        let (now, is_wanted) = (write.now, !topics.is_empty());
-        for (topic, (first, mut notice)) in topics {
-            // Retention and collection take many transactions.
-            let is_slow =
-                first.comes_file_by_file() || ["prune", "expire"].contains(&first.action.as_str());
-            let due_at = now.plus(if is_slow {
-                self.delay.max(SETTLED_AFTER)
-            } else {
-                SETTLED_AFTER
-            });
-            let (mut id, mut created_at) =
-                (format!("msg_{:016x}{}", first.serial, random::hex(6)), now);
-            if let Some(open) = write
-                .open_delivery(stored.id, &topic, now.minus(LONGEST_ACTION.max(self.delay)))
-                .await?
-            {
-                let later = std::mem::replace(
-                    &mut notice,
-                    serde_json::from_str(&open.notice).map_err(Refusal::internal)?,
-                );
-                notice.join(later);
-                (id, created_at) = (open.id, open.created_at);
-            }
-            let notice = serde_json::to_string(&notice).map_err(Refusal::internal)?;
-            write
-                .save_delivery(&Delivery {
-                    id,
-                    hook_id: stored.id,
-                    topic,
-                    notice,
-                    created_at,
-                    due_at,
-                    attempts: 0,
-                })
+        if topics.is_empty() {
+            return Ok(());
+        }
+        for (topic, (first, notice)) in topics {
+            self.queue_notice(write, stored.id, topic, first, notice)
                 .await?;
         }
-        if is_wanted {
-            drop_stale(write, stored).await
+        drop_stale(write, stored).await
+    }
+
+    /// Adds a notice to the delivery that is still open for its topic, or else makes a new delivery of it.
+    async fn queue_notice(
+        &self,
+        write: &mut Write<'_>,
+        hook_id: i64,
+        topic: String,
+        first: &Event,
+        notice: Notice,
+    ) -> Result<()> {
+        let now = write.now;
+        let made_after = now.minus(LONGEST_ACTION.max(self.delay));
+        let (id, created_at, notice) =
+            match write.open_delivery(hook_id, &topic, made_after).await? {
+                Some(open) => {
+                    let mut joined: Notice =
+                        serde_json::from_str(&open.notice).map_err(Refusal::internal)?;
+                    joined.join(notice);
+                    (open.id, open.created_at, joined)
+                }
+                None => {
+                    let id = format!("msg_{:016x}{}", first.serial, random::hex(6));
+                    (id, now, notice)
+                }
+            };
+        let delivery = Delivery {
+            id,
+            hook_id,
+            topic,
+            notice: serde_json::to_string(&notice).map_err(Refusal::internal)?,
+            created_at,
+            due_at: now.plus(self.wait_after(first)),
+            attempts: 0,
+        };
+        write.save_delivery(&delivery).await
+    }
+
+    /// How long a delivery waits for more events of the same action.
+    fn wait_after(&self, event: &Event) -> Duration {
+        // Retention and collection take many transactions.
+        let is_slow =
+            event.comes_file_by_file() || ["prune", "expire"].contains(&event.action.as_str());
+        if is_slow {
+            self.delay.max(SETTLED_AFTER)
         } else {
-            Ok(())
+            SETTLED_AFTER
         }
     }
 }

@@ -40,7 +40,7 @@ pub fn key_of(hook: &Hook) -> Result<Hmac<sha2::Sha256>> {
     })
 }
 
-/// A name is checked when it is resolved, which an address never is.
+/// The URL to send to, unless it has a forbidden address. A host's name is checked later, when it is resolved.
 pub fn target_of(hook: &Hook) -> Result<Url> {
     let url = hook.target()?;
     let is_allowed = match url.host() {
@@ -48,11 +48,12 @@ pub fn target_of(hook: &Hook) -> Result<Url> {
         Some(Host::Ipv6(address)) => Addresses::Network.allows(address.into()),
         _ => true,
     };
-    Some(url).filter(|_| is_allowed).ok_or_else(|| {
-        Refusal::invalid(
+    if !is_allowed {
+        return Err(Refusal::invalid(
             "A hook cannot send to a link-local address, where clouds hand out credentials. Give another URL.",
-        )
-    })
+        ));
+    }
+    Ok(url)
 }
 
 pub struct Sender {
@@ -69,7 +70,7 @@ impl Sender {
         }
     }
 
-    /// The error has nothing of the URL or of the answer's text.
+    /// Posts a signed notice. The error has nothing of the URL or of the answer's text.
     pub async fn send(
         &self,
         hook: &Hook,
@@ -77,10 +78,10 @@ impl Sender {
         notice: &Notice,
         now: Moment,
     ) -> Result<(), String> {
-        let (url, key) = target_of(hook)
-            .and_then(|url| Ok((url, key_of(hook)?)))
-            .map_err(|refusal| refusal.to_string())?;
-        let (body, time) = (notice.body(hook.format).to_string(), now.seconds());
+        let url = target_of(hook).map_err(|refusal| refusal.to_string())?;
+        let key = key_of(hook).map_err(|refusal| refusal.to_string())?;
+        let body = notice.body(hook.format).to_string();
+        let time = now.seconds();
         let signature = key
             .chain_update(format!("{id}.{time}.{body}"))
             .finalize()
@@ -106,13 +107,12 @@ impl Sender {
                 "webhook-signature",
                 format!("v1,{}", STANDARD.encode(signature)),
             );
-        match request
+        let response = request
             .body(body)
             .send()
             .await
-            .map_err(outbound::describe)?
-            .status()
-        {
+            .map_err(outbound::describe)?;
+        match response.status() {
             status if status.is_success() => Ok(()),
             status if status.is_redirection() => Err(format!(
                 "it answered {}, and redirects are not followed",

@@ -50,24 +50,53 @@ fn hide_from_outsiders(mut event: Event, channels: &Channels, caller: &Caller) -
 }
 
 fn limit_of(query: &LogQuery) -> Result<u32> {
-    Some(query.limit.unwrap_or(DEFAULT_EVENTS))
-        .filter(|limit| *limit <= MAX_EVENTS)
-        .ok_or_else(|| {
-            Refusal::invalid(format!(
-                "The log gives up to {MAX_EVENTS} events at once. Page with --before."
-            ))
-        })
+    let limit = query.limit.unwrap_or(DEFAULT_EVENTS);
+    if limit > MAX_EVENTS {
+        return Err(Refusal::invalid(format!(
+            "The log gives up to {MAX_EVENTS} events at once. Page with --before."
+        )));
+    }
+    Ok(limit)
+}
+
+/// The names of the channels whose events are read, or None for all events. `asked` is the channel that the query names.
+fn channels_to_read<'a>(
+    asked: Option<&'a Channel>,
+    channels: &'a Channels,
+    query: &LogQuery,
+    caller: &Caller,
+) -> Option<Vec<&'a str>> {
+    // To those who only pass by, a filter must not show who acted either.
+    let is_open = |channel: &Channel| {
+        if query.actor.is_some() {
+            caller.is_insider_of(channel)
+        } else {
+            caller.can_read(channel)
+        }
+    };
+    match asked {
+        Some(channel) if is_open(channel) => Some(vec![channel.name.as_str()]),
+        Some(_) => Some(Vec::new()),
+        None if caller.is_admin_of_everything() => None,
+        None => {
+            let open = channels.iter().filter(|channel| is_open(channel));
+            Some(open.map(|channel| channel.name.as_str()).collect())
+        }
+    }
 }
 
 impl Index {
-    /// Newest first, unless the query has `after`.
+    /// The events that fit a query. The newest come first, unless it has `after`.
     pub async fn journal(&self, query: &LogQuery, caller: &Caller) -> Result<Vec<Event>> {
-        let (limit, mut events) = (limit_of(query)?, Vec::new());
+        let limit = limit_of(query)?;
+        let mut events = Vec::new();
         self.budget
             .hold_for_read(u64::from(limit) * BYTES_PER_EVENT)
             .await?;
         let take = |event| {
-            events.extend((events.len() < limit as usize).then_some(event));
+            if events.len() < limit as usize {
+                events.push(event);
+            }
             events.len() < limit as usize
         };
         self.read_journal(query, caller, limit.clamp(DEFAULT_EVENTS, PAGE), take)
@@ -77,7 +106,8 @@ impl Index {
 
     /// As `journal`, with one item for one action.
     pub async fn activity(&self, query: &LogQuery, caller: &Caller) -> Result<Vec<Activity>> {
-        let (limit, mut folder) = (limit_of(query)?, Folder::default());
+        let limit = limit_of(query)?;
+        let mut folder = Folder::default();
         self.budget
             .hold_for_read(u64::from(limit) * BYTES_PER_EVENT)
             .await?;
@@ -104,27 +134,7 @@ impl Index {
             channel = Some(self.open_channel(name, caller).await?.channel);
         }
         let channels = self.db.in_memory.channels();
-        // To those who only pass by, a filter must not show who acted either.
-        let is_open = |channel: &Channel| {
-            if query.actor.is_some() {
-                caller.is_insider_of(channel)
-            } else {
-                caller.can_read(channel)
-            }
-        };
-        let names = match &channel {
-            Some(channel) => Some(Vec::from_iter(
-                is_open(channel).then(|| channel.name.as_str()),
-            )),
-            None if caller.is_admin_of_everything() => None,
-            None => Some(
-                channels
-                    .iter()
-                    .filter(|channel| is_open(channel))
-                    .map(|channel| channel.name.as_str())
-                    .collect(),
-            ),
-        };
+        let names = channels_to_read(channel.as_deref(), &channels, query, caller);
         let actions = query.action.iter().flat_map(|list| list.split(','));
         check_list_length("actions", actions.clone().count())?;
         let project = query.project.as_deref().map(normalize);
@@ -143,24 +153,27 @@ impl Index {
         };
         for _ in 0..MOST_EVENTS_READ / page {
             let events = self.db.read().await?.journal(filter.clone()).await?;
-            let last = events.get(page as usize - 1).map(|event| event.serial);
-            if !events
-                .into_iter()
-                .filter_map(|event| hide_from_outsiders(event, &channels, caller))
-                .all(&mut take)
-                || last.is_none()
-            {
+            let end_of_full_page = events.get(page as usize - 1).map(|event| event.serial);
+            for event in events {
+                if let Some(event) = hide_from_outsiders(event, &channels, caller)
+                    && !take(event)
+                {
+                    return Ok(());
+                }
+            }
+            if end_of_full_page.is_none() {
                 break;
             }
-            *if query.after.is_some() {
-                &mut filter.after
+            if query.after.is_some() {
+                filter.after = end_of_full_page;
             } else {
-                &mut filter.before
-            } = last;
+                filter.before = end_of_full_page;
+            }
         }
         Ok(())
     }
 
+    /// The first moment that `since` takes in. With a channel, it may name a snapshot, and then means all after that.
     async fn start_of(
         &self,
         since: Option<&str>,
@@ -174,9 +187,8 @@ impl Index {
                 .await?
                 .snapshot_moment(channel.id, &name)
                 .await?;
-            return Ok(Some(Moment(
-                at.ok_or_else(|| no_such_snapshot(channel, &name))?.0 + 1,
-            )));
+            let at = at.ok_or_else(|| no_such_snapshot(channel, &name))?;
+            return Ok(Some(Moment(at.0 + 1)));
         }
         Ok(Some(text.parse::<Since>()?.moment(self.db.clock.now())))
     }

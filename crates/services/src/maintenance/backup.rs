@@ -38,7 +38,7 @@ enum Copy {
     Faulty(Fault),
 }
 
-/// An earlier backup in the folder stays whole until this one is.
+/// Backs the server up into a folder. An earlier backup there stays whole until this one is.
 pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Result<Report> {
     let format = store.db.read().await?.format().await?;
     let _lock = claim(store, folder, format)?;
@@ -46,7 +46,8 @@ pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Res
     for _ in 0..ATTEMPTS {
         let began = store.db.clock.now();
         let dump = dump_rows(store, folder).await?;
-        let (mut report, mut is_current) = (Report::default(), true);
+        let mut report = Report::default();
+        let mut is_current = true;
         let total = dump.blobs.iter().map(|blob| blob.size).sum();
         let mut copies = stream::iter(&dump.blobs)
             .map(async |blob| Result::<_>::Ok((blob.size, copy(store, folder, blob).await?)))
@@ -58,7 +59,7 @@ pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Res
                 Copy::Collected => is_current = false,
                 Copy::Faulty(fault) => report.faults.push(fault),
             }
-            (report.files, report.bytes) = (report.files + 1, report.bytes + size);
+            report.count_file(size);
             progress(report.bytes, total);
         }
         drop(copies);
@@ -88,8 +89,10 @@ async fn note_backup(store: &Store, began: Moment) -> Result<()> {
     write.commit().await
 }
 
+/// Checks that the folder is new or this server's backup, and clears what a killed backup left. Returns its lock.
 fn claim(store: &Store, folder: &Path, format: i64) -> Result<File> {
-    let (failed, place) = (|error| unusable(folder, error), folder.display());
+    let failed = |error: io::Error| unusable(folder, error);
+    let place = folder.display();
     create_private_folder(folder).map_err(failed)?;
     let lock = File::open(folder).map_err(failed)?;
     if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
@@ -102,6 +105,9 @@ fn claim(store: &Store, folder: &Path, format: i64) -> Result<File> {
         .flatten()
         .map(|entry| entry.file_name().to_string_lossy().into_owned())
         .collect();
+    let is_empty = names
+        .iter()
+        .all(|name| name.starts_with('.') || name == "lost+found");
     match Manifest::read(folder)? {
         Some(manifest) if manifest.instance == store.instance => {}
         Some(_) => {
@@ -109,23 +115,18 @@ fn claim(store: &Store, folder: &Path, format: i64) -> Result<File> {
                 "{place} holds the backup of another server. Give a new folder."
             )));
         }
-        None if names
-            .iter()
-            .all(|name| name.starts_with('.') || name == "lost+found") =>
-        {
-            write_manifest(store, folder, format).map_err(failed)?
-        }
+        None if is_empty => write_manifest(store, folder, format).map_err(failed)?,
         None => {
             return Err(Refusal::invalid(format!(
                 "{place} is neither empty nor a backup. Give a new folder."
             )));
         }
     }
-    names
-        .iter()
-        .filter(|name| name.starts_with(PARTIAL))
-        .try_for_each(|name| fs::remove_file(folder.join(name)))
-        .map_err(failed)?;
+    for name in &names {
+        if name.starts_with(PARTIAL) {
+            fs::remove_file(folder.join(name)).map_err(failed)?;
+        }
+    }
     Ok(lock)
 }
 
@@ -150,10 +151,7 @@ async fn dump_rows(store: &Store, folder: &Path) -> Result<Dump> {
     };
     let format = snapshot.format().await?;
     need_known(format, 0)?;
-    // The first release knows no such line, and can still restore a backup of its own format.
-    if format > 1 {
-        write_line(Line::of_format(format))?;
-    }
+    write_line(Line::of_format(format))?;
     for table in &TABLES {
         let Some(layout) = snapshot.layout(table).await? else {
             continue;
@@ -161,20 +159,22 @@ async fn dump_rows(store: &Store, folder: &Path) -> Result<Dump> {
         let mut rows = snapshot.export(&layout, None).await?;
         while !rows.is_empty() {
             let next = snapshot.export(&layout, rows.last()).await?;
-            for row in std::mem::replace(&mut rows, next) {
+            for row in rows {
                 write_line(Line {
                     table: table.name.to_owned(),
                     row,
                 })?;
             }
+            rows = next;
         }
     }
     let mut blobs: Vec<Blob> = Vec::new();
-    while let more = snapshot
-        .blobs_after(blobs.last().map(|blob| blob.sha256))
-        .await?
-        && !more.is_empty()
-    {
+    loop {
+        let last = blobs.last().map(|blob| blob.sha256);
+        let more = snapshot.blobs_after(last).await?;
+        if more.is_empty() {
+            break;
+        }
         blobs.extend(more);
     }
     let file = out
@@ -190,9 +190,8 @@ async fn dump_rows(store: &Store, folder: &Path) -> Result<Dump> {
 }
 
 async fn copy(store: &Store, folder: &Path, blob: &Blob) -> Result<Copy> {
-    let (target, failed) = (blob_path(folder, blob.sha256), |error| {
-        unusable(folder, error)
-    });
+    let target = blob_path(folder, blob.sha256);
+    let failed = |error: io::Error| unusable(folder, error);
     if target
         .metadata()
         .is_ok_and(|there| there.len() == blob.size)
@@ -233,38 +232,35 @@ async fn copy(store: &Store, folder: &Path, blob: &Blob) -> Result<Copy> {
 }
 
 /// Puts the new rows in place, and only then removes the bytes that they no longer name.
-fn finish(
-    store: &Store,
-    folder: &Path,
-    Dump {
+fn finish(store: &Store, folder: &Path, dump: Dump) -> io::Result<()> {
+    let Dump {
         file: rows,
         format,
         blobs,
-    }: Dump,
-) -> io::Result<()> {
+    } = dump;
     create_private_folder(&folder.join("blobs"))?;
     let stored: Vec<_> = walkdir::WalkDir::new(folder.join("blobs"))
         .into_iter()
         .collect::<Result<_, _>>()?;
-    stored
-        .iter()
-        .filter(|entry| entry.file_type().is_dir())
-        .try_for_each(|entry| File::open(entry.path())?.sync_all())?;
+    for entry in &stored {
+        if entry.file_type().is_dir() {
+            File::open(entry.path())?.sync_all()?;
+        }
+    }
     rows.as_file().sync_all()?;
     // The manifest comes first, so that an older release refuses newer rows and never misreads them.
     write_manifest(store, folder, format)?;
     rows.persist(folder.join(ROWS))?;
     File::open(folder)?.sync_all()?;
     let named: HashSet<String> = blobs.iter().map(|blob| blob.sha256.to_string()).collect();
-    let is_unnamed = |entry: &&walkdir::DirEntry| {
-        entry.file_type().is_file()
-            && entry
-                .file_name()
-                .to_str()
-                .is_some_and(|name| !named.contains(name))
-    };
-    stored
-        .iter()
-        .filter(is_unnamed)
-        .try_for_each(|entry| fs::remove_file(entry.path()))
+    for entry in &stored {
+        let is_unnamed = entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| !named.contains(name));
+        if entry.file_type().is_file() && is_unnamed {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }

@@ -40,15 +40,15 @@ impl Line {
     }
 
     pub fn format(&self) -> Option<i64> {
-        self.row
-            .get("version")
-            .filter(|_| self.table == FORMAT_TABLE)?
-            .as_i64()
+        if self.table != FORMAT_TABLE {
+            return None;
+        }
+        self.row.get("version")?.as_i64()
     }
 }
 
 impl Manifest {
-    /// None if the folder is no backup.
+    /// Reads a folder's manifest, or returns None if the folder is no backup.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let bytes = match std::fs::read(folder.join(MANIFEST)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -116,7 +116,7 @@ impl Contents {
                 damaged: row.get("damaged")?.as_i64()? != 0,
             })
         };
-        // Format 1 has no line that says so.
+        // The first release wrote no line with its format.
         let mut contents = Self {
             format: 1,
             blobs: Vec::new(),
@@ -138,7 +138,7 @@ impl Contents {
     }
 }
 
-/// False if a blob's bytes are missing from the backup, or wrong.
+/// Whether the backup has a blob's bytes, with the right hash.
 pub async fn has_bytes(folder: &Path, blob: &Blob) -> Result<bool> {
     let path = blob_path(folder, blob.sha256);
     match tokio::task::spawn_blocking(move || Sha256::of_reader(File::open(path)?)).await? {

@@ -6,8 +6,6 @@ mod restore;
 mod verify;
 mod verify_backup;
 
-pub use backup::backup;
-pub use restore::restore;
 use serde::Serialize;
 
 use model::channel::all::Channels;
@@ -15,6 +13,8 @@ use model::hash::Sha256;
 use model::refusal::Result;
 use store::db::Db;
 
+pub use backup::backup;
+pub use restore::restore;
 pub use verify::verify;
 pub use verify_backup::verify_backup;
 
@@ -34,9 +34,16 @@ pub struct Report {
     pub faults: Vec<Fault>,
 }
 
+impl Report {
+    fn count_file(&mut self, size: u64) {
+        self.files += 1;
+        self.bytes += size;
+    }
+}
+
 #[derive(Serialize)]
 pub struct Fault {
-    /// As `CHANNEL/[VIEW/]FILENAME`.
+    /// The files that have the fault, each as `CHANNEL/[VIEW/]FILENAME`.
     pub files: Vec<String>,
     pub sha256: Option<Sha256>,
     pub problem: String,

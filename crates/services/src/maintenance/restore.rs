@@ -4,6 +4,7 @@ use std::path::Path;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use model::hash::Sha256;
 use model::refusal::Result;
 use store::blobs::BucketSettings;
 use store::config::Locations;
@@ -14,8 +15,8 @@ use system::crash;
 use super::layout::{Contents, blob_path, has_bytes, lines, unusable};
 use super::{AT_ONCE, Fault, Progress, Report};
 
-/// The rows go in last, in the backup's own format, and are migrated in the same transaction as a live database is.
-/// So a restore that is cut short can simply be run again.
+/// Restores a backup. The rows go in last, in the backup's own format, and are migrated in the same transaction as a
+/// live database is. So a restore that is cut short can simply be run again.
 pub async fn restore(
     locations: &Locations,
     bucket: BucketSettings,
@@ -25,14 +26,17 @@ pub async fn restore(
     let Contents { format, blobs } = Contents::read(folder)?;
     let store = Store::prepare(locations, bucket, format).await?;
     crash::point("restore-prepared");
-    let (mut report, mut damaged) = (Report::default(), Vec::new());
+    let mut report = Report::default();
+    let mut damaged: Vec<Sha256> = Vec::new();
     let total = blobs.iter().map(|blob| blob.size).sum();
     let mut imports = stream::iter(&blobs)
         .map(async |blob| Result::<_>::Ok((blob, import(&store, folder, blob).await?)))
         .buffered(AT_ONCE);
     while let Some((blob, is_whole)) = imports.try_next().await? {
-        damaged.extend((!is_whole).then_some(blob.sha256));
-        (report.files, report.bytes) = (report.files + 1, report.bytes + blob.size);
+        if !is_whole {
+            damaged.push(blob.sha256);
+        }
+        report.count_file(blob.size);
         progress(report.bytes, total);
     }
 
@@ -42,25 +46,19 @@ pub async fn restore(
         }
         conn.delete_fact(RESTORING).await?;
         load_rows(conn, folder).await?;
-        for blob in blobs
-            .iter()
-            .filter(|blob| blob.damaged || damaged.contains(&blob.sha256))
-        {
-            conn.set_damaged(blob.sha256, damaged.contains(&blob.sha256))
-                .await?;
+        for blob in &blobs {
+            let is_damaged = damaged.contains(&blob.sha256);
+            if is_damaged || blob.damaged {
+                conn.set_damaged(blob.sha256, is_damaged).await?;
+            }
         }
         conn.upgrade(store.db.clock.now()).await
     };
     store.db.change_schema(fill).await?;
     for sha256 in damaged {
-        report.faults.push(
-            Fault::of_bytes(
-                &store.db,
-                sha256,
-                "its bytes in the backup are missing or damaged".to_owned(),
-            )
-            .await?,
-        );
+        let problem = "its bytes in the backup are missing or damaged".to_owned();
+        let fault = Fault::of_bytes(&store.db, sha256, problem).await?;
+        report.faults.push(fault);
     }
     store.db.close().await;
     Ok(report)
@@ -93,7 +91,7 @@ async fn load_rows(conn: &mut Conn, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// False if the backup does not have the right bytes.
+/// Copies a blob into the storage. Returns false if the backup does not have the right bytes.
 async fn import(store: &Store, folder: &Path, blob: &Blob) -> Result<bool> {
     let is_whole = has_bytes(folder, blob).await?;
     if is_whole {

@@ -8,13 +8,15 @@ use model::hash::Sha256;
 use model::journal::event::FileChange;
 use model::refusal::Result;
 use store::Store;
-use store::db::Blob;
+use store::db::{Blob, Write};
 
 use super::{AT_ONCE, Fault, Progress, Report};
 
-/// Bytes found wrong are marked, so that no client gets them and an upload of the true ones is not skipped.
+/// Checks that every stored file has its bytes. Wrong ones are marked, so that no client gets them and an upload of the
+/// true ones is not skipped.
 pub async fn verify(store: &Store, is_deep: bool, progress: Progress<'_>) -> Result<Report> {
-    let (mut report, mut last) = (Report::default(), None);
+    let mut report = Report::default();
+    let mut last = None;
     store.db.read().await?.check_integrity().await?;
     let total = store.db.read().await?.stored_bytes().await?;
     loop {
@@ -27,54 +29,78 @@ pub async fn verify(store: &Store, is_deep: bool, progress: Progress<'_>) -> Res
                 blobs.iter().map(|blob| (&blob.key, blob.size)),
             ))
             .await?;
-        let look = async |(blob, is_doubtful): (Blob, bool)| match is_doubtful
-            || is_deep
-            || blob.damaged
-        {
-            true => check(store, blob, is_deep).await,
-            false => Ok((blob.size, None)),
+        let look = async |(blob, is_doubtful): (Blob, bool)| {
+            if is_doubtful || is_deep || blob.damaged {
+                check(store, blob, is_deep).await
+            } else {
+                Ok((blob.size, None))
+            }
         };
         let mut checks = stream::iter(blobs.into_iter().zip(doubtful))
             .map(look)
             .buffered(AT_ONCE);
         while let Some((size, fault)) = checks.try_next().await? {
-            (report.files, report.bytes) = (report.files + 1, report.bytes + size);
+            report.count_file(size);
             report.faults.extend(fault);
             progress(report.bytes, total);
         }
     }
-    let without_rows = store
-        .db
-        .read()
-        .await?
-        .entries_without_rows()
-        .await?
-        .into_iter();
-    let problem = "the database has lost its bytes or metadata";
-    report.faults.extend(without_rows.map(|file| Fault {
-        files: vec![file],
-        sha256: None,
-        problem: problem.to_owned(),
-    }));
+    let without_rows = store.db.read().await?.entries_without_rows().await?;
+    for file in without_rows {
+        report.faults.push(Fault {
+            files: vec![file],
+            sha256: None,
+            problem: "the database has lost its bytes or metadata".to_owned(),
+        });
+    }
     if is_deep {
         check_metadata(store, &mut report).await?;
     }
     Ok(report)
 }
 
+/// What is wrong with a blob's stored bytes, if anything.
+async fn find_problem(store: &Store, blob: &Blob, is_deep: bool) -> Result<Option<String>> {
+    let Some(size) = store.blobs.size(&blob.key).await? else {
+        return Ok(Some("its bytes are missing".to_owned()));
+    };
+    if size != blob.size {
+        return Ok(Some(format!("it has {size} bytes, not {}", blob.size)));
+    }
+    if is_deep || blob.damaged {
+        let found = store.blobs.hash(&blob.key, |_| Ok(())).await?;
+        if found != Some(blob.sha256) {
+            return Ok(Some("its bytes do not match its hash".to_owned()));
+        }
+    }
+    Ok(None)
+}
+
+/// Marks bytes as damaged by `problem`, or without one as repaired, and logs that for each entry that has them.
+async fn mark(write: &mut Write<'_>, sha256: Sha256, problem: Option<String>) -> Result<()> {
+    write.set_damaged(sha256, problem.is_some()).await?;
+    let channels = Channels::from_iter(write.channels().await?);
+    let change = match problem {
+        Some(problem) => FileChange::Damage { problem },
+        None => FileChange::Repair,
+    };
+    for entry in write.entries_holding(sha256).await? {
+        if let Some(channel) = channels.by_id(entry.channel_id) {
+            write.log_file(
+                &System::Verify.into(),
+                &channel.name,
+                &entry,
+                change.clone(),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Checks one blob, and updates its mark. Returns its size, and its fault if it has one.
 async fn check(store: &Store, mut blob: Blob, is_deep: bool) -> Result<(u64, Option<Fault>)> {
     loop {
-        let problem = match store.blobs.size(&blob.key).await? {
-            None => Some("its bytes are missing".to_owned()),
-            Some(size) if size != blob.size => {
-                Some(format!("it has {size} bytes, not {}", blob.size))
-            }
-            Some(_) if !is_deep && !blob.damaged => None,
-            Some(_) => {
-                let found = store.blobs.hash(&blob.key, |_| Ok(())).await?;
-                (found != Some(blob.sha256)).then(|| "its bytes do not match its hash".to_owned())
-            }
-        };
+        let problem = find_problem(store, &blob, is_deep).await?;
         if problem.is_none() && !blob.damaged {
             return Ok((blob.size, None));
         }
@@ -89,30 +115,14 @@ async fn check(store: &Store, mut blob: Blob, is_deep: bool) -> Result<(u64, Opt
             Some(_) => {}
         }
         if problem.is_some() != blob.damaged {
-            write.set_damaged(blob.sha256, problem.is_some()).await?;
-            let channels = Channels::from_iter(write.channels().await?);
-            let change = problem
-                .clone()
-                .map_or(FileChange::Repair, |problem| FileChange::Damage { problem });
-            for entry in write.entries_holding(blob.sha256).await? {
-                if let Some(channel) = channels.by_id(entry.channel_id) {
-                    write.log_file(
-                        &System::Verify.into(),
-                        &channel.name,
-                        &entry,
-                        change.clone(),
-                    );
-                }
-            }
+            mark(&mut write, blob.sha256, problem.clone()).await?;
         }
         write.commit().await?;
         let Some(problem) = problem else {
             return Ok((blob.size, None));
         };
-        return Ok((
-            blob.size,
-            Some(Fault::of_bytes(&store.db, blob.sha256, problem).await?),
-        ));
+        let fault = Fault::of_bytes(&store.db, blob.sha256, problem).await?;
+        return Ok((blob.size, Some(fault)));
     }
 }
 

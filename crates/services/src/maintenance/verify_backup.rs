@@ -11,17 +11,20 @@ use model::refusal::Result;
 use super::layout::{Contents, has_bytes, lines};
 use super::{AT_ONCE, Fault, Progress, Report};
 
-/// It reads every row and hashes every file, as a restore would.
+/// Checks a backup by reading every row and hashing every file, as a restore would.
 pub async fn verify_backup(folder: &Path, progress: Progress<'_>) -> Result<Report> {
     let Contents { blobs, .. } = Contents::read(folder)?;
-    let (mut report, total) = (Report::default(), blobs.iter().map(|blob| blob.size).sum());
+    let mut report = Report::default();
+    let total = blobs.iter().map(|blob| blob.size).sum();
     let mut checks = stream::iter(&blobs)
         .map(async |blob| Result::<_>::Ok((blob, has_bytes(folder, blob).await?)))
         .buffered(AT_ONCE);
     let mut damaged: HashMap<Sha256, Vec<String>> = HashMap::new();
     while let Some((blob, is_whole)) = checks.try_next().await? {
-        damaged.extend((!is_whole).then_some((blob.sha256, Vec::new())));
-        (report.files, report.bytes) = (report.files + 1, report.bytes + blob.size);
+        if !is_whole {
+            damaged.insert(blob.sha256, Vec::new());
+        }
+        report.count_file(blob.size);
         progress(report.bytes, total);
     }
     if damaged.is_empty() {
@@ -29,14 +32,16 @@ pub async fn verify_backup(folder: &Path, progress: Progress<'_>) -> Result<Repo
     }
     for line in lines(folder)? {
         let line = line?;
-        let text = |column| {
-            line.row
-                .get(column)
-                .filter(|_| line.table == "files")?
-                .as_str()
-        };
-        if let Some(files) = text("sha256").and_then(|hash| damaged.get_mut(&hash.parse().ok()?)) {
-            files.extend(text("filename").map(str::to_owned));
+        if line.table != "files" {
+            continue;
+        }
+        let text = |column: &str| line.row.get(column).and_then(|value| value.as_str());
+        if let Some(hash) = text("sha256")
+            && let Ok(sha256) = hash.parse::<Sha256>()
+            && let Some(files) = damaged.get_mut(&sha256)
+            && let Some(filename) = text("filename")
+        {
+            files.push(filename.to_owned());
         }
     }
     let problem = "its bytes in the backup are missing or damaged";

@@ -52,7 +52,7 @@ fn unread((id, filename, sha256, size): (i64, String, String, i64)) -> Result<Un
 }
 
 impl Conn {
-    /// Those that were never read come first, and of those the newest.
+    /// The files whose binaries are yet to be read. Those that were never read come first, and of those the newest.
     pub async fn unread_files(&mut self, except: &[i64], most: usize) -> Result<Vec<UnreadFile>> {
         let except = id_list(&[except, &[0]].concat());
         let sql =
@@ -81,7 +81,8 @@ impl Conn {
             .collect())
     }
 
-    /// None where there was nothing to read. False if the file is gone, or another has read it meanwhile.
+    /// Stores what was found in a file, which is None if it had nothing to read. Returns false if the file is gone, or
+    /// another has read it meanwhile.
     pub async fn save_findings(
         &mut self,
         file: &UnreadFile,

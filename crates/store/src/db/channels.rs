@@ -1,7 +1,7 @@
 //! Channels.
 
 use serde_json::{Map, Value as Json};
-use sqlx::AssertSqlSafe;
+use sqlx::{AssertSqlSafe, FromRow};
 
 use model::channel::{Channel, ChannelName};
 use model::refusal::Result;
@@ -13,42 +13,28 @@ use super::value::{from_json, parsed, to_json};
 
 const SELECT: &str = "SELECT id, name, settings, upstream_sources, upstream_numbers, limited_upstreams FROM channels";
 
-type Row = (
-    i64,
-    String,
-    String,
-    Option<String>,
-    Option<String>,
-    Option<String>,
-);
+/// The last three columns are JSON lists. Sources and numbers are in the order of the settings' upstreams.
+#[derive(FromRow)]
+struct Row {
+    id: i64,
+    name: String,
+    settings: String,
+    upstream_sources: String,
+    upstream_numbers: String,
+    limited_upstreams: String,
+}
 
-fn channel((id, name, settings, sources, numbers, limited): Row) -> Result<Channel> {
+fn channel(row: Row) -> Result<Channel> {
     let mut channel = Channel {
-        id,
-        name: parsed(&name)?,
-        settings: from_json(&settings)?,
+        id: row.id,
+        name: parsed(&row.name)?,
+        settings: from_json(&row.settings)?,
     };
-    let sources: Vec<String> = sources
-        .as_deref()
-        .map(from_json)
-        .transpose()?
-        .unwrap_or_default();
-    let numbers: Vec<u32> = numbers
-        .as_deref()
-        .map(from_json)
-        .transpose()?
-        .unwrap_or_default();
-    let limited: Vec<u32> = limited
-        .as_deref()
-        .map(from_json)
-        .transpose()?
-        .unwrap_or_default();
-    for (at, upstream) in channel.settings.upstreams.iter_mut().enumerate() {
-        let source = sources
-            .get(at)
-            .cloned()
-            .unwrap_or_else(|| upstream.source());
-        let number = numbers.get(at).copied().unwrap_or(at as u32 + 1);
+    let sources: Vec<String> = from_json(&row.upstream_sources)?;
+    let numbers: Vec<u32> = from_json(&row.upstream_numbers)?;
+    let limited: Vec<u32> = from_json(&row.limited_upstreams)?;
+    let identities = sources.into_iter().zip(numbers);
+    for (upstream, (source, number)) in channel.settings.upstreams.iter_mut().zip(identities) {
         upstream.set_identity(Identity {
             source,
             number,
@@ -72,7 +58,7 @@ impl Conn {
         .await
     }
 
-    /// Stored settings that this release does not know stay as they are.
+    /// Adds or updates a channel. Stored settings that this release does not know stay as they are.
     pub async fn save_channel(&mut self, channel: &Channel) -> Result<()> {
         let stored: Vec<String> = self
             .column(
@@ -87,22 +73,12 @@ impl Conn {
         let sql = "INSERT INTO channels (id, name, settings, upstream_sources, upstream_numbers, limited_upstreams) \
                    VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) \
                    DO UPDATE SET settings = $3, upstream_sources = $4, upstream_numbers = $5, limited_upstreams = $6";
-        let limited = channel
-            .settings
-            .upstreams
+        let upstreams = &channel.settings.upstreams;
+        let sources: Vec<String> = upstreams.iter().map(Upstream::source).collect();
+        let numbers: Vec<u32> = upstreams.iter().map(Upstream::number).collect();
+        let limited: Vec<u32> = upstreams
             .iter()
-            .filter(|upstream| upstream.is_of_limited_admin());
-        let limited: Vec<u32> = limited.map(Upstream::number).collect();
-        let sources: Vec<String> = channel
-            .settings
-            .upstreams
-            .iter()
-            .map(Upstream::source)
-            .collect();
-        let numbers: Vec<u32> = channel
-            .settings
-            .upstreams
-            .iter()
+            .filter(|upstream| upstream.is_of_limited_admin())
             .map(Upstream::number)
             .collect();
         let values = args![
@@ -116,7 +92,7 @@ impl Conn {
         self.run(sql, values).await.map(drop)
     }
 
-    /// Its unlisted entries go with it.
+    /// Deletes a channel with its unlisted entries.
     pub async fn delete_channel(&mut self, channel: &Channel, at: Moment) -> Result<()> {
         let id = channel.id;
         let retire = "INSERT INTO retired_projects (project) SELECT DISTINCT project FROM entries WHERE channel_id = $1 \

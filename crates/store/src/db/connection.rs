@@ -1,12 +1,14 @@
 //! Running statements on either database.
 
 use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgRow;
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{
-    AssertSqlSafe, Database, Encode, FromRow, Postgres, SqlSafeStr, Sqlite, Transaction, Type,
+    AssertSqlSafe, Database, Encode, FromRow, Postgres, SqlSafeStr, SqlStr, Sqlite, Transaction,
+    Type,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -14,16 +16,14 @@ use model::refusal::Result;
 
 use super::fault::refusal;
 use super::value::{Value, placeholders};
-use futures_util::future::BoxFuture;
-use sqlx::SqlStr;
 
 /// Rows per statement where many are written at once, well within both databases' limits on parameters.
 const BATCH_ROWS: usize = 200;
 
 pub struct Conn {
     pub(super) link: Link,
-    /// Its place among those that may use its pool at once.
-    pub(super) _place: OwnedSemaphorePermit,
+    /// Counts this connection among those that may use its pool at once.
+    pub(super) _permit: OwnedSemaphorePermit,
 }
 
 pub(super) enum Link {
@@ -91,16 +91,19 @@ macro_rules! on_either {
     ($conn:expr, $sql:expr, $values:expr, |$query:ident, $connection:ident| $run:expr) => {
         match &mut $conn.link {
             Link::Sqlite(link) => {
-                let ($query, $connection) = (bound::<Sqlite>($sql, $values), &mut **link);
+                let $query = bound::<Sqlite>($sql, $values);
+                let $connection = &mut **link;
                 $run
             }
             Link::SqliteTransaction(link) => {
-                let ($query, $connection) = (bound::<Sqlite>($sql, $values), &mut **link);
+                let $query = bound::<Sqlite>($sql, $values);
+                let $connection = &mut **link;
                 $run
             }
             // A named statement would outlast the transaction, in a session that PgBouncer gives to someone else.
             Link::Postgres(link) => {
-                let ($query, $connection) = (bound::<Postgres>($sql, $values).persistent(false), &mut **link);
+                let $query = bound::<Postgres>($sql, $values).persistent(false);
+                let $connection = &mut **link;
                 $run
             }
         }
@@ -120,7 +123,7 @@ impl Conn {
         }
     }
 
-    /// Gives the number of rows changed.
+    /// Runs a statement, and returns the number of rows that it changed.
     pub(super) fn run(
         &mut self,
         sql: impl SqlSafeStr,
@@ -208,7 +211,7 @@ impl Conn {
         self.all(sql, values, |(value,): (T,)| Ok(value)).await
     }
 
-    /// Zero if there is no row, or it is NULL.
+    /// The one number that a statement selects. It is zero if there is no row, or it is NULL.
     pub(super) async fn number(&mut self, sql: impl SqlSafeStr, values: Vec<Value>) -> Result<i64> {
         Ok(self
             .column::<Option<i64>>(sql, values)

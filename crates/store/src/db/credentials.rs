@@ -19,7 +19,7 @@ impl Conn {
         .await
     }
 
-    /// False if the name is taken.
+    /// Adds a publisher. Returns false if the name is taken.
     pub async fn insert_publisher(&mut self, publisher: &Publisher) -> Result<bool> {
         let sql =
             "INSERT INTO publishers (name, definition) VALUES ($1, $2) ON CONFLICT DO NOTHING";
@@ -29,7 +29,7 @@ impl Conn {
             == 1)
     }
 
-    /// The tokens minted for it go too.
+    /// Deletes a publisher and the tokens that were minted for it.
     pub async fn delete_publisher(&mut self, name: &str) -> Result<()> {
         self.run("DELETE FROM tokens WHERE publisher = $1", args![name])
             .await?;
@@ -38,7 +38,7 @@ impl Conn {
             .map(drop)
     }
 
-    /// False if it was spent before.
+    /// Records that an identity token is used. Returns false if it was used before.
     pub async fn spend_identity_token(
         &mut self,
         sha256: Sha256,
@@ -75,7 +75,8 @@ impl Conn {
         .await
     }
 
-    /// A credential has one at a time. False if another has approved the code.
+    /// Records that a credential approves a login, in place of any earlier one. Returns false if another credential
+    /// has approved the code.
     pub async fn insert_login(
         &mut self,
         code: LoginCode,
@@ -94,7 +95,7 @@ impl Conn {
             == 1)
     }
 
-    /// Of the credential that has approved the code.
+    /// The fingerprint of the credential that has approved the code.
     pub async fn login_fingerprint(
         &mut self,
         code: LoginCode,

@@ -15,7 +15,7 @@ use super::connection::Conn;
 use super::fault::unavailable;
 use super::follow::follow;
 use super::headroom::Headroom;
-use super::in_memory::{InMemory, Outage, Stamp};
+use super::in_memory::{InMemory, Stamp};
 use super::pool::{Address, Mode, Pool};
 use super::schema::need_known;
 use super::write::Write;
@@ -31,8 +31,8 @@ pub struct Db {
     pub in_memory: InMemory,
     pub headroom: Headroom,
     readers: Pool,
-    /// For heavy reading, which runs aside.
-    aside: Pool,
+    /// For heavy reading, which runs in the background.
+    background: Pool,
     writer: Pool,
     follower: Pool,
     /// Held while the journal is followed. It says when the last attempt began.
@@ -46,7 +46,8 @@ pub struct Db {
 impl Db {
     /// Opens `url`, or else SQLite in `data`, in whatever format it has. It changes nothing.
     pub async fn connect(url: Option<&str>, data: &Path, clock: Clock) -> Result<Self> {
-        let (address, headroom) = (Address::new(url, data)?, Headroom::new(data));
+        let address = Address::new(url, data)?;
+        let headroom = Headroom::new(data);
         headroom.release_if_full();
         address.probe().await?;
         Ok(Self {
@@ -54,7 +55,7 @@ impl Db {
             in_memory: InMemory::default(),
             headroom,
             readers: Pool::new(&address, 4, READ_PATIENCE),
-            aside: Pool::new(&address, 8, READ_PATIENCE),
+            background: Pool::new(&address, 8, READ_PATIENCE),
             writer: Pool::new(&address.for_writing(), 1, UPLOAD_PATIENCE * 2),
             follower: Pool::new(&address, 1, CATCH_UP_TIMEOUT),
             following: Default::default(),
@@ -93,14 +94,14 @@ impl Db {
 
     fn pool_for_reading(&self) -> &Pool {
         if is_aside() {
-            &self.aside
+            &self.background
         } else {
             &self.readers
         }
     }
 
     /// Starts a transaction. Only one runs at a time, across replicas too, so what it reads stays true until it
-    /// commits. That holds for the mirror as well, which is first brought up to date.
+    /// commits. That holds for the copy in memory as well, which is first brought up to date.
     pub async fn write(&self) -> Result<Write<'_>> {
         self.headroom.release_if_full();
         let mut conn = self.writer.connect(Mode::Write).await?;
@@ -132,7 +133,7 @@ impl Db {
         !self.is_shared() || take.await.unwrap_or(false)
     }
 
-    /// One that cannot be released runs out.
+    /// Gives a lease up. If that fails, it runs out by itself.
     pub async fn release_lease(&self, name: &str, holder: &str) {
         let release = async {
             let mut write = self.write().await?;
@@ -144,23 +145,18 @@ impl Db {
         }
     }
 
-    /// Applies to the mirror all that was committed before this call. Callers that wait together share one query.
+    /// Applies to the copy in memory all that was committed before this call. Callers that wait together share one query.
     pub async fn catch_up(&self) -> Result<()> {
         let called_at = Instant::now();
         let mut last_attempt = self.following.lock().await;
         if last_attempt.is_none_or(|began| began <= called_at) {
             let began = Instant::now();
             let attempt = async {
-                follow(
-                    &self.in_memory,
-                    &mut self.follower.connect(Mode::Read).await?,
-                )
-                .await
+                let mut conn = self.follower.connect(Mode::Read).await?;
+                follow(&self.in_memory, &mut conn).await
             };
-            match tokio::time::timeout(CATCH_UP_TIMEOUT, attempt)
-                .await
-                .unwrap_or_else(|_| Err(unavailable()))
-            {
+            let outcome = tokio::time::timeout(CATCH_UP_TIMEOUT, attempt).await;
+            match outcome.unwrap_or_else(|_| Err(unavailable())) {
                 Ok(()) => self.in_memory.note_current(began),
                 Err(refusal) => self.in_memory.note_outage(refusal),
             }
@@ -169,13 +165,13 @@ impl Db {
         self.need_reachable()
     }
 
-    /// Fails unless the mirror is current, or the database has been out of reach for no longer than `max_stale`.
+    /// Fails unless the copy in memory is current, or the database has been out of reach for no longer than `max_stale`.
     pub async fn need_current(&self, max_stale: Duration) -> Result<()> {
         if self.in_memory.age() > TRUSTED_FOR && self.is_reachable() {
             let _ = Box::pin(self.catch_up()).await;
         }
         match &*self.in_memory.outage() {
-            Some(outage) if outage.is_mirror_wrong || self.in_memory.age() > max_stale => {
+            Some(outage) if outage.is_memory_wrong || self.in_memory.age() > max_stale => {
                 Err(outage.refusal.clone())
             }
             _ => Ok(()),
@@ -184,10 +180,10 @@ impl Db {
 
     /// Fails at once during an outage, where a query would wait for a connection first.
     pub fn need_reachable(&self) -> Result<()> {
-        self.in_memory
-            .outage()
-            .as_deref()
-            .map_or(Ok(()), |Outage { refusal, .. }| Err(refusal.clone()))
+        match &*self.in_memory.outage() {
+            Some(outage) => Err(outage.refusal.clone()),
+            None => Ok(()),
+        }
     }
 
     /// Whether the last attempt to catch up worked.
@@ -195,7 +191,7 @@ impl Db {
         self.in_memory.outage().is_none()
     }
 
-    /// Another replica may have made the channel a moment ago.
+    /// Catches up if a channel is unknown here, since another replica may have made it a moment ago.
     pub async fn look_for_channel(&self, name: &str) {
         if self.is_shared() && self.is_reachable() && self.in_memory.channels().get(name).is_none()
         {
@@ -204,7 +200,12 @@ impl Db {
     }
 
     pub async fn close(&self) {
-        for pool in [&self.readers, &self.aside, &self.follower, &self.writer] {
+        for pool in [
+            &self.readers,
+            &self.background,
+            &self.follower,
+            &self.writer,
+        ] {
             pool.close().await;
         }
     }

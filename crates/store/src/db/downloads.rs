@@ -79,10 +79,11 @@ impl Conn {
         filter: CountFilter<'_>,
         take: impl FnMut(Count) -> Result<()> + Send,
     ) -> Result<()> {
-        let (mut shown, mut grouped) = (
-            String::new(),
-            String::from(if filter.by_day { ", day" } else { "" }),
-        );
+        let mut shown = String::new();
+        let mut grouped = String::new();
+        if filter.by_day {
+            grouped.push_str(", day");
+        }
         let optional = [
             ("filename", filter.by_file),
             ("variant", filter.by_file),
@@ -97,13 +98,13 @@ impl Conn {
                 shown.push_str(&format!(", CAST('' AS TEXT) AS {column}"));
             }
         }
-        let (ids, mut values) = (id_list(filter.channel_ids), args![filter.first_day]);
-        values.extend(filter.project.map(Into::into));
-        let of_project = if filter.project.is_some() {
-            "AND project = $2"
-        } else {
-            ""
-        };
+        let ids = id_list(filter.channel_ids);
+        let mut values = args![filter.first_day];
+        let mut of_project = "";
+        if let Some(project) = filter.project {
+            values.push(project.into());
+            of_project = "AND project = $2";
+        }
         let sql = format!(
             "SELECT project, channel_id, home_id, MAX(day) AS last_day, CAST(SUM(total) AS BIGINT) AS total{shown} \
              FROM download_counts WHERE day >= $1 {of_project} AND (channel_id IN ({ids}) OR home_id IN ({ids})) \
@@ -118,7 +119,7 @@ impl Conn {
         Ok(self.run(sql, args![first_kept]).await? > 0)
     }
 
-    /// `counts` are by entry id. Entries that are gone are passed over.
+    /// Adds to a day's totals. `counts` are by entry id. Entries that are gone are passed over.
     pub async fn add_downloads(&mut self, day: i64, counts: &BTreeMap<i64, u64>) -> Result<()> {
         let head =
             "INSERT INTO downloads (entry_id, day, total) SELECT column1, column2, column3 FROM (";
@@ -135,7 +136,7 @@ impl Conn {
         .await
     }
 
-    /// By entry id.
+    /// Each entry's id and its downloads in all.
     pub async fn downloads_of(&mut self, entry_ids: &[i64]) -> Result<Vec<(i64, i64)>> {
         let sql = format!(
             "SELECT entry_id, CAST(SUM(total) AS BIGINT) FROM downloads WHERE entry_id IN ({}) GROUP BY entry_id",

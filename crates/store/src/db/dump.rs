@@ -139,7 +139,7 @@ impl Layout {
 }
 
 impl Conn {
-    /// None if this database's format has no such table.
+    /// A table's columns and their types, or None if this database's format has no such table.
     pub async fn layout(&mut self, table: &'static Table) -> Result<Option<Layout>> {
         let kind = |name: &str| match name {
             "bigint" | "integer" => Ok(Value::Int(None)),
@@ -153,7 +153,10 @@ impl Conn {
         let (columns, types): (Vec<String>, Vec<String>) =
             self.columns_of(table.name).await?.into_iter().unzip();
         let kinds = types.iter().map(|name| kind(name)).collect::<Result<_>>()?;
-        Ok((!columns.is_empty()).then_some(Layout {
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Layout {
             table,
             columns,
             kinds,
@@ -167,8 +170,10 @@ impl Conn {
             primary_key,
             rows_at_once,
         } = layout.table;
-        let (columns, key) = (layout.columns.join(", "), primary_key.join(", "));
-        let (mut after, mut values) = (String::new(), Vec::new());
+        let columns = layout.columns.join(", ");
+        let key = primary_key.join(", ");
+        let mut after = String::new();
+        let mut values = Vec::new();
         if let Some(last) = last {
             after = format!("WHERE ({key}) > ({})", placeholders(1, primary_key.len()));
             values = primary_key

@@ -19,7 +19,7 @@ use super::binaries::binaries;
 use super::connection::Conn;
 use super::value::{Value, from_json, id_list, parsed, to_json};
 
-/// For `e`, a row of `entries` or of `past_entries`, and its file `f`.
+/// An entry's columns, from `e`, a row of `entries` or of `past_entries`, and its file `f`.
 pub(super) const COLUMNS: &str = "e.project, e.filename, e.placement, e.state, e.id, e.channel_id, e.file_id, f.display_name, f.sha256, \
     f.size, f.metadata_sha256, f.requires_python, f.lacks_local_version, e.expired, e.yanked, e.pinned, e.uploaded_at, e.added_at, \
     e.added_by, e.removed_at, e.shown_until, e.is_third_party, f.binaries, f.reader";
@@ -27,12 +27,12 @@ pub(super) const COLUMNS: &str = "e.project, e.filename, e.placement, e.state, e
 /// In the words of the index `entries_by_name`, so that it is used.
 const HOLDS_NAME: &str = "e.state <> 'replaced' AND e.state <> 'discarded'";
 
-/// Frequent conditions say `IN ($1)`: with `= $1`, SQLite plans the statement again for each value.
+/// A query for the entries of `table`. Frequent conditions say `IN ($1)`: with `= $1`, SQLite plans the statement again for each value.
 pub(super) fn select(table: &str, condition: &str) -> String {
     format!("SELECT {COLUMNS} FROM {table} e JOIN files f ON f.id = e.file_id WHERE {condition}")
 }
 
-/// In the order of `COLUMNS`.
+/// An entry as it is stored, in the order of `COLUMNS`.
 #[derive(FromRow, serde::Deserialize)]
 pub(super) struct EntryRow {
     project: String,
@@ -66,7 +66,7 @@ pub struct Derived {
     pub id: i64,
     pub variant: String,
     pub release_key: String,
-    /// Something else is stored.
+    /// Whether the stored variant or key differs from these.
     pub is_outdated: bool,
 }
 
@@ -158,7 +158,7 @@ impl Conn {
         self.all(AssertSqlSafe(sql), args![id], derive).await
     }
 
-    /// In any channel and state.
+    /// The entries with this filename, in any channel and state.
     pub async fn entries_named(&mut self, filename: &str) -> Result<Vec<Entry>> {
         let states = [HOLDS_NAME, "e.state = 'replaced'", "e.state = 'discarded'"];
         let sql = states
@@ -219,7 +219,7 @@ impl Conn {
             .await
     }
 
-    /// Of every channel and state.
+    /// The entries of these files, in any channel and state.
     pub async fn entries_of_files(&mut self, file_ids: &[i64]) -> Result<Vec<Entry>> {
         self.entries_where(&format!("e.file_id IN ({})", id_list(file_ids)), args![])
             .await
@@ -284,7 +284,7 @@ impl Conn {
         })
     }
 
-    /// From here on, only its entries keep the name hosted.
+    /// Forgets that a deleted channel hosted a project. From here on, only its entries keep the name hosted.
     pub async fn unretire(&mut self, project: &str) -> Result<()> {
         self.run(
             "DELETE FROM retired_projects WHERE project = $1",
@@ -375,7 +375,7 @@ impl Conn {
             .pop())
     }
 
-    /// The next few in the order of their hashes, each of which is given as it is stored.
+    /// The next few metadata files in the order of their hashes, each with its hash as it is stored.
     pub async fn core_metadata_after(&mut self, sha256: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let sql =
             "SELECT sha256, content FROM core_metadata WHERE sha256 > $1 ORDER BY sha256 LIMIT 8";

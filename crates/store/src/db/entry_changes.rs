@@ -137,7 +137,8 @@ impl Conn {
         let sql = "UPDATE past_entries SET expired = 1 WHERE project = $4 AND filename = $1 \
                    AND channel_id = $2 AND placement = $3 AND NOT EXISTS (SELECT 1 FROM entries e \
                    WHERE e.file_id = past_entries.file_id AND e.channel_id = $2 AND e.placement = $3)";
-        let (name, placement) = (&entry.filename, entry.placement.to_string());
+        let name = &entry.filename;
+        let placement = entry.placement.to_string();
         self.run(
             sql,
             args![

@@ -1,4 +1,4 @@
-//! Bringing the mirror up to date from the journal.
+//! Bringing the copy in memory up to date from the journal.
 
 use std::collections::HashMap;
 
@@ -10,6 +10,7 @@ use super::connection::Conn;
 use super::in_memory::{InMemory, Update};
 use super::journal::{News, Position};
 use super::schema::need_known;
+use super::users::StoredUser;
 
 /// Further behind than this, reading everything again is quicker than following.
 const MOST_EVENTS_BEHIND: i64 = 20_000;
@@ -68,7 +69,6 @@ async fn news_since(
 
 /// Reads the present state of what the events name.
 pub async fn read_update(in_memory: &InMemory, conn: &mut Conn, news: Vec<News>) -> Result<Update> {
-    use CredentialChange::*;
     let mut update = Update::default();
     for news in news {
         let change = match news {
@@ -79,99 +79,103 @@ pub async fn read_update(in_memory: &InMemory, conn: &mut Conn, news: Vec<News>)
             News::Change(change) => *change,
             News::Unknown => return read_everything(conn).await,
         };
-        let change = match change {
-            Change::File { project, .. } => {
-                update.projects.push(project);
-                continue;
-            }
+        match change {
+            Change::File { project, .. } => update.projects.push(project),
             Change::Snapshot {
                 is_deleted: false, ..
-            } => continue,
+            } => {}
             // What was built under a deleted snapshot's name is dropped, as when its channel changes.
             Change::Channel { name, .. } | Change::Snapshot { channel: name, .. } => {
                 let channel = conn.channel(&name).await?;
                 update.channels.push((name, channel));
-                continue;
             }
             Change::Block { .. } => {
                 if update.blocks.is_none() {
                     update.blocks = Some(read_blocks(conn).await?);
                 }
-                continue;
             }
-            Change::Credential(change) => change,
-        };
-        match change {
-            TokenCreate { name, .. }
-            | TokenCreatePersonal { name, .. }
-            | TokenMint { name, .. }
-            | TokenRevoke { name }
-            | TokenRotate { name } => {
-                let secrets = conn.token_secrets(&name).await?;
-                update.tokens.push((name, secrets));
+            Change::Credential(change) => {
+                read_credentials(in_memory, conn, change, &mut update).await?
             }
-            UserAdd { name, .. }
-            | UserSet { name, .. }
-            | UserSignIn { name, .. }
-            | UserPasswd { name }
-            | UserRehash { name }
-            | UserRemove { name } => {
-                let (user, earlier) = (
-                    conn.user(&name).await?,
-                    in_memory.token_names(|token| token.identity.user() == Some(&name)),
-                );
-                update
-                    .tokens
-                    .extend(earlier.into_iter().map(|name| (name, Vec::new())));
-                if let Some(user) = &user {
-                    update
-                        .tokens
-                        .extend(conn.stored_tokens_of(&name, &user.identity).await?);
-                }
-                update.users.push((name, user));
-            }
-            UserImport { .. } => {
-                update.users.extend(
-                    conn.users()
-                        .await?
-                        .into_iter()
-                        .map(|user| (user.name.clone(), Some(user))),
-                );
-            }
-            // It may change anyone's rights.
-            GroupSet { .. } | GroupRemove { .. } => return read_everything(conn).await,
-            PublisherAdd { .. } | HookAdd { .. } | HookSet { .. } | HookRemove { .. } => {}
-            PublisherRemove { name } => {
-                for name in in_memory.token_names(|token| token.publisher.as_ref() == Some(&name)) {
-                    let secrets = conn.token_secrets(&name).await?;
-                    update.tokens.push((name, secrets));
-                }
-            }
+        }
+        if update.is_whole {
+            break;
         }
     }
     Ok(update)
 }
 
+/// Adds to `update` the tokens and users that a change touches.
+async fn read_credentials(
+    in_memory: &InMemory,
+    conn: &mut Conn,
+    change: CredentialChange,
+    update: &mut Update,
+) -> Result<()> {
+    use CredentialChange::*;
+    match change {
+        TokenCreate { name, .. }
+        | TokenCreatePersonal { name, .. }
+        | TokenMint { name, .. }
+        | TokenRevoke { name }
+        | TokenRotate { name } => {
+            let secrets = conn.token_secrets(&name).await?;
+            update.tokens.push((name, secrets));
+        }
+        UserAdd { name, .. }
+        | UserSet { name, .. }
+        | UserSignIn { name, .. }
+        | UserPasswd { name }
+        | UserRehash { name }
+        | UserRemove { name } => {
+            let user = conn.user(&name).await?;
+            // Personal tokens have their owner's rights, so all are dropped and read again.
+            for token in in_memory.token_names(|token| token.identity.user() == Some(&name)) {
+                update.tokens.push((token, Vec::new()));
+            }
+            if let Some(user) = &user {
+                let tokens = conn.stored_tokens_of(&name, &user.identity).await?;
+                update.tokens.extend(tokens);
+            }
+            update.users.push((name, user));
+        }
+        UserImport { .. } => {
+            for user in conn.users().await? {
+                update.users.push((user.name.clone(), Some(user)));
+            }
+        }
+        // A group may change anyone's rights.
+        GroupSet { .. } | GroupRemove { .. } => *update = read_everything(conn).await?,
+        PublisherAdd { .. } | HookAdd { .. } | HookSet { .. } | HookRemove { .. } => {}
+        PublisherRemove { name } => {
+            for token in in_memory.token_names(|token| token.publisher.as_ref() == Some(&name)) {
+                let secrets = conn.token_secrets(&token).await?;
+                update.tokens.push((token, secrets));
+            }
+        }
+    }
+    Ok(())
+}
+
 async fn read_everything(conn: &mut Conn) -> Result<Update> {
-    let users: HashMap<_, _> = conn
-        .users()
-        .await?
-        .into_iter()
-        .map(|user| (user.name.clone(), user))
-        .collect();
+    let mut users: HashMap<String, StoredUser> = HashMap::new();
+    for user in conn.users().await? {
+        users.insert(user.name.clone(), user);
+    }
+    let blocks = read_blocks(conn).await?;
+    let channels = conn.channels().await?;
+    let tokens = conn
+        .stored_tokens(|owner| users.get(owner).map(|user| &*user.identity))
+        .await?;
     Ok(Update {
         is_whole: true,
         projects: Vec::new(),
-        blocks: Some(read_blocks(conn).await?),
-        channels: conn
-            .channels()
-            .await?
+        blocks: Some(blocks),
+        channels: channels
             .into_iter()
             .map(|channel| (channel.name.clone(), Some(channel)))
             .collect(),
-        tokens: conn
-            .stored_tokens(|owner| users.get(owner).map(|user| &*user.identity))
-            .await?,
+        tokens,
         users: users
             .into_iter()
             .map(|(name, user)| (name, Some(user)))

@@ -22,7 +22,7 @@ use super::value::{from_json, id_list, to_json};
 const NEXT_BATCH_WITHIN: Duration = Duration::from_secs(60);
 
 impl Conn {
-    /// For the channels whose settings history has never recorded, since they are from before the release that does so.
+    /// Records the settings of the channels that have none in history, which are those from before format 10.
     pub(super) async fn begin_history(&mut self, now: Moment) -> Result<()> {
         let sql = "SELECT id FROM channels c WHERE NOT EXISTS (SELECT 1 FROM inclusions i WHERE i.channel_id = c.id \
                    AND i.settings IS NOT NULL)";
@@ -30,17 +30,15 @@ impl Conn {
         if ids.is_empty() {
             return Ok(());
         }
-        let (channels, at) = (
-            Channels::from_iter(self.channels().await?),
-            self.head().await?.next_moment(now),
-        );
+        let channels = Channels::from_iter(self.channels().await?);
+        let at = self.head().await?.next_moment(now);
         for channel in ids.into_iter().filter_map(|id| channels.by_id(id)) {
             self.note_inclusions(channel, &channels, at).await?;
         }
         self.seal(at).await
     }
 
-    /// Every later change gets a later time than `at`, whatever its server's clock says.
+    /// Makes sure that every later change gets a later time than `at`, whatever its server's clock says.
     pub(super) async fn seal(&mut self, at: Moment) -> Result<()> {
         self.set_fact(SEALED_FACT, &at.0.to_string()).await
     }
@@ -94,28 +92,28 @@ impl Conn {
         let mut reach = Reach::default();
         let mut waiting = vec![(channel_id, None)];
         while let Some((id, includer)) = waiting.pop() {
-            if !includer.is_some_and(|place| reach.note_includer(id, place)) {
-                let (included, settings) = self
-                    .optional(sql, args![id, at], read)
-                    .await?
-                    .unwrap_or_default();
-                waiting.extend(
-                    included
-                        .into_iter()
-                        .rev()
-                        .map(|other| (other, Some(reach.0.len()))),
-                );
-                reach.0.push(Member {
-                    id,
-                    includers: Vec::from_iter(includer),
-                    then: Some(settings),
-                });
+            let is_reached_already = includer.is_some_and(|index| reach.note_includer(id, index));
+            if is_reached_already {
+                continue;
             }
+            let (included, settings) = self
+                .optional(sql, args![id, at], read)
+                .await?
+                .unwrap_or_default();
+            let index = reach.0.len();
+            for other in included.into_iter().rev() {
+                waiting.push((other, Some(index)));
+            }
+            reach.0.push(Member {
+                id,
+                includers: Vec::from_iter(includer),
+                then: Some(settings),
+            });
         }
         Ok(reach)
     }
 
-    /// Those of the channels that had hosted a project by `at`.
+    /// The ids of the channels, among these, that had hosted a project by `at`.
     pub async fn hosts_by(
         &mut self,
         channel_ids: &[i64],
@@ -127,11 +125,9 @@ impl Conn {
                 "EXISTS (SELECT 1 FROM {table} e WHERE e.project = $1 AND e.channel_id = c.id AND e.shown_from <= $2)"
             )
         };
-        let (ids, today, earlier) = (
-            id_list(channel_ids),
-            has_row("entries"),
-            has_row("past_entries"),
-        );
+        let ids = id_list(channel_ids);
+        let today = has_row("entries");
+        let earlier = has_row("past_entries");
         let sql =
             format!("SELECT id FROM channels c WHERE id IN ({ids}) AND ({today} OR {earlier})");
         self.column(AssertSqlSafe(sql), args![project, at]).await
@@ -181,21 +177,20 @@ impl Conn {
             .map(|_| at)
     }
 
-    /// One for each of `entries`, which may be as they once were.
+    /// Today's availability of each of `entries`, which may be as they once were.
     pub async fn availability_of(&mut self, entries: &[&Entry]) -> Result<Vec<Availability>> {
-        let mut fates = Vec::new();
+        let mut availabilities = Vec::new();
         for batch in entries.chunks(500) {
-            let mut rows: HashMap<i64, Vec<Entry>> = HashMap::new();
-            for row in self
-                .entries_of_files(&batch.iter().map(|entry| entry.file_id).collect::<Vec<_>>())
-                .await?
-            {
-                rows.entry(row.file_id).or_default().push(row);
+            let file_ids: Vec<i64> = batch.iter().map(|entry| entry.file_id).collect();
+            let mut by_file: HashMap<i64, Vec<Entry>> = HashMap::new();
+            for entry in self.entries_of_files(&file_ids).await? {
+                by_file.entry(entry.file_id).or_default().push(entry);
             }
-            fates.extend(batch.iter().map(|entry| {
-                Availability::of(entry, rows.get(&entry.file_id).map_or(&[], Vec::as_slice))
-            }));
+            for entry in batch {
+                let today = by_file.get(&entry.file_id).map_or(&[][..], Vec::as_slice);
+                availabilities.push(Availability::of(entry, today));
+            }
         }
-        Ok(fates)
+        Ok(availabilities)
     }
 }

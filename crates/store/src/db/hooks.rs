@@ -12,7 +12,7 @@ use super::value::{Value, from_json, to_json};
 pub struct StoredHook {
     pub id: i64,
     pub hook: Hook,
-    /// In a row.
+    /// How many attempts in a row have failed.
     pub failures: i64,
     pub last_error: Option<String>,
     pub delivered_at: Option<Moment>,
@@ -32,6 +32,25 @@ pub struct Delivery {
     pub attempts: i64,
 }
 
+#[derive(FromRow)]
+struct HookRow {
+    id: i64,
+    definition: String,
+    failures: i64,
+    last_error: Option<String>,
+    delivered_at: Option<i64>,
+}
+
+fn stored_hook(row: HookRow) -> Result<StoredHook> {
+    Ok(StoredHook {
+        id: row.id,
+        hook: from_json(&row.definition)?,
+        failures: row.failures,
+        last_error: row.last_error,
+        delivered_at: row.delivered_at.map(Moment),
+    })
+}
+
 impl Conn {
     async fn hooks_where(
         &mut self,
@@ -41,22 +60,7 @@ impl Conn {
         let sql = format!(
             "SELECT id, definition, failures, last_error, delivered_at FROM hooks WHERE {condition} ORDER BY name"
         );
-        let stored = |(id, definition, failures, last_error, at): (
-            i64,
-            String,
-            i64,
-            Option<String>,
-            Option<i64>,
-        )| {
-            Ok(StoredHook {
-                id,
-                hook: from_json(&definition)?,
-                failures,
-                last_error,
-                delivered_at: at.map(Moment),
-            })
-        };
-        self.all(AssertSqlSafe(sql), values, stored).await
+        self.all(AssertSqlSafe(sql), values, stored_hook).await
     }
 
     pub async fn hooks(&mut self) -> Result<Vec<StoredHook>> {
@@ -67,7 +71,7 @@ impl Conn {
         Ok(self.hooks_where("name = $1", args![name]).await?.pop())
     }
 
-    /// A hook of that name keeps its id and its deliveries, and is tried again at once.
+    /// Adds or updates a hook. One that exists keeps its id and its deliveries, and is tried again at once.
     pub async fn save_hook(&mut self, id: i64, hook: &Hook) -> Result<()> {
         let sql = "INSERT INTO hooks (id, name, definition, free_at, failures) VALUES ($1, $2, $3, 0, 0) ON CONFLICT (name) \
                    DO UPDATE SET definition = $3, free_at = CASE WHEN hooks.failures > 0 THEN 0 ELSE hooks.free_at END";
@@ -82,28 +86,22 @@ impl Conn {
             .map(drop)
     }
 
-    /// The ids of those that are free, and for which something is due.
+    /// The ids of the hooks that are free, and for which something is due.
     pub async fn due_hooks(&mut self, now: Moment) -> Result<Vec<i64>> {
         let sql = "SELECT id FROM hooks WHERE free_at <= $1 \
                    AND EXISTS (SELECT 1 FROM deliveries d WHERE d.hook_id = hooks.id AND d.due_at <= $1)";
         self.column(sql, args![now]).await
     }
 
-    /// Keeps everyone else from sending to a hook until then. None unless it was free.
+    /// Keeps everyone else from sending to a hook until then. Returns the hook, or None if it was not free.
     pub async fn claim_hook(
         &mut self,
         id: i64,
         now: Moment,
         until: Moment,
     ) -> Result<Option<StoredHook>> {
-        if self
-            .run(
-                "UPDATE hooks SET free_at = $3 WHERE id = $1 AND free_at <= $2",
-                args![id, now, until],
-            )
-            .await?
-            == 0
-        {
+        let sql = "UPDATE hooks SET free_at = $3 WHERE id = $1 AND free_at <= $2";
+        if self.run(sql, args![id, now, until]).await? == 0 {
             return Ok(None);
         }
         Ok(self.hooks_where("id = $1", args![id]).await?.pop())
@@ -142,7 +140,7 @@ impl Conn {
             .await
     }
 
-    /// The one that more events on `topic` may still join.
+    /// The delivery that more events on `topic` may still join.
     pub async fn open_delivery(
         &mut self,
         hook_id: i64,
@@ -191,7 +189,8 @@ impl Conn {
             .map(drop)
     }
 
-    /// Gives how many were made before `oldest`, or were too many. Their ids are in the order in which they were made.
+    /// Drops the deliveries from before `oldest`, and all but the newest `most`. Returns how many it dropped.
+    /// Their ids are in the order in which they were made.
     pub async fn drop_deliveries(
         &mut self,
         hook_id: i64,

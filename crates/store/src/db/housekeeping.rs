@@ -44,7 +44,7 @@ struct Rule {
 /// What decides whether a row has served its time.
 pub struct Circumstances {
     pub now: Moment,
-    /// Of every channel's upstreams.
+    /// The sources of every channel's upstreams.
     pub sources: Vec<String>,
 }
 
@@ -89,7 +89,7 @@ impl Leftover {
                     format!("publisher IS NOT NULL AND expires_at < {ended}"),
                 )
             }
-            // Those of fetches that a kill has cut short.
+            // The leases of fetches that a kill has cut short.
             Self::Leases => rule(
                 "leases",
                 "name",
@@ -125,7 +125,7 @@ impl Leftover {
                      AND first.source = upstream_files.source AND first.rebuilt_as = upstream_files.url_key)";
                 rule("upstream_files", "url_key", condition.to_owned())
             }
-            // Of an upstream that no channel has. While files from it are left, its page says if they are quarantined.
+            // Pages of an upstream that no channel has. While files from it are left, its page says if they are quarantined.
             Self::UpstreamPages => {
                 // A source is hex digits of our own.
                 let sources: String = sources

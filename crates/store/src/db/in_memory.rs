@@ -33,7 +33,7 @@ const ANY_PROJECT: usize = PROJECT_SLOTS;
 #[derive(Clone, Copy)]
 pub struct Stamp {
     counter: usize,
-    /// That of a second project.
+    /// The counter of a second project.
     also: Option<usize>,
     count: u64,
 }
@@ -48,7 +48,7 @@ impl Stamp {
 pub struct InMemory {
     channels: ArcSwap<Channels>,
     blocks: ArcSwap<Blocks>,
-    /// They come from the feed, and not from the journal.
+    /// Advisories come from the feed, and not from the journal.
     advisories: ArcSwap<Advisories>,
     credentials: RwLock<Credentials>,
     /// Moves when channels, blocks or advisories change, which may touch any page.
@@ -68,8 +68,8 @@ pub struct InMemory {
 /// Why the journal cannot be followed.
 pub struct Outage {
     pub refusal: Refusal,
-    /// False where the database is merely out of reach, so that memory may be trusted for a while.
-    pub is_mirror_wrong: bool,
+    /// Whether the copy in memory is known to be wrong. If the database is merely out of reach, it is trusted for a while.
+    pub is_memory_wrong: bool,
 }
 
 #[derive(Default)]
@@ -84,13 +84,13 @@ struct Credentials {
 /// What some events have changed, as it is now. None stands for what is gone.
 #[derive(Default)]
 pub(super) struct Update {
-    /// All that is not in it is gone too.
+    /// Whether this is the whole state, so that all that it lacks is gone.
     pub is_whole: bool,
     pub projects: Vec<String>,
     pub channels: Vec<(ChannelName, Option<Channel>)>,
-    /// All of them, if any has changed.
+    /// All blocks, if any has changed.
     pub blocks: Option<Blocks>,
-    /// Each with its secrets.
+    /// Each token's name and secrets.
     pub tokens: Vec<(String, Vec<StoredToken>)>,
     pub users: Vec<(String, Option<StoredUser>)>,
 }
@@ -148,7 +148,7 @@ impl InMemory {
         !self.credentials.read().users.is_empty()
     }
 
-    /// Of the token or the user that has this fingerprint now.
+    /// The identity of the token or the user that has this fingerprint now.
     pub fn identity(&self, fingerprint: &Sha256) -> Option<Arc<Identity>> {
         let credentials = self.credentials.read();
         let of_token = credentials
@@ -160,7 +160,7 @@ impl InMemory {
             .cloned()
     }
 
-    /// Collection removes these from the database with no event.
+    /// Forgets the minted tokens that have ended. Collection removes them from the database with no event.
     pub fn forget_minted_tokens(&self, ended_before: Moment) {
         let Credentials {
             tokens,
@@ -190,17 +190,15 @@ impl InMemory {
             .collect()
     }
 
-    /// For what is built from one project, or with None from any.
+    /// A stamp for what is built from one project, or with None from any.
     pub fn stamp(&self, project: Option<&str>) -> Stamp {
         self.stamp_with(project, None)
     }
 
-    /// For what depends on a second project too.
+    /// A stamp for what depends on a second project too.
     pub fn stamp_with(&self, project: Option<&str>, also: Option<&str>) -> Stamp {
-        let (counter, also) = (
-            project.map_or(ANY_PROJECT, counter_of),
-            also.map(counter_of),
-        );
+        let counter = project.map_or(ANY_PROJECT, counter_of);
+        let also = also.map(counter_of);
         Stamp {
             counter,
             also,
@@ -221,7 +219,8 @@ impl InMemory {
         *self.position.lock()
     }
 
-    /// Changes nothing but the counters if the mirror has moved on from `from`: whoever moved it had newer news.
+    /// Applies what has changed between two positions. If this copy has moved on from `from`, only the counters change,
+    /// since whoever moved it had newer news.
     pub(super) fn apply(&self, from: Option<Position>, to: Position, update: Update) {
         for project in &update.projects {
             self.projects[counter_of(project)].fetch_add(1, SeqCst);
@@ -236,14 +235,12 @@ impl InMemory {
             if update.is_whole {
                 *credentials = Credentials::default();
             }
-            update
-                .tokens
-                .into_iter()
-                .for_each(|(name, token)| credentials.set_token(name, token));
-            update
-                .users
-                .into_iter()
-                .for_each(|(name, user)| credentials.set_user(name, user));
+            for (name, secrets) in update.tokens {
+                credentials.set_token(name, secrets);
+            }
+            for (name, user) in update.users {
+                credentials.set_user(name, user);
+            }
         }
         if let Some(blocks) = update.blocks {
             self.blocks.store(Arc::new(blocks));
@@ -273,7 +270,9 @@ impl InMemory {
             }
         }
         self.channels.store(Arc::new(channels));
-        self.everything.fetch_add(touches_pages.into(), SeqCst);
+        if touches_pages {
+            self.everything.fetch_add(1, SeqCst);
+        }
         self.channel_changes.send_replace(());
     }
 
@@ -300,11 +299,11 @@ impl InMemory {
     }
 
     pub(super) fn note_outage(&self, refusal: Refusal) {
-        let is_mirror_wrong = self.is_known_wrong.load(SeqCst) || refusal.cause == Cause::Internal;
+        let is_memory_wrong = self.is_known_wrong.load(SeqCst) || refusal.cause == Cause::Internal;
         let refusal = Refusal::new(Cause::Unavailable, refusal.to_string());
         self.outage.store(Some(Arc::new(Outage {
             refusal,
-            is_mirror_wrong,
+            is_memory_wrong,
         })));
     }
 }

@@ -1,4 +1,4 @@
-//! The journal: both the audit log and the feed that keeps each replica's mirror current.
+//! The journal: both the audit log and the feed that keeps each replica's copy in memory current.
 
 use sqlx::{AssertSqlSafe, FromRow};
 
@@ -39,18 +39,18 @@ pub struct Logged {
     pub change: Change,
 }
 
-/// As much of an event as a mirror needs.
+/// As much of an event as the copy in memory needs.
 pub enum News {
     /// Some file of this project has changed.
     Project(String),
     Change(Box<Change>),
-    /// It concerns channels or credentials, and has no fields that this release can read.
+    /// An event about channels or credentials, whose fields this release cannot read.
     Unknown,
 }
 
 #[derive(Clone, Default)]
 pub struct JournalFilter<'a> {
-    /// None for all events, those of no channel included.
+    /// The channels whose events are wanted. None means all events, also those of no channel.
     pub channels: Option<Vec<&'a str>>,
     pub project: Option<&'a str>,
     pub only_files: bool,
@@ -59,7 +59,7 @@ pub struct JournalFilter<'a> {
     /// Empty for all.
     pub actions: Vec<&'a str>,
     pub since: Option<Moment>,
-    /// With it, the oldest come first.
+    /// Only events with a higher serial. With this, the oldest come first.
     pub after: Option<i64>,
     pub before: Option<i64>,
     pub limit: u32,
@@ -116,19 +116,31 @@ impl Head {
 
 impl News {
     pub fn of(change: &Change) -> Self {
-        change.project().map_or_else(
-            || Self::Change(Box::new(change.clone())),
-            |project| Self::Project(project.to_owned()),
-        )
+        match change.project() {
+            Some(project) => Self::Project(project.to_owned()),
+            None => Self::Change(Box::new(change.clone())),
+        }
     }
 }
 
+fn news(row: NewsRow) -> Result<(Position, News)> {
+    let position = Position {
+        serial: row.serial,
+        at: Moment(row.at),
+    };
+    let news = match (row.project, change_in(row.fields)) {
+        (Some(project), _) => News::Project(project),
+        (None, Some(change)) => News::Change(Box::new(change)),
+        (None, None) => News::Unknown,
+    };
+    Ok((position, news))
+}
+
 fn event(row: EventRow) -> Result<Event> {
-    // Events without fields are from before upstreams' files had any.
-    let is_public =
-        row.project.is_some() && change_in(row.fields).is_none_or(|change| change.is_public());
+    let change = change_in(row.fields);
     Ok(Event {
-        is_public,
+        is_public: change.as_ref().is_some_and(Change::is_public),
+        file: change.as_ref().and_then(Change::file),
         serial: row.serial,
         group: row.first_of_action.unwrap_or(row.serial),
         at: Moment(row.at),
@@ -146,7 +158,7 @@ fn change_in(fields: Option<String>) -> Option<Change> {
 }
 
 impl Conn {
-    /// Every format must go on answering this, since it is how a replica learns of a later one.
+    /// Reads where the journal ends. Every format must go on answering this, since it is how a replica learns of a later one.
     pub(super) async fn head(&mut self) -> Result<Head> {
         let sql = "SELECT (SELECT MAX(version) FROM migrations) AS format, \
                    (SELECT value FROM facts WHERE name = 'filename-parser') AS parser, \
@@ -161,7 +173,7 @@ impl Conn {
             .await
     }
 
-    /// Of the last change to a project in these channels, up to `at` if that is given.
+    /// The serial of the last change to a project in these channels, up to `at` if that is given.
     pub async fn last_serial_of(
         &mut self,
         project: &str,
@@ -177,44 +189,40 @@ impl Conn {
         self.number(AssertSqlSafe(sql), values).await
     }
 
-    /// `verify` and `reset-admin-token` write to a database of any format, so this does too.
+    /// Stores events. `reset-admin-token` leaves a database in its format, so this writes to format 1 too.
     pub(super) async fn append_to_journal(
         &mut self,
         events: &[Logged],
         at: Moment,
         format: i64,
     ) -> Result<()> {
+        let has_fields = format > 1;
+        let mut columns = String::from("serial, at, actor, action, channel, project, detail");
+        if has_fields {
+            columns.push_str(", source_channel, first_of_action, fields");
+        }
         let mut rows = Vec::new();
-        for Logged {
-            serial,
-            first_of_action,
-            actor,
-            change,
-        } in events
-        {
-            let (action, detail) = (change.action(), change.detail());
+        for event in events {
+            let change = &event.change;
             let mut row = args![
-                *serial,
+                event.serial,
                 at,
-                actor,
-                action,
+                &event.actor,
+                change.action(),
                 change.channel(),
                 change.project(),
-                detail
+                change.detail()
             ];
-            if format > 1 {
-                row.extend(args![change.source(), *first_of_action, to_json(change)?]);
+            if has_fields {
+                row.extend(args![
+                    change.source(),
+                    event.first_of_action,
+                    to_json(change)?
+                ]);
             }
             rows.push(row);
         }
-        let more = if format > 1 {
-            ", source_channel, first_of_action, fields"
-        } else {
-            ""
-        };
-        let head = format!(
-            "INSERT INTO journal (serial, at, actor, action, channel, project, detail{more})"
-        );
+        let head = format!("INSERT INTO journal ({columns})");
         self.insert_many(&head, rows, "").await
     }
 
@@ -222,29 +230,18 @@ impl Conn {
     pub(super) async fn news_from(&mut self, serial: i64) -> Result<Vec<(Position, News)>> {
         let sql = "SELECT serial, at, project, CASE WHEN project IS NULL THEN fields END AS fields \
                    FROM journal WHERE serial >= $1 ORDER BY serial LIMIT 2000";
-        let news = |row: NewsRow| {
-            let news = row
-                .project
-                .map(News::Project)
-                .or(change_in(row.fields).map(Box::new).map(News::Change));
-            Ok((
-                Position {
-                    serial: row.serial,
-                    at: Moment(row.at),
-                },
-                news.unwrap_or(News::Unknown),
-            ))
-        };
         self.all(sql, args![serial], news).await
     }
 
     /// Who took an action, and its first event. None if no action begins at this serial.
     pub async fn first_event_of(&mut self, action: i64) -> Result<Option<(Actor, Change)>> {
         let sql = "SELECT actor, fields FROM journal WHERE serial = $1 AND first_of_action = $1";
-        let event = |(actor, fields): (String, Option<String>)| {
-            Ok(Some(parsed(&actor)?).zip(change_in(fields)))
+        let row: Option<(String, Option<String>)> = self.optional(sql, args![action], Ok).await?;
+        let Some((actor, fields)) = row else {
+            return Ok(None);
         };
-        Ok(self.optional(sql, args![action], event).await?.flatten())
+        let actor: Actor = parsed(&actor)?;
+        Ok(change_in(fields).map(|change| (actor, change)))
     }
 
     /// What has happened in a channel since `serial`. None stands for an event whose fields cannot be read.
@@ -260,25 +257,19 @@ impl Conn {
         .await
     }
 
-    /// Newest first, unless the filter has `after`.
+    /// The events that fit a filter. The newest come first, unless it has `after`.
     pub async fn journal(&mut self, filter: JournalFilter<'_>) -> Result<Vec<Event>> {
         let mut sql =
             "SELECT serial, first_of_action, at, actor, action, channel, project, detail, source_channel, fields \
                        FROM journal WHERE serial > $1 AND serial < $2 AND at >= $3"
                 .to_owned();
-        let JournalFilter {
-            after,
-            before,
-            since,
-            limit,
-            ..
-        } = filter;
         let mut values = args![
-            after.unwrap_or(0),
-            before.unwrap_or(i64::MAX),
-            since.unwrap_or_default(),
-            i64::from(limit)
+            filter.after.unwrap_or(0),
+            filter.before.unwrap_or(i64::MAX),
+            filter.since.unwrap_or_default(),
+            i64::from(filter.limit)
         ];
+        // Adds values to the statement, and returns their placeholders.
         let mut bind = |texts: &[&str]| {
             values.extend(texts.iter().copied().map(Value::from));
             placeholders(values.len() + 1 - texts.len(), texts.len())
@@ -307,7 +298,11 @@ impl Conn {
                 " AND (actor IN ({whole}) OR SUBSTR(actor, 1, LENGTH({start})) = {start})"
             ));
         }
-        let order = if after.is_some() { "ASC" } else { "DESC" };
+        let order = if filter.after.is_some() {
+            "ASC"
+        } else {
+            "DESC"
+        };
         self.all(
             AssertSqlSafe(format!("{sql} ORDER BY serial {order} LIMIT $4")),
             values,

@@ -64,7 +64,7 @@ impl Which {
         }
     }
 
-    /// `name` is `$3`.
+    /// The values for `parts`: two moments, and `name` as `$3`.
     pub(super) fn values(self, name: &str) -> Vec<Value> {
         match self {
             Self::Listed | Self::All | Self::DeletedOrPruned => args![0_i64, 0_i64, name],
@@ -73,7 +73,7 @@ impl Which {
         }
     }
 
-    /// `each` makes a query of a table and a condition.
+    /// One query over all the parts. `each` makes a part's query from its table and condition.
     pub(super) fn union(
         self,
         channel_ids: &[i64],
@@ -136,7 +136,7 @@ impl Conn {
         self.find(which, channel_ids, OF_PROJECT, project).await
     }
 
-    /// Those with a file that has this name.
+    /// The entries on the pages at `cut` that have this filename, and a hash that begins with `sha256_start`.
     pub async fn entries_named_at(
         &mut self,
         channel_ids: &[i64],
@@ -241,19 +241,10 @@ impl Conn {
         let rows = which.rows(channel_ids, "", "e.id, e.project, e.variant");
         let sql =
             format!("SELECT MAX(id) FROM ({rows}) found GROUP BY project, variant ORDER BY 1");
-        for batch in self
-            .column::<i64>(AssertSqlSafe(sql), which.values(""))
-            .await?
-            .chunks(1000)
-        {
-            let mut samples = self
-                .find(
-                    which,
-                    channel_ids,
-                    &format!("e.id IN ({}) AND", id_list(batch)),
-                    "",
-                )
-                .await?;
+        let ids: Vec<i64> = self.column(AssertSqlSafe(sql), which.values("")).await?;
+        for batch in ids.chunks(1000) {
+            let filter = format!("e.id IN ({}) AND", id_list(batch));
+            let mut samples = self.find(which, channel_ids, &filter, "").await?;
             samples.sort_by_key(|entry| entry.id);
             samples.into_iter().for_each(&mut take);
         }

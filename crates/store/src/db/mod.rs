@@ -5,6 +5,7 @@ macro_rules! args {
     ($($value:expr),* $(,)?) => { vec![$($crate::db::value::Value::from($value)),*] };
 }
 
+mod backfill;
 mod binaries;
 mod blobs;
 mod blocks;

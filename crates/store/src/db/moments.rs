@@ -16,23 +16,19 @@ use super::database::Db;
 const BETWEEN_SEALS: Duration = Duration::from_millis(50);
 
 impl Db {
-    /// Call it outside any transaction.
+    /// The moment that `when` names in a channel's history. This may write, so call it outside any transaction.
     pub async fn past(&self, channel: &Channel, when: &When) -> Result<Arc<Past>> {
         let key = (channel.id, when.clone());
-        match self
-            .known_moments
-            .get(&key)
-            .filter(|(stamp, _)| self.in_memory.is_current(*stamp))
+        if let Some((stamp, past)) = self.known_moments.get(&key)
+            && self.in_memory.is_current(stamp)
         {
-            Some((_, past)) => Ok(past),
-            None => {
-                // No project has this name, so the stamp moves when a snapshot is deleted, and seldom otherwise.
-                let stamp = self.in_memory.stamp(Some(""));
-                let past = Arc::new(Box::pin(self.look_up(channel, when)).await?);
-                self.known_moments.insert(key, (stamp, past.clone()));
-                Ok(past)
-            }
+            return Ok(past);
         }
+        // No project has this name, so the stamp moves when a snapshot is deleted, and seldom otherwise.
+        let stamp = self.in_memory.stamp(Some(""));
+        let past = Arc::new(Box::pin(self.look_up(channel, when)).await?);
+        self.known_moments.insert(key, (stamp, past.clone()));
+        Ok(past)
     }
 
     /// A moment that can be read, and that lies after every change so far.
@@ -61,7 +57,8 @@ impl Db {
         };
         let begins = self.read().await?.history_begins(channel.id).await?;
         if at < begins {
-            let (name, begins) = (&channel.name, begins.in_short());
+            let name = &channel.name;
+            let begins = begins.in_short();
             return Err(Refusal::invalid(format!(
                 "The history of {name} begins at {begins}. Name a later moment than {when}."
             )));
@@ -97,10 +94,10 @@ impl Db {
         }
         let mut last_seal = self.last_seal.lock().await;
         if !is_sealed().await? {
-            tokio::time::sleep(last_seal.map_or(Duration::ZERO, |last| {
+            let pause = last_seal.map_or(Duration::ZERO, |last| {
                 BETWEEN_SEALS.saturating_sub(last.elapsed())
-            }))
-            .await;
+            });
+            tokio::time::sleep(pause).await;
             let mut write = self.write().await?;
             let sealed = write.at.max(at);
             write.seal(sealed).await?;

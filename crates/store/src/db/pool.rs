@@ -17,7 +17,7 @@ use super::fault::{busy, cannot_open, refusal};
 
 pub const DEFAULT_FILE: &str = "wheelyard.db";
 const FIRST_CONNECTION_WITHIN: Duration = Duration::from_secs(15);
-/// With a place in the pool a connection is to be had, so a longer wait than this means an outage.
+/// With a permit a connection is to be had, so a longer wait than this means an outage.
 const POSTGRES_CONNECTS_WITHIN: Duration = Duration::from_secs(4);
 const SQLITE_WAIT: Duration = Duration::from_secs(30);
 
@@ -48,7 +48,7 @@ pub enum Mode {
 pub struct Pool {
     connections: Connections,
     /// Waiting for one of these is no outage, however long it takes.
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     patience: Duration,
 }
 
@@ -58,7 +58,7 @@ enum Connections {
 }
 
 impl Address {
-    /// `url`, or else SQLite in `data`.
+    /// The database at `url`, or else SQLite in `data`.
     pub fn new(url: Option<&str>, data: &Path) -> Result<Self> {
         let path = match url {
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
@@ -91,7 +91,8 @@ impl Address {
         Ok(Self::Sqlite(options))
     }
 
-    /// Hashes scatter the writes over the indexes, so SQLite's writer keeps more pages and checkpoints less often.
+    /// The writer's address. Hashes scatter the writes over the indexes, so in SQLite it keeps more pages and
+    /// checkpoints less often.
     pub fn for_writing(&self) -> Self {
         match self.clone() {
             Self::Sqlite(options) => Self::Sqlite(
@@ -103,7 +104,7 @@ impl Address {
         }
     }
 
-    /// A pool would keep trying, and then report only that it timed out.
+    /// Connects once, to learn what is wrong if that fails. A pool would keep trying, and then report only that it timed out.
     pub async fn probe(&self) -> Result<()> {
         let connect = async {
             match self {
@@ -119,7 +120,7 @@ impl Address {
 }
 
 impl Pool {
-    /// `patience` is how long one waits for a place.
+    /// `patience` is how long one waits for a permit.
     pub fn new(address: &Address, size: u32, patience: Duration) -> Self {
         let connections = match address.clone() {
             // They are never closed: a new one's thread would take the priority of whichever thread opened it.
@@ -142,14 +143,17 @@ impl Pool {
         };
         Self {
             connections,
-            places: Arc::new(Semaphore::new(size as usize)),
+            permits: Arc::new(Semaphore::new(size as usize)),
             patience,
         }
     }
 
     pub async fn connect(&self, mode: Mode) -> Result<Conn> {
-        let place = tokio::time::timeout(self.patience, self.places.clone().acquire_owned()).await;
-        let _place = place.ok().and_then(Result::ok).ok_or_else(busy)?;
+        let waited =
+            tokio::time::timeout(self.patience, self.permits.clone().acquire_owned()).await;
+        let Ok(Ok(permit)) = waited else {
+            return Err(busy());
+        };
         let link = match (&self.connections, mode) {
             (Connections::Sqlite(pool), Mode::Read) => pool.acquire().await.map(Link::Sqlite),
             (Connections::Sqlite(pool), Mode::Snapshot) => {
@@ -178,7 +182,7 @@ impl Pool {
         };
         Ok(Conn {
             link: link.map_err(refusal)?,
-            _place,
+            _permit: permit,
         })
     }
 

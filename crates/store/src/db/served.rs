@@ -40,29 +40,23 @@ impl Conn {
         self.column(sql, args![]).await
     }
 
-    /// From the counts of downloads, and from the requests for upstreams' files. Such a file may be in both.
+    /// Who got which files of a project, from the counts of downloads and from the requests for upstreams' files.
+    /// An upstream's file may be in both.
     pub async fn served(&mut self, project: &str, origins: Origins) -> Result<Vec<Served>> {
         if origins == Origins::Upstreams {
             return self.served_from_upstreams(project).await;
         }
         let sql = "SELECT filename, channel_id, home_id, actor, MIN(day), MAX(day) FROM download_counts WHERE project = $1 \
                    GROUP BY filename, channel_id, home_id, actor";
-        let counted = |(filename, channel_id, home_id, actor, first, last): (
-            String,
-            i64,
-            i64,
-            String,
-            i64,
-            i64,
-        )| {
-            let (first_at, last_at) = (Moment::of_day(first), Moment::of_day(last));
+        let counted = |row: (String, i64, i64, String, i64, i64)| {
+            let (filename, channel_id, home_id, actor, first_day, last_day) = row;
             Ok(Served {
                 filename,
                 channel_id,
                 home_id: Some(home_id),
                 actor: parsed(&actor)?,
-                first_at,
-                last_at,
+                first_at: Moment::of_day(first_day),
+                last_at: Moment::of_day(last_day),
             })
         };
         let mut served = self.all(sql, args![project], counted).await?;

@@ -17,9 +17,9 @@ pub const FILES_PER_SLICE: u64 = 2000;
 const PROJECTS_PER_SLICE: usize = 200;
 
 pub enum Slice {
-    /// Each of them whole.
+    /// Several whole projects.
     Projects(Vec<String>),
-    /// By their keys.
+    /// A range of one project's releases, by their keys.
     Releases {
         project: String,
         from: String,
@@ -28,7 +28,7 @@ pub enum Slice {
 }
 
 impl Slice {
-    /// From one release's key to another's, with both.
+    /// The releases from one key to another, with both.
     pub fn between(project: &str, first: &str, last: &str) -> Self {
         // No key is the start of another.
         Self::Releases {
@@ -63,7 +63,7 @@ fn keys_of_project<'a>(
 }
 
 impl Conn {
-    /// In the order of names, and then of versions. `projects` have their numbers of entries.
+    /// Divides projects into slices, in the order of names and then of versions. Each comes with its number of entries.
     pub async fn slices(
         &mut self,
         channel_ids: &[i64],
@@ -71,7 +71,8 @@ impl Conn {
         mut projects: Vec<(String, u64)>,
     ) -> Result<Vec<Slice>> {
         projects.sort_unstable();
-        let (mut slices, mut room) = (Vec::new(), 0);
+        let mut slices = Vec::new();
+        let mut room = 0;
         for (project, files) in projects {
             match slices.last_mut() {
                 _ if files > FILES_PER_SLICE => {
@@ -122,7 +123,7 @@ impl Conn {
         Ok(cuts.iter().zip(cuts.iter().skip(1)).map(slice).collect())
     }
 
-    /// The rows come as one JSON text, which costs SQLite's driver a fraction of what single rows do.
+    /// Reads a slice. Its rows come as one JSON text, which costs SQLite's driver a fraction of what single rows do.
     pub async fn slice_entries(
         &mut self,
         channel_ids: &[i64],
@@ -147,9 +148,10 @@ impl Conn {
                 [which.values(project), args![from, before]].concat(),
             ),
         };
-        let rows = match self.is_postgres() {
-            true => format!("COALESCE(CAST(json_agg(json_build_array({COLUMNS})) AS TEXT), '[]')"),
-            false => format!("json_group_array(json_array({COLUMNS}))"),
+        let rows = if self.is_postgres() {
+            format!("COALESCE(CAST(json_agg(json_build_array({COLUMNS})) AS TEXT), '[]')")
+        } else {
+            format!("json_group_array(json_array({COLUMNS}))")
         };
         let sql = which.union(channel_ids, &filter, |table, condition| {
             format!(

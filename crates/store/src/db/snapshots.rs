@@ -84,8 +84,9 @@ impl Conn {
     }
 
     pub async fn insert_snapshot(&mut self, info: &SnapshotInfo, past: &Past) -> Result<()> {
-        let (channel_id, name, Cut { at, pruned_by }) =
-            (past.reach.ids()[0], info.name.as_str(), past.cut);
+        let channel_id = past.reach.ids()[0];
+        let name = info.name.as_str();
+        let Cut { at, pruned_by } = past.cut;
         let sql = "INSERT INTO snapshots (channel_id, name, at, created_at, created_by) VALUES ($1, $2, $3, $4, $5)";
         self.run(
             sql,
@@ -126,7 +127,7 @@ impl Conn {
         Ok(self.number(sql, args![channel_id]).await? != 0)
     }
 
-    /// Those of the entries that some snapshot keeps.
+    /// The ids of the entries, among these, that some snapshot keeps.
     pub async fn held_by_snapshots(&mut self, entry_ids: &[i64]) -> Result<Vec<i64>> {
         self.column(AssertSqlSafe(held_where(&among(entry_ids))), args![])
             .await

@@ -42,7 +42,7 @@ struct Difference {
     /// When a file last came, by any way in. A promoted or imported one keeps an older upload time.
     updated_at: Moment,
     last_file_id: i64,
-    /// Of those that were unlisted.
+    /// The highest id among the files that were unlisted.
     last_removed_file_id: i64,
 }
 
@@ -104,7 +104,7 @@ impl Conn {
         Ok(())
     }
 
-    /// Gives the change in the channel's number of projects.
+    /// Applies a difference to a project's summary. Returns the change in the channel's number of projects.
     async fn update_project_summary(
         &mut self,
         channel_id: i64,
@@ -152,16 +152,17 @@ impl Conn {
         self.all(AssertSqlSafe(sql), args![], Ok).await
     }
 
-    /// Those of a project, and of the projects whose names begin with it and a hyphen.
+    /// The summaries of a project, and of the projects whose names begin with it and a hyphen.
     pub async fn summaries_named_after(
         &mut self,
         channel_ids: &[i64],
         name: &str,
     ) -> Result<Vec<ProjectSummary>> {
         // SQLite has an index for a range only, and PostgreSQL's collation may put other names into one.
-        let named = match self.is_postgres() {
-            true => "(p.project = $1 OR p.project LIKE $1 || '-%')",
-            false => "p.project >= $1 AND p.project < $1 || '.'",
+        let named = if self.is_postgres() {
+            "(p.project = $1 OR p.project LIKE $1 || '-%')"
+        } else {
+            "p.project >= $1 AND p.project < $1 || '.'"
         };
         let sql = format!(
             "{SELECT_PROJECTS} WHERE p.channel_id IN ({}) AND {named}",
@@ -182,7 +183,7 @@ impl Conn {
         self.all(AssertSqlSafe(sql), args![], Ok).await
     }
 
-    /// Newest first.
+    /// The projects that got a file last, newest first.
     pub async fn lately_updated(
         &mut self,
         channel_ids: &[i64],
@@ -237,7 +238,7 @@ impl Conn {
             .unsigned_abs())
     }
 
-    /// By channel id. One that has never listed a file is left out.
+    /// Each channel's usage, by its id. One that has never listed a file is left out.
     pub async fn usage(&mut self, channel_ids: &[i64]) -> Result<HashMap<i64, Usage>> {
         let sql = format!(
             "SELECT channel_id, projects, files, bytes FROM channel_summaries WHERE channel_id IN ({})",

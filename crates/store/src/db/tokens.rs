@@ -74,7 +74,7 @@ fn secrets(row: Row, owner: Option<&Identity>) -> Result<Vec<StoredToken>> {
         _ if row.publisher.is_some() => Identity::new(created_by, None, vec![grant]),
         _ => Identity::new(Actor::Token(name.clone()), None, vec![grant]),
     };
-    let stored = |secret: &str, expires_at| {
+    let stored = |secret: &str, expires_at: Option<Moment>| -> Result<StoredToken> {
         let secret = parsed(secret)?;
         let identity = Identity {
             fingerprint: Some(secret),
@@ -82,27 +82,23 @@ fn secrets(row: Row, owner: Option<&Identity>) -> Result<Vec<StoredToken>> {
             expires_at,
             ..rights.clone()
         };
-        let (name, publisher) = (name.clone(), row.publisher.clone());
         Ok(StoredToken {
-            name,
+            name: name.clone(),
             secret,
             identity: Arc::new(identity),
-            publisher,
+            publisher: row.publisher.clone(),
             noted_at: AtomicI64::new(0),
         })
     };
-    let old = row
-        .old_secret_sha256
-        .as_deref()
-        .map(|old| stored(old, row.old_secret_ends_at.map(Moment)));
-    [stored(&row.secret_sha256, expires_at)]
-        .into_iter()
-        .chain(old)
-        .collect()
+    let mut secrets = vec![stored(&row.secret_sha256, expires_at)?];
+    if let Some(old) = &row.old_secret_sha256 {
+        secrets.push(stored(old, row.old_secret_ends_at.map(Moment))?);
+    }
+    Ok(secrets)
 }
 
 impl Conn {
-    /// By name, each with its secrets. `owners` has the users whose personal tokens are among them.
+    /// Each token's name and secrets. `owners` has the users whose personal tokens are among them.
     async fn stored_tokens_where<'a>(
         &mut self,
         condition: &str,
@@ -110,7 +106,8 @@ impl Conn {
         owners: impl Fn(&str) -> Option<&'a Identity> + Send + Sync,
     ) -> Result<Vec<(String, Vec<StoredToken>)>> {
         let stored = |row: Row| {
-            let (name, owner) = (row.name.clone(), row.owner.as_deref().and_then(&owners));
+            let name = row.name.clone();
+            let owner = row.owner.as_deref().and_then(&owners);
             Ok((name, secrets(row, owner)?))
         };
         self.all(
@@ -137,7 +134,7 @@ impl Conn {
             .await
     }
 
-    /// Empty if there is no such token.
+    /// A token's secrets, which are none if there is no such token.
     pub(super) async fn token_secrets(&mut self, name: &str) -> Result<Vec<StoredToken>> {
         let sql = format!("{SELECT} WHERE name = $1");
         let Some(row) = self
@@ -162,7 +159,7 @@ impl Conn {
         self.all(AssertSqlSafe(sql), values, |row| info(&row)).await
     }
 
-    /// All but those minted for publishers.
+    /// All tokens but those minted for publishers.
     pub async fn tokens(&mut self) -> Result<Vec<TokenInfo>> {
         self.tokens_where("1 = 1", args![]).await
     }
@@ -181,7 +178,8 @@ impl Conn {
         self.number(sql, args![after, by]).await
     }
 
-    /// False if the name or the secret is taken. For a token without an owner, this works on every format.
+    /// Adds a token, and returns false if its name or secret is taken. The owner has a statement of its own, so that
+    /// `reset-admin-token` can add one to a database of any format.
     pub async fn insert_token(
         &mut self,
         info: &TokenInfo,
@@ -209,7 +207,7 @@ impl Conn {
             *expires_at
         ];
         let is_new = self.run(sql, values).await? == 1;
-        if let Some(owner) = owner.as_ref().filter(|_| is_new) {
+        if is_new && let Some(owner) = owner {
             self.run(
                 "UPDATE tokens SET owner = $2 WHERE name = $1",
                 args![name, owner],
@@ -219,7 +217,7 @@ impl Conn {
         Ok(is_new)
     }
 
-    /// The present secret works until `old_ends_at`, and any before it no longer.
+    /// Gives a token a new secret. The present one works until `old_ends_at`, and any before it no longer.
     pub async fn rotate_token(
         &mut self,
         info: &TokenInfo,

@@ -22,7 +22,7 @@ pub struct StoredUser {
     pub fingerprint: Sha256,
     pub identity: Arc<Identity>,
     pub created_at: Moment,
-    /// Those of their groups that have rights here.
+    /// The user's groups that have rights here.
     pub groups: Vec<String>,
 }
 
@@ -114,7 +114,7 @@ impl Conn {
             .pop())
     }
 
-    /// False if the name is taken.
+    /// Adds a user with a password. Returns false if the name is taken.
     pub async fn insert_user(
         &mut self,
         name: &str,
@@ -129,7 +129,7 @@ impl Conn {
             == 1)
     }
 
-    /// For someone from single sign-on. False if the name is taken.
+    /// Adds a user from single sign-on. Returns false if the name is taken.
     pub async fn insert_subject(
         &mut self,
         name: &str,
@@ -157,13 +157,13 @@ impl Conn {
         .map(drop)
     }
 
-    /// False if the stored hash is no longer `old`.
+    /// Replaces a password's hash. Returns false if the stored hash is no longer `old`.
     pub async fn swap_password_hash(&mut self, name: &str, old: &str, new: &str) -> Result<bool> {
         let sql = "UPDATE users SET password_hash = $3 WHERE name = $1 AND password_hash = $2";
         Ok(self.run(sql, args![name, old, new]).await? == 1)
     }
 
-    /// Their personal tokens go too.
+    /// Deletes a user and their personal tokens.
     pub async fn delete_user(&mut self, name: &str) -> Result<()> {
         self.delete_tokens_of(name).await?;
         self.run("DELETE FROM users WHERE name = $1", args![name])

@@ -16,7 +16,7 @@ use super::in_memory::InMemory;
 use super::journal::{Head, Logged, News, Position};
 use super::summaries::Tally;
 
-/// It is rolled back unless it is committed.
+/// A transaction that writes. It is rolled back unless it is committed.
 pub struct Write<'a> {
     conn: Conn,
     in_memory: &'a InMemory,
@@ -36,12 +36,11 @@ pub struct Write<'a> {
 
 impl<'a> Write<'a> {
     pub(super) fn new(conn: Conn, in_memory: &'a InMemory, head: &Head, now: Moment) -> Self {
-        let (format, began_after) = (head.format, head.position());
         Self {
             conn,
             in_memory,
-            format,
-            began_after,
+            format: head.format,
+            began_after: head.position(),
             now,
             at: head.next_moment(now),
             events: Vec::new(),
@@ -90,7 +89,7 @@ impl<'a> Write<'a> {
         self.log(actor, Change::of_file(channel, entry, change));
     }
 
-    /// For an entry that has just been listed, or whose wheel has just been read.
+    /// Logs the mismatches of an entry that has just been listed, or whose wheel has just been read.
     pub fn log_mismatches(&mut self, channel: &ChannelName, entry: &Entry) {
         for mismatch in entry.mismatches() {
             self.log_file(
@@ -133,9 +132,11 @@ impl<'a> Write<'a> {
         self.conn.update_entry_row(entry, self.at).await
     }
 
-    /// `entries` are listed until now.
+    /// Prunes listed entries, which stay on the pages for `grace`.
     pub async fn prune_entries(&mut self, entries: &[Entry], grace: Duration) -> Result<()> {
-        entries.iter().for_each(|entry| self.tally.remove(entry));
+        for entry in entries {
+            self.tally.remove(entry);
+        }
         let ids: Vec<i64> = entries.iter().map(|entry| entry.id).collect();
         self.conn
             .note_prune(self.coming_action(), self.at, &ids)
@@ -145,7 +146,7 @@ impl<'a> Write<'a> {
             .await
     }
 
-    /// `was` is its state as it is stored. If `entry` is deleted, no past moment serves it either.
+    /// Removes an entry's row. `was` is its state as it is stored. If `entry` is deleted, no past moment serves it either.
     pub async fn delete_entry(&mut self, entry: &Entry, was: State) -> Result<()> {
         if was == State::Listed {
             self.tally.remove(entry);
@@ -158,7 +159,7 @@ impl<'a> Write<'a> {
         }
     }
 
-    /// Once this returns, the change is durable and this server's mirror knows of it.
+    /// Once this returns, the change is durable and this server's copy in memory knows of it.
     pub async fn commit(self) -> Result<()> {
         let Self {
             mut conn,
