@@ -32,7 +32,7 @@ fn a_bucket_outage_passes_without_a_restart() {
             "5"
         )
     });
-    assert!(app.listed("/simple/kern/").is_empty());
+    app.assert_no_project("/simple/kern/");
     relay.mend();
     app.get("/ready").ok();
     wheels

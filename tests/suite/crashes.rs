@@ -60,7 +60,7 @@ fn publish_and_replace_survive_a_kill_at_every_step() {
             Some(expected) => app
                 .get(&app.links("/simple/kern/")[0])
                 .has_bytes(&expected.bytes()),
-            None => assert!(app.listed("/simple/kern/").is_empty()),
+            None => app.assert_no_project("/simple/kern/"),
         }
         let kept = usize::from(replaces) + usize::from(step == "publish-committed");
         eventually(&format!("nothing is left over from {step}"), || {
@@ -91,9 +91,13 @@ fn promote_and_delete_are_whole_or_undone_after_a_kill() {
         let app = dying_at(step, app.kill(), |app| {
             drop(app.run(line).fails("No answer"))
         });
-        assert_eq!(app.listed(page).len(), after_kill, "{step}");
+        let assert_lists = |files: usize| match files {
+            0 => app.assert_no_project(page),
+            _ => assert_eq!(app.listed(page).len(), files, "{step}"),
+        };
+        assert_lists(after_kill);
         app.cli(line);
-        assert_eq!(app.listed(page).len(), after_retry, "{step}");
+        assert_lists(after_retry);
     }
 }
 

@@ -148,7 +148,9 @@ fn replicas_work_through_pgbouncer_and_under_a_stricter_isolation_level() {
         }
     });
     for app in &apps {
-        eventually("all are listed", || app.listed("/simple/kern/").len() == 24);
+        eventually("all are listed", || {
+            app.listed_or_not_found("/simple/kern/").len() == 24
+        });
         app.get("/ui/main/kern/").ok();
     }
     apps[0].cli("channel set main --keep-last 4");

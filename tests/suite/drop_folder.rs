@@ -64,7 +64,7 @@ fn an_incomplete_file_waits_for_its_writer() {
     file.write_all_at(&bytes[2 << 20..], 2 << 20).unwrap();
     file.write_all_at(&bytes[..1 << 20], 0).unwrap();
     wait_for_note(&app, "It is incomplete");
-    assert!(app.listed("/simple/kern/").is_empty());
+    app.assert_no_project("/simple/kern/");
 
     let read = || {
         std::fs::read_to_string(format!("/proc/{}/io", app.process.id()))
@@ -133,11 +133,8 @@ fn what_is_refused_is_set_aside_with_its_reason() {
         );
     }
     wait_until_taken(&app, &write(folder.join("old-1.0.egg"), "again"));
-    assert!(
-        folder.join(".rejected/old-1.0.egg.2").exists()
-            && outside.exists()
-            && app.listed("/simple/secret/").is_empty()
-    );
+    assert!(folder.join(".rejected/old-1.0.egg.2").exists() && outside.exists());
+    app.assert_no_project("/simple/secret/");
 }
 
 #[test]
@@ -181,7 +178,7 @@ pub fn while_downloading(
     std::thread::scope(|scope| {
         let copying = scope.spawn(|| (copy(), is_copied.store(true, SeqCst)));
         eventually("every file is listed", || {
-            let links = if app.listed("/simple/kern/").is_empty() {
+            let links = if app.listed_or_not_found("/simple/kern/").is_empty() {
                 Vec::new()
             } else {
                 app.links("/simple/kern/")

@@ -66,6 +66,7 @@ impl SmallDisk {
 fn on_a_full_disk_the_server_starts_and_serves_and_an_admin_can_free_space() {
     let (setup, mock) = (Setup::embedded().set("upstream-ttl", "0s"), Mock::new());
     let Some(disk) = SmallDisk::mount(&setup) else {
+        assert!(!is_ci(), "the kernel allows no mount namespace");
         return eprintln!("skipped: the kernel allows no mount namespace");
     };
     let app = disk.serve(setup);

@@ -74,7 +74,7 @@ fn a_gated_channel_refuses_an_incomplete_release_by_every_way_in() {
     app.publish("/", &["kern-2.tar.gz", "kern-3+py-py3-none-any.whl"]);
     promote(&app, "kern==2").fails("kern 2 lacks");
     promote(&app, "kern==3").fails("kern 3 lacks");
-    assert!(app.listed("/stable/simple/kern/").is_empty());
+    app.assert_no_project("/stable/simple/kern/");
 
     promote(&app, "kern==1").ok();
     promote(&app, &wheel.filename).ok();

@@ -190,7 +190,7 @@ fn promote_refuses_a_release_without_code_for_a_gpu() {
     )
     .ok();
     promote("kern==2.1 --gpu b200").fails("it has native libraries, and no kernels");
-    assert!(app.listed("/stable/simple/kern/").is_empty());
+    app.assert_no_project("/stable/simple/kern/");
 
     promote("kern==3 --gpu b200").ok();
     publish(

@@ -65,10 +65,7 @@ fn installers_get_a_past_days_build_after_twenty_nightlies_a_prune_and_a_promoti
     );
     assert_eq!(poetry_install(&installer, &index, "*"), nightly(7));
     // Its upload time is earlier, but it came to this channel later.
-    assert!(
-        app.listed(&format!("/stable@{}/simple/kern/", dates[18]))
-            .is_empty()
-    );
+    app.assert_no_project(&format!("/stable@{}/simple/kern/", dates[18]));
 
     let then = format!("nightly@{}", dates[6]);
     assert_eq!(

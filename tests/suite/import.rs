@@ -155,7 +155,8 @@ fn times_and_yanks_are_kept_and_a_bad_file_stops_no_other() {
         &app.run(&format!("{line} --dry-run")).out,
         "5 new, 0 present, 1 refused",
     );
-    assert!(source.requests("/f/").is_empty() && app.listed("/simple/kern/").is_empty());
+    assert!(source.requests("/f/").is_empty());
+    app.assert_no_project("/simple/kern/");
 
     let ran = app.run(&line).fails("3 new, 0 present, 3 refused");
     for reason in [

@@ -113,7 +113,7 @@ fn a_matrix_with_a_hole_fails_its_gate_and_is_not_promoted() {
     );
     app.run(&promote)
         .fails("Nothing was promoted: kern 1.0 lacks cu121:cp311.");
-    assert!(app.listed("/stable/kern/").is_empty());
+    app.assert_no_project("/stable/kern/");
 
     app.publish(
         "/staging/",
@@ -151,7 +151,7 @@ fn a_promotion_is_all_or_nothing() {
     app.run(promote).fails("File already exists");
     app.run("promote kern==1.0 kern==1.1 --from staging --to stable")
         .fails("Did you mean 'kern==1.0'?");
-    assert!(app.listed("/stable/kern/").is_empty());
+    app.assert_no_project("/stable/kern/");
     app.cli("channel set stable --on-conflict replace");
     assert_eq!(
         app.cli(promote),

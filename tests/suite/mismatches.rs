@@ -75,7 +75,7 @@ fn under_reject_it_is_refused_on_every_way_in() {
     app.upload("/staging/cu118/", &cuda_12("1.3")).ok();
     app.run("promote kern==1.3 --from staging --to main")
         .fails(COMPLAINT);
-    assert!(app.listed("/main/cu118/simple/kern/").is_empty());
+    app.assert_no_project("/main/cu118/simple/kern/");
 
     let whole = native_fixture("cu12-sm80-sm90.so");
     app.upload(
@@ -115,7 +115,7 @@ fn of_two_replicas_one_reads_each_wheel_and_both_know() {
     }
     for app in &apps {
         eventually("all are listed", || {
-            app.listed("/main/cu118/simple/kern/").len() == 6
+            app.listed_or_not_found("/main/cu118/simple/kern/").len() == 6
         });
         eventually("all are read", || {
             app.listed("/main/cu118/+h100/simple/kern/").is_empty()

@@ -105,13 +105,13 @@ fn a_login_is_replaced_by_the_next_and_ended_by_logout() {
     app.command_of("ada", "list")
         .env("WHEELYARD_URL", &other.url)
         .run();
-    assert!(
-        other
-            .requests("")
-            .iter()
-            .all(|head| !head.contains("authorization")),
-        "the token went to another server"
-    );
+    let requests = other.requests("");
+    assert!(!requests.is_empty(), "the other server was never asked");
+    for head in &requests {
+        let has_credential =
+            head.to_ascii_lowercase().contains("authorization") || head.contains(&second);
+        assert!(!has_credential, "the token went to another server");
+    }
 
     app.command_of("ada", "logout").run().ok();
     app.get_as("", &second, "/main/simple/").is(401, "");

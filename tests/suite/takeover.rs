@@ -17,7 +17,7 @@ fn watching() -> Setup {
 
 fn wait_for(app: &TestApp, expected: &[&str]) {
     eventually(&format!("the page lists {expected:?}"), || {
-        app.listed("/simple/kern/") == expected
+        app.listed_or_not_found("/simple/kern/") == expected
     });
 }
 
@@ -100,7 +100,9 @@ fn a_changed_file_follows_the_policy() {
         app.links("/simple/kern/") == [second.path_in("main")]
     });
     remove_file(path).unwrap();
-    wait_for(&app, &[]);
+    eventually("the project is gone", || {
+        app.json_page("/simple/kern/").status == 404
+    });
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn an_admin_yanks_promotes_and_makes_a_token_under_a_prefix() {
     browser.follow("#delete");
     browser.follow("main .primary");
     assert_has(&browser.text("h1"), "stable / kern 1.1");
-    assert!(app.listed("/stable/kern/").is_empty());
+    app.assert_no_project("/stable/kern/");
     assert_eq!(app.listed("/main/kern/").len(), 2);
 
     browser.follow("//nav/a[.='Tokens']");

@@ -296,11 +296,11 @@ impl Run {
                 );
             }
             let page = format!("/{channel}@{name}/simple/kern/");
-            for link in if app.listed(&page).is_empty() {
-                Vec::new()
-            } else {
-                app.links(&page)
-            } {
+            // Whether the project should have a page was checked above.
+            if page_of(app, &page).is_none() {
+                continue;
+            }
+            for link in app.links(&page) {
                 match app.get(&link) {
                     reply if reply.status == 410 => drop(reply.is(410, "has been deleted since")),
                     reply => assert_has(&link, &sha256(&reply.ok().body)[..16]),

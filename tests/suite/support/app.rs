@@ -327,18 +327,27 @@ impl TestApp {
             .reply()
     }
 
-    /// The filenames on a project's page, which are none if there is no page.
+    /// The filenames on a project's page, which must exist. It is empty if the channel has the project and the view
+    /// shows none of its files.
+    #[track_caller]
     pub fn listed(&self, path: &str) -> Vec<String> {
+        filenames_on(self.json_page(path))
+    }
+
+    /// As `listed`, but empty while the answer is 404. For polling until a project appears.
+    #[track_caller]
+    pub fn listed_or_not_found(&self, path: &str) -> Vec<String> {
         let reply = self.json_page(path);
-        let files = if reply.status == 404 {
-            Vec::new()
-        } else {
-            reply.json()["files"].as_array().unwrap().clone()
-        };
-        files
-            .iter()
-            .map(|file| file["filename"].as_str().unwrap().to_owned())
-            .collect()
+        if reply.status == 404 {
+            return Vec::new();
+        }
+        filenames_on(reply)
+    }
+
+    /// Asserts that a project's page is a 404 for want of the project, and not for a mistake in the path.
+    #[track_caller]
+    pub fn assert_no_project(&self, path: &str) {
+        self.json_page(path).is(404, "There is no project");
     }
 
     /// As `listed`, without the files that are yanked.
@@ -505,4 +514,14 @@ impl Drop for TestApp {
             );
         }
     }
+}
+
+#[track_caller]
+fn filenames_on(page: Reply) -> Vec<String> {
+    let page = page.json();
+    let files = page["files"].as_array().unwrap();
+    files
+        .iter()
+        .map(|file| file["filename"].as_str().unwrap().to_owned())
+        .collect()
 }

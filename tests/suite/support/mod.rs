@@ -7,7 +7,7 @@ macro_rules! need {
             Some(tool) => tool,
             None => {
                 assert!(
-                    std::env::var("CI").as_deref() != Ok("true"),
+                    !$crate::support::is_ci(),
                     "{} is missing: use tests/run",
                     stringify!($tool)
                 );
@@ -56,6 +56,11 @@ pub use trap::Trap;
 
 /// In seconds, as `Setup::set_clock` takes them.
 pub const DAY: i64 = 24 * 60 * 60;
+
+/// Whether this is a run in CI, where a test that would be skipped fails instead.
+pub fn is_ci() -> bool {
+    std::env::var("CI").as_deref() == Ok("true")
+}
 
 /// Waits for something that the server does in its own time. The deadline only keeps a failure from hanging.
 #[track_caller]
