@@ -14,13 +14,13 @@ use crate::http::inbound::Inbound;
 use crate::http::peer::Sender;
 
 const MAX_VISITOR_BODY_BYTES: u64 = 64 << 10;
-/// Parsed, a list of short items takes many times its text.
+/// The limit on a JSON body. It is low because a parsed list of short items takes many times the memory of its text.
 const MAX_BODY_BYTES: u64 = 1 << 20;
 const LONGEST_COMPLAINT: usize = 600;
 
 /// Whoever sent the request, a visitor too.
 pub struct Anyone(pub Caller);
-/// A sender whose credential was accepted. It comes first, so that no one else's body is read.
+/// A sender whose credential was accepted. A handler takes this first, so that no one else's body is read.
 pub struct Known(pub Caller);
 pub struct Name(pub String);
 pub struct Params<T>(pub T);
@@ -91,10 +91,8 @@ impl<T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<SharedApp> for Body<
     type Rejection = Refused;
 
     async fn from_request(request: Request, app: &SharedApp) -> Answer<Self> {
-        let (is_known, body) = (
-            caller(request.extensions()).0.is_some(),
-            request.into_body(),
-        );
+        let is_known = caller(request.extensions()).0.is_some();
+        let body = request.into_body();
         let bytes = if is_known {
             Inbound::new(body, app)
                 .read_all(MAX_BYTES, "Send less at once.")

@@ -76,7 +76,8 @@ async fn publish(
 ) -> Answer<Json<Published>> {
     let publish = async {
         let destination = destination(&app, &query, &caller).await?;
-        let (filename, mut body) = (query.filename.parse()?, Inbound::new(body, &app));
+        let filename = query.filename.parse()?;
+        let mut body = Inbound::new(body, &app);
         destination.precheck(&filename)?;
         let digits_after = if query.sha256 == SHA256_LAST {
             SHA256_DIGITS
@@ -92,22 +93,20 @@ async fn publish(
         } else {
             query.sha256
         };
-        let received = upload
-            .finish(Claims {
-                sha256: Some(sha256),
-                ..Claims::default()
-            })
-            .await?;
-        Ok(Json(
-            app.catalog.publish(received, &destination, None).await?.0,
-        ))
+        let claims = Claims {
+            sha256: Some(sha256),
+            ..Claims::default()
+        };
+        let received = upload.finish(claims).await?;
+        let (published, _) = app.catalog.publish(received, &destination, None).await?;
+        Ok(Json(published))
     };
     Ok(publish
         .await
         .inspect_err(|refusal| app.catalog.note_refusal(&caller, refusal))?)
 }
 
-/// Gives the last `kept` bytes, which are no part of the file.
+/// Pushes the body into the upload, except for its last `kept` bytes. Those are no part of the file, and are returned.
 async fn push_all_but(kept: usize, body: &mut Inbound, upload: &mut Upload<'_>) -> Result<Vec<u8>> {
     let mut end = Vec::new();
     while let Some(chunk) = body.next().await? {
@@ -256,7 +255,8 @@ async fn prune(
     Body(request): Body<PruneRequest>,
 ) -> Answer<Response> {
     caller.need(Role::Maintain, request.channel.as_str())?;
-    let (shared, connection) = (app.clone(), sender.connection.clone());
+    let shared = app.clone();
+    let connection = sender.connection.clone();
     let answer = async move {
         prune_and_report(&shared, &request, &caller, &connection)
             .await
@@ -265,14 +265,15 @@ async fn prune(
     Ok(answer_in_background(&app, &app.budget.prunes, sender, answer).await?)
 }
 
-/// Each file is written out as it goes, since there may be a million.
+/// Prunes, and writes each file into the report as it goes, since there may be a million.
 async fn prune_and_report(
     app: &SharedApp,
     request: &PruneRequest,
     caller: &Caller,
     connection: &Connection,
 ) -> Answer<Response> {
-    let (mut draft, mut comma) = (app.index.scratch.draft(), "");
+    let mut draft = app.index.scratch.draft();
+    let mut comma = "";
     draft.push(b"{\"pruned\":[")?;
     let write = |file: FileInfo| {
         draft.push(std::mem::replace(&mut comma, ",").as_bytes())?;
@@ -286,6 +287,7 @@ async fn prune_and_report(
         action,
         ..
     } = app.catalog.prune(request, caller, write).await?;
+    // The list is closed, and the report's other fields follow it in the same object.
     let rest = json!({ "spared": spared, "kept": kept, "bytes_freed": bytes_freed, "plan": plan, "action": action });
     draft.push(rest.to_string().replacen('{', "],", 1).as_bytes())?;
     Ok(packed_json(app, connection, &draft.finish()?)?)

@@ -88,7 +88,8 @@ async fn rollback(
     Body(request): Body<RollbackRequest>,
 ) -> Answer<Response> {
     caller.need(Role::Maintain, request.channel.as_str())?;
-    let (catalog, index) = (app.catalog.clone(), app.index.clone());
+    let catalog = app.catalog.clone();
+    let index = app.index.clone();
     let work = async move {
         let (report, comparison) = catalog.rollback(&request, &caller).await?;
         let difference = index

@@ -77,7 +77,7 @@ pub fn router(app: SharedApp) -> Router<SharedApp> {
         ))
 }
 
-/// Whatever the API reads may be large.
+/// Answers each request that only reads in the background, since the answer may be large.
 async fn read_in_background(
     State(app): State<SharedApp>,
     Extension(sender): Extension<Sender>,
@@ -90,7 +90,7 @@ async fn read_in_background(
     Ok(answer_in_background(&app, &app.budget.reports, sender, next.run(request)).await?)
 }
 
-/// Adds what holds for every route.
+/// The OpenAPI document, with what holds for every route added to it.
 fn document() -> utoipa::openapi::OpenApi {
     let mut document = parts().1;
     document.info.license = None;

@@ -11,7 +11,7 @@ use crate::http::answer::answer_in_background;
 use crate::http::peer::Sender;
 use crate::http::{Response, SharedApp};
 
-/// Runs `work` where the API's GET requests run: aside, in the lane for reports.
+/// Runs `work` where the API's GET requests run: in the background, in the lane for reports.
 pub async fn report<T: Serialize>(
     app: &SharedApp,
     sender: Sender,

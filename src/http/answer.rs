@@ -19,7 +19,7 @@ use super::file_body::FileBody;
 use super::peer::Sender;
 use super::{Response, SharedApp};
 
-/// The buffer of our own connection to where the bytes come from.
+/// The memory that a relayed download takes: the buffer of our own connection to the bucket or the upstream.
 const BYTES_PER_RELAY: u64 = 384 << 10;
 
 /// Marks a response whose body is ready to be sent.
@@ -85,10 +85,13 @@ pub async fn pack(app: &App, sender: &Sender, response: Response) -> Result<Resp
     let bytes = axum::body::to_bytes(body, size)
         .await
         .map_err(Refusal::internal)?;
-    let (scratch, takes_gzip) = (app.index.scratch.clone(), sender.takes_gzip);
-    let keep = move || match if takes_gzip { gzip(&bytes)? } else { None } {
-        Some(gzipped) => Ok((scratch.keep(&gzipped)?, true)),
-        None => Ok((scratch.keep(&bytes)?, false)),
+    let scratch = app.index.scratch.clone();
+    let takes_gzip = sender.takes_gzip;
+    let keep = move || {
+        if takes_gzip && let Some(gzipped) = gzip(&bytes)? {
+            return Ok((scratch.keep(&gzipped)?, true));
+        }
+        Ok((scratch.keep(&bytes)?, false))
     };
     let (content, is_gzipped) = if Scratch::is_for_a_file(size) {
         blocking(keep).await?
@@ -99,8 +102,10 @@ pub async fn pack(app: &App, sender: &Sender, response: Response) -> Result<Resp
         .insert(header::CONTENT_LENGTH, content.size().into());
     head.headers
         .append(header::VARY, HeaderValue::from_static("accept-encoding"));
-    head.headers
-        .extend(is_gzipped.then_some((header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
+    if is_gzipped {
+        head.headers
+            .insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
     head.extensions.insert(Packed);
     Ok(Response::from_parts(
         head,
@@ -108,16 +113,17 @@ pub async fn pack(app: &App, sender: &Sender, response: Response) -> Result<Resp
     ))
 }
 
-/// Makes a response aside, when its sender's turn in `lane` has come.
+/// Makes a response in the background, when its sender's turn in `lane` has come.
 pub async fn answer_in_background(
     app: &SharedApp,
     lane: &Lane,
     sender: Sender,
     answer: impl Future<Output = Response> + Send + 'static,
 ) -> Result<Response> {
-    let (place, app) = (lane.enter(sender.caller.actor()).await?, app.clone());
+    let permit = lane.enter(sender.caller.actor()).await?;
+    let app = app.clone();
     run_in_background(
-        place,
+        permit,
         async move { pack(&app, &sender, answer.await).await },
     )
     .await

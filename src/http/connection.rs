@@ -11,7 +11,7 @@ use super::sendfile::Handover;
 pub struct Connection {
     pub from: IpAddr,
     pub is_tls: bool,
-    /// None under TLS, where the kernel cannot send a file for us.
+    /// How a body hands a file to the socket for `sendfile`. None under TLS, where the kernel cannot send it for us.
     pub handover: Option<Arc<Handover>>,
     pub backlog: Backlog,
 }

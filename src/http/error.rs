@@ -11,7 +11,7 @@ use wheel::packaging::text::ascii_line;
 use super::Response;
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
-/// Proxies refuse a longer status line.
+/// The longest reason phrase. Proxies refuse a longer status line.
 const LONGEST_REASON: usize = 1000;
 const CHALLENGE: HeaderValue =
     HeaderValue::from_static("Basic realm=\"Wheelyard\", charset=\"UTF-8\"");
@@ -36,7 +36,7 @@ pub fn status(refusal: &Refusal) -> StatusCode {
     }
 }
 
-/// For a refusal that will pass by itself.
+/// The `Retry-After` header, if the refusal will pass by itself.
 pub fn retry_after(refusal: &Refusal) -> Option<[(HeaderName, HeaderValue); 1]> {
     let will_pass = matches!(
         refusal.cause,
@@ -70,7 +70,7 @@ pub fn respond(refusal: &Refusal, content_type: &'static str, body: String) -> R
     response
 }
 
-/// twine shows only the reason phrase, and uv only the body.
+/// A refusal as plain text, in both the reason phrase and the body: twine shows only the first, and uv the second.
 pub fn plain(refusal: &Refusal) -> Response {
     plain_saying(refusal, &refusal.to_string())
 }
@@ -90,7 +90,7 @@ pub fn with_reason(mut response: Response, message: &str) -> Response {
     response
 }
 
-/// As the problem details of RFC 9457.
+/// A refusal as the problem details of RFC 9457.
 pub fn problem(refusal: &Refusal, detail: String) -> Response {
     let status = status(refusal);
     let problem = Problem {

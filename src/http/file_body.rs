@@ -41,7 +41,7 @@ pub struct FileBody {
     buffers: Share,
     /// Each chunk that is read holds its one permit, so a client that stalls holds one chunk.
     one_at_a_time: PollSemaphore,
-    /// It was written or sent a moment ago, so it is taken to be in memory.
+    /// Whether the file was written or sent a moment ago, and so is taken to be in memory.
     is_hot: bool,
     _scratch: Option<Arc<ScratchFile>>,
     cold_until: u64,
@@ -90,34 +90,34 @@ impl FileBody {
         &self,
         turn: Option<OwnedSemaphorePermit>,
     ) -> impl FnOnce() -> io::Result<Bytes> + use<> {
-        let (Range { start, end }, file) = (self.left.clone(), self.file.clone());
+        let Range { start, end } = self.left;
+        let file = self.file.clone();
         let large = (end - start).min(READ_BYTES);
-        let buffer = (large > SMALL_READ_BYTES)
-            .then(|| self.buffers.take_now(large))
-            .flatten();
+        let buffer = if large > SMALL_READ_BYTES {
+            self.buffers.take_now(large)
+        } else {
+            None
+        };
         move || {
-            let mut chunk = vec![
-                0;
-                if buffer.is_some() {
-                    large
-                } else {
-                    large.min(SMALL_READ_BYTES)
-                } as usize
-            ];
-            file.read_exact_at(&mut chunk, start)
-                .map(|()| holding(chunk, (buffer, turn)))
+            let length = if buffer.is_some() {
+                large
+            } else {
+                large.min(SMALL_READ_BYTES)
+            };
+            let mut chunk = vec![0; length as usize];
+            file.read_exact_at(&mut chunk, start)?;
+            Ok(holding(chunk, (buffer, turn)))
         }
     }
 
     fn next_step(&mut self) -> Step {
-        let (Range { start, end }, file) = (self.left.clone(), self.file.clone());
+        let Range { start, end } = self.left;
+        let file = self.file.clone();
         let Some(handover) = &self.handover else {
             return Step::Waiting;
         };
-        let (stretch, is_in_cold_run) = (
-            start..end.min(start + STRETCH_BYTES),
-            start < self.cold_until,
-        );
+        let stretch = start..end.min(start + STRETCH_BYTES);
+        let is_in_cold_run = start < self.cold_until;
         if self.is_hot
             || stretch.end <= self.loaded_until
             || (!is_in_cold_run && is_in_memory(&file, &stretch))
@@ -172,11 +172,10 @@ impl Body for FileBody {
             }
         };
         this.step = None;
-        Poll::Ready(Some(
-            chunk
-                .inspect(|chunk| this.left.start += chunk.len() as u64)
-                .map(Frame::data),
-        ))
+        if let Ok(chunk) = &chunk {
+            this.left.start += chunk.len() as u64;
+        }
+        Poll::Ready(Some(chunk.map(Frame::data)))
     }
 
     fn is_end_stream(&self) -> bool {

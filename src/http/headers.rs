@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-/// Empty if the header is missing or not ASCII.
+/// A header's value, which is empty if the header is missing or not ASCII.
 pub fn text(headers: &HeaderMap, name: HeaderName) -> &str {
     headers
         .get(name)

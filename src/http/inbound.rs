@@ -16,7 +16,8 @@ use wheel::packaging::text::human_bytes;
 
 use super::connection::Backlog;
 
-/// Clients read no answer until they have sent everything, and a closed socket would show them only a broken pipe.
+/// How long the rest of a refused body is read and thrown away. Clients read no answer until they have sent
+/// everything, and a closed socket would show them only a broken pipe.
 const DRAIN_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// What a connection may hold of a body without being counted.
@@ -68,9 +69,11 @@ impl HttpBody for Drained {
             .map_or(std::task::Poll::Ready(None), |body| {
                 std::pin::Pin::new(body).poll_frame(cx)
             });
-        self.silent_since = frame
-            .is_pending()
-            .then(|| self.silent_since.unwrap_or_else(Instant::now));
+        if frame.is_ready() {
+            self.silent_since = None;
+        } else if self.silent_since.is_none() {
+            self.silent_since = Some(Instant::now());
+        }
         frame
     }
 
@@ -85,11 +88,11 @@ impl HttpBody for Drained {
 impl Drop for Drained {
     fn drop(&mut self) {
         // A client that has been silent gets no second period for it.
-        let (silence, mut since) = (self.silence, self.silent_since.unwrap_or_else(Instant::now));
-        if let Some(mut body) = self
-            .body
-            .take()
-            .filter(|body| !self.is_held_back && !body.is_end_stream())
+        let silence = self.silence;
+        let mut since = self.silent_since.unwrap_or_else(Instant::now);
+        if let Some(mut body) = self.body.take()
+            && !self.is_held_back
+            && !body.is_end_stream()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let backlog = self.backlog.clone();
@@ -120,7 +123,7 @@ impl Inbound {
         }
     }
 
-    /// For a body that needs no credential. It gets only spare memory, so a crowd that stalls holds up nobody else.
+    /// Wraps a body that needs no credential. It gets only spare memory, so a crowd that stalls holds up nobody else.
     pub fn from_anyone(body: Body, app: &App) -> Self {
         Self {
             is_from_anyone: true,
@@ -139,7 +142,7 @@ impl Inbound {
         self.memory.take(bytes, READ_PATIENCE).await
     }
 
-    /// Zero if the client did not say.
+    /// The size that the client declared for the body, or zero if it did not say.
     pub fn declared_size(&self) -> u64 {
         self.body.size_hint().lower()
     }
@@ -167,7 +170,8 @@ impl Inbound {
         }
     }
 
-    /// `cure` is for a body over `limit` bytes. It holds memory as it comes, so all of it gets one `body-timeout`.
+    /// Reads the whole body, or refuses one of over `limit` bytes with `cure` as the advice. The body holds memory as
+    /// it comes, so all of it gets one `body-timeout`.
     pub async fn read_all(self, limit: u64, cure: &str) -> Result<Vec<u8>> {
         let too_slow = || {
             Refusal::new(
@@ -181,19 +185,15 @@ impl Inbound {
     }
 
     async fn collect(mut self, limit: u64, cure: &str) -> Result<Vec<u8>> {
-        let (mut all, mut room) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut room = None;
         while let size = all.len() as u64 + self.declared_size()
             && size <= limit
         {
             if room.is_none() && size > UNCOUNTED_BYTES {
-                room = Some(
-                    self.room_for(if self.body.size_hint().exact().is_some() {
-                        size
-                    } else {
-                        limit
-                    })
-                    .await?,
-                );
+                let is_size_known = self.body.size_hint().exact().is_some();
+                let most = if is_size_known { size } else { limit };
+                room = Some(self.room_for(most).await?);
             }
             match self.next().await? {
                 Some(chunk) => all.extend_from_slice(&chunk),

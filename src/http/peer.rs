@@ -20,7 +20,7 @@ pub struct Sender {
     pub takes_gzip: bool,
 }
 
-/// In a response: whom its handler knew by a cookie.
+/// The caller whom a handler knew by a cookie. It travels in the response, for the access log.
 #[derive(Clone)]
 pub struct SignedIn(pub Caller);
 
@@ -81,7 +81,14 @@ impl Site {
                 prefix: url.prefix().to_owned(),
             };
         }
-        let forwarded = |name| first(headers, name).filter(|_| is_proxy(config, connection.from));
+        let is_from_proxy = is_proxy(config, connection.from);
+        let forwarded = |name| {
+            if is_from_proxy {
+                first(headers, name)
+            } else {
+                None
+            }
+        };
         let is_secure = forwarded("x-forwarded-proto").map_or(connection.is_tls, |scheme| {
             scheme.eq_ignore_ascii_case("https")
         });
@@ -109,7 +116,7 @@ impl Site {
         }
     }
 
-    /// Without a last slash.
+    /// The origin and the prefix, with no slash at the end.
     pub fn url(&self) -> String {
         format!("{}{}", self.origin, self.prefix)
     }

@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 
 pub const STRETCH_BYTES: u64 = 1 << 20;
 
-/// Never read or written, so it takes no memory.
+/// The zeros that hyper is given instead of a file's bytes. They are never read or written, so they take no memory.
 pub(super) static PLACEHOLDER: LazyLock<&[u8]> =
     LazyLock::new(|| vec![0; STRETCH_BYTES as usize].leak());
 
@@ -78,7 +78,7 @@ impl Handover {
         }
     }
 
-    /// None if `slices` are ordinary bytes, for the socket to write.
+    /// Takes over a write while a stretch is pending. Returns None for other writes, which the socket does itself.
     pub fn intercept(
         &self,
         cx: &mut Context<'_>,
@@ -150,7 +150,7 @@ mod system {
         )?)
     }
 
-    /// What comes before a stretch waits for it, to share its first packet.
+    /// Sends the bytes that come before a stretch. The kernel holds them back to share its first packet.
     pub fn send_head(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         Ok(rustix::net::sendmsg(
             socket,
@@ -171,7 +171,8 @@ mod system {
         Ok(())
     }
 
-    /// `sendfile` would stall the thread on bytes that must come from disk. Pages come and go in runs, so a few tell.
+    /// Whether a stretch is in the page cache, since `sendfile` would stall the thread on bytes that must come from
+    /// disk. Pages come and go in runs, so it is enough to look at a few.
     pub fn is_in_memory(file: &File, stretch: &Range<u64>) -> bool {
         let flags = rustix::io::ReadWriteFlags::NOWAIT;
         let mut probes = stretch

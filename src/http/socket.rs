@@ -19,7 +19,7 @@ use store::budget::{Share, Taken};
 use super::connection::Connection;
 use super::sendfile::{is_placeholder, poll_write};
 
-/// hyper doubles its buffer whenever a read fills it, and it begins with 8 KiB.
+/// The size of a read that does not grow hyper's buffer, which begins at 8 KiB and doubles whenever a read fills it.
 const SMALL_READ_BYTES: usize = 7 << 10;
 /// The most unfinished headers without a large buffer. TLS passes nothing on until it has a record of up to 16 KiB.
 const SMALL_BACKLOG_BYTES: usize = 12 << 10;
@@ -30,9 +30,9 @@ const STREAMING_FROM_BYTES: usize = 64 << 10;
 const LARGE_BUFFER_BYTES: u64 = 1 << 20;
 /// What a connection may hold unsent without being counted.
 const SMALL_UNSENT_BYTES: usize = 20 << 10;
-/// A small file with its headers.
+/// The largest response that is sent from memory: a small file with its headers.
 const LARGEST_BODY_IN_MEMORY: usize = 130 << 10;
-/// For a client that does not read what there is no room to keep for it.
+/// How long a client may stall when the budget has no room for its unsent bytes.
 const PATIENCE_WITHOUT_ROOM: Duration = Duration::from_secs(2);
 
 pub struct Socket {
@@ -40,7 +40,7 @@ pub struct Socket {
     connection: Connection,
     metrics: Arc<Metrics>,
     buffers: Share,
-    /// hyper never gives a grown buffer back, so this stays for as long as the connection does.
+    /// The memory for hyper's grown buffer. hyper never shrinks it, so this is held for as long as the connection lasts.
     large_buffer: Option<Taken>,
     read_since_last_write: usize,
     patience: Duration,
@@ -97,17 +97,19 @@ impl Socket {
             .sum();
         // Bodies count their own larger chunks.
         let is_uncounted = (SMALL_UNSENT_BYTES..=LARGEST_BODY_IN_MEMORY).contains(&bytes);
-        let room = is_uncounted.then(|| self.buffers.take_now(bytes as u64));
-        let patience = if matches!(room, Some(None)) {
-            self.patience.min(PATIENCE_WITHOUT_ROOM)
-        } else {
-            self.patience
-        };
-        (Box::pin(tokio::time::sleep(patience)), room.flatten())
+        let mut room = None;
+        let mut patience = self.patience;
+        if is_uncounted {
+            room = self.buffers.take_now(bytes as u64);
+            if room.is_none() {
+                patience = patience.min(PATIENCE_WITHOUT_ROOM);
+            }
+        }
+        (Box::pin(tokio::time::sleep(patience)), room)
     }
 }
 
-/// `sendmsg` skips the file layer that `writev` goes through.
+/// Writes with `sendmsg`, which skips the file layer that `writev` goes through.
 fn send(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     Ok(rustix::net::sendmsg(
         socket,
@@ -129,7 +131,8 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let (before, room) = (buffer.filled().len(), self.room_to_read()?);
+        let before = buffer.filled().len();
+        let room = self.room_to_read()?;
         if room >= buffer.remaining() {
             ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         } else {
@@ -175,7 +178,8 @@ impl AsyncWrite for Socket {
             let _ = rustix::net::sockopt::set_socket_linger(&this.stream, Some(Duration::ZERO));
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         };
-        (this.stalled, this.read_since_last_write) = (None, 0);
+        this.stalled = None;
+        this.read_since_last_write = 0;
         this.metrics.sent_bytes.inc_by(written as u64);
         Poll::Ready(Ok(written))
     }
@@ -227,7 +231,8 @@ mod tests {
     ) -> Vec<u8> {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&vec![b'x'; SIZE]).unwrap();
-        let (file, handover) = (Arc::new(file), Arc::new(Handover::default()));
+        let file = Arc::new(file);
+        let handover = Arc::new(Handover::default());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap())
             .await

@@ -35,7 +35,8 @@ pub struct Download<'a> {
 }
 
 fn file_response(etag: &HeaderValue) -> Response {
-    let (mut response, mut headers) = (Response::new(Body::empty()), HeaderMap::with_capacity(6));
+    let mut response = Response::new(Body::empty());
+    let mut headers = HeaderMap::with_capacity(6);
     headers.insert(header::CACHE_CONTROL, IMMUTABLE);
     headers.insert(header::ETAG, etag.clone());
     headers.insert(header::CONTENT_TYPE, OCTETS);
@@ -43,10 +44,18 @@ fn file_response(etag: &HeaderValue) -> Response {
     response
 }
 
+/// The answer to a range that lies outside a file of `size` bytes.
+fn unsatisfiable(size: u64) -> Response {
+    let headers = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
+    let message = format!("The file has {size} bytes. Ask for a range within them.\n");
+    (StatusCode::RANGE_NOT_SATISFIABLE, headers, message).into_response()
+}
+
 impl Download<'_> {
     /// The response without its body, and the bytes that the body must have, if it has one.
     fn plan(&self, size: u64, etag: &HeaderValue) -> Result<(Response, Option<Range<u64>>)> {
-        let (asked, mut response) = (&self.head.headers, file_response(etag));
+        let asked = &self.head.headers;
+        let mut response = file_response(etag);
         if is_unchanged(asked, etag) {
             *response.status_mut() = StatusCode::NOT_MODIFIED;
             response.headers_mut().remove(header::CONTENT_TYPE);
@@ -54,14 +63,12 @@ impl Download<'_> {
         }
         let is_get = self.head.method == Method::GET;
         let ranges_apply = is_get && asked.get(header::IF_RANGE).is_none_or(|held| held == etag);
-        let range = match range::parse(
-            if ranges_apply {
-                text(asked, header::RANGE)
-            } else {
-                ""
-            },
-            size,
-        ) {
+        let asked_range = if ranges_apply {
+            text(asked, header::RANGE)
+        } else {
+            ""
+        };
+        let range = match range::parse(asked_range, size) {
             Wanted::Whole => 0..size,
             Wanted::Part(part) => {
                 let described = format!("bytes {}-{}/{size}", part.start, part.end - 1);
@@ -72,21 +79,7 @@ impl Download<'_> {
                 *response.status_mut() = StatusCode::PARTIAL_CONTENT;
                 part
             }
-            Wanted::Unsatisfiable => {
-                let (described, message) = (
-                    format!("bytes */{size}"),
-                    format!("The file has {size} bytes. Ask for a range within them.\n"),
-                );
-                return Ok((
-                    (
-                        StatusCode::RANGE_NOT_SATISFIABLE,
-                        [(header::CONTENT_RANGE, described)],
-                        message,
-                    )
-                        .into_response(),
-                    None,
-                ));
-            }
+            Wanted::Unsatisfiable => return Ok((unsatisfiable(size), None)),
         };
         response
             .headers_mut()
@@ -125,26 +118,24 @@ impl Download<'_> {
             let part = (response.status() != StatusCode::OK).then(|| range.clone());
             *response.body_mut() = Box::pin(self.stored_body(&file, range, part)).await?;
         }
-        if let Some(counted) = file.counted.as_ref().filter(|_| is_from_start) {
+        if is_from_start && let Some(counted) = &file.counted {
             index.count_download(self.reading, counted);
         }
         Ok(response)
     }
 
-    /// To the bucket, where that is the setting. uv does not follow one for a range, and would fetch the whole file.
+    /// A redirect to the bucket, if that is the setting and the whole file is wanted. uv does not follow one for a
+    /// range, and would fetch the whole file.
     async fn redirect(
         &self,
         key: Option<&ObjectKey>,
         name: &str,
         planned: StatusCode,
     ) -> Result<Option<Response>> {
-        let bucket = self
-            .app
-            .store
-            .blobs
-            .bucket()
-            .filter(|_| self.app.config.downloads == Downloads::Redirect);
-        let Some((bucket, key)) = bucket.zip(key).filter(|_| planned == StatusCode::OK) else {
+        if self.app.config.downloads != Downloads::Redirect || planned != StatusCode::OK {
+            return Ok(None);
+        }
+        let Some((bucket, key)) = self.app.store.blobs.bucket().zip(key) else {
             return Ok(None);
         };
         let location = String::from(Box::pin(bucket.presign(key, name)).await?);
@@ -155,7 +146,7 @@ impl Download<'_> {
         Ok(Some((StatusCode::FOUND, headers).into_response()))
     }
 
-    /// `part` is the range again, unless that is the whole file.
+    /// A body that reads `range` from the storage. `part` is the same range, or None if that is the whole file.
     async fn stored_body(
         &self,
         file: &HostedFile,
@@ -173,7 +164,7 @@ impl Download<'_> {
         }
     }
 
-    /// The name may come to mean other bytes, so this answer is not for keeping.
+    /// Serves a file by its name alone. The name may come to mean other bytes, so the answer must not be cached.
     pub async fn by_name(&self, name: &str) -> Result<Response> {
         let entry = self
             .app
@@ -212,7 +203,7 @@ impl Download<'_> {
             }
             status => matches!(status, StatusCode::OK | StatusCode::FOUND),
         };
-        if let Some(counted) = counted.filter(|_| is_from_start) {
+        if is_from_start && let Some(counted) = counted {
             index.count_download(self.reading, &counted);
         }
         Ok(response)
@@ -222,8 +213,11 @@ impl Download<'_> {
         let etag = HeaderValue::try_from(format!("\"{key}\"")).map_err(Refusal::internal)?;
         match content {
             Content::Whole(file, size) => {
-                let (response, range) = self.plan(size, &etag)?;
-                Ok(response.map(|empty| range.map_or(empty, |range| self.file_body(file, range))))
+                let (mut response, range) = self.plan(size, &etag)?;
+                if let Some(range) = range {
+                    *response.body_mut() = self.file_body(file, range);
+                }
+                Ok(response)
             }
             Content::InBucket(object_key, size) => {
                 let (mut response, range) = self.plan(size, &etag)?;
@@ -236,10 +230,8 @@ impl Download<'_> {
                 {
                     return Ok(redirect);
                 }
-                let (room, part) = (
-                    room_to_relay(self.app).await?,
-                    (response.status() != StatusCode::OK).then_some(range),
-                );
+                let room = room_to_relay(self.app).await?;
+                let part = (response.status() != StatusCode::OK).then_some(range);
                 let Some(Opened::Stream(stream)) =
                     self.app.store.blobs.read(&object_key, part).await?
                 else {
@@ -261,9 +253,11 @@ impl Download<'_> {
             Content::Growing(Growing { size, bytes }) => {
                 let room = room_to_relay(self.app).await?;
                 let mut response = file_response(&etag).map(|_| relayed(bytes, room));
-                response
-                    .headers_mut()
-                    .extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
+                if let Some(size) = size {
+                    response
+                        .headers_mut()
+                        .insert(header::CONTENT_LENGTH, size.into());
+                }
                 Ok(response)
             }
         }

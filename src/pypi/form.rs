@@ -18,7 +18,7 @@ use model::refusal::{Refusal, Result};
 use crate::http::inbound::Inbound;
 
 const MAX_PART_HEADER_BYTES: usize = 1 << 20;
-/// Beyond this they count against the budget.
+/// Beyond this size, a part's headers count against the budget.
 const LARGE_PART_HEADER_BYTES: usize = 16 << 10;
 
 pub struct Form {
@@ -28,8 +28,8 @@ pub struct Form {
 
 struct Feed {
     body: Inbound,
-    /// The next chunk, or the end.
-    next: Arc<Mutex<Option<Option<Bytes>>>>,
+    /// What multer's stream gives when it is next polled: a chunk, the end, or nothing yet.
+    next: Arc<Mutex<Poll<Option<Bytes>>>>,
     has_ended: bool,
 }
 
@@ -46,12 +46,11 @@ impl Form {
                 "An upload is a multipart/form-data form. Use twine, uv publish or 'curl -F content=@FILE'.",
             )
         })?;
-        let next: Arc<Mutex<Option<Option<Bytes>>>> = Arc::default();
+        let next = Arc::new(Mutex::new(Poll::<Option<Bytes>>::Pending));
         let given = next.clone();
         let chunks = futures_util::stream::poll_fn(move |_| {
-            given.lock().take().map_or(Poll::Pending, |chunk| {
-                Poll::Ready(chunk.map(Ok::<_, Infallible>))
-            })
+            let polled = std::mem::replace(&mut *given.lock(), Poll::Pending);
+            polled.map(|chunk| chunk.map(Ok::<_, Infallible>))
         });
         Ok(Self {
             parts: Multipart::new(chunks, boundary),
@@ -73,29 +72,31 @@ impl Form {
 }
 
 impl Feed {
+    /// Runs one step of the parser to its end, and gives it a chunk of the body whenever it runs dry.
     async fn drive<T>(&mut self, step: impl Future<Output = multer::Result<T>>) -> Result<T> {
-        let (mut step, mut given, mut room) = (pin!(step), 0, None);
+        let mut step = pin!(step);
+        let mut given = 0;
+        let mut room = None;
         loop {
             if let Some(outcome) = step.as_mut().now_or_never() {
                 return outcome
                     .map_err(|error| malformed(wheel::packaging::text::quote(&error.to_string())));
             }
-            if self.has_ended || given > MAX_PART_HEADER_BYTES {
-                return Err(malformed(if self.has_ended {
-                    "it has no end"
-                } else {
-                    "a part's headers are over 1 MiB"
-                }));
+            if self.has_ended {
+                return Err(malformed("it has no end"));
+            }
+            if given > MAX_PART_HEADER_BYTES {
+                return Err(malformed("a part's headers are over 1 MiB"));
             }
             if room.is_none() && given > LARGE_PART_HEADER_BYTES {
                 room = Some(self.body.room_for(2 * MAX_PART_HEADER_BYTES as u64).await?);
             }
             let chunk = self.body.next().await?;
-            (given, self.has_ended) = (
-                given + chunk.as_ref().map_or(0, Bytes::len),
-                chunk.is_none(),
-            );
-            *self.next.lock() = Some(chunk);
+            match &chunk {
+                Some(chunk) => given += chunk.len(),
+                None => self.has_ended = true,
+            }
+            *self.next.lock() = Poll::Ready(chunk);
         }
     }
 }

@@ -62,7 +62,8 @@ fn failure(refusal: Refusal) -> Response {
 async fn mint(State(app): State<SharedApp>, body: Body) -> Response {
     let minted = async { app.auth.mint(&token_in(&app, body).await?).await }.await;
     minted.map_or_else(failure, |minted| {
-        let (began, end) = (minted.info.created_at, minted.info.expires_at);
+        let began = minted.info.created_at;
+        let end = minted.info.expires_at;
         let answer = json!({
             "success": true,
             "token": minted.token,

@@ -34,18 +34,22 @@ fn format(head: &Parts, kind: &PageKind) -> Format {
     }
 }
 
-/// A fleet's installers all send one header, and reading it costs as much as finding the page.
+/// The format that the `Accept` header asks for. The last answer is kept, since a fleet's installers all send the
+/// same header, and parsing it costs as much as finding the page.
 fn accepted_format(headers: &HeaderMap) -> Format {
     thread_local!(static LAST: RefCell<Option<(Vec<u8>, Format)>> = const { RefCell::new(None) });
     let accept = headers
         .get(header::ACCEPT)
         .map_or(&[][..], HeaderValue::as_bytes);
-    LAST.with_borrow_mut(|last| match last {
-        Some((header, format)) if header == accept => *format,
-        _ => {
-            last.insert((accept.to_vec(), negotiate(text(headers, header::ACCEPT))))
-                .1
+    LAST.with_borrow_mut(|last| {
+        if let Some((header, format)) = last
+            && header == accept
+        {
+            return *format;
         }
+        let format = negotiate(text(headers, header::ACCEPT));
+        *last = Some((accept.to_vec(), format));
+        format
     })
 }
 
@@ -69,10 +73,10 @@ pub async fn answer(
         .index
         .page(reading, PageRequest { kind, format, base })
         .await?;
-    let gzipped = page
-        .gzipped
-        .as_ref()
-        .filter(|_| allows_gzip(text(&head.headers, header::ACCEPT_ENCODING)));
+    let gzipped = match &page.gzipped {
+        Some(gzipped) if allows_gzip(text(&head.headers, header::ACCEPT_ENCODING)) => Some(gzipped),
+        _ => None,
+    };
     let etag = if gzipped.is_some() {
         &page.gzipped_etag
     } else {
@@ -88,12 +92,12 @@ pub async fn answer(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
     } else {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers
-            .extend(gzipped.map(|_| (header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
-        headers.extend(
-            page.last_serial
-                .map(|serial| (HeaderName::from_static("x-pypi-last-serial"), serial.into())),
-        );
+        if gzipped.is_some() {
+            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        if let Some(serial) = page.last_serial {
+            headers.insert(HeaderName::from_static("x-pypi-last-serial"), serial.into());
+        }
         let content = gzipped.unwrap_or(&page.plain);
         *response.body_mut() = content_body(app, connection, content, 0..content.size())?;
     }

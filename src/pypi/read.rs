@@ -46,13 +46,11 @@ impl Read<'_> {
             resource,
             base,
         } = Route::parse(path).ok_or_else(nothing)?;
-        if !matches!(
+        let is_download = matches!(
             resource,
-            Resource::Page(_)
-                | Resource::Redirect(_)
-                | Resource::UnknownView(_)
-                | Resource::Nothing
-        ) {
+            Resource::File { .. } | Resource::UpstreamFile { .. } | Resource::Package { .. }
+        );
+        if is_download {
             *kind = RouteKind::Download;
         }
         let reading = app.index.open(scope, caller).await?;

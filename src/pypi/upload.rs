@@ -26,7 +26,7 @@ use super::route::{misspelled_view, upload_scope};
 use crate::http::Response;
 use crate::http::inbound::Inbound;
 
-/// All other facts are read from the archive.
+/// The fields of the form that are used. All other facts are read from the archive.
 const KEPT_FIELDS: [&str; 6] = [
     ":action",
     "name",
@@ -70,14 +70,12 @@ async fn carry_out(
     body: Inbound,
 ) -> Result<String> {
     let skip_existing = skip_existing(head.uri.query().unwrap_or_default());
+    let skipping = Skipping::asked_if(matches!(skip_existing, Ok(true)));
     let destination = app
         .catalog
-        .destination(
-            scope.clone(),
-            caller,
-            Skipping::asked_if(matches!(skip_existing, Ok(true))),
-        )
+        .destination(scope.clone(), caller, skipping)
         .await?;
+    // A caller who may not publish is told that first.
     skip_existing?;
     let content_type = head
         .headers
@@ -88,7 +86,7 @@ async fn carry_out(
         body.declared_size()
             .saturating_sub(app.config.limits.max_form_size),
     )?;
-    let (mut fields, upload) = if content_type.starts_with("application/x-www-form-urlencoded") {
+    let (fields, upload) = if content_type.starts_with("application/x-www-form-urlencoded") {
         let text = body
             .read_all(64 << 10, "Send a file as multipart/form-data.")
             .await?;
@@ -99,47 +97,9 @@ async fn carry_out(
     } else {
         read_form(app, &destination, Form::new(body, content_type)?).await?
     };
-    match (
-        fields.get(":action").map_or("file_upload", String::as_str),
-        upload,
-    ) {
-        ("file_upload", Some(upload)) => {
-            let mut claim = |name| {
-                fields
-                    .remove(name)
-                    .filter(|digest| !digest.trim().is_empty())
-            };
-            let claims = Claims {
-                sha256: claim("sha256_digest"),
-                blake2_256: claim("blake2_256_digest"),
-                md5: claim("md5_digest"),
-            };
-            let (published, entry) = app
-                .catalog
-                .publish(upload.finish(claims).await?, &destination, None)
-                .await?;
-            let what = match published.outcome {
-                Outcome::New => "is published",
-                Outcome::Identical => "was there already, with the same bytes",
-                Outcome::Relisted => "is listed again",
-                Outcome::Skipped => "was skipped, and the first file stays",
-                Outcome::Replaced => "replaces the earlier file",
-            };
-            let flagged = published
-                .file
-                .warning
-                .map(|warning| format!("For this wheel, {warning}."));
-            let warnings = published
-                .warnings
-                .iter()
-                .chain(&flagged)
-                .map(|warning| format!("\nWarning: {warning}"));
-            Ok(format!(
-                "{} {what}.{}",
-                entry.filename.as_str(),
-                warnings.collect::<String>()
-            ))
-        }
+    let action = fields.get(":action").map_or("file_upload", String::as_str);
+    match (action, upload) {
+        ("file_upload", Some(upload)) => publish(app, upload, fields, &destination).await,
         ("file_upload", None) => Err(Refusal::invalid(
             "The form has no file. Send it in the field 'content'.",
         )),
@@ -151,22 +111,62 @@ async fn carry_out(
     }
 }
 
-/// Anything else in the query is likely a misspelling, which would otherwise show only as a conflict some night.
+/// Publishes a received file, and returns what its sender is told.
+async fn publish(
+    app: &App,
+    upload: Upload<'_>,
+    mut fields: Fields,
+    destination: &Destination,
+) -> Result<String> {
+    let mut digest = |name: &str| {
+        fields
+            .remove(name)
+            .filter(|digest| !digest.trim().is_empty())
+    };
+    let claims = Claims {
+        sha256: digest("sha256_digest"),
+        blake2_256: digest("blake2_256_digest"),
+        md5: digest("md5_digest"),
+    };
+    let received = upload.finish(claims).await?;
+    let (published, entry) = app.catalog.publish(received, destination, None).await?;
+    let what = match published.outcome {
+        Outcome::New => "is published",
+        Outcome::Identical => "was there already, with the same bytes",
+        Outcome::Relisted => "is listed again",
+        Outcome::Skipped => "was skipped, and the first file stays",
+        Outcome::Replaced => "replaces the earlier file",
+    };
+    let mut message = format!("{} {what}.", entry.filename.as_str());
+    for warning in &published.warnings {
+        message.push_str(&format!("\nWarning: {warning}"));
+    }
+    if let Some(warning) = &published.file.warning {
+        message.push_str(&format!("\nWarning: For this wheel, {warning}."));
+    }
+    Ok(message)
+}
+
+/// Whether the query says `skip_existing`. Any other key with "skip" in it is refused: it is likely a misspelling,
+/// which would otherwise show only as a conflict some night.
 fn skip_existing(query: &str) -> Result<bool> {
+    let not_understood =
+        || Refusal::invalid("The upload URL's query is not understood. Write ?skip_existing=true.");
     let mut skips = false;
-    for (key, value) in url::form_urlencoded::parse(query.as_bytes())
-        .filter(|(key, _)| key.to_ascii_lowercase().contains("skip"))
-    {
-        let is_known = key.to_ascii_lowercase().replace('-', "_") == "skip_existing";
-        // Some publishers add a slash to whatever URL they are given.
-        let value = if value.is_empty() {
-            Ok(true)
+    for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        let key = key.to_ascii_lowercase().replace('-', "_");
+        if !key.contains("skip") {
+            continue;
+        }
+        if key != "skip_existing" {
+            return Err(not_understood());
+        }
+        skips = if value.is_empty() {
+            true
         } else {
-            parse_switch(value.trim_end_matches('/'))
+            // Some publishers add a slash to whatever URL they are given.
+            parse_switch(value.trim_end_matches('/')).map_err(|_| not_understood())?
         };
-        skips = value.ok().filter(|_| is_known).ok_or_else(|| {
-            Refusal::invalid("The upload URL's query is not understood. Write ?skip_existing=true.")
-        })?;
     }
     Ok(skips)
 }
@@ -176,7 +176,9 @@ async fn read_form<'a>(
     destination: &Destination,
     mut form: Form,
 ) -> Result<(Fields, Option<Upload<'a>>)> {
-    let (mut fields, mut upload, mut text_bytes) = (Fields::new(), None, 0);
+    let mut fields = Fields::new();
+    let mut upload = None;
+    let mut text_bytes = 0;
     let limit = app.config.limits.max_form_size;
     while let Some(mut field) = form.next_field().await? {
         let name = field.name().unwrap_or_default().to_owned();
@@ -228,7 +230,7 @@ async fn read_form<'a>(
     Ok((fields, upload))
 }
 
-/// pypiserver's way to delete.
+/// Deletes a release, as pypiserver's `remove_pkg` action does.
 async fn remove_release(
     app: &App,
     channel: Scope,
@@ -252,11 +254,6 @@ async fn remove_release(
         dry_run: false,
         plan: None,
     };
-    Ok(format!(
-        "Deleted {}.",
-        count(
-            app.catalog.change(&request, caller).await?.changed.len(),
-            "file"
-        )
-    ))
+    let report = app.catalog.change(&request, caller).await?;
+    Ok(format!("Deleted {}.", count(report.changed.len(), "file")))
 }

@@ -26,7 +26,7 @@ use crate::http::sendfile::Handover;
 use crate::http::socket::Socket;
 
 const BACKLOG: u32 = 8192;
-/// One full record.
+/// The most that TLS may hold unsent, which is one full record.
 const TLS_UNSENT_BYTES: usize = 17 << 10;
 
 pub struct Server {
@@ -66,7 +66,7 @@ impl Server {
         self.listener.local_addr()
     }
 
-    /// Serves until `stop`. Gives what is still running then: idle connections close, and transfers go on.
+    /// Serves until `stop`, and returns the connections that are still open. Idle ones close, and transfers go on.
     pub async fn run(self, app: SharedApp, stop: impl Future<Output = ()>) -> Result<TaskTracker> {
         let tls = self
             .certificates
@@ -74,13 +74,14 @@ impl Server {
             .map(Certificates::acceptor)
             .transpose()?;
         let mut door = Door::new(app.budget.clone(), tls.is_some());
-        let (dispatcher, connections) = (Arc::new(Dispatcher::new(app)), TaskTracker::new());
+        let dispatcher = Arc::new(Dispatcher::new(app));
+        let connections = TaskTracker::new();
         let accept = async {
             loop {
                 let ticket = door.admit().await;
                 match self.listener.accept().await {
                     Ok((stream, from)) => {
-                        connections.spawn(attend(
+                        connections.spawn(serve_connection(
                             dispatcher.clone(),
                             stream,
                             from,
@@ -109,21 +110,23 @@ impl Server {
     }
 }
 
-async fn attend(
+async fn serve_connection(
     dispatcher: Arc<Dispatcher>,
     stream: TcpStream,
     from: SocketAddr,
     tls: Option<TlsAcceptor>,
     ticket: Ticket,
 ) {
-    let (app, _) = (&dispatcher.app, stream.set_nodelay(true));
+    let app = &dispatcher.app;
+    let _ = stream.set_nodelay(true);
     let connection = Connection {
         from: from.ip().to_canonical(),
         is_tls: tls.is_some(),
         handover: tls.is_none().then(|| Arc::new(Handover::default())),
         backlog: Backlog::default(),
     };
-    let (buffers, patience) = (app.budget.buffers.clone(), app.config.times.body_timeout);
+    let buffers = app.budget.buffers.clone();
+    let patience = app.config.times.body_timeout;
     let socket = Socket::new(
         stream,
         connection.clone(),
@@ -132,9 +135,9 @@ async fn attend(
         patience,
     );
     let Some(tls) = tls else {
-        return converse(&dispatcher, socket, &connection, &ticket).await;
+        return serve_http(&dispatcher, socket, &connection, &ticket).await;
     };
-    let secure = async {
+    let handshake_done = async {
         let handshake = tls.accept_with(socket, |session| {
             session.set_buffer_limit(Some(TLS_UNSENT_BYTES))
         });
@@ -145,14 +148,14 @@ async fn attend(
     };
     // Boxed, so that a plain connection does not carry the room for TLS.
     Box::pin(async {
-        if let Some(stream) = secure.await {
-            converse(&dispatcher, stream, &connection, &ticket).await;
+        if let Some(stream) = handshake_done.await {
+            serve_http(&dispatcher, stream, &connection, &ticket).await;
         }
     })
     .await;
 }
 
-async fn converse(
+async fn serve_http(
     dispatcher: &Dispatcher,
     io: impl AsyncRead + AsyncWrite + Unpin + 'static,
     connection: &Connection,
@@ -166,11 +169,11 @@ async fn converse(
         .timer(TokioTimer::new())
         .header_read_timeout(dispatcher.app.config.times.header_timeout)
         .writev(true);
-    let mut conversation = pin!(builder.serve_connection(TokioIo::new(io), service));
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(io), service));
     tokio::select! {
         biased;
-        _ = conversation.as_mut() => return,
-        () = ticket.asked_to_leave() => conversation.as_mut().graceful_shutdown(),
+        _ = serving.as_mut() => return,
+        () = ticket.asked_to_leave() => serving.as_mut().graceful_shutdown(),
     }
-    let _ = conversation.await;
+    let _ = serving.await;
 }

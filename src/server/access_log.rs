@@ -74,12 +74,11 @@ impl http_body::Body for Logged {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        self.bytes += frame
-            .iter()
-            .flatten()
-            .filter_map(Frame::data_ref)
-            .map(|data| data.len() as u64)
-            .sum::<u64>();
+        if let Some(Ok(frame)) = &frame
+            && let Some(data) = frame.data_ref()
+        {
+            self.bytes += data.len() as u64;
+        }
         Poll::Ready(frame)
     }
 

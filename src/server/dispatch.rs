@@ -6,7 +6,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::response::IntoResponse;
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, header};
+use http::{HeaderValue, Method, Request, Uri, header};
 use tower::ServiceExt;
 use tower_http::catch_panic::CatchPanicLayer;
 
@@ -46,7 +46,8 @@ impl Dispatcher {
         request: Request<hyper::body::Incoming>,
         connection: &Connection,
     ) -> Response {
-        let (config, (head, body)) = (&self.app.config, request.into_parts());
+        let config = &self.app.config;
+        let (head, body) = request.into_parts();
         connection.backlog.clear();
         let body = Drained::wrap(body, &head.headers, config, &connection.backlog);
         let address = peer::address(config, connection, &head.headers);
@@ -54,7 +55,8 @@ impl Dispatcher {
             .access_log
             .then(|| access_log::Line::begin(&head, address));
         let accept = head.headers.get(header::ACCEPT).cloned();
-        let (mut kind, mut caller) = (RouteKind::Other, Caller::default());
+        let mut kind = RouteKind::Other;
+        let mut caller = Caller::default();
         let response = match self
             .route(head, body, connection, address, &mut kind, &mut caller)
             .await
@@ -82,58 +84,41 @@ impl Dispatcher {
         kind: &mut RouteKind,
         caller: &mut Caller,
     ) -> Result<Response> {
-        let (app, is_read) = (
-            &*self.app,
-            matches!(head.method, Method::GET | Method::HEAD),
-        );
+        let app = &*self.app;
+        let is_read = matches!(head.method, Method::GET | Method::HEAD);
         let prefix = app
             .config
             .public_url
             .as_ref()
             .map_or("", |url| url.prefix());
         // Comparing with an empty text costs a hundredth of a warm request.
-        let path = match if prefix.is_empty() {
+        let below_prefix = if prefix.is_empty() {
             Some(head.uri.path())
         } else {
             head.uri.path().strip_prefix(prefix)
-        } {
-            Some("") if is_read => {
-                return Ok(pypi::redirect(
-                    &format!(".{}/", &prefix[prefix.rfind('/').unwrap_or(0)..]),
-                    &head,
-                ));
-            }
+        };
+        let path = match below_prefix {
+            Some("") if is_read => return Ok(add_slash(prefix, &head)),
             Some(rest) if rest.is_empty() || rest.starts_with('/') => rest,
             _ => head.uri.path(),
         };
-        *kind = match path.split(['/']).nth(1).unwrap_or_default() {
-            "api" => RouteKind::Api,
-            "ui" => RouteKind::Web,
-            "" if is_read => RouteKind::Web,
-            "_" | "health" | "ready" | "metrics" => RouteKind::Other,
-            _ if is_read => RouteKind::Page,
-            _ => RouteKind::Upload,
-        };
+        *kind = kind_of(path, is_read);
         let site = || Site::of(&app.config, connection, &head.headers);
         if !is_read && site().is_cross_site(&head.headers) {
             return Err(Refusal::forbidden(
                 "Another site's page sent this request. Use this server's own pages.",
             ));
         }
+        // Monitoring goes on through an outage.
+        if *kind != RouteKind::Other {
+            app.need_current_state().await?;
+        }
         if *kind != RouteKind::Other || path == "/metrics" {
-            // Monitoring goes on through an outage.
-            if *kind != RouteKind::Other {
-                app.need_current_state().await?;
-            }
-            *caller = app
-                .auth
-                .authenticate(
-                    head.headers
-                        .get(header::AUTHORIZATION)
-                        .map(HeaderValue::as_bytes),
-                    address,
-                )
-                .await?;
+            let authorization = head
+                .headers
+                .get(header::AUTHORIZATION)
+                .map(HeaderValue::as_bytes);
+            *caller = app.auth.authenticate(authorization, address).await?;
         }
         match *kind {
             RouteKind::Page if head.uri.query() == Some(web::LINKED_FROM_A_PAGE) => {
@@ -164,11 +149,7 @@ impl Dispatcher {
                 .answer(kind)
                 .await
             }
-            RouteKind::Upload if head.method != Method::POST => Ok((
-                [(header::ALLOW, "GET, HEAD, POST")],
-                error::plain(&error::wrong_method("GET to install, or POST to upload")),
-            )
-                .into_response()),
+            RouteKind::Upload if head.method != Method::POST => Ok(wrong_method()),
             RouteKind::Upload => Box::pin(pypi::upload(app, path, caller, &head, body)).await,
             _ => {
                 let takes_gzip = allows_gzip(text(&head.headers, header::ACCEPT_ENCODING));
@@ -179,14 +160,7 @@ impl Dispatcher {
                     connection: connection.clone(),
                     takes_gzip,
                 };
-                let query = head
-                    .uri
-                    .query()
-                    .map(|query| format!("?{query}"))
-                    .unwrap_or_default();
-                head.uri = format!("{path}{query}").parse().map_err(|_| {
-                    Refusal::invalid("The address has no path. Begin it with a slash.")
-                })?;
+                head.uri = uri_of(path, head.uri.query())?;
                 head.extensions.insert(sender.clone());
                 let Ok(response) =
                     Box::pin(self.router.clone().oneshot(Request::from_parts(head, body))).await;
@@ -194,4 +168,36 @@ impl Dispatcher {
             }
         }
     }
+}
+
+/// What a request is for, as far as the first segment of its path tells.
+fn kind_of(path: &str, is_read: bool) -> RouteKind {
+    match path.split(['/']).nth(1).unwrap_or_default() {
+        "api" => RouteKind::Api,
+        "ui" => RouteKind::Web,
+        "" if is_read => RouteKind::Web,
+        "_" | "health" | "ready" | "metrics" => RouteKind::Other,
+        _ if is_read => RouteKind::Page,
+        _ => RouteKind::Upload,
+    }
+}
+
+/// The redirect from the public URL's prefix to the same with a slash, as from `/whl` to `/whl/`.
+fn add_slash(prefix: &str, head: &Parts) -> Response {
+    let last_segment = &prefix[prefix.rfind('/').unwrap_or(0)..];
+    pypi::redirect(&format!(".{last_segment}/"), head)
+}
+
+fn wrong_method() -> Response {
+    let refusal = error::wrong_method("GET to install, or POST to upload");
+    ([(header::ALLOW, "GET, HEAD, POST")], error::plain(&refusal)).into_response()
+}
+
+fn uri_of(path: &str, query: Option<&str>) -> Result<Uri> {
+    let uri = match query {
+        Some(query) => format!("{path}?{query}"),
+        None => path.to_owned(),
+    };
+    uri.parse()
+        .map_err(|_| Refusal::invalid("The address has no path. Begin it with a slash."))
 }

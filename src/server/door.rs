@@ -10,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use store::budget::{Budget, Taken};
 
-/// Its task, and hyper's small buffers.
+/// The memory of a connection's task and of hyper's small buffers.
 const BYTES_PER_CONNECTION: u64 = 16 << 10;
-/// Also a record each way, and the session.
+/// The same under TLS, which adds the session and a record each way.
 const BYTES_PER_TLS_CONNECTION: u64 = 64 << 10;
-/// A new connection looks idle until its request has come.
+/// How long a new connection is spared, since it looks idle until its request has come.
 const TIME_TO_BEGIN: Duration = Duration::from_secs(1);
 
 pub struct Door {
@@ -25,7 +25,7 @@ pub struct Door {
     crowded: CancellationToken,
 }
 
-/// One connection's room.
+/// The memory and file descriptors that one connection holds.
 pub struct Ticket {
     _memory: Taken,
     _descriptors: OwnedSemaphorePermit,
@@ -84,7 +84,7 @@ impl Door {
 }
 
 impl Ticket {
-    /// Comes when the connection should close, as soon as it has no request under way.
+    /// Waits until the connection should close, which it does once it has no request under way.
     pub async fn asked_to_leave(&self) {
         let came_at = Instant::now();
         self.crowded.cancelled().await;

@@ -24,8 +24,8 @@ async fn ready(State(app): State<SharedApp>) -> Response {
     )
 }
 
-/// For a load balancer. An outage of the bucket or the database is the same for every replica, and while they can
-/// still serve some reads, taking them all out would only make it worse.
+/// Whether this replica can serve reads, for a load balancer. An outage of the bucket or the database is the same
+/// for every replica, and while they can still serve some reads, taking them all out would only make it worse.
 async fn ready_for_reads(State(app): State<SharedApp>) -> Response {
     app.need_current_state().await.map_or_else(
         |refusal| error::plain(&refusal),
@@ -34,16 +34,13 @@ async fn ready_for_reads(State(app): State<SharedApp>) -> Response {
 }
 
 async fn metrics(State(app): State<SharedApp>, Extension(sender): Extension<Sender>) -> Response {
-    match sender.caller.identity() {
-        Err(refusal) if !app.config.open_metrics => error::plain(&refusal),
-        _ => (
-            [(
-                header::CONTENT_TYPE,
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            app.metrics
-                .render_with(&app.vitals.registry(&sender.caller).await),
-        )
-            .into_response(),
+    if !app.config.open_metrics
+        && let Err(refusal) = sender.caller.identity()
+    {
+        return error::plain(&refusal);
     }
+    let vitals = app.vitals.registry(&sender.caller).await;
+    let text = app.metrics.render_with(&vitals);
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, content_type)], text).into_response()
 }

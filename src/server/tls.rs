@@ -82,7 +82,8 @@ impl Certificates {
         Ok(Arc::new(config).into())
     }
 
-    /// Compares contents, since renewal tools swap symlinks and keep times. A pair that is half written changes nothing.
+    /// Loads the certificate again whenever its files change. It compares their contents, since renewal tools swap
+    /// symlinks and keep times. A pair that is half written changes nothing.
     pub async fn follow_files(&self) {
         let mut last = Ok(self.first.clone());
         loop {

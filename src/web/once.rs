@@ -32,9 +32,8 @@ pub async fn once(visit: &Visit, form: &Fields, work: BoxFuture<'static, Outcome
     let key = Sha256::of(format!("{credential:?} {} {:?}", visit.here, form.0));
     let outcome = {
         let mut recent = RECENT.lock();
-        if form.given(NONCE).is_none()
-            || (recent.len() >= MOST_REMEMBERED && !recent.contains_key(&key))
-        {
+        let has_no_room = recent.len() >= MOST_REMEMBERED && !recent.contains_key(&key);
+        if form.given(NONCE).is_none() || has_no_room {
             work
         } else {
             let begin = || {

@@ -30,10 +30,10 @@ use crate::http::peer::{Sender, SignedIn};
 use crate::http::{Response, SharedApp, error};
 
 const MAX_FORM_BYTES: u64 = 64 << 10;
-/// In the place of a session. It also puts aside a password that the browser sends of itself.
+/// The session cookie's value after signing out. It also overrides a password that the browser sends of itself.
 pub const SIGNED_OUT: &str = "out";
 const NEWS_LASTS: Duration = Duration::from_secs(60);
-/// Browsers drop a cookie of over 4 KiB.
+/// The limit on the news' text. With its undo link it must fit a cookie, and browsers drop one of over 4 KiB.
 const LONGEST_NEWS: usize = 600;
 const LONGEST_UNDO: usize = 2000;
 
@@ -54,7 +54,7 @@ pub struct Visit {
     pub last_choice: Fields,
 }
 
-/// It travels in a cookie, so that no link can put words on our pages.
+/// What the next page says was done. It travels in a cookie, so that no link can put words on our pages.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct News {
     pub text: String,
@@ -81,7 +81,7 @@ impl Fields {
         Self(form_urlencoded::parse(text).into_owned().collect())
     }
 
-    /// Empty if it is not there.
+    /// A field's first value, which is empty if there is no such field.
     pub fn get(&self, name: &str) -> &str {
         self.0
             .iter()
@@ -96,6 +96,7 @@ impl Fields {
             .map(|(_, value)| value.as_str())
     }
 
+    /// A field's trimmed value, unless that is empty.
     pub fn given(&self, name: &str) -> Option<&str> {
         Some(self.get(name).trim()).filter(|value| !value.is_empty())
     }
@@ -132,13 +133,9 @@ impl FromRequestParts<SharedApp> for Visit {
             .cloned()
             .ok_or_else(|| error::plain(&Refusal::internal("no sender")))?;
         let depth = parts.uri.path().matches('/').count().saturating_sub(1);
-        let decoded = |kind| {
-            URL_SAFE_NO_PAD
-                .decode(cookie(
-                    &parts.headers,
-                    &format!("{}_{kind}", cookie_name(app)),
-                )?)
-                .ok()
+        let decoded = |kind: &str| {
+            let value = cookie(&parts.headers, &format!("{}_{kind}", cookie_name(app)))?;
+            URL_SAFE_NO_PAD.decode(value).ok()
         };
         let mut visit = Self {
             app: app.clone(),
@@ -165,25 +162,19 @@ impl FromRequestParts<SharedApp> for Visit {
     }
 }
 
-/// Pages that only show something are made aside, each when its visitor's turn has come.
+/// Makes the pages that only show something in the background, each when its visitor's turn has come.
 pub async fn show_in_background(visit: Visit, mut request: Request, next: Next) -> Response {
     request.extensions_mut().insert(visit.clone());
     let sender = Sender {
         caller: visit.caller.clone(),
         ..visit.sender.clone()
     };
-    let mut response = match request.method().is_safe() {
-        true => {
-            visit
-                .answer(answer_in_background(
-                    &visit.app,
-                    &visit.app.budget.reports,
-                    sender,
-                    next.run(request),
-                ))
-                .await
-        }
-        false => next.run(request).await,
+    let mut response = if request.method().is_safe() {
+        let lane = &visit.app.budget.reports;
+        let page = answer_in_background(&visit.app, lane, sender, next.run(request));
+        visit.answer(page).await
+    } else {
+        next.run(request).await
     };
     if visit.news.is_some() && !response.status().is_redirection() {
         response = visit.remember("news", "", Duration::ZERO, response);
@@ -214,7 +205,7 @@ pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
         .map(|cookie| cookie.value().to_owned())
 }
 
-/// Browsers share cookies between the ports of a host, so each server has a name of its own.
+/// The session cookie's name. Browsers share cookies between the ports of a host, so each server has its own.
 pub fn cookie_name(app: &App) -> String {
     format!(
         "wheelyard_{}",
@@ -237,7 +228,7 @@ impl Visit {
         }
     }
 
-    /// An empty value removes the cookie.
+    /// Adds a cookie to the response. An empty value removes the cookie.
     pub fn with_cookie(
         &self,
         name: &str,
@@ -245,17 +236,14 @@ impl Visit {
         length: Duration,
         response: Response,
     ) -> Response {
+        let max_age = if value.is_empty() {
+            Duration::ZERO
+        } else {
+            length
+        };
         let cookie = Cookie::build((name, value))
             .path("/")
-            .max_age(
-                if value.is_empty() {
-                    Duration::ZERO
-                } else {
-                    length
-                }
-                .try_into()
-                .unwrap_or_default(),
-            )
+            .max_age(max_age.try_into().unwrap_or_default())
             .http_only(true)
             .same_site(SameSite::Lax)
             .secure(self.sender.site.origin.starts_with("https:"));
@@ -295,11 +283,9 @@ impl Visit {
     }
 
     pub async fn form(&self, body: Body) -> Result<Fields> {
-        Ok(Fields::parse(
-            &Inbound::from_anyone(body, &self.app)
-                .read_all(MAX_FORM_BYTES, "Send less.")
-                .await?,
-        ))
+        let body = Inbound::from_anyone(body, &self.app);
+        let text = body.read_all(MAX_FORM_BYTES, "Send less.").await?;
+        Ok(Fields::parse(&text))
     }
 
     pub async fn answer(&self, page: impl Future<Output = Result<Response>>) -> Response {
@@ -322,15 +308,10 @@ impl Visit {
         }
     }
 
-    /// Only ever to one of our own pages, whatever `page` is.
+    /// The link to `page` if that is one of our own pages, and else to the home page.
     pub fn own_link(&self, page: &str) -> String {
-        let stays_below = !page
-            .split('?')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase()
-            .replace("%2e", ".")
-            .contains("..");
+        let path = page.split('?').next().unwrap_or_default();
+        let stays_below = !path.to_ascii_lowercase().replace("%2e", ".").contains("..");
         let is_ours = page.starts_with("ui/")
             && stays_below
             && page.bytes().all(|byte| byte.is_ascii_graphic());
@@ -350,7 +331,7 @@ impl Visit {
         format!("{}ui/+sign-in{}", self.root, query_of([("next", next)]))
     }
 
-    /// To the page that asks before it acts, and then comes back here.
+    /// The link to the page that asks before it acts, and then comes back here.
     pub fn confirm_link(&self, action: &str, channel: &str, select: &str) -> String {
         let back = if self.here.len() < LONGEST_UNDO {
             self.here.as_str()
@@ -366,7 +347,7 @@ impl Visit {
         format!("{}ui/+confirm{query}", self.root)
     }
 
-    /// For `aria-current`.
+    /// Whether this is the page that is being shown, for `aria-current`.
     pub fn is_at(&self, page: &str) -> bool {
         self.here
             .split('?')

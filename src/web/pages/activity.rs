@@ -59,7 +59,8 @@ fn filters(visit: &Visit) -> Form {
 
 pub async fn events(visit: Visit) -> Response {
     let page = async {
-        let (index, mut form) = (&visit.app.index, filters(&visit));
+        let index = &visit.app.index;
+        let mut form = filters(&visit);
         let [channel, project, actor, action, since, rows] =
             FILTERS.map(|name| visit.query.given(name).map(str::to_owned));
         if let Err(mistake) = visit.query.optional::<ProjectName>("project") {
@@ -106,22 +107,28 @@ pub async fn events(visit: Visit) -> Response {
         } else {
             (before.is_some(), is_full)
         };
-        let newer =
-            link("after", events.first().map(|event| event.last_serial)).filter(|_| has_newer);
-        let older = link(
-            "before",
-            events
-                .iter()
-                .map(|event| event.first_serial)
-                .min()
-                .or(after.map(|serial| serial.saturating_add(1))),
-        );
+        let newest = events.first().map(|event| event.last_serial);
+        let oldest = events
+            .iter()
+            .map(|event| event.first_serial)
+            .min()
+            .or(after.map(|serial| serial.saturating_add(1)));
+        let newer = if has_newer {
+            link("after", newest)
+        } else {
+            None
+        };
+        let older = if has_older {
+            link("before", oldest)
+        } else {
+            None
+        };
         render(&ActivityPage {
             visit: &visit,
             form,
             events,
             newer,
-            older: older.filter(|_| has_older),
+            older,
         })
     };
     visit.answer(page).await

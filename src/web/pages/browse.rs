@@ -31,7 +31,7 @@ struct Row {
     project: ProjectRow,
     /// `CHANNEL[@WHEN]`
     home: String,
-    /// It is not the channel's own.
+    /// Whether the project comes from an included channel.
     is_included: bool,
     family: Option<String>,
     version: String,
@@ -70,7 +70,7 @@ struct ChannelPage<'a> {
     settings: Vec<String>,
     installers: Installers<'a>,
     projects: Projects,
-    /// For a past moment, to someone who may.
+    /// The link that rolls the channel back, if a past moment is shown to a maintainer.
     rollback: Option<String>,
 }
 
@@ -82,7 +82,7 @@ struct SetupPage<'a> {
     installers: Option<Installers<'a>>,
 }
 
-/// `cuda` and `rocm` stand for all their versions.
+/// Whether a search word names one of the variants. `cuda` and `rocm` stand for all their versions.
 fn has_variant(variants: &[String], word: &str) -> bool {
     let start = if word == "cuda" { "cu" } else { word };
     variants
@@ -91,26 +91,24 @@ fn has_variant(variants: &[String], word: &str) -> bool {
         .any(|own| own.starts_with(start))
 }
 
-/// The page of `all` that the visitor's query asks for, of those that its search finds.
-async fn search(
-    visit: &Visit,
-    mut all: Vec<ProjectRow>,
-    within: Option<&Reading>,
-) -> Result<Projects> {
-    let search = visit.query.get("q").trim().to_lowercase();
+/// Keeps the projects that have each word of the search in their name, their summary or a variant.
+async fn keep_matching(visit: &Visit, all: &mut Vec<ProjectRow>, search: &str) -> Result<()> {
     // People paste requirements, as kern==1.2.
-    let words = search
+    let before_operator = search
         .split(['=', '<', '>', '~', '!'])
         .next()
-        .unwrap_or_default()
-        .split_whitespace();
-    let words: Vec<(&str, String)> = words.take(20).map(|word| (word, normalize(word))).collect();
-    let mut variants = HashMap::new();
-    if words
+        .unwrap_or_default();
+    let words: Vec<(&str, String)> = before_operator
+        .split_whitespace()
+        .take(20)
+        .map(|word| (word, normalize(word)))
+        .collect();
+    let may_name_a_variant = words
         .iter()
-        .any(|(word, _)| VARIANT_STARTS.iter().any(|start| word.starts_with(start)))
-    {
-        variants = visit.app.index.variants(&all).await?;
+        .any(|(word, _)| VARIANT_STARTS.iter().any(|start| word.starts_with(start)));
+    let mut variants = HashMap::new();
+    if may_name_a_variant {
+        variants = visit.app.index.variants(all).await?;
     }
     all.retain(|project| {
         words.iter().all(|(word, as_name)| {
@@ -124,7 +122,14 @@ async fn search(
                     .is_some_and(|own| has_variant(own, word))
         })
     });
-    let (as_name, own_id) = (normalize(&search), within.map(|reading| reading.channel.id));
+    Ok(())
+}
+
+/// Sorts by name, with the names that begin with the search first. Within a channel, a project that included channels
+/// have too becomes one row.
+fn sort_and_merge(all: &mut Vec<ProjectRow>, search: &str, within: Option<&Reading>) {
+    let as_name = normalize(search);
+    let own_id = within.map(|reading| reading.channel.id);
     all.sort_by_cached_key(|project| {
         (
             !project.project.starts_with(&as_name),
@@ -133,13 +138,28 @@ async fn search(
             project.channel_id,
         )
     });
+    if within.is_none() {
+        return;
+    }
     all.dedup_by(|later, first| {
-        let is_same = within.is_some() && later.project == first.project;
+        let is_same = later.project == first.project;
         if is_same {
-            (first.files, first.bytes) = (first.files + later.files, first.bytes + later.bytes);
+            first.files += later.files;
+            first.bytes += later.bytes;
         }
         is_same
     });
+}
+
+/// Searches `all` as the visitor's query says, and returns the page of results that it asks for.
+async fn search(
+    visit: &Visit,
+    mut all: Vec<ProjectRow>,
+    within: Option<&Reading>,
+) -> Result<Projects> {
+    let search = visit.query.get("q").trim().to_lowercase();
+    keep_matching(visit, &mut all, &search).await?;
+    sort_and_merge(&mut all, &search, within);
     let pages = all.len().div_ceil(PROJECTS_PER_PAGE).max(1);
     let page = visit.query.get("page").parse().unwrap_or(1).clamp(1, pages);
     let link = |page: usize| {
@@ -154,7 +174,8 @@ async fn search(
             )
         })
     };
-    let (total, bytes) = (all.len(), all.iter().map(|project| project.bytes).sum());
+    let total = all.len();
+    let bytes = all.iter().map(|project| project.bytes).sum();
     let shown = all
         .into_iter()
         .skip((page - 1) * PROJECTS_PER_PAGE)
@@ -169,35 +190,21 @@ async fn search(
     })
 }
 
+/// The tags on a project's row. `shown` is the release that the row shows, which is `newest` unless that is yanked.
 fn marks(shown: &[&Entry], newest: &[&Entry]) -> Vec<(&'static str, String)> {
+    let yanked = shown.iter().filter(|entry| !entry.is_offered()).count();
+    let pinned = shown.iter().filter(|entry| entry.pinned).count();
     let mut marks = Vec::new();
-    for (class, word, number) in [
-        (
-            "yanked",
-            "yanked",
-            shown.iter().filter(|entry| !entry.is_offered()).count(),
-        ),
-        (
-            "present",
-            "pinned",
-            shown.iter().filter(|entry| entry.pinned).count(),
-        ),
-    ] {
-        marks.extend((number > 0).then(|| {
-            (
-                class,
-                if number == shown.len() {
-                    word.to_owned()
-                } else {
-                    format!("{number} {word}")
-                },
-            )
-        }));
+    for (class, word, number) in [("yanked", "yanked", yanked), ("present", "pinned", pinned)] {
+        if number == shown.len() {
+            marks.push((class, word.to_owned()));
+        } else if number > 0 {
+            marks.push((class, format!("{number} {word}")));
+        }
     }
-    marks.extend(
-        (newest[0].id != shown[0].id)
-            .then(|| ("yanked", format!("{} is yanked", newest[0].release()))),
-    );
+    if newest[0].id != shown[0].id {
+        marks.push(("yanked", format!("{} is yanked", newest[0].release())));
+    }
     marks
 }
 
@@ -206,7 +213,8 @@ async fn rows(
     projects: Vec<ProjectRow>,
     within: Option<&Reading>,
 ) -> Result<Vec<Row>> {
-    let (index, mut rows) = (&visit.app.index, Vec::new());
+    let index = &visit.app.index;
+    let mut rows = Vec::new();
     for project in projects {
         let reading = match (within, index.all_channels().by_id(project.channel_id)) {
             (Some(reading), _) => reading.clone(),
@@ -278,9 +286,12 @@ fn installers<'a>(visit: &'a Visit, reading: &'a Reading, projects: &Projects) -
 
 pub async fn home(visit: Visit) -> Response {
     let page = async {
-        let (index, caller) = (&visit.app.index, &visit.caller);
+        let index = &visit.app.index;
+        let caller = &visit.caller;
         let channels = index.channels(caller).await?;
-        let (mut found, mut recent, mut first_steps) = (None, None, Vec::new());
+        let mut found = None;
+        let mut recent = None;
+        let mut first_steps = Vec::new();
         if visit.query.given("q").is_some() {
             found = Some(search(&visit, index.all_projects(caller).await?, None).await?);
         } else if channels.iter().any(|channel| channel.usage.files > 0) {
@@ -312,10 +323,26 @@ pub async fn home(visit: Visit) -> Response {
     visit.answer(page).await
 }
 
+fn rollback_link(visit: &Visit, reading: &Reading) -> Option<String> {
+    let name = reading.channel.name.as_str();
+    if !visit.caller.has(Role::Maintain, name) {
+        return None;
+    }
+    let to = reading.scope.when.as_ref()?.to_string();
+    let back = format!("ui/{name}/");
+    let query = query_of([
+        ("action", "rollback"),
+        ("channel", name),
+        ("to", &to),
+        ("back", &back),
+    ]);
+    Some(format!("{}ui/+confirm{query}", visit.root))
+}
+
 pub async fn channel(visit: Visit) -> Response {
     let page = async {
         let reading = visit.open().await?;
-        let (channel, name) = (&reading.channel, reading.channel.name.as_str());
+        let channel = &reading.channel;
         let settings = ChannelInfo::new(channel, Usage::default(), &visit.caller)
             .settings
             .describe();
@@ -325,24 +352,7 @@ pub async fn channel(visit: Visit) -> Response {
             Some(&reading),
         )
         .await?;
-        let rollback = reading
-            .scope
-            .when
-            .as_ref()
-            .filter(|_| visit.caller.has(Role::Maintain, name))
-            .map(|when| {
-                let (to, back) = (when.to_string(), format!("ui/{name}/"));
-                format!(
-                    "{}ui/+confirm{}",
-                    visit.root,
-                    query_of([
-                        ("action", "rollback"),
-                        ("channel", name),
-                        ("to", &to),
-                        ("back", &back)
-                    ])
-                )
-            });
+        let rollback = rollback_link(&visit, &reading);
         let installers = installers(&visit, &reading, &projects);
         render(&ChannelPage {
             visit: &visit,

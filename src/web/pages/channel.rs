@@ -44,7 +44,7 @@ struct HistoryPage<'a> {
 struct UpstreamsPage<'a> {
     visit: &'a Visit,
     channel: &'a Channel,
-    /// Its own, and those of the channels that it includes, each with its name.
+    /// The settings of the channel and of those that it includes, each with the channel's name.
     settings: Vec<(String, ChannelSettings)>,
     blocks: Vec<Block>,
     form: Form,
@@ -63,7 +63,7 @@ impl HistoryPage<'_> {
     }
 }
 
-/// A browser's field for a time has neither seconds nor a zone.
+/// The moment that the form names. A browser's field for a time has neither seconds nor a zone.
 fn moment(asked: &Fields) -> Checked<Option<When>> {
     let Some(date) = asked.given("date") else {
         return Ok(None);
@@ -74,7 +74,7 @@ fn moment(asked: &Fields) -> Checked<Option<When>> {
     text.parse().map(Some).map_err(Mistake::in_field("date"))
 }
 
-/// With the words for its two sides.
+/// The comparison that the query asks for, if any, with a heading that names its two sides.
 async fn difference(visit: &Visit, channel: &Channel) -> Checked<Option<(String, Difference)>> {
     let side = |name| -> Checked<Scope> {
         let text = visit.query.get(name).trim();
@@ -102,40 +102,45 @@ async fn difference(visit: &Visit, channel: &Channel) -> Checked<Option<(String,
     )))
 }
 
+/// The `CHANNEL[@WHEN]` of the moment that the query asks to browse, if it asks for one.
+async fn home_to_browse(visit: &Visit, channel: &Channel) -> Checked<Option<String>> {
+    let Some(when) = moment(&visit.query)? else {
+        return Ok(None);
+    };
+    // Today has no end yet, so it is the channel as it is.
+    let is_today = matches!(when, When::Date(start) if start.day() == visit.app.clock.now().day());
+    let mut scope = Scope::whole(channel.name.clone());
+    if !is_today {
+        scope.when = Some(when);
+    }
+    let reading = visit.app.index.open(scope, &visit.caller).await?;
+    Ok(Some(reading.scope.home()))
+}
+
+fn go_to_moment(visit: &Visit, channel: &Channel, home: &str) -> Response {
+    if home == channel.name.as_str() {
+        let text =
+            "Today is not over, so this is the channel as it is. Give a time to see it earlier.";
+        return visit.tell(&format!("ui/{home}/"), News::of(text.to_owned()));
+    }
+    Redirect::to(&format!("{}ui/{home}/", visit.root)).into_response()
+}
+
+/// The history page. `refused` is a new snapshot's form that was sent, with what was wrong with it.
 async fn draw_history(
     visit: &Visit,
     reading: &Reading,
     refused: Option<(&Fields, &Mistake)>,
 ) -> Result<Response> {
-    let (channel, index) = (&*reading.channel, &visit.app.index);
+    let channel = &*reading.channel;
+    let index = &visit.app.index;
     let fields = vec![
         Field::input("date", "date", "Day (UTC)"),
         Field::input("time", "time", "Time (UTC)").hint("Empty for the end of the day"),
     ];
     let mut browse = Form::query("Browse", fields, &visit.query);
-    let opened = async {
-        let Some(when) = moment(&visit.query)? else {
-            return Checked::Ok(None);
-        };
-        // Today has no end yet, so it is the channel as it is.
-        let is_today =
-            matches!(when, When::Date(start) if start.day() == visit.app.clock.now().day());
-        let scope = Scope {
-            when: (!is_today).then_some(when),
-            ..Scope::whole(channel.name.clone())
-        };
-        Ok(Some(index.open(scope, &visit.caller).await?.scope.home()))
-    };
-    match opened.await {
-        Ok(Some(home)) if home == channel.name.as_str() => {
-            let news = News::of(
-                "Today is not over, so this is the channel as it is. Give a time to see it earlier.".to_owned(),
-            );
-            return Ok(visit.tell(&format!("ui/{home}/"), news));
-        }
-        Ok(Some(home)) => {
-            return Ok(Redirect::to(&format!("{}ui/{home}/", visit.root)).into_response());
-        }
+    match home_to_browse(visit, channel).await {
+        Ok(Some(home)) => return Ok(go_to_moment(visit, channel, &home)),
         Ok(None) => {}
         Err(mistake) => browse = browse.blaming(&mistake),
     }
@@ -144,23 +149,18 @@ async fn draw_history(
         Field::text("to", "To").hint("The same, or empty for today"),
         Field::text("project", "Only this project"),
     ];
-    let compare = Form::query("Compare", fields, &visit.query);
-    let (compare, difference) = match if refused.is_none() {
-        difference(visit, channel).await
-    } else {
-        Ok(None)
-    } {
-        Ok(difference) => (compare, difference),
-        Err(mistake) => (compare.blaming(&mistake), None),
+    let mut compare = Form::query("Compare", fields, &visit.query);
+    let mut compared = None;
+    if refused.is_none() {
+        match difference(visit, channel).await {
+            Ok(difference) => compared = difference,
+            Err(mistake) => compare = compare.blaming(&mistake),
+        }
+    }
+    let query = SnapshotQuery {
+        channel: Some(channel.name.clone()),
     };
-    let mut snapshots = index
-        .snapshots(
-            &SnapshotQuery {
-                channel: Some(channel.name.clone()),
-            },
-            &visit.caller,
-        )
-        .await?;
+    let mut snapshots = index.snapshots(&query, &visit.caller).await?;
     snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.at));
     let name = Field::text("name", "Name")
         .hint("It keeps today's files for good, at a URL of its own. As paper-2026");
@@ -173,7 +173,7 @@ async fn draw_history(
         channel,
         browse,
         compare,
-        difference,
+        difference: compared,
         snapshots,
         new_snapshot: visit
             .caller
@@ -210,7 +210,8 @@ fn news_of(made: &CreatedSnapshot) -> News {
 pub async fn make_snapshot(visit: Visit, body: Body) -> Response {
     let page = async {
         visit.caller.need(Role::Promote, &visit.segment(1))?;
-        let (reading, form) = (visit.open().await?, visit.form(body).await?);
+        let reading = visit.open().await?;
+        let form = visit.form(body).await?;
         let made = async {
             let request = NewSnapshot {
                 channel: reading.scope.clone(),
@@ -253,12 +254,8 @@ async fn explanation(visit: &Visit, reading: &Reading) -> Checked<Option<Explana
     explanation
         .files
         .sort_by_key(|file| !matches!(file.status, Standing::Chosen | Standing::Hidden));
-    if explanation
-        .files
-        .drain(ROWS_SHOWN.min(explanation.files.len())..)
-        .count()
-        > 0
-    {
+    if explanation.files.len() > ROWS_SHOWN {
+        explanation.files.truncate(ROWS_SHOWN);
         explanation.notes.push(format!(
             "Only {ROWS_SHOWN} files are shown. Name a version for the others."
         ));
@@ -268,7 +265,8 @@ async fn explanation(visit: &Visit, reading: &Reading) -> Checked<Option<Explana
 
 pub async fn upstreams(visit: Visit) -> Response {
     let page = async {
-        let (reading, index) = (visit.open().await?, &visit.app.index);
+        let reading = visit.open().await?;
+        let index = &visit.app.index;
         let query = FileQuery {
             channel: reading.scope.clone(),
             project: None,

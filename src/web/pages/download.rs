@@ -13,7 +13,8 @@ use crate::web::visit::query_of;
 /// The query of such a link.
 pub const LINKED_FROM_A_PAGE: &str = "from=page";
 
-/// An installer that is given the link does not ask for HTML, and so still gets its challenge.
+/// Sends a browser that lacks a credential to sign in. An installer that is given the link does not ask for HTML,
+/// and so still gets its challenge.
 pub fn send_to_sign_in(
     refusal: Refusal,
     site: &Site,

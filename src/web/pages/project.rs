@@ -34,10 +34,10 @@ use crate::web::visit::{Visit, query_of, render};
 
 const DAYS_SHOWN: i64 = 30;
 const EVENTS_SHOWN: u32 = 8;
-/// Before the release that is shown, and from it on.
+/// How many releases are read: before the one that is shown, and from it on.
 const RELEASES_READ: (usize, usize) = (IN_STRIP + REMEMBERED, TICKS);
 const CHOICE_LASTS: Duration = Duration::from_secs(365 * DAY.as_secs());
-/// A torch may still be unread, and the page is worth showing without it.
+/// How long the page waits for a wheel's facts. A torch may still be unread, and the page is worth showing without.
 const FACTS_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Template)]
@@ -90,7 +90,8 @@ impl ProjectPage<'_> {
     }
 
     fn may_change(&self, entry: &Entry) -> bool {
-        let (channel, project) = (self.channel.name.as_str(), entry.filename.project.as_str());
+        let channel = self.channel.name.as_str();
+        let project = entry.filename.project.as_str();
         self.reading.scope.when.is_none()
             && self.is_own(entry)
             && self.visit.caller.has_for(Role::Maintain, channel, project)
@@ -155,7 +156,8 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 async fn build(visit: &Visit) -> Result<Response> {
-    let (index, reading) = (&visit.app.index, visit.open().await?);
+    let index = &visit.app.index;
+    let reading = visit.open().await?;
     let project: ProjectName = visit.segment(2).parse()?;
     let family = index.family(&reading, &project).await?;
     let members: BTreeSet<String> = family
@@ -203,10 +205,8 @@ async fn build(visit: &Visit) -> Result<Response> {
         .await?;
     let releases = releases(&entries);
     let current = releases.partition_point(|files| files[0].release() < version);
-    let (files, recent) = (
-        releases[current].clone(),
-        releases[current.saturating_sub(REMEMBERED)..=current].concat(),
-    );
+    let files = releases[current].clone();
+    let recent = releases[current.saturating_sub(REMEMBERED)..=current].concat();
     let picker = Picker::new(
         &visit.query,
         &visit.last_choice,
@@ -216,12 +216,7 @@ async fn build(visit: &Visit) -> Result<Response> {
     );
     let described = picker.file.unwrap_or(files[0]);
     let about = About::read(&index.metadata(described.metadata_sha256).await?);
-    let query = LogQuery {
-        channel: Some(reading.channel.name.to_string()),
-        project: Some(described.filename.project.to_string()),
-        limit: Some(EVENTS_SHOWN),
-        ..LogQuery::default()
-    };
+    let query = latest_events(&reading, described);
     // The page is worth showing without the last few seconds' counts.
     let _ = index.save_downloads().await;
     let page = render(&ProjectPage {
@@ -269,16 +264,25 @@ async fn build(visit: &Visit) -> Result<Response> {
         files,
         about,
     })?;
-    Ok(if is_chosen(&visit.query) {
-        visit.remember(
-            "choice",
-            &query_of(picker.choice())[1..],
-            CHOICE_LASTS,
-            page,
-        )
-    } else {
-        page
-    })
+    Ok(remember_choice(visit, &picker, page))
+}
+
+fn latest_events(reading: &Reading, file: &Entry) -> LogQuery {
+    LogQuery {
+        channel: Some(reading.channel.name.to_string()),
+        project: Some(file.filename.project.to_string()),
+        limit: Some(EVENTS_SHOWN),
+        ..LogQuery::default()
+    }
+}
+
+/// Saves the picker's choice in a cookie, if the visitor has made one.
+fn remember_choice(visit: &Visit, picker: &Picker, page: Response) -> Response {
+    if !is_chosen(&visit.query) {
+        return page;
+    }
+    let query = query_of(picker.choice());
+    visit.remember("choice", &query[1..], CHOICE_LASTS, page)
 }
 
 /// The page of a release that lists nothing: whoever has just removed it lands here, and may want it back.
@@ -291,16 +295,12 @@ async fn unlisted(
     nearby: &[Entry],
 ) -> Result<Response> {
     if let Some(version) = &version {
-        let removals = removals(
-            visit,
-            reading,
-            &visit
-                .app
-                .index
-                .removed_of(reading, members, version)
-                .await?,
-        )
-        .await?;
+        let removed = visit
+            .app
+            .index
+            .removed_of(reading, members, version)
+            .await?;
+        let removals = removals(visit, reading, &removed).await?;
         if !removals.is_empty() || visit.news.is_some() {
             let release = Some((project.as_str(), version.to_string()));
             return render(&RemovedPage {
@@ -320,22 +320,20 @@ async fn unlisted(
         .await)
 }
 
+/// What a wheel's binaries say, if it has any and they can be read in time.
 async fn facts(visit: &Visit, reading: &Reading, file: Option<&Entry>) -> Option<WheelReport> {
-    let wheel = file.filter(|file| {
-        file.binaries
-            .summary
-            .as_ref()
-            .is_some_and(|summary| summary.has_libraries)
-    })?;
-    tokio::time::timeout(
-        FACTS_WITHIN,
-        visit.app.index.inspect_entry(reading, wheel.clone()),
-    )
-    .await
-    .ok()?
-    .ok()?
+    let wheel = file?;
+    if !wheel.binaries.summary.as_ref()?.has_libraries {
+        return None;
+    }
+    let inspecting = visit.app.index.inspect_entry(reading, wheel.clone());
+    match tokio::time::timeout(FACTS_WITHIN, inspecting).await {
+        Ok(Ok(report)) => report,
+        Ok(Err(_)) | Err(_) => None,
+    }
 }
 
+/// The downloads of the last days: their total, and their chart.
 async fn downloads(
     visit: &Visit,
     reading: &Reading,

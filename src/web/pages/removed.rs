@@ -38,7 +38,7 @@ pub struct Removal {
     pub restore: Option<String>,
 }
 
-/// Latest first.
+/// Groups removed entries by their release and the action that removed them, latest first.
 pub async fn removals(visit: &Visit, reading: &Reading, entries: &[Entry]) -> Result<Vec<Removal>> {
     let channel = reading.channel.name.as_str();
     let causes = visit.app.index.removals(entries).await?;
@@ -93,14 +93,12 @@ pub async fn removals(visit: &Visit, reading: &Reading, entries: &[Entry]) -> Re
 
 pub async fn page(visit: Visit) -> Response {
     let page = async {
-        let (reading, page) = (
-            visit.open().await?,
-            visit
-                .query
-                .get("page")
-                .parse::<u16>()
-                .map_or(0, usize::from),
-        );
+        let reading = visit.open().await?;
+        let page = visit
+            .query
+            .get("page")
+            .parse::<u16>()
+            .map_or(0, usize::from);
         let entries = visit.app.index.removed(&reading, page).await?;
         render(&RemovedPage {
             visit: &visit,

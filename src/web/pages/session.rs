@@ -47,36 +47,29 @@ pub async fn ask(visit: Visit) -> Response {
 pub async fn sign_in(visit: Visit, body: Body) -> Response {
     let page = async {
         let form = visit.form(body).await?;
-        let (user, secret, next) = (
-            form.get("user").trim(),
-            form.get("password"),
-            form.get("next"),
-        );
+        let user = form.get("user").trim();
+        let secret = form.get("password");
+        let next = form.get("next");
         // A token is often pasted with a space after it.
+        let secret = if user.is_empty() {
+            secret.trim()
+        } else {
+            secret
+        };
         let login = Login {
             user: user.to_owned(),
-            secret: if user.is_empty() {
-                secret.trim()
-            } else {
-                secret
-            }
-            .to_owned(),
+            secret: secret.to_owned(),
         };
-        Ok(
-            match visit.app.auth.sign_in(&login, visit.sender.address).await? {
-                Some(session) => with_session(&visit, &session, visit.go_to(next)),
-                None => (
-                    StatusCode::UNAUTHORIZED,
-                    render(&SignInPage {
-                        visit: &visit,
-                        next,
-                        user,
-                        has_failed: true,
-                    })?,
-                )
-                    .into_response(),
-            },
-        )
+        if let Some(session) = visit.app.auth.sign_in(&login, visit.sender.address).await? {
+            return Ok(with_session(&visit, &session, visit.go_to(next)));
+        }
+        let again = render(&SignInPage {
+            visit: &visit,
+            next,
+            user,
+            has_failed: true,
+        })?;
+        Ok((StatusCode::UNAUTHORIZED, again).into_response())
     };
     visit.answer(page).await
 }

@@ -25,7 +25,7 @@ struct UsagePage<'a> {
     form: Form,
     downloads: Vec<DownloadRow>,
     rows_left_out: usize,
-    /// None if the server has no advisories.
+    /// What the audit has found, or None if the server has no advisories.
     findings: Option<Vec<AuditFinding>>,
 }
 

@@ -36,21 +36,24 @@ pub struct About {
 }
 
 impl About {
-    /// Blocks the thread.
+    /// Parses a file's core metadata, and renders its README. This blocks the thread.
     pub fn read(metadata: &[u8]) -> Self {
         let metadata = CoreMetadata::parse(metadata);
         let web = |(label, url): (&str, &str)| {
-            let url = url::Url::parse(Some(url).filter(|url| url.len() <= LONGEST_LINE)?).ok()?;
+            if url.len() > LONGEST_LINE {
+                return None;
+            }
+            let url = url::Url::parse(url).ok()?;
             matches!(url.scheme(), "http" | "https").then(|| (line(label), url.into()))
         };
         let is_markdown = (metadata.get("description-content-type"))
             .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/markdown"));
         let readme = metadata.description().map(|text| {
             let text = start_of(text, MOST_SHOWN_BYTES);
-            is_markdown
-                .then(|| html_of(text))
-                .flatten()
-                .map_or_else(|| Readme::Text(text.to_owned()), Readme::Html)
+            if is_markdown && let Some(html) = html_of(text) {
+                return Readme::Html(html);
+            }
+            Readme::Text(text.to_owned())
         });
         Self {
             summary: metadata.get("summary").map(line),
@@ -144,12 +147,14 @@ fn html_of(text: &str) -> Option<String> {
     is_shallow(&html).then(|| sanitiser.clean(&html).to_string())
 }
 
-/// A tag counts as open until its own end tag comes in turn, since a parser may open it again for each later one.
+/// Whether the HTML is nested little enough to be sanitised. A tag counts as open until its own end tag comes in
+/// turn, since a parser may open it again for each later one.
 fn is_shallow(html: &str) -> bool {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
     // Each open tag's name, and the bytes of it and of those around it.
-    let (mut open, mut work) = (Vec::<(Vec<u8>, usize)>::new(), 0);
+    let mut open = Vec::<(Vec<u8>, usize)>::new();
+    let mut work = 0;
     Tokenizer::new_with_emitter(html, emitter)
         .flatten()
         .all(|token| {

@@ -7,7 +7,8 @@ use super::snippets::{Snippet, index_path, pip_trust, pyproject, read_url};
 use crate::http::peer::Site;
 
 pub fn install(site: &Site, reading: &Reading, file: &Entry, release: &[&Entry]) -> Vec<Snippet> {
-    let (name, view) = (&file.filename, file.matrix_variant().view());
+    let name = &file.filename;
+    let view = file.matrix_variant().view();
     // `==1.0` would also match 1.0+cu128, and prefer it.
     let is_outranked = |other: &&Entry| {
         other.filename.project == name.project
@@ -22,9 +23,10 @@ pub fn install(site: &Site, reading: &Reading, file: &Entry, release: &[&Entry])
     let pin = format!("{}{operator}{}", name.project, name.version);
     let path = index_path(&view, None);
     let index = read_url(site, reading, &path);
-    let for_pip = match file.lacks_local_version {
-        true => format!("\"{}\"", read_url(site, reading, &file.path())),
-        false => format!("'{pin}'"),
+    let for_pip = if file.lacks_local_version {
+        format!("\"{}\"", read_url(site, reading, &file.path()))
+    } else {
+        format!("'{pin}'")
     };
     vec![
         Snippet {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use model::release::entry::Entry;
-use model::release::matrix::{CellState, Matrix, REMEMBERED};
+use model::release::matrix::{self, CellState, Matrix, REMEMBERED};
 
 use super::picker::Picker;
 
@@ -56,23 +56,20 @@ fn holes(matrix: &Matrix) -> Vec<String> {
 
 fn strip_mark(matrix: &Matrix, is_current: bool, picker: &Picker) -> Mark {
     let holes = holes(matrix);
+    let has_mismatch = matrix
+        .cells()
+        .any(|(_, _, cell)| !cell.mismatches.is_empty());
     let (state, text, note) = match (holes.len(), matrix.count(CellState::Yanked)) {
         _ if matrix.is_too_large => (
             CellState::Empty,
             "·".to_owned(),
             "too many cells to draw".to_owned(),
         ),
-        (0, 0)
-            if matrix
-                .cells()
-                .any(|(_, _, cell)| !cell.mismatches.is_empty()) =>
-        {
-            (
-                CellState::Yanked,
-                "!".to_owned(),
-                "whole, with a mismatch".to_owned(),
-            )
-        }
+        (0, 0) if has_mismatch => (
+            CellState::Yanked,
+            "!".to_owned(),
+            "whole, with a mismatch".to_owned(),
+        ),
         (0, 0) => (CellState::Present, "✓".to_owned(), "whole".to_owned()),
         (0, yanked) => (
             CellState::Yanked,
@@ -95,8 +92,60 @@ fn strip_mark(matrix: &Matrix, is_current: bool, picker: &Picker) -> Mark {
     }
 }
 
+/// A cell's text, and the title that a pointer over it shows.
+fn words_of(cell: &matrix::Cell) -> (&'static str, String) {
+    match cell.state {
+        CellState::Present if !cell.mismatches.is_empty() => {
+            let messages: Vec<&str> = cell
+                .mismatches
+                .iter()
+                .map(|mismatch| mismatch.message.as_str())
+                .collect();
+            ("! mismatch", messages.join("\n"))
+        }
+        CellState::Present => ("✓", cell.files.join("\n")),
+        CellState::Yanked => ("⊘ yanked", cell.files.join("\n")),
+        CellState::Missing => {
+            let title = match &cell.last_built {
+                Some(last) => format!(
+                    "Last built in {}, on {}",
+                    last.version,
+                    last.uploaded_at.date()
+                ),
+                None => String::new(),
+            };
+            ("✕ missing", title)
+        }
+        CellState::Empty => ("·", "Not built".to_owned()),
+    }
+}
+
+/// A cell of the shown release. It links to its own file among `files`, or else to the last release that had one.
+fn cell_mark(cell: &matrix::Cell, files: &HashMap<String, &Entry>, picker: &Picker) -> Mark {
+    let (text, title) = words_of(cell);
+    let file = cell.files.first().and_then(|label| files.get(label));
+    let link = match (file, &cell.last_built) {
+        (Some(entry), _) => picker.link_to(entry, Some(&cell.python)),
+        (None, Some(last)) => picker.link_in(&last.version),
+        (None, None) => String::new(),
+    };
+    Mark {
+        state: if cell.mismatches.is_empty() {
+            cell.state.into()
+        } else {
+            "refused"
+        },
+        text: text.to_owned(),
+        title,
+        link,
+        is_current: picker
+            .file
+            .is_some_and(|entry| cell.files.contains(&entry.label())),
+    }
+}
+
 impl Board {
-    /// `releases` are oldest first, and `current` is the place of the one that is shown.
+    /// `releases` are oldest first, and `current` is the index of the one that is shown.
     pub fn new(releases: &[Vec<&Entry>], current: usize, picker: &Picker) -> Self {
         let end = releases.len().min(IN_STRIP.max(current + TICKS));
         let start = end.saturating_sub(IN_STRIP);
@@ -109,68 +158,22 @@ impl Board {
             )
         };
         let matrices: Vec<Matrix> = (start..end).map(matrix).collect();
-        let (past, shown) = (&matrices[..=current - start], &matrices[current - start]);
+        let past = &matrices[..=current - start];
+        let shown = &matrices[current - start];
         let states: Vec<HashMap<_, _>> =
             past.iter().map(|matrix| cells(matrix).collect()).collect();
         let files: HashMap<_, _> = releases[current]
             .iter()
-            .map(|entry| (entry.label(), entry))
+            .map(|entry| (entry.label(), *entry))
             .collect();
-        let cell = |place: [&str; 3], own: &model::release::matrix::Cell| {
-            let history: Vec<_> = states
+        let cell = |key: [&str; 3], own: &matrix::Cell| {
+            let latest = &states[states.len().saturating_sub(TICKS)..];
+            let ticks = latest
                 .iter()
-                .map(|of| of.get(&place).copied().unwrap_or(CellState::Empty))
-                .collect();
-            let last_good = own.last_built.as_ref();
-            let file = own.files.first().and_then(|label| files.get(label));
-            let (text, title) = match own.state {
-                CellState::Present if !own.mismatches.is_empty() => {
-                    let messages: Vec<&str> = own
-                        .mismatches
-                        .iter()
-                        .map(|mismatch| mismatch.message.as_str())
-                        .collect();
-                    ("! mismatch", messages.join("\n"))
-                }
-                CellState::Present => ("✓", own.files.join("\n")),
-                CellState::Yanked => ("⊘ yanked", own.files.join("\n")),
-                CellState::Missing => (
-                    "✕ missing",
-                    last_good
-                        .map(|good| {
-                            format!(
-                                "Last built in {}, on {}",
-                                good.version,
-                                good.uploaded_at.date()
-                            )
-                        })
-                        .unwrap_or_default(),
-                ),
-                CellState::Empty => ("·", "Not built".to_owned()),
-            };
-            let link = file
-                .map(|entry| picker.link_to(entry, Some(&own.python)))
-                .or(last_good.map(|good| picker.link_in(&good.version)));
-            let is_current = picker
-                .file
-                .is_some_and(|entry| own.files.contains(&entry.label()));
-            let ticks = history[history.len().saturating_sub(TICKS)..]
-                .iter()
-                .copied()
-                .map(Into::into)
+                .map(|of| of.get(&key).copied().unwrap_or(CellState::Empty).into())
                 .collect();
             Cell {
-                mark: Mark {
-                    state: if own.mismatches.is_empty() {
-                        own.state.into()
-                    } else {
-                        "refused"
-                    },
-                    text: text.to_owned(),
-                    title,
-                    link: link.unwrap_or_default(),
-                    is_current,
-                },
+                mark: cell_mark(own, &files, picker),
                 ticks,
             }
         };

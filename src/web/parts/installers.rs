@@ -29,7 +29,8 @@ pub struct Installers<'a> {
     snippets: Vec<Snippet>,
 }
 
-/// Without an accelerator in its URL, pip takes the highest label, which is ROCm's where there is one.
+/// The accelerator that the commands are for. Without one in its URL, pip takes the highest label, which is ROCm's
+/// where there is one.
 fn chosen_accelerator(visit: &Visit, known: &BTreeSet<Target>) -> Option<Target> {
     if let Some(word) = visit.query.given("accelerator") {
         return Target::from_word(word).filter(|target| !target.is_framework());
@@ -49,7 +50,9 @@ fn choices(
     mut words: Vec<String>,
     none: &str,
 ) -> Vec<(String, String)> {
-    words.extend((!words.is_empty()).then(|| none.to_owned()));
+    if !words.is_empty() {
+        words.push(none.to_owned());
+    }
     let link = |word: &str| {
         let value = |name| {
             if name == axis {
@@ -67,7 +70,7 @@ fn choices(
 }
 
 impl<'a> Installers<'a> {
-    /// A GPU is worth choosing only where wheels have kernels.
+    /// The settings for each installer, with the choices that change them. GPUs are offered only if `has_kernels`.
     pub fn new(
         visit: &'a Visit,
         reading: &'a Reading,

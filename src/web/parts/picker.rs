@@ -55,7 +55,8 @@ pub struct Picker<'a> {
 }
 
 fn point_of(entry: &Entry) -> Point {
-    let (variant, tags) = (entry.matrix_variant(), entry.filename.tags());
+    let variant = entry.matrix_variant();
+    let tags = entry.filename.tags();
     let word =
         |target: Option<Target>| target.map_or(NO_VARIANT.to_owned(), |target| target.to_string());
     let python = tags
@@ -84,7 +85,7 @@ fn runs_on(entry: &Entry, gpu: &str) -> bool {
     })
 }
 
-/// An empty value is one that has not been chosen.
+/// Whether a wheel, whose point is `own`, suits a value on one axis. An empty value has not been chosen, and suits all.
 fn serves(entry: &Entry, own: &Point, axis: usize, value: &str) -> bool {
     if axis == GPU {
         return runs_on(entry, value);
@@ -100,6 +101,7 @@ fn serves(entry: &Entry, own: &Point, axis: usize, value: &str) -> bool {
     }
 }
 
+/// The number of axes on which a wheel does not suit the choice.
 fn distance(entry: &Entry, wanted: &Point) -> usize {
     let own = point_of(entry);
     (0..AXES.len())
@@ -111,12 +113,12 @@ fn distance(entry: &Entry, wanted: &Point) -> usize {
 fn moved_to(entry: &Entry, wanted: &Point) -> Point {
     let own = point_of(entry);
     std::array::from_fn(|axis| {
-        if !wanted[axis].is_empty() && serves(entry, &own, axis, &wanted[axis]) {
-            &wanted[axis]
+        let is_kept = !wanted[axis].is_empty() && serves(entry, &own, axis, &wanted[axis]);
+        if is_kept {
+            wanted[axis].clone()
         } else {
-            &own[axis]
+            own[axis].clone()
         }
-        .clone()
     })
 }
 
@@ -136,10 +138,8 @@ fn commonness(entry: &Entry) -> impl Ord + use<> {
         .matrix_variant()
         .accelerator
         .map(|target| target.kind());
-    let (platform, is_plain) = (
-        own[PLATFORM].as_str(),
-        own[ACCELERATOR] == NO_VARIANT || accelerator == Some("cpu"),
-    );
+    let platform = own[PLATFORM].as_str();
+    let is_plain = own[ACCELERATOR] == NO_VARIANT || accelerator == Some("cpu");
     (
         matches!(platform, "linux_x86_64" | ANY),
         platform.starts_with("linux"),
@@ -148,7 +148,7 @@ fn commonness(entry: &Entry) -> impl Ord + use<> {
     )
 }
 
-/// What the closest wheel has against it.
+/// The sentence that says why no wheel of the release serves the choice.
 fn why_not(release: &[&Entry], wanted: &Point) -> String {
     let wheels = || release.iter().filter(|entry| entry.filename.is_wheel());
     let differs_only_in = |axis: usize| {
@@ -181,25 +181,27 @@ fn why_not(release: &[&Entry], wanted: &Point) -> String {
     let required = differs_only_in(PYTHON)
         .find(runs_but_for_its_metadata)
         .and_then(|entry| entry.requires_python.as_ref());
+    if let Some(required) = required {
+        return format!("That wheel needs Python {required}.");
+    }
+    if wheels().next().is_none() {
+        return "This release is yanked.".to_owned();
+    }
+    if !wheels().any(|entry| runs_on(entry, &wanted[GPU])) {
+        return format!("No build of this release runs on {}.", wanted[GPU]);
+    }
+    if differs_only_in(GPU).next().is_some() {
+        return format!("That wheel does not run on {}.", wanted[GPU]);
+    }
     let pythons =
         BTreeSet::from_iter(differs_only_in(PYTHON).map(|entry| point_of(entry)[PYTHON].clone()));
-    match required {
-        Some(required) => format!("That wheel needs Python {required}."),
-        None if wheels().next().is_some()
-            && !wheels().any(|entry| runs_on(entry, &wanted[GPU])) =>
-        {
-            format!("No build of this release runs on {}.", wanted[GPU])
-        }
-        None if differs_only_in(GPU).next().is_some() => {
-            format!("That wheel does not run on {}.", wanted[GPU])
-        }
-        None if !pythons.is_empty() => format!(
+    if !pythons.is_empty() {
+        return format!(
             "That is built only for {}.",
             Vec::from_iter(pythons).join(", ")
-        ),
-        None if wheels().next().is_none() => "This release is yanked.".to_owned(),
-        None => format!("No such wheel exists in {}.", release[0].release()),
+        );
     }
+    format!("No such wheel exists in {}.", release[0].release())
 }
 
 /// Each axis's values in their natural order: cu92 before cu118, and cp39 before cp310.
@@ -252,6 +254,139 @@ fn values(wheels: &[&Entry]) -> [Vec<String>; AXES.len()] {
     ]
 }
 
+fn point_in(fields: &Fields) -> Point {
+    AXES.map(|(name, _)| fields.get(name).chars().take(100).collect())
+}
+
+/// Looks for the wheels that suit a choice.
+struct Finder<'s, 'a> {
+    /// The files of the release that is shown.
+    release: &'s [&'a Entry],
+    /// The choice of an earlier visit, which breaks ties.
+    last_choice: Point,
+}
+
+impl<'a> Finder<'_, 'a> {
+    fn closest(&self, entries: &[&'a Entry], wanted: &Point) -> Option<&'a Entry> {
+        let wheels = entries
+            .iter()
+            .copied()
+            .filter(|entry| entry.filename.is_wheel());
+        wheels.max_by_key(|entry| {
+            let nearness = (
+                Reverse(distance(entry, wanted)),
+                entry.is_offered(),
+                Reverse(distance(entry, &self.last_choice)),
+            );
+            let is_sound = entry.mismatches().is_empty();
+            (
+                nearness,
+                entry.release(),
+                commonness(entry),
+                is_sound,
+                entry.matrix_variant(),
+                preference(&entry.filename),
+            )
+        })
+    }
+
+    /// The release's wheel that is offered and suits the choice on every axis.
+    fn exact(&self, wanted: &Point) -> Option<&'a Entry> {
+        self.closest(self.release, wanted)
+            .filter(|entry| entry.is_offered() && distance(entry, wanted) == 0)
+    }
+
+    /// Fills the axes that `wanted` leaves open from the closest wheel.
+    fn complete(&self, mut wanted: Point, recent: &[&'a Entry]) -> Point {
+        let closest = self
+            .closest(self.release, &wanted)
+            .or_else(|| self.closest(recent, &wanted));
+        let Some(entry) = closest else {
+            return wanted;
+        };
+        let is_all_open = wanted.iter().all(String::is_empty);
+        let defaults = if is_all_open {
+            moved_to(entry, &self.last_choice)
+        } else {
+            point_of(entry)
+        };
+        for (value, default) in wanted.iter_mut().zip(defaults) {
+            if value.is_empty() {
+                *value = default;
+            }
+        }
+        wanted
+    }
+
+    /// The option that changes one axis of `wanted` to `value`.
+    fn option(&self, wanted: &Point, axis: usize, value: String) -> Choice {
+        let mut point = wanted.clone();
+        point[axis] = value.clone();
+        // Whoever names a GPU wants the accelerator that runs on it.
+        if axis == GPU && self.exact(&point).is_none() {
+            let mut open = point.clone();
+            open[ACCELERATOR].clear();
+            if let Some(entry) = self.exact(&open) {
+                point = moved_to(entry, &open);
+            }
+        }
+        Choice {
+            link: link(&self.release[0].release().to_string(), &point),
+            has_wheel: self.exact(&point).is_some(),
+            value,
+        }
+    }
+
+    /// The axes on which the wheels among `recent` leave something to choose.
+    fn axes(&self, wanted: &Point, recent: &[&'a Entry]) -> Vec<Axis> {
+        let wheels: Vec<&Entry> = recent
+            .iter()
+            .copied()
+            .filter(|entry| entry.filename.is_wheel())
+            .collect();
+        let mut axes = Vec::new();
+        for (axis, values) in values(&wheels).into_iter().enumerate() {
+            if values
+                .iter()
+                .all(|value| value == NO_VARIANT || value == ANY)
+            {
+                continue;
+            }
+            let (name, label) = AXES[axis];
+            let options = values
+                .into_iter()
+                .map(|value| self.option(wanted, axis, value))
+                .collect();
+            axes.push(Axis {
+                name,
+                label,
+                value: wanted[axis].clone(),
+                options,
+            });
+        }
+        axes
+    }
+
+    /// The closest usable wheel of all releases, and that of this release, each with the link that picks it.
+    fn nearest(&self, wanted: &Point, all: &[&'a Entry]) -> Vec<(&'a Entry, String)> {
+        let mut nearest: Vec<(&'a Entry, String)> = Vec::new();
+        for entries in [all, self.release] {
+            // Anything else can be changed, but nobody swaps their GPU for a wheel.
+            let usable: Vec<&'a Entry> = entries
+                .iter()
+                .copied()
+                .filter(|entry| entry.is_offered() && runs_on(entry, &wanted[GPU]))
+                .collect();
+            if let Some(entry) = self.closest(&usable, wanted) {
+                let version = entry.release().to_string();
+                nearest.push((entry, link(&version, &moved_to(entry, wanted))));
+            }
+        }
+        nearest.dedup_by_key(|(entry, _)| entry.id);
+        nearest
+    }
+}
+
 impl<'a> Picker<'a> {
     /// `recent` are the files of this release and those just before, whose values are offered too. `all` are those of
     /// every release on the page. What `asked` leaves open is settled by `last_choice`, as far as some wheel fits it.
@@ -262,117 +397,21 @@ impl<'a> Picker<'a> {
         recent: &[&'a Entry],
         all: &[&'a Entry],
     ) -> Self {
-        let point = |fields: &Fields| -> Point {
-            AXES.map(|(name, _)| fields.get(name).chars().take(100).collect())
+        let finder = Finder {
+            release,
+            last_choice: point_in(last_choice),
         };
-        let (version, mut wanted, liked) = (
-            release[0].release().to_string(),
-            point(asked),
-            point(last_choice),
-        );
-        let closest = |entries: &[&'a Entry], wanted: &Point| {
-            let wheels = entries
-                .iter()
-                .copied()
-                .filter(|entry| entry.filename.is_wheel());
-            wheels.max_by_key(|entry| {
-                let nearness = (
-                    Reverse(distance(entry, wanted)),
-                    entry.is_offered(),
-                    Reverse(distance(entry, &liked)),
-                );
-                let is_sound = entry.mismatches().is_empty();
-                (
-                    nearness,
-                    entry.release(),
-                    commonness(entry),
-                    is_sound,
-                    entry.matrix_variant(),
-                    preference(&entry.filename),
-                )
-            })
-        };
-        if let Some(entry) = closest(release, &wanted).or(closest(recent, &wanted)) {
-            let is_fresh = wanted.iter().all(String::is_empty);
-            let own = if is_fresh {
-                moved_to(entry, &liked)
-            } else {
-                point_of(entry)
-            };
-            wanted
-                .iter_mut()
-                .zip(own)
-                .filter(|(value, _)| value.is_empty())
-                .for_each(|(value, own)| *value = own);
-        }
-        let exact = |wanted: &Point| {
-            closest(release, wanted)
-                .filter(|entry| entry.is_offered() && distance(entry, wanted) == 0)
-        };
-        let wheels: Vec<&Entry> = recent
-            .iter()
-            .copied()
-            .filter(|entry| entry.filename.is_wheel())
-            .collect();
-        let axis = |(at, values): (usize, Vec<String>)| {
-            let choice = |value: String| {
-                let mut point = wanted.clone();
-                point[at] = value.clone();
-                // Whoever names a GPU wants the accelerator that runs on it.
-                let mut open = point.clone();
-                open[ACCELERATOR].clear();
-                if let Some(entry) = exact(&open).filter(|_| at == GPU && exact(&point).is_none()) {
-                    point = moved_to(entry, &open);
-                }
-                Choice {
-                    link: link(&version, &point),
-                    has_wheel: exact(&point).is_some(),
-                    value,
-                }
-            };
-            let is_telling = values
-                .iter()
-                .any(|value| value != NO_VARIANT && value != ANY);
-            let (name, label) = AXES[at];
-            is_telling.then(|| Axis {
-                name,
-                label,
-                value: wanted[at].clone(),
-                options: values.into_iter().map(choice).collect(),
-            })
-        };
-        let axes = values(&wheels)
-            .into_iter()
-            .enumerate()
-            .filter_map(axis)
-            .collect();
+        let wanted = finder.complete(point_in(asked), recent);
         let is_source_only = release.iter().all(|entry| !entry.filename.is_wheel());
-        let file = exact(&wanted).or(release
-            .iter()
-            .copied()
-            .find(|entry| is_source_only && entry.is_offered()));
-        // Anything else can be changed, but nobody swaps their GPU for a wheel.
-        let is_usable = |entry: &&Entry| entry.is_offered() && runs_on(entry, &wanted[GPU]);
-        let offered =
-            |entries: &[&'a Entry]| Vec::from_iter(entries.iter().copied().filter(is_usable));
-        let mut nearest: Vec<&Entry> = [
-            closest(&offered(all), &wanted),
-            closest(&offered(release), &wanted),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        nearest.dedup_by_key(|entry| entry.id);
-        let nearest = nearest.into_iter().map(|entry| {
-            (
-                entry,
-                link(&entry.release().to_string(), &moved_to(entry, &wanted)),
-            )
-        });
+        let file = if is_source_only {
+            release.iter().copied().find(|entry| entry.is_offered())
+        } else {
+            finder.exact(&wanted)
+        };
         Self {
-            axes,
+            axes: finder.axes(&wanted, recent),
             file,
-            nearest: nearest.collect(),
+            nearest: finder.nearest(&wanted, all),
             why_not: why_not(release, &wanted),
             wanted,
         }

@@ -30,7 +30,7 @@ pub fn index_path(view: &Variant, gpu: Option<Gpu>) -> String {
         .to_owned()
 }
 
-/// pip ignores a plain HTTP index unless it is on this machine, or named as trusted.
+/// The option that makes pip trust this server, if it needs one: it ignores a plain HTTP index on another machine.
 pub fn pip_trust(site: &Site) -> String {
     let host = site.origin.strip_prefix("http://").filter(|host| {
         !["localhost", "127.0.0.1", "[::1]"]
@@ -59,10 +59,8 @@ pub fn pyproject(
     path: &str,
     requirement: Option<(&str, &str)>,
 ) -> Snippet {
-    let (name, url) = (
-        &reading.channel.name,
-        format!("{}/{}/{path}", site.url(), reading.scope.home()),
-    );
+    let name = &reading.channel.name;
+    let url = format!("{}/{}/{path}", site.url(), reading.scope.home());
     let mut text = format!("[[tool.uv.index]]\nname = \"{name}\"\nurl = \"{url}\"");
     if !reading.channel.settings.public {
         let variable = format!(
@@ -85,7 +83,8 @@ pub fn pyproject(
 }
 
 pub fn settings(site: &Site, reading: &Reading, path: &str) -> Vec<Snippet> {
-    let (name, index) = (&reading.channel.name, read_url(site, reading, path));
+    let name = &reading.channel.name;
+    let index = read_url(site, reading, path);
     let mut for_pip = format!("export PIP_INDEX_URL=\"{index}\"");
     for_pip.push_str(&pip_trust(site).replace(" --trusted-host ", " PIP_TRUSTED_HOST="));
     let mut for_poetry = format!(
@@ -113,12 +112,8 @@ pub fn settings(site: &Site, reading: &Reading, path: &str) -> Vec<Snippet> {
             text: for_poetry,
         },
     ];
-    all.extend(
-        reading
-            .scope
-            .when
-            .is_none()
-            .then(|| twine(site, name.as_str())),
-    );
+    if reading.scope.when.is_none() {
+        all.push(twine(site, name.as_str()));
+    }
     all
 }

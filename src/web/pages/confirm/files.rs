@@ -60,7 +60,7 @@ pub fn is_one(word: &str) -> bool {
     KINDS.iter().any(|kind| kind.word == word)
 }
 
-/// As `kern 1.2`, or the filename if there is only one.
+/// What a sentence calls these files: their releases, as `kern 1.2`, or the filename if there is only one.
 pub fn subject(files: &[&FileInfo]) -> String {
     let release = |file: &&FileInfo| {
         format!(
@@ -131,10 +131,8 @@ pub fn warnings_of(report: &ChangeReport) -> Vec<String> {
 
 pub async fn ask(visit: &Visit) -> Result<Question> {
     let (kind, report) = run(visit, &visit.query, true).await?;
-    let (files, channel) = (
-        count(report.changed.len(), "file"),
-        visit.query.get("channel"),
-    );
+    let files = count(report.changed.len(), "file");
+    let channel = visit.query.get("channel");
     let pinned = report.changed.iter().filter(|file| file.pinned).count();
     let mut warnings = warnings_of(&report);
     if kind.action == Action::Delete && pinned > 0 {
@@ -171,12 +169,10 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
 }
 
 pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
-    let (
-        kind,
-        ChangeReport {
-            changed, action, ..
-        },
-    ) = run(visit, form, false).await?;
+    let (kind, report) = run(visit, form, false).await?;
+    let ChangeReport {
+        changed, action, ..
+    } = report;
     if changed.is_empty() {
         return Ok(Done::for_good(
             "That was so already. Nothing was changed.".to_owned(),

@@ -14,17 +14,16 @@ use futures_util::FutureExt;
 
 use model::refusal::{Cause, Refusal, Result};
 
+use self::question::{Done, Question};
 use crate::http::answer::answer_in_background;
 use crate::http::peer::Sender;
 use crate::http::{Response, error};
 use crate::web::advice::advise;
 use crate::web::visit::{Fields, News, Visit, query_of, render};
 
-use self::question::{Done, Question};
-
 pub use promote::targets as promotion_targets;
 
-/// What says which action is meant, and goes from the link into the form.
+/// The fields that say which action is meant. They are carried from the link into the form.
 const CARRIED: [&str; 7] = [
     "action", "channel", "select", "only", "removal", "to", "back",
 ];
@@ -37,7 +36,7 @@ struct ConfirmPage<'a> {
     carried: Vec<(&'static str, &'a str)>,
 }
 
-/// Whether the action's own page is the place to say it.
+/// Whether a refusal belongs on the action's own page, and not on the general error page.
 fn is_about_the_action(refusal: &Refusal) -> bool {
     !matches!(
         refusal.cause,
@@ -130,14 +129,12 @@ pub async fn carry_out(visit: Visit, body: Body) -> Response {
         if !matches!(form.get("action"), "rollback" | "undo") {
             return act(&visit, &form).boxed().await;
         }
-        let (sender, aside) = (
-            Sender {
-                caller: visit.caller.clone(),
-                ..visit.sender.clone()
-            },
-            visit.clone(),
-        );
-        let work = async move { aside.answer(act(&aside, &form).boxed()).await };
+        let sender = Sender {
+            caller: visit.caller.clone(),
+            ..visit.sender.clone()
+        };
+        let own_visit = visit.clone();
+        let work = async move { own_visit.answer(act(&own_visit, &form).boxed()).await };
         answer_in_background(&visit.app, &visit.app.budget.prunes, sender, work).await
     };
     visit.answer(page).await

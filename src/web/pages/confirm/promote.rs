@@ -16,7 +16,7 @@ use super::question::{Done, Question, plan_in};
 use crate::web::form::Mistake;
 use crate::web::visit::{Fields, Visit, query_of};
 
-/// Those that take promotions from this channel, from this visitor.
+/// The channels that take promotions from this channel, from this visitor.
 pub fn targets(visit: &Visit, from: &ChannelName) -> Vec<String> {
     let channels = visit.app.index.all_channels();
     let open = channels
@@ -46,7 +46,7 @@ fn is_change(answer: &&Published) -> bool {
     !matches!(answer.outcome, Outcome::Identical | Outcome::Skipped)
 }
 
-/// The builds that the releases before it have in the source, and it lacks.
+/// A warning, if the release lacks builds that the releases before it have in the source channel.
 async fn holes(visit: &Visit, request: &PromoteRequest) -> Result<Option<String>> {
     let Some(version) = request
         .select
@@ -90,61 +90,69 @@ async fn holes(visit: &Visit, request: &PromoteRequest) -> Result<Option<String>
     }))
 }
 
+/// The page that comes first if no target is named, with a link for each.
+fn ask_for_target(visit: &Visit) -> Result<Question> {
+    let from: Scope = visit.query.get("channel").parse()?;
+    let asked = visit
+        .query
+        .0
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str()));
+    let query = query_of(asked);
+    let choice = |to: String| (to.clone(), format!("{query}&to={to}"));
+    let releases = visit.query.get("select").replace("==", " ");
+    Ok(Question {
+        title: format!("Promote {releases} from {from}"),
+        effect: "To which channel? The next page shows what would happen.".to_owned(),
+        choices: targets(visit, &from.channel)
+            .into_iter()
+            .map(choice)
+            .collect(),
+        ..Question::default()
+    })
+}
+
+fn labels(answers: &[Published], is_meant: fn(&Published) -> bool) -> Vec<String> {
+    answers
+        .iter()
+        .filter(|answer| is_meant(answer))
+        .map(|answer| answer.file.label())
+        .collect()
+}
+
+/// The promotion's own warnings, and one each for yanked files and for mismatched ones.
+fn file_warnings(answers: &[Published]) -> Vec<String> {
+    let mut warnings: Vec<String> = answers
+        .iter()
+        .flat_map(|answer| answer.warnings.clone())
+        .collect();
+    let yanked = labels(answers, |answer| answer.file.yanked);
+    let mismatched = labels(answers, |answer| !answer.file.mismatches.is_empty());
+    for (what, files) in [
+        ("Yanked, and so passed over by installers there too", yanked),
+        ("With binaries that contradict their name", mismatched),
+    ] {
+        match files.as_slice() {
+            [] => {}
+            [only] => warnings.push(format!("{what}: {only}.")),
+            [first, rest @ ..] => {
+                warnings.push(format!("{what}: {first} and {} more.", rest.len()))
+            }
+        }
+    }
+    warnings
+}
+
 pub async fn ask(visit: &Visit) -> Result<Question> {
     visit.caller.need_role(Role::Promote)?;
     if visit.query.given("to").is_none() {
-        let from: Scope = visit.query.get("channel").parse()?;
-        let asked = || {
-            visit
-                .query
-                .0
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.as_str()))
-        };
-        let choice = |to: String| (to.clone(), format!("{}&to={to}", query_of(asked())));
-        return Ok(Question {
-            title: format!(
-                "Promote {} from {from}",
-                visit.query.get("select").replace("==", " ")
-            ),
-            effect: "To which channel? The next page shows what would happen.".to_owned(),
-            choices: targets(visit, &from.channel)
-                .into_iter()
-                .map(choice)
-                .collect(),
-            ..Question::default()
-        });
+        return ask_for_target(visit);
     }
     let request = request(&visit.query, true)?;
-    let (answers, to) = (
-        visit.app.catalog.promote(&request, &visit.caller).await?,
-        &request.to,
-    );
-    let labels = |is_meant: fn(&Published) -> bool| {
-        answers
-            .iter()
-            .filter(|answer| is_meant(answer))
-            .map(|answer| answer.file.label())
-            .collect::<Vec<_>>()
-    };
+    let answers = visit.app.catalog.promote(&request, &visit.caller).await?;
+    let to = &request.to;
     let mut warnings = Vec::from_iter(holes(visit, &request).await?);
-    warnings.extend(answers.iter().flat_map(|answer| answer.warnings.clone()));
-    let doubtful = [
-        (
-            "Yanked, and so passed over by installers there too",
-            labels(|answer| answer.file.yanked),
-        ),
-        (
-            "With binaries that contradict their name",
-            labels(|answer| !answer.file.mismatches.is_empty()),
-        ),
-    ];
-    for (what, files) in doubtful.iter().filter(|(_, files)| !files.is_empty()) {
-        let more = Some(files.len() - 1)
-            .filter(|more| *more > 0)
-            .map(|more| format!(" and {more} more"));
-        warnings.push(format!("{what}: {}{}.", files[0], more.unwrap_or_default()));
-    }
+    warnings.extend(file_warnings(&answers));
     let changes = answers.iter().filter(is_change).count();
     Ok(Question {
         title: format!(
@@ -162,19 +170,21 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
         lists: vec![
             (
                 format!("New in {to}"),
-                labels(|answer| matches!(answer.outcome, Outcome::New | Outcome::Relisted)),
+                labels(&answers, |answer| {
+                    matches!(answer.outcome, Outcome::New | Outcome::Relisted)
+                }),
             ),
             (
                 "Replacing other bytes of the same name".to_owned(),
-                labels(|answer| answer.outcome == Outcome::Replaced),
+                labels(&answers, |answer| answer.outcome == Outcome::Replaced),
             ),
             (
                 format!("Skipped: {to} keeps other bytes of the same name"),
-                labels(|answer| answer.outcome == Outcome::Skipped),
+                labels(&answers, |answer| answer.outcome == Outcome::Skipped),
             ),
             (
                 "There already".to_owned(),
-                labels(|answer| answer.outcome == Outcome::Identical),
+                labels(&answers, |answer| answer.outcome == Outcome::Identical),
             ),
         ],
         plan: answers
@@ -192,7 +202,12 @@ pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
     let answers = visit.app.catalog.promote(&request, &visit.caller).await?;
     let files = Vec::from_iter(answers.iter().map(|answer| &answer.file));
     let to = request.to.as_str();
-    let action = answers.first().and_then(|answer| answer.action);
+    let may_undo = visit.caller.has(Role::Maintain, to);
+    let action = if may_undo {
+        answers.first().and_then(|answer| answer.action)
+    } else {
+        None
+    };
     let changes = count(answers.iter().filter(is_change).count(), "file");
     Ok(Done {
         text: format!(
@@ -200,7 +215,7 @@ pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
             subject(&files),
             request.from
         ),
-        action: action.filter(|_| visit.caller.has(Role::Maintain, to)),
+        action,
         next: form
             .get("back")
             .splitn(3, '/')

@@ -14,9 +14,9 @@ pub struct Question {
     pub difference: Option<Difference>,
     /// Where something must be chosen first: each a word and a link.
     pub choices: Vec<(String, String)>,
-    /// Stands for just what is shown.
+    /// Identifies the changes that are shown, so that only those are made.
     pub plan: String,
-    /// None if there is nothing to do, or not yet.
+    /// The button's label. There is no button if there is nothing to do, or something must be chosen first.
     pub button: Option<String>,
     pub is_dangerous: bool,
     pub takes_reason: bool,
@@ -31,6 +31,7 @@ pub struct Done {
 }
 
 impl Done {
+    /// The outcome of an action that cannot be undone.
     pub fn for_good(text: String) -> Self {
         Self {
             text,

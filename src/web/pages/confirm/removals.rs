@@ -9,117 +9,136 @@ use wheel::packaging::text::count;
 use super::question::{Done, Question};
 use crate::web::visit::{Fields, Visit};
 
-/// Each is its word in a link, what it does, that in the past, and its effect.
-const ACTIONS: [(&str, &str, &str, &str); 8] = [
-    (
-        "revoke",
-        "Revoke the token",
-        "Revoked the token",
-        "Whatever uses it stops working at once.",
-    ),
-    (
-        "remove-user",
-        "Remove the user",
-        "Removed the user",
-        "Their sign-ins and personal tokens end at once.",
-    ),
-    (
-        "remove-group",
-        "Remove the group",
-        "Removed the group",
-        "Its members lose its rights at once.",
-    ),
-    (
-        "remove-publisher",
-        "Remove the publisher",
-        "Removed the publisher",
-        "Its jobs can no longer publish.",
-    ),
-    (
-        "remove-hook",
-        "Remove the hook",
-        "Removed the hook",
-        "The deliveries that wait for it are dropped.",
-    ),
-    (
-        "test-hook",
-        "Test the hook",
-        "A test message was taken by the hook",
-        "One message is sent to it now.",
-    ),
-    (
-        "delete-channel",
-        "Delete the channel",
-        "Deleted the channel",
-        "Its removed files can no longer be restored.",
-    ),
-    (
-        "delete-snapshot",
-        "Delete the snapshot",
-        "Deleted the snapshot",
-        "Its URL stops working, and files that only it keeps are freed.",
-    ),
+struct Action {
+    /// What names it in a link.
+    word: &'static str,
+    verb: &'static str,
+    /// The verb in the past tense.
+    done: &'static str,
+    effect: &'static str,
+}
+
+const ACTIONS: [Action; 8] = [
+    Action {
+        word: "revoke",
+        verb: "Revoke the token",
+        done: "Revoked the token",
+        effect: "Whatever uses it stops working at once.",
+    },
+    Action {
+        word: "remove-user",
+        verb: "Remove the user",
+        done: "Removed the user",
+        effect: "Their sign-ins and personal tokens end at once.",
+    },
+    Action {
+        word: "remove-group",
+        verb: "Remove the group",
+        done: "Removed the group",
+        effect: "Its members lose its rights at once.",
+    },
+    Action {
+        word: "remove-publisher",
+        verb: "Remove the publisher",
+        done: "Removed the publisher",
+        effect: "Its jobs can no longer publish.",
+    },
+    Action {
+        word: "remove-hook",
+        verb: "Remove the hook",
+        done: "Removed the hook",
+        effect: "The deliveries that wait for it are dropped.",
+    },
+    Action {
+        word: "test-hook",
+        verb: "Test the hook",
+        done: "A test message was taken by the hook",
+        effect: "One message is sent to it now.",
+    },
+    Action {
+        word: "delete-channel",
+        verb: "Delete the channel",
+        done: "Deleted the channel",
+        effect: "Its removed files can no longer be restored.",
+    },
+    Action {
+        word: "delete-snapshot",
+        verb: "Delete the snapshot",
+        done: "Deleted the snapshot",
+        effect: "Its URL stops working, and files that only it keeps are freed.",
+    },
 ];
 
-fn action(fields: &Fields) -> Result<(&'static str, &'static str, &'static str, &'static str)> {
+fn action(fields: &Fields) -> Result<Action> {
     let known = ACTIONS
         .into_iter()
-        .find(|(word, ..)| *word == fields.get("action"));
+        .find(|action| action.word == fields.get("action"));
     known.ok_or_else(|| Refusal::absent("There is no such action. Start from a project's page."))
 }
 
-pub async fn ask(visit: &Visit) -> Result<Question> {
-    let ((word, verb, _, effect), name) = (action(&visit.query)?, visit.query.get("select"));
-    visit.caller.need_role(match word {
-        "revoke" => Role::Read,
-        "delete-snapshot" => Role::Maintain,
-        _ => Role::Admin,
-    })?;
-    let (me, mut warnings) = (visit.caller.identity()?, Vec::new());
-    if (word == "revoke" && me.token.as_deref() == Some(name))
-        || (word == "remove-user" && me.user() == Some(name))
-    {
+/// What the visitor may not expect of removing the token or user `name`.
+async fn warnings(visit: &Visit, word: &str, name: &str) -> Result<Vec<String>> {
+    let me = visit.caller.identity()?;
+    let is_own_credential = match word {
+        "revoke" => me.token.as_deref() == Some(name),
+        "remove-user" => me.user() == Some(name),
+        _ => false,
+    };
+    let mut warnings = Vec::new();
+    if is_own_credential {
         warnings.push(
             "You are signed in with it. You will be signed out, and need another way in."
                 .to_owned(),
         );
     }
     if word == "remove-user" {
-        let tokens = visit.app.auth.tokens(&visit.caller).await?.into_iter();
-        let made = tokens.filter(|token| {
-            token.owner.is_none() && token.created_by == Actor::User(name.to_owned())
-        });
-        warnings.extend(made.map(|token| {
-            format!(
-                "They made the token {} for a service. It goes on working.",
-                token.name
-            )
-        }));
-    }
-    if word == "delete-channel" {
-        let channels = visit.app.index.channels(&visit.caller).await?;
-        if let Some(channel) = channels
-            .iter()
-            .find(|channel| channel.name.as_str() == name && channel.usage.files > 0)
-        {
-            let message = format!(
-                "{name} still lists {}.",
-                count(channel.usage.files as usize, "file")
-            );
-            return Err(Refusal::invalid(message).advising(Advice::EmptyChannel));
+        for token in visit.app.auth.tokens(&visit.caller).await? {
+            if token.owner.is_none() && token.created_by == Actor::User(name.to_owned()) {
+                warnings.push(format!(
+                    "They made the token {} for a service. It goes on working.",
+                    token.name
+                ));
+            }
         }
     }
+    Ok(warnings)
+}
+
+async fn need_empty_channel(visit: &Visit, name: &str) -> Result<()> {
+    let channels = visit.app.index.channels(&visit.caller).await?;
+    let channel = channels
+        .iter()
+        .find(|channel| channel.name.as_str() == name);
+    let files = channel.map_or(0, |channel| channel.usage.files as usize);
+    if files > 0 {
+        let message = format!("{name} still lists {}.", count(files, "file"));
+        return Err(Refusal::invalid(message).advising(Advice::EmptyChannel));
+    }
+    Ok(())
+}
+
+pub async fn ask(visit: &Visit) -> Result<Question> {
+    let Action {
+        word, verb, effect, ..
+    } = action(&visit.query)?;
+    let name = visit.query.get("select");
+    visit.caller.need_role(match word {
+        "revoke" => Role::Read,
+        "delete-snapshot" => Role::Maintain,
+        _ => Role::Admin,
+    })?;
+    let warnings = warnings(visit, word, name).await?;
+    if word == "delete-channel" {
+        need_empty_channel(visit, name).await?;
+    }
     let is_dangerous = word != "test-hook";
+    let mut effect = effect.to_owned();
+    if is_dangerous {
+        effect.push_str(" This cannot be undone.");
+    }
     Ok(Question {
         title: format!("{verb} {name}?"),
-        effect: format!(
-            "{effect}{}",
-            if is_dangerous {
-                " This cannot be undone."
-            } else {
-                ""
-            }
-        ),
+        effect,
         warnings,
         plan: word.to_owned(),
         button: Some(verb.to_owned()),
@@ -129,8 +148,10 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
 }
 
 pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
-    let ((word, _, done, _), name, app, caller) =
-        (action(form)?, form.get("select"), &visit.app, &visit.caller);
+    let Action { word, done, .. } = action(form)?;
+    let name = form.get("select");
+    let app = &visit.app;
+    let caller = &visit.caller;
     match word {
         "revoke" => app.auth.revoke_token(name, caller).await,
         "remove-user" => app.auth.remove_user(name, caller).await,

@@ -40,7 +40,7 @@ fn subject(fields: &Fields) -> String {
 
 pub async fn ask(visit: &Visit) -> Result<Question> {
     let request = request(visit, &visit.query, true)?;
-    let _place = visit.app.budget.prunes.enter(visit.caller.actor()).await?;
+    let _permit = visit.app.budget.prunes.enter(visit.caller.actor()).await?;
     let (report, comparison) = visit.app.catalog.rollback(&request, &visit.caller).await?;
     Ok(Question {
         title: format!("Roll {}?", subject(&visit.query)),

@@ -39,7 +39,7 @@ async fn run(visit: &Visit, fields: &Fields, dry_run: bool) -> Result<UndoReport
 }
 
 pub async fn ask(visit: &Visit) -> Result<Question> {
-    let _place = visit.app.budget.prunes.enter(visit.caller.actor()).await?;
+    let _permit = visit.app.budget.prunes.enter(visit.caller.actor()).await?;
     let UndoReport {
         undone,
         channel,
