@@ -55,10 +55,8 @@ impl App {
     pub async fn open(config: Config, admin_token: Option<&str>) -> Result<Self> {
         check(&config, admin_token)?;
         let trust = Trust::read(config.ca_file.as_deref()).map_err(Refusal::invalid)?;
-        let (clock, budget) = (
-            Clock::new(),
-            Arc::new(Budget::new(config.limits.work_memory)),
-        );
+        let clock = Clock::new();
+        let budget = Arc::new(Budget::new(config.limits.work_memory));
         let public_endpoint = config.s3_public_endpoint.clone();
         let bucket = BucketSettings {
             public_endpoint,
@@ -66,30 +64,12 @@ impl App {
             budget: budget.clone(),
         };
         let store = Store::open(&config.locations, bucket, clock.clone()).await?;
-        let (db, blobs, metrics) = (
-            store.db.clone(),
-            store.blobs.clone(),
-            Arc::new(Metrics::new()),
-        );
+        let db = store.db.clone();
+        let blobs = store.blobs.clone();
+        let metrics = Arc::new(Metrics::new());
         bootstrap(&db, &config, admin_token).await?;
         db.catch_up().await?;
-        let prefix = config.public_url.as_ref().map_or("", |url| url.prefix());
-        if let Some(channel) = prefix
-            .split('/')
-            .nth(1)
-            .filter(|first| db.in_memory.channels().get(first).is_some())
-        {
-            return Err(Refusal::invalid(format!(
-                "--public-url begins with /{channel}, which is a channel. Choose another path."
-            )));
-        }
-        let audience = match &config.public_url {
-            Some(url) => url.host().to_owned(),
-            None => format!(
-                "wheelyard-{}",
-                &store.instance[..store.instance.len().min(12)]
-            ),
-        };
+        check_public_url(&config, &db)?;
         let inspector = Arc::new(Inspector::new(
             db.clone(),
             blobs.clone(),
@@ -125,6 +105,9 @@ impl App {
             trust.clone(),
             &config,
         ));
+        if let Err(error) = upstreams.move_old_folder(&config.locations.data).await {
+            tracing::warn!(%error, "the folder upstream-cache could not be moved into the storage, which the next start tries again");
+        }
         let index = Arc::new(Index::new(
             db.clone(),
             blobs,
@@ -137,13 +120,13 @@ impl App {
         let auth = Arc::new(Auth::new(
             db.clone(),
             trust.clone(),
-            audience,
+            audience(&config, &store.instance),
             &config.sign_on,
         )?);
-        let folders = [
-            ("data", Some(config.locations.data.clone())),
-            ("storage", store.blobs.folder()),
-        ];
+        let mut folders = vec![("data", config.locations.data.clone())];
+        if let Some(storage) = store.blobs.folder() {
+            folders.push(("storage", storage));
+        }
         Ok(Self {
             hooks: Arc::new(Hooks::new(db.clone(), auth.clone(), trust, &config)),
             settings: Settings {
@@ -152,13 +135,7 @@ impl App {
                 catalog: catalog.clone(),
                 upstreams: upstreams.clone(),
             },
-            vitals: Vitals::new(
-                db,
-                folders
-                    .into_iter()
-                    .filter_map(|(name, path)| Some((name, path?)))
-                    .collect(),
-            ),
+            vitals: Vitals::new(db, folders),
             auth,
             config,
             store,
@@ -174,12 +151,11 @@ impl App {
 
     /// Starts the background work, which stops when the supervisor is dropped.
     pub async fn start_jobs(self: &Arc<Self>) -> Result<Supervisor> {
-        let (db, catalog, metrics) = (
-            self.store.db.clone(),
-            self.catalog.clone(),
-            self.metrics.clone(),
-        );
-        let (node, times) = (self.store.node.clone(), self.config.times);
+        let db = self.store.db.clone();
+        let catalog = self.catalog.clone();
+        let metrics = self.metrics.clone();
+        let node = self.store.node.clone();
+        let times = self.config.times;
         let mut supervisor = Supervisor::new(metrics.clone());
         let services = Services {
             db: db.clone(),
@@ -223,14 +199,10 @@ impl App {
         loop {
             tokio::time::sleep(SAVE_COUNTS_EVERY).await;
             // What cannot be saved now is still there for the next round.
-            let _ = (
-                self.auth.save_token_uses().await,
-                self.index.save_downloads().await,
-            );
-            self.store
-                .db
-                .in_memory
-                .forget_minted_tokens(self.clock.now().minus(Leftover::MINTED_TOKENS_STAY));
+            let _ = self.auth.save_token_uses().await;
+            let _ = self.index.save_downloads().await;
+            let cutoff = self.clock.now().minus(Leftover::MINTED_TOKENS_STAY);
+            self.store.db.in_memory.forget_minted_tokens(cutoff);
         }
     }
 
@@ -247,7 +219,7 @@ impl App {
             .await
     }
 
-    /// Whether the database and the storage answer.
+    /// Fails unless the database and the storage answer.
     pub async fn check_ready(&self) -> Result<()> {
         let down = |what| {
             Refusal::new(
@@ -260,9 +232,10 @@ impl App {
             tokio::time::timeout(READY_WITHIN, self.store.blobs.instance())
         );
         database.map_err(|_| down("database"))??;
-        matches!(storage, Ok(Ok(Some(id))) if id == self.store.instance)
-            .then_some(())
-            .ok_or_else(|| down("storage"))
+        match storage {
+            Ok(Ok(Some(id))) if id == self.store.instance => Ok(()),
+            _ => Err(down("storage")),
+        }
     }
 
     /// Saves what is only in memory, and hands this server's work to the other replicas.
@@ -295,6 +268,27 @@ fn check(config: &Config, admin_token: Option<&str>) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Refuses a public URL whose path begins with the name of a channel.
+fn check_public_url(config: &Config, db: &Db) -> Result<()> {
+    let prefix = config.public_url.as_ref().map_or("", |url| url.prefix());
+    if let Some(channel) = prefix.split('/').nth(1)
+        && db.in_memory.channels().get(channel).is_some()
+    {
+        return Err(Refusal::invalid(format!(
+            "--public-url begins with /{channel}, which is a channel. Choose another path."
+        )));
+    }
+    Ok(())
+}
+
+/// The audience that an OIDC token must name to be meant for this server.
+fn audience(config: &Config, instance: &str) -> String {
+    match &config.public_url {
+        Some(url) => url.host().to_owned(),
+        None => format!("wheelyard-{}", &instance[..instance.len().min(12)]),
+    }
 }
 
 /// Gives a new server its first channel and its admin token.

@@ -194,10 +194,8 @@ impl Metrics {
     pub fn render_with(&self, more: &Registry) -> String {
         let mut text = String::new();
         // Writing to a String cannot fail.
-        let _ = (
-            encode_registry(&mut text, &self.registry),
-            encode(&mut text, more),
-        );
+        let _ = encode_registry(&mut text, &self.registry);
+        let _ = encode(&mut text, more);
         text
     }
 }

@@ -20,9 +20,9 @@ const READ_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Vitals {
     db: Arc<Db>,
-    /// Each with its label.
+    /// The folders whose disks are watched, each with its label.
     folders: Vec<(&'static str, PathBuf)>,
-    /// With when its reading began. Scrapes that wait together share one.
+    /// The last figures, with when their reading began. Scrapes that wait together share one.
     last: Mutex<Option<(Instant, Option<Arc<Figures>>)>>,
 }
 
@@ -56,7 +56,8 @@ impl Vitals {
 
     async fn read_figures(&self) -> Result<Arc<Figures>> {
         self.db.need_reachable()?;
-        let (mut conn, now) = (self.db.read().await?, self.db.clock.now());
+        let mut conn = self.db.read().await?;
+        let now = self.db.clock.now();
         let (hooks_failing, deliveries_waiting) = conn.hook_totals().await?;
         Ok(Arc::new(Figures {
             channels: conn.channel_totals().await?,
@@ -78,36 +79,16 @@ impl Vitals {
         let mut last = self.last.lock().await;
         if last.as_ref().is_none_or(|(began, _)| *began < asked_at) {
             let began = Instant::now();
-            *last = Some((
-                began,
-                tokio::time::timeout(READ_WITHIN, self.read_figures())
-                    .await
-                    .ok()
-                    .and_then(Result::ok),
-            ));
+            let read = tokio::time::timeout(READ_WITHIN, self.read_figures()).await;
+            *last = Some((began, read.ok().and_then(Result::ok)));
         }
         last.as_ref()?.1.clone()
     }
 
-    /// Only the channels that `reader` may read are named.
+    /// The metrics as they are now. Only the channels that `reader` may read are named.
     pub async fn registry(&self, reader: &Caller) -> Registry {
         let mut registry = Registry::with_prefix("wheelyard");
-        let free = family(
-            &mut registry,
-            "disk_free_bytes",
-            "Space that the server may still use",
-        );
-        let size = family(&mut registry, "disk_size_bytes", "The size of that disk");
-        for (name, folder) in &self.folders {
-            let Ok(disk) = rustix::fs::statvfs(folder) else {
-                continue;
-            };
-            let label = [("folder", (*name).to_owned())];
-            free.get_or_create(&label)
-                .set((disk.f_bavail * disk.f_frsize).cast_signed());
-            size.get_or_create(&label)
-                .set((disk.f_blocks * disk.f_frsize).cast_signed());
-        }
+        self.register_disks(&mut registry);
         let figures = self.figures().await;
         registry.register(
             "database_up",
@@ -141,10 +122,34 @@ impl Vitals {
         ] {
             registry.register(name, help, ConstGauge::new(value));
         }
-        let files = family(&mut registry, "channel_files", "Files that a channel lists");
-        let bytes = family(&mut registry, "channel_bytes", "Their size");
+        self.register_channels(&mut registry, &figures, reader);
+        registry
+    }
+
+    fn register_disks(&self, registry: &mut Registry) {
+        let free = family(
+            registry,
+            "disk_free_bytes",
+            "Space that the server may still use",
+        );
+        let size = family(registry, "disk_size_bytes", "The size of that disk");
+        for (name, folder) in &self.folders {
+            let Ok(disk) = rustix::fs::statvfs(folder) else {
+                continue;
+            };
+            let label = [("folder", (*name).to_owned())];
+            free.get_or_create(&label)
+                .set((disk.f_bavail * disk.f_frsize).cast_signed());
+            size.get_or_create(&label)
+                .set((disk.f_blocks * disk.f_frsize).cast_signed());
+        }
+    }
+
+    fn register_channels(&self, registry: &mut Registry, figures: &Figures, reader: &Caller) {
+        let files = family(registry, "channel_files", "Files that a channel lists");
+        let bytes = family(registry, "channel_bytes", "Their size");
         let published = family(
-            &mut registry,
+            registry,
             "channel_last_publish_seconds",
             "When a file last came, in Unix time",
         );
@@ -163,6 +168,5 @@ impl Vitals {
                 .get_or_create(&label)
                 .set(Moment(*added_at).seconds());
         }
-        registry
     }
 }

@@ -19,7 +19,7 @@ pub struct Link {
     pub requires_python: Option<String>,
     /// Present where `.metadata` is served: its SHA-256, or empty if that is not known.
     pub metadata: Option<String>,
-    /// The reason, which may be empty.
+    /// Why it is yanked, if it is. The reason may be empty.
     pub yanked: Option<String>,
     /// The yank is only that of the view whose page this is. Whoever copies the file must not copy that.
     #[serde(skip)]
@@ -31,7 +31,7 @@ pub struct Link {
     /// An upstream's hashes other than SHA-256, each as `NAME=HEX`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_hashes: Vec<String>,
-    /// See `key()`. Format 1 stored none.
+    /// See `key()`. Missing on a page that has not changed since format 1 stored it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// The accelerator on whose page it was seen, where its upstream has an index for each.
@@ -83,7 +83,7 @@ impl Link {
         self.upload_time.as_deref()?.parse().ok()
     }
 
-    /// One that has neither time was seen before history began.
+    /// The later of its upload time and when it was first seen. With neither, it was seen before history began.
     pub fn appeared_at(&self) -> Moment {
         self.uploaded_at().max(self.first_seen).unwrap_or_default()
     }

@@ -49,7 +49,7 @@ struct Event {
     last_affected: Option<String>,
 }
 
-/// Of those at one version, the later ones overrule the earlier.
+/// What an event of a range says. Of those at one version, the later kinds overrule the earlier.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {
     Fixed,
@@ -64,7 +64,7 @@ type Timeline = Box<[(Option<Version>, Turn)]>;
 pub struct Advisory {
     pub id: Box<str>,
     pub summary: Box<str>,
-    /// With spaces between them: a feed names about a million, and few are ever looked at.
+    /// The versions that it names, with spaces between them: a feed names about a million, and few are ever looked at.
     versions: Box<str>,
     ranges: Box<[Timeline]>,
 }
@@ -79,28 +79,25 @@ pub struct Advisories {
     pub bytes: u64,
 }
 
-fn timeline(range: &Range) -> Timeline {
-    let turn = |event: &Event| match event {
+/// An event as a point of a timeline. None for an end that cannot be read.
+fn turn_of(event: &Event) -> Option<(Option<Version>, Turn)> {
+    if let Some(first) = &event.introduced {
+        if first == "0" {
+            return Some((None, Turn::Introduced));
+        }
         // A beginning that cannot be read is taken for the earliest, so that no affected version is missed.
-        Event {
-            introduced: Some(first),
-            ..
-        } => Some((
-            version::parse(first).ok().filter(|_| first != "0"),
-            Turn::Introduced,
-        )),
-        Event {
-            fixed: Some(fixed), ..
-        } => Some((Some(version::parse(fixed).ok()?), Turn::Fixed)),
-        Event {
-            last_affected: last,
-            ..
-        } => Some((
-            Some(version::parse(last.as_ref()?).ok()?),
-            Turn::LastAffected,
-        )),
+        return Some((version::parse(first).ok(), Turn::Introduced));
+    }
+    let (end, turn) = match &event.fixed {
+        Some(fixed) => (fixed, Turn::Fixed),
+        None => (event.last_affected.as_ref()?, Turn::LastAffected),
     };
-    let mut turns: Vec<_> = range.events.iter().filter_map(turn).collect();
+    let end = version::parse(end).ok()?;
+    Some((Some(end), turn))
+}
+
+fn timeline(range: &Range) -> Timeline {
+    let mut turns: Vec<_> = range.events.iter().filter_map(turn_of).collect();
     turns.sort();
     turns.into()
 }
@@ -153,7 +150,7 @@ impl Advisories {
         self.names_other_ecosystems && !self.names_pypi
     }
 
-    /// False if `json` is no record. One that is withdrawn, or for another ecosystem, is a record and adds nothing.
+    /// Adds a record, and gives whether `json` was one. One that is withdrawn, or for another ecosystem, is a record and adds nothing.
     pub fn add(&mut self, json: &[u8]) -> bool {
         serde_json::from_slice(without_bom(json))
             .map(|record| self.add_record(record))

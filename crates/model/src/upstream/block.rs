@@ -18,7 +18,7 @@ use crate::time::Moment;
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Block {
     pub requirement: Selector,
-    /// Empty for the whole server.
+    /// The channels in which it holds. Empty for the whole server.
     pub channels: Vec<Glob>,
     pub reason: String,
     pub created_at: Moment,
@@ -39,7 +39,7 @@ impl Block {
         }
     }
 
-    /// It continues a sentence that begins with a filename and "is".
+    /// Why a file is blocked, worded to continue a sentence that begins with a filename and "is".
     pub fn describe(&self) -> String {
         let colon = if self.reason.is_empty() { "" } else { ": " };
         format!(
@@ -70,7 +70,7 @@ impl FromIterator<Block> for Blocks {
 }
 
 impl Blocks {
-    /// Those that match a file, in whatever channels they hold.
+    /// The blocks that match a file, in whatever channels they hold.
     pub fn matching<'a>(&'a self, file: &'a Filename) -> impl Iterator<Item = &'a Block> {
         let named = self
             .by_project

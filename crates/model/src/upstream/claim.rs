@@ -24,15 +24,16 @@ pub struct Claim {
 /// Why no upstream is asked for a name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bar {
-    /// By the channel with this id.
+    /// The channel with this id has reserved the name.
     Reserved(i64),
+    /// The channel with this id hosts a project of that name.
     Hosted(i64),
-    /// It was hosted by a channel that has been deleted.
+    /// A channel that has been deleted hosted a project of that name.
     Retired,
 }
 
 impl Claim {
-    /// As if the server knew nothing of the name.
+    /// The claim on a name that the server knows nothing of.
     pub fn none(project: &ProjectName) -> Self {
         Self {
             project: project.clone(),
@@ -41,10 +42,12 @@ impl Claim {
             fetchers: Vec::new(),
         }
     }
-    /// Why the upstreams at the end of `chain` are not asked for the name. None if they are.
+
+    /// Returns the reason not to ask the upstreams at the end of `chain` for the name, or None if they may be asked.
     pub fn bar(&self, chain: &Chain, channels: &Channels) -> Option<Bar> {
         let name = self.project.as_str();
-        // A channel that merges the name lifts the claims of all that it includes, also for those that include it.
+        // The channels whose claims do not count. A channel that merges the name lifts its own claim and those of the
+        // channels that it includes, and they stay lifted for each channel that includes it.
         let mut lifted = HashSet::new();
         for channel in chain.iter().rev() {
             let mut reach = channels.with_included(channel);
@@ -70,6 +73,7 @@ impl Claim {
         if !lifted.is_empty() || has_fetched {
             return None;
         }
+        // Any other channel that hosts the name claims it for the whole server, unless it is set not to.
         let claims = |id: &&i64| {
             channels
                 .by_id(**id)

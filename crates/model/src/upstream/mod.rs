@@ -34,13 +34,13 @@ const MAX_LENGTH: usize = 4096;
 /// `[own:][GLOB,...=]URL`. Its text may hold secrets: show only `redacted`.
 #[derive(Clone, PartialEq)]
 pub struct Upstream {
-    /// It is the company's own, so records of malware under the same names do not apply to its files.
+    /// Whether it is the company's own, so records of malware under the same names do not apply to its files.
     pub is_own: bool,
     globs: Vec<Glob>,
     /// Its URL without the login. It may have `{accelerator}` in it, and a token in its path.
     address: String,
     login: Option<Login>,
-    /// None until it is part of a channel.
+    /// Its identity, which it gets when it becomes part of a channel.
     identity: Option<Identity>,
 }
 
@@ -51,7 +51,7 @@ pub struct Identity {
     pub source: String,
     /// Names its secrets in a dump and in a form. It is unique in its channel.
     pub number: u32,
-    /// It was set by an admin of only some channels, so its outage must not hold up uploads to the others.
+    /// Whether an admin of only some channels set it, so that its outage must not hold up uploads to the others.
     pub is_of_limited_admin: bool,
 }
 
@@ -172,7 +172,8 @@ impl Upstream {
             .any(|rest| rest.starts_with("http://") || rest.starts_with("https://"))
     }
 
-    /// As with a `/` in a password, which makes the user the host. Another Wheelyard's past channel has one too.
+    /// Whether its path has an `@`. That happens with a `/` in a password, which makes the user the host. The URL of
+    /// another Wheelyard's past channel has one too.
     pub fn has_at_sign_in_path(&self) -> bool {
         split_at_path(&self.address).1.contains('@')
     }
@@ -184,7 +185,7 @@ impl Upstream {
         }
     }
 
-    /// Zero until it is part of a channel.
+    /// Its number in its channel, or zero until it is part of one.
     pub fn number(&self) -> u32 {
         self.identity.as_ref().map_or(0, |identity| identity.number)
     }
@@ -231,7 +232,6 @@ pub fn identify(upstreams: &mut [Upstream], earlier: &[Upstream], is_of_limited_
         upstream.identity = predecessor.and_then(|old| old.identity.clone());
         if upstream.identity.is_none() {
             last_number += 1;
-
             upstream.identity = Some(Identity {
                 source: upstream.source(),
                 number: last_number,

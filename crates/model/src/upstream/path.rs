@@ -14,12 +14,12 @@ pub fn split_at_path(url: &str) -> (&str, &str) {
 fn may_be_a_token(segment: &str) -> bool {
     let is_secret = |run: &str| {
         let is_mixed = run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
-        run.len()
-            >= if is_mixed {
-                SHORTEST_MIXED_TOKEN
-            } else {
-                SHORTEST_PLAIN_TOKEN
-            }
+        let shortest = if is_mixed {
+            SHORTEST_MIXED_TOKEN
+        } else {
+            SHORTEST_PLAIN_TOKEN
+        };
+        run.len() >= shortest
     };
     // Hyphens and underscores may cut a token into short runs.
     let has_both_cases = segment.contains(|c: char| c.is_ascii_uppercase())

@@ -10,7 +10,7 @@ use crate::channel::ChannelName;
 use crate::refusal::{Refusal, Result};
 
 impl Upstream {
-    /// With stars for its login, and for what may be a token in its path.
+    /// A copy with stars for its login, and for what may be a token in its path.
     pub fn redacted(&self) -> Self {
         let login = self.login.as_ref().map(|_| Login::stars());
         Self {
@@ -102,7 +102,7 @@ impl Upstream {
         self.to_string().parse()
     }
 
-    /// Only a dump has one there, and `with_secrets` fills it in.
+    /// Whether its path has a placeholder. Only a dump has one there, and `with_secrets` fills it in.
     pub fn has_placeholder_in_path(&self) -> bool {
         split_at_path(&self.address).1.contains("${")
     }

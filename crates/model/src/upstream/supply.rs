@@ -14,7 +14,7 @@ use crate::time::Moment;
 #[derive(Clone)]
 pub struct Supply {
     pub project: ProjectName,
-    /// In the order in which they are asked.
+    /// The upstreams, in the order in which they are asked.
     pub routes: Vec<Route>,
     /// The channels whose fetched files count: those to which the name is not barred.
     pub channel_ids: Vec<i64>,
@@ -22,9 +22,9 @@ pub struct Supply {
     pub bar: Option<Bar>,
     /// Whether a channel on the way lists upstreams' files beside hosted ones.
     pub is_merged: bool,
-    /// False at a past moment of a name that has come to be ours since. Only what is stored is then used.
+    /// Whether upstreams may be asked. At a past moment of a name that has since become ours, only what is stored is used.
     pub may_ask: bool,
-    /// None for today.
+    /// The past moment that is read. None for today.
     pub at: Option<Moment>,
     /// The upstreams that were asked at that moment, in order. None for today, and where history does not say.
     pub asked_then: Option<Vec<PastUpstream>>,

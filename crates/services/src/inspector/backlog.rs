@@ -31,20 +31,21 @@ const QUIET_FOR: Duration = Duration::from_millis(100);
 const GIVES_WAY_FOR: Duration = Duration::from_secs(30);
 const LEASE: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
-const MOST_SET_ASIDE: usize = 1000;
+const MOST_FAILED: usize = 1000;
 
 impl Inspector {
     pub async fn read_backlog(self: Arc<Self>) {
-        // Files that failed, so that they hold up no others.
-        let (mut set_aside, mut retry_at) = (Vec::new(), Instant::now());
+        // The files that failed are skipped for a while, so that they hold up no others.
+        let mut failed = Vec::new();
+        let mut retry_at = Instant::now();
         let mut pause = LOOK_EVERY;
         loop {
             self.wait_for_quiet(pause).await;
             if Instant::now() >= retry_at {
-                set_aside.clear();
+                failed.clear();
                 retry_at = Instant::now() + RETRY_AFTER;
             }
-            pause = match self.read_batch(&mut set_aside).await {
+            pause = match self.read_batch(&mut failed).await {
                 Ok(true) => Duration::ZERO,
                 Ok(false) => LOOK_EVERY,
                 Err(error) => {
@@ -65,33 +66,38 @@ impl Inspector {
         }
     }
 
-    /// True if there may be more.
-    async fn read_batch(&self, set_aside: &mut Vec<i64>) -> Result<bool> {
+    /// The files to read next: those that someone waits for, or else the backlog's. None if there is nothing to do now.
+    async fn next_batch(&self, failed: &[i64]) -> Result<Option<(Vec<UnreadFile>, Urgency)>> {
         let wanted: Vec<i64> = {
             let mut wanted = self.wanted.lock();
             let count = wanted.len().min(BATCH);
             wanted.drain(..count).collect()
         };
-        let (mut files, urgency) = if !self.db.is_reachable() {
+        if !self.db.is_reachable() {
+            return Ok(None);
+        }
+        if !wanted.is_empty() {
+            let files = self.db.read().await?.unread_among(&wanted).await?;
+            return Ok(Some((files, Urgency::SomeoneWaits)));
+        }
+        let files = self.db.read().await?.unread_files(failed, BATCH).await?;
+        let is_stuck = failed.len() >= MOST_FAILED;
+        if files.is_empty() || is_stuck || !self.db.hold_lease("inspector", &self.node, LEASE).await
+        {
+            return Ok(None);
+        }
+        Ok(Some((files, Urgency::Background)))
+    }
+
+    /// Reads and saves one batch, and gives whether there may be more.
+    async fn read_batch(&self, failed: &mut Vec<i64>) -> Result<bool> {
+        let Some((mut files, urgency)) = self.next_batch(failed).await? else {
             return Ok(false);
-        } else if !wanted.is_empty() {
-            (
-                self.db.read().await?.unread_among(&wanted).await?,
-                Urgency::SomeoneWaits,
-            )
-        } else {
-            let files = self.db.read().await?.unread_files(set_aside, BATCH).await?;
-            let is_stuck = set_aside.len() >= MOST_SET_ASIDE;
-            if files.is_empty()
-                || is_stuck
-                || !self.db.hold_lease("inspector", &self.node, LEASE).await
-            {
-                return Ok(false);
-            }
-            (files, Urgency::Background)
         };
         files.reverse();
-        let (mut read, mut libraries, end) = (Vec::new(), 0, Instant::now() + BATCH_LASTS);
+        let mut read = Vec::new();
+        let mut libraries = 0;
+        let end = Instant::now() + BATCH_LASTS;
         while Instant::now() < end
             && libraries < LIBRARIES_IN_A_BATCH
             && let Some(file) = files.pop()
@@ -105,17 +111,20 @@ impl Inspector {
                 }
                 Err(error) => {
                     tracing::warn!(file = file.filename, %error, "a wheel could not be read, and will be tried again");
-                    set_aside.extend((set_aside.len() < MOST_SET_ASIDE).then_some(file.id));
+                    if failed.len() < MOST_FAILED {
+                        failed.push(file.id);
+                    }
                 }
             }
         }
         if urgency == Urgency::SomeoneWaits {
             self.want(&files.iter().rev().map(|file| file.id).collect::<Vec<_>>());
         }
-        self.save(&read).await.map(|()| true)
+        self.save(&read).await?;
+        Ok(true)
     }
 
-    /// None for an sdist, and for bytes that are gone or damaged. An upload of them makes the file unread again.
+    /// Reads a stored wheel's binaries. None for an sdist, and for bytes that are gone or damaged. An upload of them makes the file unread again.
     async fn read_stored(&self, file: &UnreadFile, urgency: Urgency) -> Result<Option<Findings>> {
         let Some(filename) = file.filename.parse().ok().filter(Filename::is_wheel) else {
             return Ok(None);
@@ -140,7 +149,7 @@ impl Inspector {
             .map(Some)
     }
 
-    /// A bucket's object is copied to the spool, since a library is unpacked more than once.
+    /// The bytes as a local file. A bucket's object is copied to the spool, since a library is unpacked more than once.
     async fn as_file(&self, opened: Opened) -> Result<File> {
         let mut stream = match opened {
             Opened::File(file) => return Ok(file),
@@ -155,7 +164,7 @@ impl Inspector {
         Ok(copy.into_std().await)
     }
 
-    /// The event also outdates the pages, which are to list the wheel as yanked.
+    /// Logs a fatal mismatch in each channel that has fetched a wheel. The event also outdates the pages, which are to list the wheel as yanked.
     async fn log_mismatch_of_fetched(
         &self,
         write: &mut Write<'_>,

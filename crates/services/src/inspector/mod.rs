@@ -28,7 +28,7 @@ use wheel::packaging::variant::Variant;
 
 pub use torch::{Answers, Linker, Needs, Question, Torches};
 
-/// A request holds its place in a lane while it waits. Commands that need the answer ask again.
+/// A request holds its permit for a lane while it waits. Commands that need the answer ask again.
 const PATIENCE: Duration = Duration::from_secs(4);
 /// Another replica may be the one that reads them.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(250);
@@ -53,7 +53,7 @@ pub struct Inspector {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
     SomeoneWaits,
-    /// It gets only the processor time that nothing else wants.
+    /// The reading gets only the processor time that nothing else wants.
     Background,
 }
 
@@ -65,7 +65,6 @@ impl Inspector {
         limits: ArchiveLimits,
         node: &str,
     ) -> Self {
-        let (wanted, work, progress) = Default::default();
         Self {
             linker: Linker::new(db.clone()),
             db,
@@ -73,9 +72,9 @@ impl Inspector {
             budget,
             limits,
             node: node.to_owned(),
-            wanted,
-            work,
-            progress,
+            wanted: Mutex::default(),
+            work: Notify::new(),
+            progress: Notify::new(),
         }
     }
 
@@ -83,7 +82,7 @@ impl Inspector {
         self.work.notify_one();
     }
 
-    /// Waits for its turn however long that takes, and stops if this future is dropped.
+    /// Reads a wheel's binaries. Waits for its turn however long that takes, and stops if this future is dropped.
     pub async fn read(
         &self,
         file: Arc<File>,
@@ -93,16 +92,19 @@ impl Inspector {
     ) -> Result<Findings> {
         let room = loop {
             let take = async {
-                let place = self.budget.long_checks.enter(client).await?;
-                Ok::<_, Refusal>((place, self.budget.hold_for_check(MEMORY_TO_READ).await?))
+                let permit = self.budget.long_checks.enter(client).await?;
+                Ok::<_, Refusal>((permit, self.budget.hold_for_check(MEMORY_TO_READ).await?))
             };
             match take.await {
                 Err(refusal) if refusal.cause == Cause::Busy => {}
                 room => break room?,
             }
         };
-        let (filename, limits, size) = (filename.clone(), self.limits, file.metadata()?.len());
-        let (stop, (reply, findings)) = (CancellationToken::new(), oneshot::channel());
+        let filename = filename.clone();
+        let limits = self.limits;
+        let size = file.metadata()?.len();
+        let stop = CancellationToken::new();
+        let (reply, findings) = oneshot::channel();
         let _stop_when_dropped = stop.clone().drop_guard();
         // A thread of its own, since a thread's priority cannot be raised again.
         std::thread::Builder::new()
@@ -110,11 +112,11 @@ impl Inspector {
             .spawn(move || {
                 let _room = room;
                 if cfg!(target_os = "linux") {
-                    let _ = rustix::process::nice(if urgency == Urgency::Background {
-                        19
-                    } else {
-                        10
-                    });
+                    let niceness = match urgency {
+                        Urgency::SomeoneWaits => 10,
+                        Urgency::Background => 19,
+                    };
+                    let _ = rustix::process::nice(niceness);
                 }
                 let check = Check {
                     limits,
@@ -159,16 +161,16 @@ impl Inspector {
         torches: &Torches,
     ) -> Result<bool> {
         let mut wheels = Vec::new();
-        let mut places = Vec::new();
-        for (place, file) in files.iter().enumerate() {
+        let mut positions = Vec::new();
+        for (position, file) in files.iter().enumerate() {
             if let Some((wheel, file_id)) = Extension::of(file).zip(file.file_id()) {
                 wheels.push((wheel, Needs::Stored { file_id }));
-                places.push(place);
+                positions.push(position);
             }
         }
         let (checks, awaited) = self.linker.check(&wheels, torches).await?;
-        for (place, check) in places.into_iter().zip(checks) {
-            files[place].binaries_mut().torch = check;
+        for (position, check) in positions.into_iter().zip(checks) {
+            files[position].binaries_mut().torch = check;
         }
         self.want(&awaited);
         Ok(!awaited.is_empty())
@@ -182,7 +184,8 @@ impl Inspector {
         variant: &Variant,
         torches: &Torches,
     ) -> Result<Binaries> {
-        let (mut binaries, summary) = (findings.binaries(), &findings.summary);
+        let mut binaries = findings.binaries();
+        let summary = &findings.summary;
         if let Some(needs) = &summary.torch_needs {
             let wheel = Extension {
                 filename,
@@ -266,20 +269,18 @@ impl Inspector {
     }
 }
 
-/// For an answer that would be wrong without the binaries.
+/// Refuses while some of these wheels have yet to be read, for an answer that would be wrong without the binaries.
 pub fn need_read<'a, T: Inspected + 'a>(entries: impl IntoIterator<Item = &'a T>) -> Result<()> {
-    match entries
+    let pending = entries
         .into_iter()
         .filter(|entry| entry.is_pending())
-        .count()
-    {
-        0 => Ok(()),
-        number => {
-            let message = format!(
-                "The server has yet to read {}. Try again in a moment.",
-                count(number, "wheel")
-            );
-            Err(Refusal::new(Cause::Pending, message))
-        }
+        .count();
+    if pending == 0 {
+        return Ok(());
     }
+    let message = format!(
+        "The server has yet to read {}. Try again in a moment.",
+        count(pending, "wheel")
+    );
+    Err(Refusal::new(Cause::Pending, message))
 }

@@ -72,12 +72,13 @@ impl Answers {
         self.0.get(&pair(wheel, torch)?).copied()
     }
 
-    /// That of the first torch, if the wheel is known to link against none.
+    /// What the first torch lacks, if the wheel is known to link against none of them.
     pub fn shortfall(&self, wheel: Extension, torches: &[&Candidate]) -> Option<Shortfall> {
         let lacking = |torch: &Candidate| self.lacking(wheel, torch).filter(|lacking| *lacking > 0);
-        let first = torches
-            .first()
-            .filter(|_| torches.iter().all(|torch| lacking(torch).is_some()))?;
+        if torches.iter().any(|torch| lacking(torch).is_none()) {
+            return None;
+        }
+        let first = torches.first()?;
         Some(Shortfall::new(
             &first.filename,
             exports_of(first)?,
@@ -88,7 +89,7 @@ impl Answers {
 
 pub struct Linker {
     db: Arc<Db>,
-    /// By channel id. One is kept only while all its torches have been read, since the journal does not say when one is.
+    /// Each channel's torches, by its id. A shelf is kept only while all its torches have been read, since the journal does not say when one is.
     shelves: Cache<i64, (Stamp, Arc<Shelf>)>,
     /// Held while a shelf is made, so that those who wait find it.
     shelving: Mutex<()>,
@@ -221,7 +222,7 @@ impl Linker {
         Ok((checks.collect(), awaited))
     }
 
-    /// Holds the exports of one torch at a time.
+    /// Counts the symbols that each torch lacks. Holds the exports of one torch at a time.
     pub async fn answer(&self, questions: &[Question<'_>]) -> Result<Answers> {
         let mut answers = HashMap::new();
         let mut open: BTreeMap<Fingerprint, BTreeMap<Fingerprint, &Question>> = BTreeMap::new();
@@ -244,8 +245,8 @@ impl Linker {
                 .map(|question| question.wheel.needs.count)
                 .max()
                 .unwrap_or(0);
-            for batch in questions.chunks((NEEDS_AT_ONCE / largest.max(1)).clamp(1, FILES_AT_ONCE))
-            {
+            let at_once = (NEEDS_AT_ONCE / largest.max(1)).clamp(1, FILES_AT_ONCE);
+            for batch in questions.chunks(at_once) {
                 let stored = self.stored_needs(batch).await?;
                 for question in batch {
                     let needs = match question.needs {
@@ -253,10 +254,8 @@ impl Linker {
                         Needs::AtHand(symbols) => Some(symbols),
                     };
                     let Some(needs) = needs else { continue };
-                    let (pair, lacking) = (
-                        (question.wheel.needs.fingerprint, of_torch),
-                        exports.count_lacking(needs),
-                    );
+                    let pair = (question.wheel.needs.fingerprint, of_torch);
+                    let lacking = exports.count_lacking(needs);
                     self.lacking.insert(pair, lacking);
                     answers.insert(pair, lacking);
                 }
@@ -284,7 +283,7 @@ impl Linker {
             .collect())
     }
 
-    /// None if the wheel is gone meanwhile.
+    /// The symbols that a torch exports. None if its wheel is gone meanwhile.
     pub async fn exports(&self, torch: &Candidate) -> Result<Option<Arc<Symbols>>> {
         let Some(fingerprint) = exports_of(torch).map(|exports| exports.fingerprint) else {
             return Ok(None);
@@ -299,10 +298,15 @@ impl Linker {
             .torch_symbols(torch.file_id.as_slice())
             .await?
             .pop();
+        let Some((_, exports)) = stored else {
+            return Ok(None);
+        };
         // A file's id may be used again.
-        let exports = stored
-            .map(|(_, exports)| Arc::new(exports))
-            .filter(|exports| exports.fingerprint() == fingerprint);
-        Ok(exports.inspect(|exports| self.exports.insert(fingerprint, exports.clone())))
+        if exports.fingerprint() != fingerprint {
+            return Ok(None);
+        }
+        let exports = Arc::new(exports);
+        self.exports.insert(fingerprint, exports.clone());
+        Ok(Some(exports))
     }
 }

@@ -86,34 +86,36 @@ impl Jobs {
     }
 
     async fn prune(&self, channel: &Channel) -> Result<()> {
-        let (catalog, caller) = (self.catalog.clone(), Caller::internal(System::Retention));
+        let catalog = self.catalog.clone();
+        let caller = Caller::internal(System::Retention);
         let request = PruneRequest {
             channel: channel.name.clone(),
             dry_run: false,
             plan: None,
         };
-        let place = self.budget.prunes.enter(caller.actor()).await?;
-        run_in_background(place, async move {
+        let permit = self.budget.prunes.enter(caller.actor()).await?;
+        run_in_background(permit, async move {
             catalog.prune(&request, &caller, |_| Ok(())).await.map(drop)
         })
         .await
     }
 
     async fn collect(&self) -> Result<()> {
-        let (catalog, place) = (
-            self.catalog.clone(),
-            self.budget
-                .collections
-                .enter(&System::Retention.into())
-                .await?,
-        );
-        run_in_background(place, async move { catalog.collect().await }).await
+        let catalog = self.catalog.clone();
+        let permit = self
+            .budget
+            .collections
+            .enter(&System::Retention.into())
+            .await?;
+        run_in_background(permit, async move { catalog.collect().await }).await
     }
 
+    /// Counts a run of a job, logs its failure, and gives whether it worked.
     fn report(&self, job: &'static str, outcome: Result<()>) -> bool {
         self.metrics.count_job(job, outcome.is_ok());
-        outcome
-            .inspect_err(|error| tracing::warn!(job, %error, "a job failed, and will run again"))
-            .is_ok()
+        if let Err(error) = &outcome {
+            tracing::warn!(job, %error, "a job failed, and will run again");
+        }
+        outcome.is_ok()
     }
 }

@@ -7,7 +7,8 @@ use wheel::packaging::name::{ProjectName, normalize};
 
 pub fn without_credentials(url: &Url) -> Url {
     let mut url = url.clone();
-    let _ = (url.set_username(""), url.set_password(None));
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
     url
 }
 
@@ -15,7 +16,7 @@ pub fn without_credentials(url: &Url) -> Url {
 #[derive(Clone)]
 pub struct Remote {
     pub upstream: Upstream,
-    /// Without credentials.
+    /// The URL of its index, without credentials.
     pub index: Url,
 }
 
@@ -27,18 +28,14 @@ impl Remote {
         }
     }
 
-    /// From the name of a stored page, whose index it is.
+    /// The index that a stored page came from, by the name of that page.
     pub fn of_page(upstream: &Upstream, name: &str) -> Option<Self> {
         let mut url = Url::parse(name).ok()?;
         url.set_fragment(None);
-        Some(Self::new(
-            upstream,
-            &if upstream.is_find_links() {
-                url
-            } else {
-                url.join("../").ok()?
-            },
-        ))
+        if !upstream.is_find_links() {
+            url = url.join("../").ok()?;
+        }
+        Some(Self::new(upstream, &url))
     }
 
     /// The accelerator whose index this is, where its upstream has one for each.

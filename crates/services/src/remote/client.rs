@@ -58,6 +58,8 @@ impl Client {
         }
     }
 
+    /// Sends a request and follows its redirects.
+    ///
     /// The upstream's credentials go to its own origin alone. Where it sends a request for a page on to another index, and
     /// was chosen for what it has itself, that redirect is the answer: GitLab does so to PyPI for every name that it lacks.
     pub async fn get(
@@ -70,11 +72,10 @@ impl Client {
         let mut url = without_credentials(url);
         for _ in 0..MAX_REDIRECTS {
             let response = self.get_once(remote, &url, headers.clone()).await?;
-            let location = response
-                .headers()
-                .get(LOCATION)
-                .filter(|_| response.status().is_redirection());
-            let Some(location) = location else {
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let Some(location) = response.headers().get(LOCATION) else {
                 return Ok(response);
             };
             let next = location
@@ -124,10 +125,11 @@ impl Client {
                 .is_ok_and(|response| is_answer(response.status())),
         );
         let response = response?;
-        if let Some(pause) =
-            retry_after(&response, self.clock.now()).filter(|_| !is_answer(response.status()))
+        if !is_answer(response.status())
+            && let Some(pause) = retry_after(&response, self.clock.now())
         {
-            let (mut pauses, now) = (self.pauses.lock(), Instant::now());
+            let mut pauses = self.pauses.lock();
+            let now = Instant::now();
             pauses.retain(|_, until| *until > now);
             pauses.insert(url.origin(), now + pause.min(LONGEST_PAUSE));
         }
@@ -150,6 +152,7 @@ impl Client {
     }
 }
 
+/// The addresses that a request to `url` may go to. An upstream's links lead no further inside than it is itself.
 async fn reach(upstream: &Url, url: &Url) -> Result<Addresses, String> {
     if url.origin() == upstream.origin() {
         return Ok(Addresses::Anywhere);

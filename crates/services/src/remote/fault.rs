@@ -9,9 +9,9 @@ use wheel::packaging::text::human_bytes;
 #[derive(Clone)]
 pub struct Fault {
     pub why: String,
-    /// None where waiting may help.
+    /// What to do about it. None where waiting may help.
     cure: Option<String>,
-    /// It is this server that had no room for the answer.
+    /// Whether it was this server that had no room for the answer.
     pub is_own: bool,
 }
 
@@ -45,12 +45,13 @@ impl Fault {
         }
     }
 
-    /// `upstream` is without secrets.
+    /// Logs the fault, and gives the refusal for a client. `upstream` is without secrets.
     pub fn of(&self, upstream: &str) -> Refusal {
         if self.is_own {
             return Refusal::busy("other large pages");
         }
-        let (why, cure) = (&self.why, self.cure.as_deref());
+        let why = &self.why;
+        let cure = self.cure.as_deref();
         tracing::warn!(%upstream, why, cure, "an upstream failed");
         let cure = cure.unwrap_or("Try again later");
         Refusal::new(
@@ -78,9 +79,9 @@ impl From<&str> for Fault {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        match error.is_timeout() && !error.is_connect() {
-            true => "it was silent for the body-timeout".into(),
-            false => outbound::describe(error).into(),
+        if error.is_timeout() && !error.is_connect() {
+            return "it was silent for the body-timeout".into();
         }
+        outbound::describe(error).into()
     }
 }

@@ -65,7 +65,7 @@ impl ProjectLists {
         }
     }
 
-    /// False too for an upstream that has no list. While one is out of reach, its last list is used.
+    /// Whether an upstream's list has a project. One without a list has none. While one is out of reach, its last list is used.
     pub async fn has(&self, remote: &Remote, project: &ProjectName) -> Result<bool, Fault> {
         let names = self.list_of(remote).await.names?;
         Ok(names
@@ -151,14 +151,17 @@ impl ProjectLists {
     }
 }
 
-/// Blocks the thread.
+/// The projects that a list names, be it by their pages or by their files. Blocks the thread.
 fn hashes_of_names(body: &[u8]) -> Names {
     let mut hashes = Vec::new();
     read::each_name(body, |name| {
-        let file = Filename::has_package_suffix(name)
-            .then(|| name.parse::<Filename>().ok())
-            .flatten();
-        let project = file.map_or_else(|| normalize(name), |file| file.project.to_string());
+        let project = if Filename::has_package_suffix(name)
+            && let Ok(file) = name.parse::<Filename>()
+        {
+            file.project.to_string()
+        } else {
+            normalize(name)
+        };
         hashes.push(xxh3_64(project.as_bytes()));
     });
     hashes.sort_unstable();

@@ -19,7 +19,7 @@ const BYTES_PER_FETCHER: u64 = 200;
 const MOST_FETCHERS: usize = 1000;
 
 impl Upstreams {
-    /// It names people, so it is for those who maintain a channel.
+    /// The advisories that touch files of one channel, or of all. The answer names people, so it is for those who maintain a channel.
     pub async fn audit(&self, query: &AuditQuery, caller: &Caller) -> Result<Vec<AuditFinding>> {
         let all = self.db.in_memory.channels();
         let channels: Vec<Arc<Channel>> = match &query.channel {
@@ -60,8 +60,8 @@ impl Upstreams {
             self.feed.was_read.notified().await;
             let this = self.clone();
             let report = async {
-                let place = self.budget.reports.enter(&System::Server.into()).await?;
-                run_in_background(place, async move { this.report_advisories().await }).await
+                let permit = self.budget.reports.enter(&System::Server.into()).await?;
+                run_in_background(permit, async move { this.report_advisories().await }).await
             };
             if let Err(error) = report.await {
                 tracing::warn!(%error, "the advisories could not be compared with the files, which will be tried again");
@@ -77,20 +77,7 @@ impl Upstreams {
                     if fetched_by.is_empty() {
                         continue;
                     }
-                    let findings = self.findings(channel, filename.clone(), Vec::new()).await?;
-                    let mut ids: Vec<String> = findings
-                        .into_iter()
-                        .map(|finding| finding.advisory)
-                        .collect();
-                    if !ids.is_empty() {
-                        let known = self
-                            .db
-                            .read()
-                            .await?
-                            .reported_advisories(channel.id, filename.as_str())
-                            .await?;
-                        ids.retain(|id| !known.contains(id));
-                    }
+                    let ids = self.unreported_advisories(channel, &filename).await?;
                     if !ids.is_empty() {
                         news.push((filename, ids));
                     }
@@ -101,6 +88,29 @@ impl Upstreams {
             }
         }
         Ok(())
+    }
+
+    /// The ids of the advisories that touch a file, and that the journal has yet to tell of.
+    async fn unreported_advisories(
+        &self,
+        channel: &Channel,
+        filename: &Filename,
+    ) -> Result<Vec<String>> {
+        let findings = self.findings(channel, filename.clone(), Vec::new()).await?;
+        let mut ids: Vec<String> = findings
+            .into_iter()
+            .map(|finding| finding.advisory)
+            .collect();
+        if !ids.is_empty() {
+            let known = self
+                .db
+                .read()
+                .await?
+                .reported_advisories(channel.id, filename.as_str())
+                .await?;
+            ids.retain(|id| !known.contains(id));
+        }
+        Ok(ids)
     }
 
     async fn projects_with_advisories(&self, channel: &Channel) -> Result<Vec<String>> {
@@ -156,6 +166,23 @@ impl Upstreams {
         if entries.is_empty() {
             return Ok(files);
         }
+        let by_name = self.downloaders(channel, project).await?;
+        for entry in entries {
+            let fetched_by = by_name
+                .get(entry.filename.as_str())
+                .cloned()
+                .unwrap_or_default();
+            files.push((entry.filename, fetched_by));
+        }
+        Ok(files)
+    }
+
+    /// Who got each of a channel's hosted files of a project, by filename and earliest first.
+    async fn downloaders(
+        &self,
+        channel: &Channel,
+        project: &str,
+    ) -> Result<BTreeMap<String, Vec<Fetcher>>> {
         let mut downloads = self.db.read().await?.served(project, Origins::All).await?;
         downloads.retain(|served| served.home_id == Some(channel.id));
         downloads.sort_by_key(|served| served.first_at);
@@ -171,14 +198,7 @@ impl Upstreams {
                 });
             }
         }
-        for entry in entries {
-            let fetched_by = by_name
-                .get(entry.filename.as_str())
-                .cloned()
-                .unwrap_or_default();
-            files.push((entry.filename, fetched_by));
-        }
-        Ok(files)
+        Ok(by_name)
     }
 
     async fn findings(

@@ -20,7 +20,7 @@ use crate::catalog::{Arrival, Examined};
 /// The name stands among the first fields.
 const START_OF_METADATA: u64 = 64 << 10;
 
-/// Blocks the thread.
+/// Whether the bytes begin as a package's metadata does. Blocks the thread.
 fn is_metadata(spooled: &Spooled) -> Result<bool> {
     let mut start = Vec::new();
     spooled
@@ -60,14 +60,14 @@ impl Upstreams {
         let fail = |what: String| self.blame(remote, &format!("{} {what}", link.filename).into());
         let first = listed.fetched.as_ref().map(|file| file.sha256);
         let may_be_rebuilt = !link.has_hash() && !wanted.is_metadata;
-        let sha256s = link
-            .sha256
-            .into_iter()
-            .chain(first.filter(|_| !may_be_rebuilt));
-        let hashes: Vec<String> = sha256s
-            .map(|hash| format!("sha256={hash}"))
-            .chain(link.other_hashes.clone())
-            .collect();
+        let mut hashes = Vec::new();
+        if let Some(sha256) = link.sha256 {
+            hashes.push(format!("sha256={sha256}"));
+        }
+        if !may_be_rebuilt && let Some(sha256) = first {
+            hashes.push(format!("sha256={sha256}"));
+        }
+        hashes.extend_from_slice(&link.other_hashes);
         let file = spooled.clone();
         if let Some(wrong) =
             blocking(move || Ok(wrong_hash(file.reader()?, file.sha256, &hashes)?)).await?
@@ -78,14 +78,13 @@ impl Upstreams {
             .examine(wanted, link.has_hash(), &spooled)
             .await?
             .map_err(|what| fail(what.to_owned()))?;
-        let (mut key, is_rebuilt) = (
-            listed.key.clone(),
-            first.is_some_and(|first| first != spooled.sha256),
-        );
+        let is_rebuilt = first.is_some_and(|first| first != spooled.sha256);
+        let mut key = listed.key.clone();
         if is_rebuilt {
             // Its age, for cooldowns and past moments, begins now.
-            (link.upload_time, link.first_seen, link.size) =
-                (None, Some(self.db.clock.now()), Some(spooled.size));
+            link.upload_time = None;
+            link.first_seen = Some(self.db.clock.now());
+            link.size = Some(spooled.size);
             key = Link {
                 sha256: Some(spooled.sha256),
                 ..link.clone()
@@ -105,7 +104,7 @@ impl Upstreams {
         })
     }
 
-    /// The inner error says what is wrong with it. Public indexes hold many files that an upload would be refused for,
+    /// Looks into the bytes. The inner error says what is wrong with it. Public indexes hold many files that an upload would be refused for,
     /// and that installers take. Those pass, with nothing known of what is in them.
     async fn examine(
         &self,
@@ -115,24 +114,22 @@ impl Upstreams {
     ) -> Result<Result<Option<Examined>, &'static str>> {
         if wanted.is_metadata {
             let file = spooled.clone();
-            return Ok(blocking(move || is_metadata(&file))
-                .await?
-                .then_some(None)
-                .ok_or("is no metadata"));
+            if !blocking(move || is_metadata(&file)).await? {
+                return Ok(Err("is no metadata"));
+            }
+            return Ok(Ok(None));
         }
-        Ok(
-            match self
-                .catalog
-                .examine_fetched(wanted.file.filename(), spooled)
-                .await?
-            {
-                Ok(examined) => Ok(Some(examined)),
-                Err(ArchiveError::Broken(_)) => Err("is cut short, or no archive"),
-                Err(ArchiveError::Missing(_) | ArchiveError::DistInfoCount(_)) if !has_hash => {
-                    Err("holds no package")
-                }
-                Err(_) => Ok(None),
-            },
-        )
+        let finding = self
+            .catalog
+            .examine_fetched(wanted.file.filename(), spooled)
+            .await?;
+        Ok(match finding {
+            Ok(examined) => Ok(Some(examined)),
+            Err(ArchiveError::Broken(_)) => Err("is cut short, or no archive"),
+            Err(ArchiveError::Missing(_) | ArchiveError::DistInfoCount(_)) if !has_hash => {
+                Err("holds no package")
+            }
+            Err(_) => Ok(None),
+        })
     }
 }

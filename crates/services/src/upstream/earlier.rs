@@ -35,7 +35,7 @@ struct Departed {
 
 /// A page's links as they are to be stored.
 pub struct Update {
-    /// Empty where the upstream lacks the project.
+    /// The links, packed. Empty where the upstream lacks the project.
     pub links: Vec<u8>,
     pub departed: Vec<u8>,
     pub names: Names,
@@ -44,7 +44,7 @@ pub struct Update {
 /// The filenames that a page has, each with its hash, and those that it had before.
 pub struct Names {
     now: HashMap<String, Option<Sha256>>,
-    /// None where the page has all of its upstream's files of the project.
+    /// The earlier filenames. None where the page has all of its upstream's files of the project.
     before: Option<HashSet<String>>,
 }
 
@@ -52,27 +52,26 @@ impl Names {
     /// Whether a fetched file has left its upstream. None if this page cannot tell.
     pub fn has_left(&self, file: &Fetched) -> Option<bool> {
         let name = &file.link.filename;
-        if self
-            .now
-            .get(name)
-            .is_some_and(|sha256| sha256.is_none_or(|sha256| sha256 == file.sha256))
+        if let Some(listed) = self.now.get(name)
+            && listed.is_none_or(|sha256| sha256 == file.sha256)
         {
             return Some(false);
         }
-        self.before
-            .as_ref()
-            .is_none_or(|before| before.contains(name))
-            .then_some(true)
+        match &self.before {
+            // It may be on the page of another accelerator.
+            Some(before) if !before.contains(name) => None,
+            _ => Some(true),
+        }
     }
 }
 
 /// Whether two links of one name are for the same bytes, as far as their hashes say.
 fn is_same_file(old: &Link, new: &Link) -> bool {
-    // Format 1 stored no other hashes.
-    old.sha256 == new.sha256
-        && (new.sha256.is_some()
-            || old.other_hashes.is_empty()
-            || old.other_hashes == new.other_hashes)
+    if old.sha256 != new.sha256 {
+        return false;
+    }
+    // A link that only gains its first hash is still for the same file.
+    new.sha256.is_some() || old.other_hashes.is_empty() || old.other_hashes == new.other_hashes
 }
 
 fn is_rebuilt(old: &Link, new: &Link) -> bool {
@@ -84,7 +83,7 @@ fn is_rebuilt(old: &Link, new: &Link) -> bool {
 }
 
 impl Earlier {
-    /// `links` are None where the upstream lacks the project. Blocks the thread.
+    /// What is to be stored for a page with these `links`, which are None where the upstream lacks the project. Blocks the thread.
     pub fn update(&self, mut links: Option<Vec<Link>>) -> std::io::Result<Update> {
         let listed: Vec<Link> = unpack(&self.links).unwrap_or_default();
         let mut departed: Vec<Departed> = unpack(&self.departed).unwrap_or_default();
@@ -119,18 +118,19 @@ impl Earlier {
             !names.now.contains_key(&one.link.filename) && self.now.since(one.at) < DEPARTED_STAY
         });
         departed.drain(..departed.len().saturating_sub(MOST_DEPARTED));
-        Ok(Update {
-            links: links
-                .map(|links| pack(&links))
-                .transpose()?
-                .unwrap_or_default(),
-            departed: if departed.is_empty() {
-                Vec::new()
-            } else {
-                pack(&departed)?
-            },
+
+        let mut update = Update {
+            links: Vec::new(),
+            departed: Vec::new(),
             names,
-        })
+        };
+        if let Some(links) = links {
+            update.links = pack(&links)?;
+        }
+        if !departed.is_empty() {
+            update.departed = pack(&departed)?;
+        }
+        Ok(update)
     }
 
     /// A file holds on to its key, and to the time at which it was first seen, wherever its link has moved.

@@ -44,7 +44,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(60);
 pub struct Feed {
     /// A URL, which may hold a password, or a path.
     location: Option<String>,
-    /// The last good one, which outlasts a restart.
+    /// Where the last good feed is stored, so that it outlasts a restart.
     copy: PathBuf,
     interval: Duration,
     in_force: Mutex<Option<InForce>>,
@@ -83,10 +83,11 @@ fn add_record(
     Ok((is_read, MOST_RECORD_BYTES - member.limit()))
 }
 
-/// Also gives the number of records that could not be read. Blocks the thread.
+/// Reads a feed, and also gives the number of records that could not be read. Blocks the thread.
 fn parse(file: &File) -> Result<(Advisories, u64), String> {
     let mut advisories = Advisories::default();
-    let (mut unreadable, mut unpacked) = (0, 0);
+    let mut unreadable = 0;
+    let mut unpacked = 0;
     let mut problem = None;
     let mut buffer = Vec::new();
     let check = Check {
@@ -207,25 +208,29 @@ impl Feed {
         }
     }
 
-    async fn refresh(self: &Arc<Self>) -> bool {
-        let read = async {
-            let (this, fresh) = (self.clone(), self.download().await?);
-            let adopt = move || {
-                this.adopt(fresh.as_file())?;
-                fresh
-                    .as_file()
-                    .sync_data()
-                    .map_err(|error| error.to_string())?;
-                fresh
-                    .persist(&this.copy)
-                    .map(drop)
-                    .map_err(|error| error.to_string())
-            };
-            spawn_blocking(adopt)
-                .await
-                .map_err(|error| error.to_string())?
+    /// Downloads the feed, puts it in force and stores it.
+    async fn read_afresh(self: &Arc<Self>) -> Result<(), String> {
+        let fresh = self.download().await?;
+        let this = self.clone();
+        let adopt = move || -> Result<(), String> {
+            this.adopt(fresh.as_file())?;
+            fresh
+                .as_file()
+                .sync_data()
+                .map_err(|error| error.to_string())?;
+            fresh
+                .persist(&this.copy)
+                .map_err(|error| error.to_string())?;
+            Ok(())
         };
-        let outcome: Result<(), String> = read.await;
+        spawn_blocking(adopt)
+            .await
+            .map_err(|error| error.to_string())?
+    }
+
+    /// Reads the feed again, tells the log and the metrics how that went, and gives whether it worked.
+    async fn refresh(self: &Arc<Self>) -> bool {
+        let outcome = self.read_afresh().await;
         let unreadable = self.in_force.lock().map_or(0, |feed| feed.unreadable);
         self.metrics
             .advisories_failing
@@ -235,10 +240,8 @@ impl Feed {
         }
         match &outcome {
             Ok(()) => {
-                _ = self
-                    .metrics
-                    .advisories_read_at
-                    .set(self.db.clock.now().seconds())
+                let now = self.db.clock.now();
+                self.metrics.advisories_read_at.set(now.seconds());
             }
             Err(why) if self.is_in_force() => {
                 tracing::warn!(
@@ -257,10 +260,8 @@ impl Feed {
     }
 
     async fn download(&self) -> Result<NamedTempFile, String> {
-        let (location, describe) = (
-            self.location.clone().unwrap_or_default(),
-            |error: std::io::Error| error.to_string(),
-        );
+        let location = self.location.clone().unwrap_or_default();
+        let describe = |error: std::io::Error| error.to_string();
         let mut fresh = NamedTempFile::with_prefix_in(
             DRAFT_PREFIX,
             self.copy.parent().unwrap_or(Path::new(".")),
@@ -307,7 +308,7 @@ impl Feed {
         Ok(fresh)
     }
 
-    /// The same bytes again change nothing, so that pages stay warm. Blocks the thread.
+    /// Puts a feed in force. The same bytes again change nothing, so that pages stay warm. Blocks the thread.
     fn adopt(&self, mut file: &File) -> Result<(), String> {
         let rewind =
             |mut file: &File| std::io::Seek::rewind(&mut file).map_err(|error| error.to_string());

@@ -25,7 +25,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 const LEASE: Duration = Duration::from_secs(10 * 60);
 
 pub struct Wanted {
-    /// For `.metadata` too, its link and filename are the wheel's.
+    /// The file. Where its `.metadata` is wanted, the link and filename are still the wheel's.
     pub file: Listed,
     pub is_metadata: bool,
     /// The request that started the fetch.
@@ -66,7 +66,8 @@ impl Wanted {
             || self.used.is_kept
             || self.used.snapshot_at.is_some()
     }
-    /// With the source in it, what one password fetched is not served under another.
+
+    /// The name of a fetch. It has the source in it, so that what one password fetched is not served under another.
     pub fn name_of(file: &Listed) -> String {
         format!("{}-{}", file.source, file.key)
     }
@@ -99,9 +100,10 @@ impl Upstreams {
         })
     }
 
-    /// The fetch is a task of its own, so that a client who leaves does not end it.
+    /// Starts a fetch as a task of its own, so that a client who leaves does not end it.
     fn start(self: &Arc<Self>, wanted: Wanted) -> Fetch {
-        let (this, (progress, fetch)) = (self.clone(), watch::channel(Progress::default()));
+        let this = self.clone();
+        let (progress, fetch) = watch::channel(Progress::default());
         tokio::spawn(async move {
             let name = Wanted::name_of(&wanted.file);
             // After a panic too, the next client must start a fetch of its own.
@@ -118,40 +120,47 @@ impl Upstreams {
     /// Replicas take turns by a lease, so that the first fetches the file for all.
     async fn fetch_once(
         self: &Arc<Self>,
-        mut wanted: Wanted,
+        wanted: Wanted,
         name: &str,
         progress: &watch::Sender<Progress>,
     ) -> Result<()> {
-        let (lease, deadline) = (format!("fetch:{name}"), Instant::now() + LONGEST_SILENCE);
+        let lease = format!("fetch:{name}");
+        let deadline = Instant::now() + LONGEST_SILENCE;
         let mut is_held = self.db.hold_lease(&lease, &self.node, LEASE).await;
         while !is_held && Instant::now() < deadline {
             sleep(LOOK_AGAIN_AFTER).await;
             is_held = self.db.hold_lease(&lease, &self.node, LEASE).await;
         }
-        let fetch = async {
-            let Wanted { file, used, .. } = &mut wanted;
-            file.fetched = self
-                .db
-                .read()
-                .await?
-                .fetched_from(&[used.channel_id], &file.key, &file.source)
-                .await?;
-            match &file.fetched {
-                Some(known)
-                    if self.stored(known.sha256).await?.is_some()
-                        || self.carry_over(known).await? =>
-                {
-                    progress.send_modify(|progress| progress.stored = Some(known.sha256));
-                    Ok(())
-                }
-                _ => self.fetch(&wanted, progress).await,
-            }
-        };
-        let outcome = fetch.await;
+        let outcome = self.fetch_unless_stored(wanted, progress).await;
         if is_held {
             self.db.release_lease(&lease, &self.node).await;
         }
         outcome
+    }
+
+    /// Looks in the storage again first, since another replica may just have fetched the file.
+    async fn fetch_unless_stored(
+        self: &Arc<Self>,
+        mut wanted: Wanted,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<()> {
+        wanted.file.fetched = self
+            .db
+            .read()
+            .await?
+            .fetched_from(
+                &[wanted.used.channel_id],
+                &wanted.file.key,
+                &wanted.file.source,
+            )
+            .await?;
+        if let Some(known) = &wanted.file.fetched
+            && self.stored(known.sha256).await?.is_some()
+        {
+            progress.send_modify(|progress| progress.stored = Some(known.sha256));
+            return Ok(());
+        }
+        self.fetch(&wanted, progress).await
     }
 
     async fn fetch(

@@ -43,6 +43,7 @@ impl Upstreams {
             file.project == supply.project.as_str() && file.link.filename == filename.as_str()
         });
         fetched.retain(|file| outlasts(file) || supply.route_of(&file.source).is_some());
+        // Those that are kept and stored come first, and then those whose upstream the channel still has.
         fetched.sort_by_key(|file| {
             (
                 !outlasts(file) || file.size.is_none(),
@@ -53,21 +54,23 @@ impl Upstreams {
             .into_iter()
             .find_map(|file| Listed::fetched(file, supply));
         if found.is_none() {
-            let _place = self.budget.upstream_pages.enter(client).await?;
+            let _permit = self.budget.upstream_pages.enter(client).await?;
             found = self.find_on_pages(supply, key, filename).await?;
         }
         let Some(mut file) = found else {
             return Ok(None);
         };
-        if let Some(remote) = file.remote.as_ref().filter(|_| supply.may_ask) {
+        if supply.may_ask
+            && let Some(remote) = &file.remote
+        {
             self.recheck_page(remote, &supply.project).await;
         }
         let mut conn = self.db.read().await?;
-        let sources = [
-            Some(file.source.clone()),
-            file.remote.as_ref().map(|remote| remote.upstream.source()),
-        ];
-        for source in BTreeSet::from_iter(sources.into_iter().flatten()) {
+        let mut sources = BTreeSet::from([file.source.clone()]);
+        if let Some(remote) = &file.remote {
+            sources.insert(remote.upstream.source());
+        }
+        for source in sources {
             if conn
                 .is_quarantined(&source, supply.project.as_str())
                 .await?
@@ -104,20 +107,17 @@ impl Upstreams {
                 }
             }
         }
+        if !supply.may_ask {
+            return Ok(None);
+        }
         // A lock file asks for no page, and may have been made through another server.
-        for route in supply.routes.iter().filter(|_| supply.may_ask) {
+        for route in &supply.routes {
             let Some(index) = route.upstream.url_for(&filename.variant().view()) else {
                 continue;
             };
-            if let Some(links) = self
-                .page(
-                    &Remote::new(&route.upstream, &index),
-                    project,
-                    Freshness::Usual,
-                )
-                .await?
-                .links
-            {
+            let remote = Remote::new(&route.upstream, &index);
+            let page = self.page(&remote, project, Freshness::Usual).await?;
+            if let Some(links) = page.links {
                 let link = pick(links.unpack().await?, filename, key);
                 return Ok(link.map(|link| Listed::on_page(route, filename, link, key)));
             }
@@ -134,24 +134,18 @@ impl Upstreams {
         .await
     }
 
-    /// Where the upstream does not give what its page has promised, it is read from the wheel.
+    /// A wheel's `.metadata`. Where the upstream does not give what its page has promised, it is read from the wheel.
     pub async fn open_metadata(
         self: &Arc<Self>,
         wheel: Listed,
         request: Request<'_>,
     ) -> Result<Content> {
-        let absent = || {
-            Refusal::absent(
+        let Some(promised) = &wheel.link.metadata else {
+            return Err(Refusal::absent(
                 "The upstream has no separate metadata for this file. Download the file.",
-            )
+            ));
         };
-        let promised: Option<Sha256> = wheel
-            .link
-            .metadata
-            .as_ref()
-            .ok_or_else(absent)?
-            .parse()
-            .ok();
+        let promised: Option<Sha256> = promised.parse().ok();
         let key = format!("{}.metadata", wheel.key);
         let fetched = self
             .db
@@ -164,18 +158,13 @@ impl Upstreams {
             return Ok(Content::Metadata(sha256));
         }
         let limit = (self.limits.max_metadata_size, "max-metadata-size");
-        let wanted = Wanted {
-            is_metadata: true,
-            ..Wanted::new(
-                Listed {
-                    key,
-                    fetched,
-                    ..wheel.clone()
-                },
-                request,
-                limit,
-            )
+        let metadata = Listed {
+            key,
+            fetched,
+            ..wheel.clone()
         };
+        let mut wanted = Wanted::new(metadata, request, limit);
+        wanted.is_metadata = true;
         match self.stored_or_fetched(wanted).await {
             Err(failure)
                 if failure.cause == Cause::UpstreamFailed && wheel.filename().is_wheel() =>
@@ -202,15 +191,17 @@ impl Upstreams {
             .await?
             .fetched_from(&[], &wheel.key, &wheel.source)
             .await?;
-        let found = fetched
-            .and_then(|file| file.metadata_sha256)
-            .filter(|_| wheel.filename().is_wheel());
+        if !wheel.filename().is_wheel() {
+            return Ok(None);
+        }
+        let found = fetched.and_then(|file| file.metadata_sha256);
         Ok(found.filter(|found| expected.is_none_or(|expected| expected == *found)))
     }
 
     async fn stored_or_fetched(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
         let known = wanted.file.fetched.as_ref().map(|file| file.sha256);
-        let (purpose, used) = (wanted.purpose, wanted.used.clone());
+        let purpose = wanted.purpose;
+        let used = wanted.used.clone();
         let stored = match known {
             Some(sha256) => self.stored(sha256).await?,
             None => None,
@@ -219,7 +210,11 @@ impl Upstreams {
             Some(content) => content,
             None if purpose != Purpose::Head => self.content(wanted).await?,
             None => {
-                let size = wanted.file.link.size.filter(|_| !wanted.is_metadata);
+                let size = if wanted.is_metadata {
+                    None
+                } else {
+                    wanted.file.link.size
+                };
                 Content::Growing(Growing {
                     size,
                     bytes: stream::empty().boxed(),
@@ -232,7 +227,7 @@ impl Upstreams {
         Ok(content)
     }
 
-    /// None if the storage lacks these bytes.
+    /// Opens the bytes with this hash. None if the storage lacks them.
     pub(super) async fn stored(&self, sha256: Sha256) -> Result<Option<Content>> {
         let Some(blob) = self.db.read().await?.stored_object(sha256).await? else {
             return Ok(None);

@@ -34,7 +34,7 @@ const SLOW_FAILURE: Duration = Duration::from_secs(4);
 const MOST_FAILURES: usize = 8;
 
 impl Upstreams {
-    /// `pin` and `unpin`.
+    /// Has a channel keep fetched files, or stop keeping them, for `pin` and `unpin`.
     pub async fn keep(
         self: &Arc<Self>,
         request: &KeepRequest,
@@ -48,31 +48,7 @@ impl Upstreams {
                 .in_memory
                 .channels()
                 .open(scope.channel.as_str(), caller, Role::Maintain)?;
-        let mut files = Vec::new();
-        if !request.select.is_empty() {
-            files = self
-                .selected(&channel, &scope.view, &request.select)
-                .await?;
-        }
-        if request.keep {
-            self.leave_out_earlier_builds(&channel, &mut files);
-        }
-        if files.len() > MOST_PINNED_AT_ONCE {
-            return Err(Refusal::invalid(format!(
-                "That is over {MOST_PINNED_AT_ONCE} files. Name fewer at once."
-            )));
-        }
-        if let Some(selector) = request
-            .select
-            .iter()
-            .find(|one| !files.iter().any(|(name, _)| one.matches_file(name)))
-        {
-            let selector = quote(&selector.to_string());
-            let message = format!(
-                "{scope} has fetched nothing that matches {selector}. Install it from there first."
-            );
-            return Err(Refusal::absent(message));
-        }
+        let files = self.files_to_keep(&channel, request).await?;
         self.catalog
             .keep_fetched(
                 &channel,
@@ -106,6 +82,39 @@ impl Upstreams {
         }
     }
 
+    /// The fetched files that a request names. Each of its selectors must match one.
+    async fn files_to_keep(
+        &self,
+        channel: &Arc<Channel>,
+        request: &KeepRequest,
+    ) -> Result<Vec<(Filename, Fetched)>> {
+        let scope = &request.channel;
+        let mut files = Vec::new();
+        if !request.select.is_empty() {
+            files = self.selected(channel, &scope.view, &request.select).await?;
+        }
+        if request.keep {
+            self.leave_out_earlier_builds(channel, &mut files);
+        }
+        if files.len() > MOST_PINNED_AT_ONCE {
+            return Err(Refusal::invalid(format!(
+                "That is over {MOST_PINNED_AT_ONCE} files. Name fewer at once."
+            )));
+        }
+        if let Some(selector) = request
+            .select
+            .iter()
+            .find(|one| !files.iter().any(|(name, _)| one.matches_file(name)))
+        {
+            let selector = quote(&selector.to_string());
+            let message = format!(
+                "{scope} has fetched nothing that matches {selector}. Install it from there first."
+            );
+            return Err(Refusal::absent(message));
+        }
+        Ok(files)
+    }
+
     /// A name means the bytes that an upstream has under it now, where the channel has fetched those.
     fn leave_out_earlier_builds(
         &self,
@@ -134,7 +143,7 @@ impl Upstreams {
         channel: &Arc<Channel>,
         caller: &Caller,
     ) -> Result<Mirrored> {
-        let _place = self.budget.upstream_pages.enter(caller.actor()).await?;
+        let _permit = self.budget.upstream_pages.enter(caller.actor()).await?;
         let before = self
             .db
             .read()
@@ -240,9 +249,11 @@ impl Upstreams {
                 let outcome = self
                     .store_kept(channel.clone(), vec![channel.id], None)
                     .await;
-                if let Some(why) = outcome
-                    .map_or_else(|error| Some(error.to_string()), |missing| missing.warning())
-                {
+                let warning = match outcome {
+                    Ok(missing) => missing.warning(),
+                    Err(error) => Some(error.to_string()),
+                };
+                if let Some(why) = warning {
                     tracing::warn!(
                         channel = channel.name.as_str(),
                         why,
@@ -260,7 +271,8 @@ impl Upstreams {
         file: Fetched,
     ) -> Result<Fetched> {
         let supply = self.db.supply(channel, &file.project.parse()?).await?;
-        let (key, source) = (file.key.clone(), file.source.clone());
+        let key = file.key.clone();
+        let source = file.source.clone();
         let listed = Listed::fetched(file, &supply).ok_or_else(not_stored)?;
         if let Some(ban) = self
             .db

@@ -9,6 +9,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
 use reqwest::Response;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
+use url::Url;
 
 use model::refusal::{Refusal, Result};
 use model::simple::read::Unreadable;
@@ -25,35 +26,37 @@ use crate::remote::Fault;
 /// Few real pages are larger as they are sent. Those that are take turns, with the others of their upstream.
 const LARGE_BYTES: usize = 2 << 20;
 const USUAL_PACKING: u64 = 8;
-/// As text, as links, and as our own page.
+/// How often a page is in memory at once: as text, as links, and as our own page.
 const COPIES_IN_A_PAGE: u64 = 4;
-/// Unpacked and parsed, a small body may take the whole limit too.
+/// Bounds how many pages are parsed at once. Unpacked and parsed, a small body may take the whole limit too.
 static PARSERS: Semaphore = Semaphore::const_new(2);
 
 /// What is asked of a response.
 pub struct Expected {
     pub project: ProjectName,
     pub is_find_links: bool,
-    /// False if a redirect has led away from the project's name.
+    /// Whether the request ended at the project's name, and no redirect led away from it.
     pub is_at_its_address: bool,
     /// The most bytes.
     pub limit: u64,
 }
 
 impl Expected {
-    /// Refuses what is not clearly this project's page. False for a find-links page of other projects.
+    /// Whether a page has the project, which only a find-links page may lack. Refuses what is not clearly the right page.
     fn has_project(&self, page: &read::Page) -> Result<bool, Fault> {
-        let start = format!("{}-", self.project);
         if self.is_find_links {
-            return match page
-                .links
-                .iter()
-                .any(|link| link.filename.parse::<Filename>().is_ok())
-            {
-                true => Ok(page.links.iter().any(|link| is_own(link, &self.project))),
-                false => Err("its page links to no package".into()),
-            };
+            let is_package = |link: &Link| link.filename.parse::<Filename>().is_ok();
+            if !page.links.iter().any(is_package) {
+                return Err("its page links to no package".into());
+            }
+            return Ok(page.links.iter().any(|link| is_own(link, &self.project)));
         }
+        if let Some(name) = &page.name
+            && normalize(name) != self.project.as_str()
+        {
+            return Err("it gave the page of another project".into());
+        }
+        let start = format!("{}-", self.project);
         let has_own_files = page
             .links
             .iter()
@@ -62,23 +65,17 @@ impl Expected {
             .links
             .iter()
             .any(|link| Filename::has_package_suffix(&link.filename));
-        match &page.name {
-            Some(name) if normalize(name) != self.project.as_str() => {
-                Err("it gave the page of another project".into())
-            }
-            _ if has_own_files
-                || (page.is_marked && self.is_at_its_address && !has_other_files) =>
-            {
-                Ok(true)
-            }
-            _ => Err(
+        let is_empty_page = page.is_marked && self.is_at_its_address && !has_other_files;
+        if !has_own_files && !is_empty_page {
+            return Err(
                 "it gave something other than the project's page, such as a sign-in form".into(),
-            ),
+            );
         }
+        Ok(true)
     }
 }
 
-/// Without a length, only the page itself can show that its connection broke.
+/// Whether an HTML page lacks its end. Without a length, only the page itself can show that its connection broke.
 fn is_cut_short(html: &[u8]) -> bool {
     let has = |tag: &[u8]| {
         html.windows(tag.len())
@@ -87,7 +84,60 @@ fn is_cut_short(html: &[u8]) -> bool {
     has(b"<html") && !has(b"</body") && !has(b"</html")
 }
 
-/// The links are empty where a find-links page lacks the project.
+/// What a response says of its body.
+struct BodyFacts {
+    is_json: bool,
+    is_packed: bool,
+    /// Whether HTTP would show it if the body were cut short.
+    has_end: bool,
+    /// The URL that its links are relative to.
+    base: Url,
+}
+
+impl BodyFacts {
+    fn of(response: &Response) -> Self {
+        let says = |name, word| {
+            let value = response
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok());
+            value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
+        };
+        Self {
+            is_json: says(CONTENT_TYPE, "json"),
+            is_packed: says(CONTENT_ENCODING, "gzip"),
+            has_end: response.content_length().is_some() || says(TRANSFER_ENCODING, "chunked"),
+            base: response.url().clone(),
+        }
+    }
+}
+
+fn too_large(what: &str, limit: u64) -> Fault {
+    Fault::too_large(what, limit, "max-upstream-page-size")
+}
+
+/// Unpacks and parses a body of up to `limit` bytes. Blocks the thread.
+fn parse_body(mut body: Vec<u8>, facts: &BodyFacts, limit: u64) -> Result<read::Page, Fault> {
+    if facts.is_packed {
+        let packed = std::mem::take(&mut body);
+        MultiGzDecoder::new(&packed[..])
+            .take(limit + 1)
+            .read_to_end(&mut body)
+            .map_err(|_| "its page is damaged")?;
+    }
+    if body.len() as u64 > limit {
+        return Err(too_large("its page", limit));
+    }
+    if !facts.has_end && !facts.is_json && is_cut_short(&body) {
+        return Err("its page is cut short".into());
+    }
+    read::project(&body, facts.is_json, &facts.base, limit).map_err(|unreadable| match unreadable {
+        Unreadable::NoProjectPage => "its JSON is no project page".into(),
+        Unreadable::TooLarge => too_large("the list of its links", limit),
+    })
+}
+
+/// Reads a page, and gives its links as they are to be stored. They are empty where a find-links page lacks the project.
 pub async fn read_and_pack(
     mut response: Response,
     expected: Expected,
@@ -95,78 +145,44 @@ pub async fn read_and_pack(
     large_turns: Arc<Mutex<()>>,
     budget: &Budget,
 ) -> Result<(Update, Option<ProjectStatus>), Fault> {
-    let says = |name, word| {
-        let value = response
-            .headers()
-            .get(name)
-            .and_then(|value| value.to_str().ok());
-        value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
-    };
-    let (is_json, is_packed, base) = (
-        says(CONTENT_TYPE, "json"),
-        says(CONTENT_ENCODING, "gzip"),
-        response.url().clone(),
-    );
-    let (limit, has_end) = (
-        expected.limit,
-        response.content_length().is_some() || says(TRANSFER_ENCODING, "chunked"),
-    );
-    let too_large = move |what| Fault::too_large(what, limit, "max-upstream-page-size");
-    let (mut body, mut large_turn) = (Vec::new(), None);
+    let facts = BodyFacts::of(&response);
+    let limit = expected.limit;
+    let mut body = Vec::new();
+    let mut large_turn = None;
     while let Some(chunk) = response.chunk().await? {
         if (body.len() + chunk.len()) as u64 > limit {
-            return Err(too_large("its page"));
+            return Err(too_large("its page", limit));
         }
         body.extend_from_slice(&chunk);
         if body.len() > LARGE_BYTES && large_turn.is_none() {
             large_turn = Some(large_turns.clone().lock_owned().await);
         }
     }
-    let needed = (body.len() as u64 * if is_packed { USUAL_PACKING } else { 1 }).min(limit)
-        * COPIES_IN_A_PAGE;
+    let packing = if facts.is_packed { USUAL_PACKING } else { 1 };
+    let needed = (body.len() as u64 * packing).min(limit) * COPIES_IN_A_PAGE;
     let mut memory = None;
     if needed > LIGHT_READ_BYTES {
-        memory = Some(
-            budget
-                .reads
-                .take(needed, READ_PATIENCE)
-                .await
-                .map_err(|_| Fault::own_overload())?,
-        );
+        let taken = budget.reads.take(needed, READ_PATIENCE).await;
+        memory = Some(taken.map_err(|_| Fault::own_overload())?);
     }
     let turns = (large_turn, memory, PARSERS.acquire().await);
-    let parse = move || {
+    let parse = move || -> Result<(Update, Option<ProjectStatus>), Fault> {
         let _turns = turns;
-        if is_packed {
-            let packed = std::mem::take(&mut body);
-            MultiGzDecoder::new(&packed[..])
-                .take(limit + 1)
-                .read_to_end(&mut body)
-                .map_err(|_| "its page is damaged")?;
-        }
-        if body.len() as u64 > limit {
-            return Err(too_large("its page"));
-        }
-        if !has_end && !is_json && is_cut_short(&body) {
-            return Err("its page is cut short".into());
-        }
-        let page =
-            read::project(&body, is_json, &base, limit).map_err(|unreadable| match unreadable {
-                Unreadable::NoProjectPage => "its JSON is no project page".into(),
-                Unreadable::TooLarge => too_large("the list of its links"),
-            })?;
-        drop(body);
-        let has_project = expected.has_project(&page)?;
-        let links = has_project.then(|| own_files(page.links, &expected.project));
+        let page = parse_body(body, &facts, limit)?;
+        let (links, status) = if expected.has_project(&page)? {
+            (Some(own_files(page.links, &expected.project)), page.status)
+        } else {
+            (None, None)
+        };
         let update = earlier.update(links).map_err(|error| error.to_string())?;
-        Ok((update, page.status.filter(|_| has_project)))
+        Ok((update, status))
     };
     spawn_blocking(parse)
         .await
         .map_err(|error| error.to_string())?
 }
 
-/// For an upstream that says that it lacks the project.
+/// What is to be stored for an upstream that says that it lacks the project.
 pub async fn pack_absence(earlier: Earlier) -> Result<Update, Fault> {
     let turn = PARSERS.acquire().await;
     let update = move || {
@@ -192,29 +208,29 @@ fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
 /// A page's links as they are stored.
 pub struct PackedLinks {
     bytes: Vec<u8>,
-    _place: Option<Permit>,
+    _permit: Option<Permit>,
 }
 
 impl PackedLinks {
-    /// None where the upstream lacks the project.
+    /// A stored page's links. None where the upstream lacks the project.
     pub fn of(page: StoredPage) -> Option<Self> {
         (!page.links.is_empty()).then_some(Self {
             bytes: page.links,
-            _place: None,
+            _permit: None,
         })
     }
 
-    /// Takes them out, with their reader's place.
+    /// Takes them out, with their reader's permit.
     pub fn take(&mut self) -> Self {
         Self {
             bytes: std::mem::take(&mut self.bytes),
-            _place: self._place.take(),
+            _permit: self._permit.take(),
         }
     }
 
-    /// Keeps its reader's place for as long as it is held.
-    pub fn hold(&mut self, place: Permit) {
-        self._place = Some(place);
+    /// Keeps the reader's permit for as long as the links are held.
+    pub fn hold(&mut self, permit: Permit) {
+        self._permit = Some(permit);
     }
 
     /// About what they take once they are unpacked and made into a page. gzip ends with the size of what it holds.
@@ -227,7 +243,9 @@ impl PackedLinks {
     pub async fn unpack(self) -> Result<Vec<Link>> {
         let turn = PARSERS.acquire().await;
         let read = move || {
-            let (_turn, this) = (turn, self);
+            // Both are moved in whole, so that the turn and the permit last until the links are unpacked.
+            let _turn = turn;
+            let this = self;
             unpack(&this.bytes)
         };
         spawn_blocking(read).await?.map_err(Refusal::internal)

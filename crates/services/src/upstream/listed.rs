@@ -17,11 +17,11 @@ use crate::remote::Remote;
 pub struct Listed {
     /// The file as the channel's rules see it.
     pub candidate: Candidate,
-    /// As its upstream's page has it.
+    /// Its link, as its upstream's page has it.
     pub(super) link: Link,
     pub(super) source: String,
     pub(super) key: String,
-    /// None if the channel has no upstream for it any more.
+    /// Where it is fetched from. None if the channel has no upstream for it any more.
     pub(super) remote: Option<Remote>,
     /// Whether a channel on its way keeps all that it fetches.
     pub(super) is_to_be_kept: bool,
@@ -40,7 +40,7 @@ pub struct Request<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// It fetches nothing.
+    /// A HEAD request, which fetches nothing.
     Head,
     Download,
     /// To store the bytes of a kept file again. Nobody gets them.
@@ -54,6 +54,7 @@ fn remote_for(route: &Route, filename: &Filename) -> Remote {
     )
 }
 
+/// The link that a URL names, by any key that a URL may have been given for it.
 pub(super) fn pick(links: Vec<Link>, filename: &Filename, key: &str) -> Option<Link> {
     let has_key = |link: &Link| {
         [link.key(), link.key_by_content(), link.key_by_address()]

@@ -1,7 +1,7 @@
 //! Other indexes: their pages and files, fetched once and stored.
 
+mod ask;
 mod audit;
-mod carry_over;
 mod check;
 mod earlier;
 mod feed;
@@ -11,8 +11,11 @@ mod keep;
 mod links;
 mod listed;
 mod listing;
+mod old_folder;
 mod packing;
+mod page_request;
 mod pages;
+mod placement;
 mod progress;
 mod receive;
 mod recheck;
@@ -21,7 +24,6 @@ mod room;
 mod snapshots;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -44,10 +46,10 @@ use crate::catalog::Catalog;
 use crate::metrics::Metrics;
 use crate::remote::{Client, Fault, Remote};
 
+pub use ask::Asking;
 pub use feed::Feed;
 pub use listed::{Listed, Purpose, Request};
 pub use listing::Listing;
-pub use pages::Asking;
 pub use progress::{Content, Growing};
 
 /// The buffers of one request to an upstream.
@@ -79,9 +81,9 @@ pub struct Upstreams {
     client: Arc<Client>,
     /// Those who want one page take turns, so that the first fetches it for all. Each holds its last failure.
     page_turns: Cache<String, Arc<tokio::sync::Mutex<LastFailure>>>,
-    /// By upstream, so that one that stalls holds up no other.
+    /// Large pages are read one at a time for each upstream, so that one that stalls holds up no other.
     large_page_turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
-    /// By the page's name.
+    /// The last check of each page, by the page's name.
     page_checks: Cache<String, Recheck>,
     recheck_turns: Semaphore,
     fetches: Mutex<HashMap<String, progress::Fetch>>,
@@ -89,17 +91,15 @@ pub struct Upstreams {
     incoming: Arc<Semaphore>,
     /// The last use of stored bytes, which the database has yet to hear of.
     used_at: Mutex<HashMap<Sha256, Moment>>,
-    /// Those that the database is known to have.
+    /// The uses that the database is known to have.
     noted_uses: Cache<Use, ()>,
-    old_cache: PathBuf,
-    carrying: tokio::sync::Mutex<()>,
     limits: Limits,
     ttl: Duration,
 }
 
 /// The page that has a project.
 pub struct Found {
-    /// Without secrets.
+    /// The upstream's index URL, without secrets.
     pub url: String,
     pub source: String,
     pub links: links::PackedLinks,
@@ -118,7 +118,7 @@ pub struct Answer {
     pub good_until: Moment,
 }
 
-/// A semaphore counts the cache in KiB.
+/// The permits that stand for so many bytes. The semaphore counts the cache in KiB.
 fn permits_for(bytes: u64) -> u32 {
     (bytes >> 10)
         .try_into()
@@ -150,8 +150,6 @@ impl Upstreams {
             )),
             used_at: Mutex::default(),
             noted_uses: Cache::new(REMEMBERED_USES),
-            old_cache: config.locations.data.join("upstream-cache"),
-            carrying: Default::default(),
             limits: config.limits,
             ttl: config.times.upstream_ttl,
             blobs: store.blobs.clone(),
@@ -163,11 +161,10 @@ impl Upstreams {
         }
     }
 
-    /// Carries an old disk cache over, and keeps the stored files within their size.
+    /// Saves when the cached files were last used, and keeps them within their size. It runs until the server stops.
     pub async fn tidy(self: Arc<Self>) {
         loop {
-            let carried = self.note_old_uses().await.and(self.carry_all_over().await);
-            if let Err(error) = carried.and(self.evict(0).await) {
+            if let Err(error) = self.evict(0).await {
                 tracing::warn!(%error, "the files from upstreams could not be tidied, which will be tried again");
             }
             tokio::time::sleep(TIDY_EVERY).await;

@@ -21,7 +21,7 @@ const READ_BYTES: u64 = 256 << 10;
 pub struct Progress {
     pub file: Option<Arc<File>>,
     pub size: Option<u64>,
-    /// The last byte counts only once the file has passed its checks, so that wrong bytes never complete a response.
+    /// How many bytes clients may read. The last byte counts only once the file has passed its checks, so that wrong bytes never complete a response.
     pub readable: u64,
     received: u64,
     /// Where the storage turned out to have the file, so that nothing was fetched.
@@ -31,16 +31,15 @@ pub struct Progress {
 
 impl Progress {
     pub fn received(&mut self, bytes: u64) {
-        (self.received, self.readable) = (bytes, bytes.saturating_sub(1));
+        self.received = bytes;
+        self.readable = bytes.saturating_sub(1);
     }
 
     pub fn finish(&mut self, outcome: Result<()>) {
         if self.end.is_none() {
-            self.readable = if outcome.is_ok() {
-                self.received
-            } else {
-                self.readable
-            };
+            if outcome.is_ok() {
+                self.readable = self.received;
+            }
             self.end = Some(outcome);
         }
     }
@@ -69,10 +68,8 @@ pub fn follow(file: Arc<File>, fetch: Fetch) -> ByteStream {
         if progress.readable == at {
             return Ok(None);
         }
-        let (reader, mut chunk) = (
-            file.clone(),
-            vec![0; (progress.readable - at).min(READ_BYTES) as usize],
-        );
+        let reader = file.clone();
+        let mut chunk = vec![0; (progress.readable - at).min(READ_BYTES) as usize];
         let chunk = spawn_blocking(move || {
             reader
                 .read_exact_at(&mut chunk, at)

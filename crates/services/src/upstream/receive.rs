@@ -28,7 +28,7 @@ use crate::remote::{Asked, Fault, Remote};
 const CHUNKS_AT_ONCE: usize = 4;
 
 impl Upstreams {
-    /// Also gives the link that led to it.
+    /// Downloads a file, and gives the link that led to it, its bytes, and the room that it holds in the cache.
     pub(super) async fn receive(
         self: &Arc<Self>,
         wanted: &Wanted,
@@ -36,29 +36,14 @@ impl Upstreams {
     ) -> Result<(Link, Arc<Spooled>, Room)> {
         let remote = wanted.file.remote()?;
         let fail = |fault: Fault| self.blame(remote, &fault);
-        let mut link = wanted.file.link.clone();
-        // A signed link may have run out.
-        if link.url.contains('?') {
-            link.url = self
-                .present_url(&wanted.file, Freshness::Usual)
-                .await
-                .unwrap_or(link.url);
-        }
-        let mut response = self.request(remote, wanted, &link.url).await;
-        if response.is_err()
-            && let Some(moved) = self
-                .present_url(&wanted.file, Freshness::AskAgain)
-                .await
-                .filter(|url| *url != link.url)
-        {
-            link.url = moved;
-            response = self.request(remote, wanted, &link.url).await;
-        }
-        let response = response.map_err(fail)?;
-        let (declared, (limit, setting)) = (response.content_length(), wanted.limit);
-        let check_size = |size: u64| match size > limit {
-            true => Err(fail(Fault::too_large("the file", limit, setting))),
-            false => Ok(()),
+        let (link, response) = self.request_wherever(remote, wanted).await.map_err(fail)?;
+        let declared = response.content_length();
+        let (limit, setting) = wanted.limit;
+        let check_size = |size: u64| {
+            if size > limit {
+                return Err(fail(Fault::too_large("the file", limit, setting)));
+            }
+            Ok(())
         };
         check_size(declared.unwrap_or(0))?;
         let mut room = Room::default();
@@ -71,7 +56,8 @@ impl Upstreams {
         let path = self.blobs.new_spool_path();
         let mut spooled = spawn_blocking(move || Spooled::empty(path)).await??;
         progress.send_modify(|progress| {
-            (progress.file, progress.size) = (Some(spooled.file.clone()), declared)
+            progress.file = Some(spooled.file.clone());
+            progress.size = declared;
         });
 
         let mut hasher = Hasher::default();
@@ -85,18 +71,42 @@ impl Upstreams {
             check_size(spooled.size)?;
             self.grow_room(&mut room, spooled.size).await?;
             let file = spooled.file.clone();
-            let write = move || {
-                batch.iter().for_each(|chunk| hasher.update(chunk));
-                batch
-                    .iter()
-                    .try_for_each(|chunk| (&*file).write_all(chunk))
-                    .map(|()| hasher)
+            let write = move || -> std::io::Result<Hasher> {
+                for chunk in &batch {
+                    hasher.update(chunk);
+                    (&*file).write_all(chunk)?;
+                }
+                Ok(hasher)
             };
             hasher = spawn_blocking(write).await??;
             progress.send_modify(|progress| progress.received(spooled.size));
         }
         spooled.sha256 = hasher.finish();
         Ok((link, Arc::new(spooled), room))
+    }
+
+    /// Asks for a file at its link, and if that fails, where its page links it now. Gives the link that answered.
+    async fn request_wherever(
+        self: &Arc<Self>,
+        remote: &Remote,
+        wanted: &Wanted,
+    ) -> Result<(Link, Response), Fault> {
+        let mut link = wanted.file.link.clone();
+        // A signed link may have run out.
+        if link.url.contains('?')
+            && let Some(url) = self.present_url(&wanted.file, Freshness::Usual).await
+        {
+            link.url = url;
+        }
+        let mut response = self.request(remote, wanted, &link.url).await;
+        if response.is_err()
+            && let Some(moved) = self.present_url(&wanted.file, Freshness::AskAgain).await
+            && moved != link.url
+        {
+            link.url = moved;
+            response = self.request(remote, wanted, &link.url).await;
+        }
+        Ok((link, response?))
     }
 
     async fn request(
@@ -129,8 +139,9 @@ impl Upstreams {
     /// Where one of its upstream's pages links a file. None if that cannot be told.
     async fn present_url(self: &Arc<Self>, file: &Listed, freshness: Freshness) -> Option<String> {
         let remote = file.remote.as_ref()?;
-        let (project, upstream) = (&file.filename().project, &remote.upstream);
-        let _place = self
+        let project = &file.filename().project;
+        let upstream = &remote.upstream;
+        let _permit = self
             .budget
             .upstream_pages
             .enter(&System::Server.into())
@@ -161,11 +172,8 @@ impl Upstreams {
             let Some(links) = self.page(&remote, project, freshness).await.ok()?.links else {
                 continue;
             };
-            if let Some(link) = pick(
-                links.unpack().await.ok()?,
-                file.filename(),
-                &file.link.key(),
-            ) {
+            let links = links.unpack().await.ok()?;
+            if let Some(link) = pick(links, file.filename(), &file.link.key()) {
                 return Some(link.url);
             }
         }

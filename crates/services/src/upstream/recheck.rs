@@ -20,7 +20,8 @@ const WAIT_FOR_A_TURN: Duration = Duration::from_secs(60);
 impl Upstreams {
     /// Begins a check if one is due, and waits briefly for any that is under way.
     pub(super) async fn recheck_page(self: &Arc<Self>, remote: &Remote, project: &ProjectName) {
-        let (name, now) = (remote.page_name(project), self.db.clock.now());
+        let name = remote.page_name(project);
+        let now = self.db.clock.now();
         let is_outdated = |check: &Recheck| {
             let has_ended = check.running.has_changed().is_err();
             has_ended && (check.began_at > now || check.began_at.plus(self.ttl) <= now)
@@ -32,7 +33,7 @@ impl Upstreams {
         }
     }
 
-    /// A task of its own, so that a slow answer is stored for the next download.
+    /// Begins a check as a task of its own, so that a slow answer is stored for the next download.
     fn begin_recheck(
         self: &Arc<Self>,
         remote: Remote,
@@ -66,8 +67,11 @@ impl Upstreams {
             .await?
             .upstream_page(&remote.page_name(&project))
             .await?;
-        let outdated = stored.filter(|page| self.good_until(page) <= self.db.clock.now());
-        if let Some(fetched_at) = outdated.map(|page| page.fetched_at) {
+        if let Some(page) = stored
+            && self.good_until(&page) <= self.db.clock.now()
+        {
+            let fetched_at = page.fetched_at;
+            drop(page);
             drop(
                 self.clone()
                     .refresh(remote, project, Some(fetched_at))

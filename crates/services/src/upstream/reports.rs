@@ -14,9 +14,9 @@ use wheel::packaging::name::ProjectName;
 use wheel::packaging::variant::Variant;
 
 use super::Upstreams;
-use super::listing::placement_of;
+use super::placement::placement_of;
 
-/// As a row, as a link and as the answer.
+/// The memory that one file takes: as a row, as a link and as the answer.
 pub(super) const BYTES_PER_FILE: u64 = 3 << 10;
 
 impl Upstreams {
@@ -76,21 +76,20 @@ impl Upstreams {
         Ok(found)
     }
 
-    /// Without selectors, all of them.
+    /// A channel's fetched files in a view that match a selector. Without selectors, all of them.
     pub(super) async fn selected(
         &self,
         channel: &Channel,
         view: &Variant,
         select: &[Selector],
     ) -> Result<Vec<(Filename, Fetched)>> {
-        let (projects, mut found) = (
-            self.db
-                .read()
-                .await?
-                .fetched_projects(&[channel.id])
-                .await?,
-            Vec::new(),
-        );
+        let projects = self
+            .db
+            .read()
+            .await?
+            .fetched_projects(&[channel.id])
+            .await?;
+        let mut found = Vec::new();
         let is_named = |project: &&String| {
             select.is_empty() || select.iter().any(|one| one.projects.matches(project))
         };
@@ -115,16 +114,15 @@ impl Upstreams {
         file: &Fetched,
     ) -> Result<FetchedInfo> {
         let mut treatment = Treatment::Offered;
-        if let Some(mut candidate) =
-            file.candidate(&self.db.supply(channel, &filename.project).await?)
-        {
-            candidate.mark_quarantined(
-                self.db
-                    .read()
-                    .await?
-                    .is_quarantined(&file.source, &file.project)
-                    .await?,
-            );
+        let supply = self.db.supply(channel, &filename.project).await?;
+        if let Some(mut candidate) = file.candidate(&supply) {
+            let is_quarantined = self
+                .db
+                .read()
+                .await?
+                .is_quarantined(&file.source, &file.project)
+                .await?;
+            candidate.mark_quarantined(is_quarantined);
             treatment = self.db.policy_of(channel).treat_alone(&candidate);
         }
         Ok(FetchedInfo {

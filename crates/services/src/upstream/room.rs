@@ -24,24 +24,18 @@ pub struct Room {
 }
 
 impl Upstreams {
-    /// A file larger than the whole cache comes alone, and evicts nothing.
+    /// Grows `room` to `bytes`, and evicts for it. A file larger than the whole cache comes alone, and evicts nothing.
     pub(super) async fn make_room(&self, room: &mut Room, bytes: u64) -> Result<()> {
-        let whole = self.limits.upstream_cache_size;
-        let more = permits_for(bytes.min(whole)).saturating_sub(permits_for(room.bytes.min(whole)));
         if bytes <= UNCOUNTED_BYTES || bytes <= room.bytes {
             return Ok(());
         }
-        let taken = timeout(
-            WAIT_FOR_ROOM,
-            self.incoming.clone().acquire_many_owned(more),
-        )
-        .await;
-        room.held.push(
-            taken
-                .ok()
-                .and_then(Result::ok)
-                .ok_or_else(|| Refusal::busy("other files from upstreams"))?,
-        );
+        let whole = self.limits.upstream_cache_size;
+        let more = permits_for(bytes.min(whole)).saturating_sub(permits_for(room.bytes.min(whole)));
+        let taking = self.incoming.clone().acquire_many_owned(more);
+        let Ok(Ok(permits)) = timeout(WAIT_FOR_ROOM, taking).await else {
+            return Err(Refusal::busy("other files from upstreams"));
+        };
+        room.held.push(permits);
         room.bytes = bytes;
         let incoming = u64::from(permits_for(whole)) - self.incoming.available_permits() as u64;
         if bytes <= whole {
@@ -51,7 +45,7 @@ impl Upstreams {
         }
     }
 
-    /// For a file whose length was not declared. It takes a quarter more, so that this is seldom needed.
+    /// Makes room for a file whose length was not declared. It takes a quarter more, so that this is seldom needed.
     pub(super) async fn grow_room(&self, room: &mut Room, bytes: u64) -> Result<()> {
         if bytes <= room.bytes.max(UNCOUNTED_BYTES) {
             Ok(())
@@ -71,12 +65,13 @@ impl Upstreams {
             .await
     }
 
-    /// A download does not fail for want of this: the next one tries again.
+    /// Records a download. It does not fail for want of this: the next one tries again.
     pub(super) async fn note_use(&self, used: Use, sha256: Option<Sha256>) {
-        if let (Some(sha256), mut used_at) = (sha256, self.used_at.lock())
-            && used_at.len() < MOST_UNSAVED_TIMES
-        {
-            used_at.insert(sha256, self.db.clock.now());
+        if let Some(sha256) = sha256 {
+            let mut used_at = self.used_at.lock();
+            if used_at.len() < MOST_UNSAVED_TIMES {
+                used_at.insert(sha256, self.db.clock.now());
+            }
         }
         if self.noted_uses.get(&used).is_some() {
             return;

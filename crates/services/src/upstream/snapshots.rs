@@ -16,7 +16,7 @@ use super::Upstreams;
 use super::links::PackedLinks;
 
 impl Upstreams {
-    /// It answers once each file that the snapshot keeps is stored, or known to be lost.
+    /// Makes a snapshot, and answers once each file that it keeps is stored, or known to be lost.
     pub async fn create_snapshot(
         self: &Arc<Self>,
         request: &NewSnapshot,
@@ -86,14 +86,8 @@ impl Upstreams {
         source: &str,
         fetched: &[Fetched],
     ) -> Result<Vec<Fetched>> {
-        let Some(links) = self
-            .db
-            .read()
-            .await?
-            .upstream_page(page)
-            .await?
-            .and_then(PackedLinks::of)
-        else {
+        let stored = self.db.read().await?.upstream_page(page).await?;
+        let Some(links) = stored.and_then(PackedLinks::of) else {
             return Ok(Vec::new());
         };
         let used = || fetched.iter().filter(|file| file.used_by.is_some());
@@ -102,21 +96,20 @@ impl Upstreams {
             by_hash.remove(&file.sha256);
         }
         let mut files = Vec::new();
-        for link in links.unpack().await? {
-            let known = link.sha256.and_then(|sha256| by_hash.get(&sha256));
-            if let Some(known) = known.filter(|known| known.link.filename == link.filename) {
-                let file = Fetched::new(
-                    link.key(),
-                    source.to_owned(),
-                    known.project.clone(),
-                    link,
-                    known.sha256,
-                );
-                files.push(Fetched {
-                    file_id: known.file_id,
-                    ..file
-                });
+        for mut link in links.unpack().await? {
+            let Some(known) = link.sha256.and_then(|sha256| by_hash.get(&sha256)) else {
+                continue;
+            };
+            if known.link.filename != link.filename {
+                continue;
             }
+            // The link of a fetched file always has its key, which must outlast a change of its address.
+            let key = link.key();
+            link.key = Some(key.clone());
+            let project = known.project.clone();
+            let mut file = Fetched::new(key, source.to_owned(), project, link, known.sha256);
+            file.file_id = known.file_id;
+            files.push(file);
         }
         Ok(files)
     }

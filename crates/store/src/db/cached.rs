@@ -48,11 +48,9 @@ impl Conn {
             .all(sql, args![sha256], |(key,): (String,)| parsed(&key))
             .await?;
         if self.blob(sha256).await?.is_some() {
-            old.extend(
-                self.save_blob(sha256, size, key)
-                    .await?
-                    .map(|blob| blob.key),
-            );
+            if let Some(replaced) = self.save_blob(sha256, size, key).await? {
+                old.push(replaced.key);
+            }
         } else {
             let sql = "INSERT INTO cached_objects (sha256, size, object_key, used_at) VALUES ($1, $2, $3, $4)";
             self.run(sql, args![sha256, size, key, now]).await?;

@@ -35,7 +35,8 @@ fn select(channel_ids: &[i64]) -> String {
          FROM upstream_files u LEFT JOIN files f ON f.id = u.file_id"
     )
 }
-/// Of one file. An upstream that fails now and then must not make its row grow for ever.
+
+/// How many absences of one file are remembered. An upstream that fails now and then must not make its row grow for ever.
 const MOST_ABSENCES: usize = 100;
 const WITH_USES: &str =
     "upstream_files u JOIN upstream_uses s ON s.url_key = u.url_key AND s.source = u.source";
@@ -48,12 +49,13 @@ pub struct Fetched {
     pub project: String,
     /// As its upstream's page had it. For the new bytes of a rebuilt file, its key is that of the first ones.
     pub link: Link,
-    /// Of the bytes that came, which are the only ones that its URL ever gives.
+    /// The hash of the bytes that came, which are the only ones that its URL ever gives.
     pub sha256: Sha256,
-    /// Missing where its archive says something else than its name.
+    /// The id of the facts that were read from it. Missing where its archive says something else than its name.
     pub file_id: Option<i64>,
+    /// The key under which pages list it, since its upstream gave other bytes for it.
     pub rebuilt_as: Option<String>,
-    /// Missing where the bytes have been evicted.
+    /// The size of the stored bytes. Missing where the bytes have been evicted.
     pub size: Option<u64>,
     /// When the channel was first asked for it, if it was.
     pub first_at: Option<Moment>,
@@ -67,7 +69,7 @@ pub struct Fetched {
     pub left_at: Option<Moment>,
     /// The earlier times that it was off the page, each as when it left and when it came back.
     pub absences: Vec<(Moment, Moment)>,
-    /// Of the metadata that was read from it.
+    /// The hash of the metadata that was read from it.
     pub metadata_sha256: Option<Sha256>,
     pub binaries: Binaries,
 }
@@ -94,24 +96,15 @@ struct Row {
 }
 
 fn fetched(row: Row) -> Result<Fetched> {
-    let mut link: Link = from_json(&row.link)?;
     let sha256 = row
         .sha256
-        .as_deref()
-        .map(parsed)
-        .transpose()?
-        .or(link.sha256);
-    // Format 1 wrote the hash that it found into the link, also where the page gave none.
-    if link.key.is_none() {
-        link.sha256 = link.sha256.filter(|_| link.key() == row.url_key);
-        link.key = Some(row.url_key.clone());
-    }
+        .ok_or_else(|| Refusal::internal("a fetched file has no hash"))?;
     Ok(Fetched {
         key: row.url_key,
         source: row.source,
         project: row.project,
-        link,
-        sha256: sha256.ok_or_else(|| Refusal::internal("a fetched file has no hash"))?,
+        link: from_json(&row.link)?,
+        sha256: parsed(&sha256)?,
         file_id: row.file_id,
         rebuilt_as: row.rebuilt_as,
         size: row.size.map(i64::unsigned_abs),
@@ -204,6 +197,7 @@ impl Fetched {
         candidate.metadata_sha256 = self.metadata_sha256;
         candidate.binaries = self.binaries.clone();
     }
+
     pub fn is_kept(&self) -> bool {
         self.kept_at.is_some()
     }
@@ -211,7 +205,10 @@ impl Fetched {
     /// Its link on our pages.
     pub fn listed(&self) -> Link {
         let is_rebuilt = self.link.key() != self.key;
-        let sha256 = self.link.sha256.or(is_rebuilt.then_some(self.sha256));
+        let mut sha256 = self.link.sha256;
+        if is_rebuilt && sha256.is_none() {
+            sha256 = Some(self.sha256);
+        }
         Link {
             key: Some(self.key.clone()),
             sha256,
@@ -247,7 +244,7 @@ impl Conn {
         .await
     }
 
-    /// One for each source through which it was fetched.
+    /// The file with this key, once for each source through which it was fetched.
     pub async fn fetched_as(&mut self, channel_ids: &[i64], key: &str) -> Result<Vec<Fetched>> {
         self.fetched_where(channel_ids, "u.url_key = $1", args![key])
             .await
@@ -269,7 +266,7 @@ impl Conn {
             .pop())
     }
 
-    /// Through any source, and without their `.metadata`. The latest come first.
+    /// A project's files from any source, without their `.metadata`. The latest come first.
     pub async fn fetched_of(&mut self, channel_ids: &[i64], project: &str) -> Result<Vec<Fetched>> {
         let condition = "u.project = $1 AND u.url_key NOT LIKE '%.metadata' ORDER BY u.appeared_at DESC, u.url_key";
         self.fetched_where(channel_ids, condition, args![project])
@@ -305,13 +302,7 @@ impl Conn {
         Ok(self.number(sql, args![project]).await?.unsigned_abs())
     }
 
-    /// The next of those that format 1 fetched, and that no channel is known to have asked for.
-    pub async fn fetched_in_format_1(&mut self) -> Result<Vec<Fetched>> {
-        self.fetched_where(&[], "u.sha256 IS NULL LIMIT 200", args![])
-            .await
-    }
-
-    /// Those of which the channels were asked for something.
+    /// The projects of which the channels were asked for a file.
     pub async fn fetched_projects(&mut self, channel_ids: &[i64]) -> Result<Vec<String>> {
         let ids = id_list(channel_ids);
         let sql = format!(
@@ -320,7 +311,7 @@ impl Conn {
         self.column(AssertSqlSafe(sql), args![]).await
     }
 
-    /// Those of which the channels were asked for something from another source than these.
+    /// The projects of which the channels were asked for a file from another source than these.
     pub async fn projects_fetched_elsewhere(
         &mut self,
         channel_ids: &[i64],
@@ -421,7 +412,7 @@ impl Conn {
         self.run(sql, args![key, source, new_key]).await.map(drop)
     }
 
-    /// `at` is the transaction's place in history.
+    /// Records a request for a file. `at` is the transaction's place in history.
     pub async fn note_use(&mut self, used: &Use, at: Moment) -> Result<()> {
         let sql = "INSERT INTO upstream_uses (url_key, source, channel_id, actor, first_at, kept_at, held_from) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (url_key, source, channel_id, actor) \
@@ -472,7 +463,7 @@ impl Conn {
         self.run(sql, args![channel_id, now]).await.map(drop)
     }
 
-    /// The earliest come first.
+    /// Who asked a channel for a file. The earliest come first.
     pub async fn fetchers(&mut self, channel_id: i64, file: &Fetched) -> Result<Vec<Fetcher>> {
         let sql = "SELECT actor, first_at FROM upstream_uses WHERE url_key = $1 AND source = $2 AND channel_id = $3 \
                    ORDER BY first_at, actor LIMIT 1000";

@@ -1,12 +1,16 @@
 //! The format of the data, and the migrations from each to the next.
 
+use model::access::actor::{Actor, System};
 use model::refusal::{Cause, Refusal, Result};
+use model::release::link::Link;
 use model::time::Moment;
 use system::crash;
 use wheel::packaging::FILENAME_PARSER_VERSION;
 
 use super::connection::Conn;
 use super::fault::damaged;
+use super::fetched::Use;
+use super::value::{from_json, to_json};
 
 /// In order. A released one is never edited. They are written for PostgreSQL, and two type names differ in SQLite.
 const MIGRATIONS: [&str; 10] = [
@@ -24,26 +28,36 @@ const MIGRATIONS: [&str; 10] = [
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The fact that says which version of the parser derived the stored variants and release keys.
 const PARSER_FACT: &str = "filename-parser";
+/// The fact that says that no fetched file's row is as format 1 wrote it. The format does not say so, since later
+/// formats were reached with such rows left in place.
+const FETCHED_CONVERTED_FACT: &str = "fetched-files-converted";
+
+/// A row of `upstream_files` that lacks its hash, or whose link lacks its key.
+#[derive(sqlx::FromRow)]
+struct OldFetched {
+    url_key: String,
+    source: String,
+    link: String,
+    sha256: Option<String>,
+}
 
 /// Refuses data that a later release has written, which this one would misread or spoil.
 pub fn need_known(format: i64, parser: i64) -> Result<()> {
-    let why = match format {
-        _ if format > FORMAT_VERSION => {
-            format!("it has format {format}, and this release knows {FORMAT_VERSION}")
-        }
-        _ if parser > FILENAME_PARSER_VERSION => {
-            format!(
-                "it reads filenames by version {parser}, and this release by {FILENAME_PARSER_VERSION}"
-            )
-        }
-        _ => return Ok(()),
+    let why = if format > FORMAT_VERSION {
+        format!("it has format {format}, and this release knows {FORMAT_VERSION}")
+    } else if parser > FILENAME_PARSER_VERSION {
+        format!(
+            "it reads filenames by version {parser}, and this release by {FILENAME_PARSER_VERSION}"
+        )
+    } else {
+        return Ok(());
     };
     let message = format!("The database is from a newer Wheelyard: {why}. Run the newer release.");
     Err(Refusal::new(Cause::Unavailable, message))
 }
 
 impl Conn {
-    /// Zero for a database that no server has used.
+    /// The format of the data, which is zero for a database that no server has used.
     pub async fn format(&mut self) -> Result<i64> {
         if self.columns_of("migrations").await?.is_empty() {
             return Ok(0);
@@ -80,16 +94,13 @@ impl Conn {
             if found > 0 {
                 tracing::info!(format = version, "migrating the database");
             }
-            let for_sqlite = || {
+            let script = if self.is_postgres() {
+                sql.to_owned()
+            } else {
                 sql.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")
                     .replace("BYTEA", "BLOB")
             };
-            self.script(if self.is_postgres() {
-                sql.to_owned()
-            } else {
-                for_sqlite()
-            })
-            .await?;
+            self.script(script).await?;
             self.run(
                 "INSERT INTO migrations (version) VALUES ($1)",
                 args![version],
@@ -104,6 +115,10 @@ impl Conn {
     pub async fn upgrade(&mut self, now: Moment) -> Result<()> {
         self.migrate_to(FORMAT_VERSION).await?;
         self.begin_history(now).await?;
+        if self.fact(FETCHED_CONVERTED_FACT).await?.is_none() {
+            self.convert_old_fetched(now).await?;
+            self.set_fact(FETCHED_CONVERTED_FACT, "1").await?;
+        }
         let parser = self
             .fact(PARSER_FACT)
             .await?
@@ -120,7 +135,71 @@ impl Conn {
         Ok(())
     }
 
-    /// Only the variant and the release key are stored. All else that a filename says is derived whenever it is read.
+    /// Gives the files that format 1 fetched their hash, their key and their uses. Who asked for them is not known, so
+    /// each channel that has their upstream counts as having done so.
+    async fn convert_old_fetched(&mut self, now: Moment) -> Result<()> {
+        let sql = "SELECT url_key, source, link, sha256 FROM upstream_files WHERE (url_key, source) > ($1, $2) \
+                   AND (sha256 IS NULL OR link NOT LIKE '%\"key\":\"%') ORDER BY url_key, source LIMIT 200";
+        let channels = self.channels().await?;
+        let at = self.head().await?.next_moment(now);
+        let mut last_key = String::new();
+        let mut last_source = String::new();
+        loop {
+            let batch: Vec<OldFetched> = self.all(sql, args![&last_key, &last_source], Ok).await?;
+            let Some(last) = batch.last() else {
+                return Ok(());
+            };
+            last_key.clone_from(&last.url_key);
+            last_source.clone_from(&last.source);
+            for row in &batch {
+                self.convert_link(row).await?;
+                // A row got its hash and its uses together.
+                if row.sha256.is_some() {
+                    continue;
+                }
+                for channel in &channels {
+                    let upstreams = &channel.settings.upstreams;
+                    if upstreams.iter().any(|one| one.source() == row.source) {
+                        let used = Use {
+                            key: row.url_key.clone(),
+                            source: row.source.clone(),
+                            channel_id: channel.id,
+                            actor: Actor::from(System::Server).to_string(),
+                            is_kept: false,
+                            snapshot_at: None,
+                        };
+                        self.note_use(&used, at).await?;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Copies the hash from a row's link to its own column, and gives the link the key that its URL has.
+    async fn convert_link(&mut self, row: &OldFetched) -> Result<()> {
+        let mut link: Link = from_json(&row.link)?;
+        let in_link = link.sha256.map(|sha256| sha256.to_string());
+        let sha256 = row.sha256.clone().or(in_link);
+        if link.key.is_none() {
+            // Format 1 wrote the hash of the bytes into the link, also where the page gave none. The key was made
+            // from what the page gave, so it tells the two apart.
+            if link.key_by_address() != row.url_key {
+                link.sha256 = None;
+            }
+            link.key = Some(row.url_key.clone());
+        }
+        let sql =
+            "UPDATE upstream_files SET link = $3, sha256 = $4 WHERE url_key = $1 AND source = $2";
+        let values = args![
+            &row.url_key,
+            &row.source,
+            to_json(&link)?,
+            sha256.as_deref()
+        ];
+        self.run(sql, values).await.map(drop)
+    }
+
+    /// Derives each entry's variant and release key again. All else that a filename says is derived whenever it is read.
     async fn derive_from_filenames(&mut self, table: &str) -> Result<()> {
         let mut last_id = 0;
         loop {
@@ -150,14 +229,12 @@ impl Conn {
         if self.is_postgres() {
             return Ok(());
         }
-        match self
-            .column::<String>("PRAGMA quick_check(1)", args![])
-            .await?
-            .concat()
-        {
-            verdict if verdict == "ok" => Ok(()),
-            verdict => Err(damaged(&verdict.replace('\n', " "))),
+        let lines: Vec<String> = self.column("PRAGMA quick_check(1)", args![]).await?;
+        let verdict = lines.concat();
+        if verdict != "ok" {
+            return Err(damaged(&verdict.replace('\n', " ")));
         }
+        Ok(())
     }
 
     pub async fn fact(&mut self, name: &str) -> Result<Option<String>> {

@@ -18,13 +18,13 @@ pub struct StoredPage {
     pub last_modified: Option<String>,
     #[sqlx(try_from = "i64")]
     pub fetched_at: Moment,
-    /// Empty where the upstream lacks the project.
+    /// Its links, packed. Empty where the upstream lacks the project.
     pub links: Vec<u8>,
     /// When it was first seen to have the project, in microseconds. Zero if it never was.
     pub served_since: i64,
     /// The links that have lately left it, packed.
     pub departed: Vec<u8>,
-    /// As JSON.
+    /// The project's status, as JSON.
     pub status: Option<String>,
 }
 
@@ -52,15 +52,14 @@ impl Conn {
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (url) \
                    DO UPDATE SET source = $2, etag = $4, last_modified = $5, fetched_at = $6, links = $7, served_since = $8, status = $9, \
                    departed = $10";
-        let (etag, last_modified) = (page.etag.as_deref(), page.last_modified.as_deref());
         self.run(
             sql,
             args![
                 &page.url,
                 &page.source,
                 &page.project,
-                etag,
-                last_modified,
+                page.etag.as_deref(),
+                page.last_modified.as_deref(),
                 page.fetched_at,
                 &page.links[..],
                 page.served_since,

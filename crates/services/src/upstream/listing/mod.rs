@@ -1,5 +1,7 @@
 //! The files that a channel may offer of one project from upstreams: those on the page, and those that it has stored.
 
+mod presence;
+
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
@@ -13,18 +15,19 @@ use store::db::Fetched;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::variant::Variant;
 
+use super::placement::placement_of;
 use super::{Answer, Found, Upstreams};
 
-/// As a row, as a candidate and as text.
+/// The memory that one file takes: as a row, as a candidate and as text.
 const BYTES_PER_FILE: u64 = 3 << 10;
 
-/// It is cheap to make, and says what its candidates will cost.
+/// A project's files from upstreams, before they are unpacked. It is cheap to make, and says what its candidates will cost.
 pub struct Listing {
     supply: Supply,
     view: Variant,
     found: Option<Found>,
     was_asked: bool,
-    /// Whoever has fetched them, each with its placement.
+    /// The project's fetched files, whichever channel fetched them, each with its placement.
     files: Vec<(Fetched, Variant)>,
     /// The sources that have quarantined the project.
     quarantined: HashSet<String>,
@@ -44,34 +47,6 @@ enum Precedence {
 
 /// By when the channel first had a file.
 type LatestFirst = Reverse<Option<Moment>>;
-
-/// Where an upstream has an index for each accelerator, a wheel without a label is for the one whose folder it lies in.
-/// Without such a folder it is for the one on whose page it was seen, if another build has its name.
-pub(super) fn placement_of(file: &Fetched, others: &[Fetched], is_by_accelerator: bool) -> Variant {
-    let is_open = file
-        .filename()
-        .is_some_and(|name| name.is_platform_wheel() && name.variant().accelerator.is_none());
-    if !is_open || !(is_by_accelerator || file.link.seen_for.is_some()) {
-        return Variant::default();
-    }
-    let is_other_build = |other: &Fetched| {
-        other.link.filename == file.link.filename
-            && other.sha256 != file.sha256
-            && other.link.seen_for != file.link.seen_for
-    };
-    let accelerator = file.link.view_of_folders().accelerator.or_else(|| {
-        let seen_for = file
-            .link
-            .seen_for
-            .as_deref()
-            .filter(|_| others.iter().any(is_other_build))?;
-        Variant::from_words(seen_for)?.accelerator
-    });
-    Variant {
-        accelerator,
-        framework: None,
-    }
-}
 
 impl Upstreams {
     pub async fn listing(&self, supply: Supply, view: &Variant, answer: Answer) -> Result<Listing> {
@@ -129,7 +104,7 @@ impl Listing {
             + self.files.len() as u64 * BYTES_PER_FILE
     }
 
-    /// No name is in it twice with one placement.
+    /// The files on the page, and the fetched ones that are listed beside them. No name comes twice with one placement.
     pub async fn candidates(mut self) -> Result<Vec<Candidate>> {
         let source_then = self.source_then();
         let is_quarantined = self.status().is_some_and(ProjectStatus::is_quarantined);
@@ -156,30 +131,41 @@ impl Listing {
             if on_page.contains(&at) || !placement.is_in(&self.view) {
                 continue;
             }
-            let Some(mut presence) = self.presence_off_page(file, source_then.as_deref()) else {
-                continue;
-            };
-            let precedence = self.precedence(file, presence, Precedence::Other);
-            // The upstream still offers that release. Were it yanked, resolvers would go back to an older one.
-            if matches!(precedence, Precedence::Kept(..))
-                && names_on_page.contains(&file.link.filename)
+            if let Some(ranked) =
+                self.candidate_off_page(file, placement, source_then.as_deref(), &names_on_page)
             {
-                presence = Presence::Current;
-            }
-            if let Some(mut candidate) = file.candidate(&self.supply) {
-                candidate.presence = presence;
-                candidate.place(placement.clone());
-                candidate.mark_quarantined(self.quarantined.contains(&file.source));
-                all.push((precedence, candidate));
+                all.push(ranked);
             }
         }
         let mut candidates = self.first_of_each_name(all);
         if is_quarantined {
-            candidates
-                .iter_mut()
-                .for_each(|candidate| candidate.mark_quarantined(true));
+            for candidate in &mut candidates {
+                candidate.mark_quarantined(true);
+            }
         }
         Ok(candidates)
+    }
+
+    /// The candidate for a fetched file that the page does not have, if it is listed all the same.
+    fn candidate_off_page(
+        &self,
+        file: &Fetched,
+        placement: &Variant,
+        source_then: Option<&str>,
+        names_on_page: &HashSet<String>,
+    ) -> Option<(Precedence, Candidate)> {
+        let mut presence = self.presence_off_page(file, source_then)?;
+        let precedence = self.precedence(file, presence, Precedence::Other);
+        // The upstream still offers that release. Were it yanked, resolvers would go back to an older one.
+        if matches!(precedence, Precedence::Kept(..)) && names_on_page.contains(&file.link.filename)
+        {
+            presence = Presence::Current;
+        }
+        let mut candidate = file.candidate(&self.supply)?;
+        candidate.presence = presence;
+        candidate.place(placement.clone());
+        candidate.mark_quarantined(self.quarantined.contains(&file.source));
+        Some((precedence, candidate))
     }
 
     fn first_of_each_name(&self, mut all: Vec<(Precedence, Candidate)>) -> Vec<Candidate> {
@@ -213,7 +199,7 @@ impl Listing {
         found.links.take().unpack().await
     }
 
-    /// The candidate for a link of the page, and the places of the fetched files that are the same file.
+    /// The candidate for a link of the page, and the positions in `files` of those that are the same file.
     fn candidate_on_page(
         &self,
         mut link: Link,
@@ -284,7 +270,7 @@ impl Listing {
         Some((candidate, precedence, same))
     }
 
-    /// `otherwise` is for a file that is neither kept nor held, and has not left.
+    /// A fetched file's claim to its name. `otherwise` is for a file that is neither kept nor held, and has not left.
     fn precedence(&self, file: &Fetched, presence: Presence, otherwise: Precedence) -> Precedence {
         let view = self.view.accelerator.as_ref().map(ToString::to_string);
         let is_of_other_page =
@@ -292,9 +278,9 @@ impl Listing {
         let is_lost = file.rebuilt_as.is_some() && file.size.is_none();
         let may_hold_name = otherwise == Precedence::OnPage || !(is_of_other_page || is_lost);
         let latest_first = Reverse(file.held_from);
-        if let Some(kept_at) = file
-            .kept_at
-            .filter(|kept_at| may_hold_name && self.supply.at.is_none_or(|at| *kept_at <= at))
+        if may_hold_name
+            && let Some(kept_at) = file.kept_at
+            && self.supply.at.is_none_or(|at| kept_at <= at)
         {
             return Precedence::Kept(kept_at, latest_first);
         }
@@ -307,103 +293,5 @@ impl Listing {
             return Precedence::Held(latest_first);
         }
         otherwise
-    }
-
-    /// Whether a source has an index for each accelerator, and so is not asked for this view.
-    fn is_passed_over(&self, source: &str) -> bool {
-        let today = self
-            .supply
-            .route_of(source)
-            .map(|route| route.upstream.is_by_accelerator());
-        let then = self
-            .supply
-            .asked_then
-            .iter()
-            .flatten()
-            .find(|upstream| upstream.source == source);
-        self.view.accelerator.is_none()
-            && today.or(then.map(|upstream| upstream.is_by_accelerator)) == Some(true)
-    }
-
-    /// The upstream that gave the project at the past moment. None for today, and where none is known to have.
-    fn source_then(&self) -> Option<String> {
-        let at = self.supply.at?;
-        let had_files = |source: &str| {
-            let of_view = self.files.iter().filter(|(file, placement)| {
-                file.source == source
-                    && file
-                        .filename()
-                        .is_some_and(|name| name.variant().or(placement).is_in(&self.view))
-            });
-            of_view
-                .map(|(file, _)| file)
-                .any(|file| file.is_held_at(at) && !file.had_left_at(at))
-        };
-        let had_page = |source: &str| {
-            self.found
-                .as_ref()
-                .is_some_and(|found| found.source == source && found.served_since <= at)
-        };
-        let sources: Vec<String> = match &self.supply.asked_then {
-            Some(upstreams) => upstreams
-                .iter()
-                .map(|upstream| upstream.source.clone())
-                .collect(),
-            None => {
-                let today = self
-                    .supply
-                    .routes
-                    .iter()
-                    .map(|route| route.upstream.source());
-                today
-                    .chain(self.files.iter().map(|(file, _)| file.source.clone()))
-                    .collect()
-            }
-        };
-        sources
-            .into_iter()
-            .find(|source| !self.is_passed_over(source) && (had_page(source) || had_files(source)))
-    }
-
-    /// How a fetched file is listed that the page does not have. None if it is not.
-    fn presence_off_page(&self, file: &Fetched, source_then: Option<&str>) -> Option<Presence> {
-        file.used_by?;
-        let is_passed_over = self.is_passed_over(&file.source);
-        let is_in_use = self.supply.route_of(&file.source).is_some() && !is_passed_over;
-        let has_left = match self.supply.at {
-            None => {
-                let is_of_page = self
-                    .found
-                    .as_ref()
-                    .is_none_or(|found| found.source == file.source);
-                let is_cached = file.size.is_some() && is_in_use && is_of_page;
-                if !file.is_kept() && !is_cached {
-                    return None;
-                }
-                file.left_at.is_some() || (self.was_asked && !is_passed_over)
-            }
-            Some(at) => {
-                let is_of_other_source = source_then.is_some_and(|source| source != file.source);
-                let was_there = file.link.appeared_at() <= at
-                    && (file.is_kept() || (is_in_use && !is_of_other_source));
-                if !was_there && !(file.is_held_at(at) && !is_passed_over) {
-                    return None;
-                }
-                let was_dropped = self.supply.asked_then.as_ref().is_some_and(|upstreams| {
-                    !upstreams.is_empty()
-                        && upstreams
-                            .iter()
-                            .all(|upstream| upstream.source != file.source)
-                });
-                let is_foreign =
-                    !is_passed_over && (is_of_other_source || (was_dropped && !is_in_use));
-                is_foreign || file.left_at.is_some_and(|left| left <= at)
-            }
-        };
-        Some(if has_left {
-            Presence::LeftUpstream
-        } else {
-            Presence::Current
-        })
     }
 }

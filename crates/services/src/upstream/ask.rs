@@ -1,0 +1,111 @@
+//! Asking a channel's upstreams for a project, one after another.
+
+use std::sync::Arc;
+
+use model::refusal::Result;
+use model::time::Moment;
+use model::upstream::supply::Supply;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::variant::Variant;
+
+use super::pages::{Freshness, UpstreamPage};
+use super::{Answer, Found, Upstreams};
+use crate::remote::Remote;
+
+/// How far a reader goes to learn what upstreams have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asking {
+    /// A page that is missing or old is fetched.
+    Upstreams,
+    StoredPages,
+    /// The answer is that of upstreams which lack the project.
+    Nobody,
+}
+
+impl Upstreams {
+    /// Asks in order, up to the first upstream that has the project. One that fails is never passed over.
+    pub async fn ask(
+        self: &Arc<Self>,
+        supply: &Supply,
+        view: &Variant,
+        asking: Asking,
+    ) -> Result<Answer> {
+        let good_until = self.db.clock.now().plus(self.ttl);
+        let mut answer = Answer {
+            found: None,
+            was_asked: false,
+            notes: Vec::new(),
+            good_until,
+        };
+        let mut last_outage = None;
+        for route in &supply.routes {
+            let upstream = &route.upstream;
+            let Some(index) = upstream.url_for(view) else {
+                let note = format!(
+                    "{} is passed over, since this view has no accelerator.",
+                    upstream.redacted()
+                );
+                answer.notes.push(note);
+                continue;
+            };
+            let remote = Remote::new(upstream, &index);
+            let shown = remote.shown();
+            if answer.found.is_some() {
+                let note = format!("{shown} is shadowed by an earlier upstream, and is not asked.");
+                answer.notes.push(note);
+                continue;
+            }
+            let lacking = format!("{shown} does not have it for this channel.");
+            let Some(page) = self
+                .ask_one(&remote, &supply.project, asking, good_until)
+                .await?
+            else {
+                answer.notes.push(lacking);
+                continue;
+            };
+            answer.was_asked = true;
+            answer.good_until = answer.good_until.min(page.good_until);
+            if let Some(fault) = page.outage {
+                answer.notes.push(format!(
+                    "{shown} is out of reach ({}), so its last answer is used.",
+                    fault.why
+                ));
+                last_outage = Some((shown.clone(), fault));
+            }
+            let Some(links) = page.links else {
+                answer.notes.push(lacking);
+                continue;
+            };
+            answer.found = Some(Found {
+                url: shown,
+                source: upstream.source(),
+                links,
+                status: page.status,
+                served_since: page.served_since,
+            });
+        }
+        match last_outage {
+            Some((index, fault)) if answer.found.is_none() => Err(fault.of(&index)),
+            _ => Ok(answer),
+        }
+    }
+
+    /// One upstream's page, if `asking` goes far enough to get it. A page that is only looked up lasts to `good_until`.
+    async fn ask_one(
+        self: &Arc<Self>,
+        remote: &Remote,
+        project: &ProjectName,
+        asking: Asking,
+        good_until: Moment,
+    ) -> Result<Option<UpstreamPage>> {
+        match asking {
+            Asking::Upstreams => Ok(Some(self.page(remote, project, Freshness::Usual).await?)),
+            Asking::StoredPages => {
+                let name = remote.page_name(project);
+                let stored = self.db.read().await?.upstream_page(&name).await?;
+                Ok(stored.map(|page| UpstreamPage::new(page, good_until, None)))
+            }
+            Asking::Nobody => Ok(None),
+        }
+    }
+}
