@@ -29,7 +29,7 @@ impl Field {
         }
     }
 
-    /// Line ends, blank lines and the order of ticked boxes make no difference to it.
+    /// The hash of some values for this field. Line ends, blank lines and the order of ticked boxes make no difference to it.
     fn hash_of<'a>(&self, values: impl Iterator<Item = &'a str>) -> String {
         let lines = values
             .flat_map(str::lines)
@@ -46,6 +46,7 @@ impl Field {
         self.hash_of(self.untouched().iter().map(String::as_str))
     }
 
+    /// Whether the field was changed since the form was opened.
     /// A program that posts without having opened the form means all that it sends.
     fn is_edited_in(&self, typed: &Fields) -> bool {
         was_in(typed, self.name) != Some(&self.hash_of(typed.all(self.name)))
@@ -66,7 +67,8 @@ impl Form {
         Self::new(title, "Save", fields)
     }
 
-    /// A password is never sent back. A field that was left as it was shows what is there now.
+    /// The form with what was typed into it. A password is never sent back.
+    /// A field that was left as it was shows what is there now.
     pub fn filled(self, typed: &Fields) -> Self {
         let fill = |mut field: Field| {
             let is_refilled = !matches!(
@@ -77,9 +79,9 @@ impl Form {
                 return field;
             }
             let name = field.name;
-            field.was = field
-                .was
-                .map(|_| was_in(typed, name).unwrap_or_default().to_owned());
+            if field.was.is_some() {
+                field.was = Some(was_in(typed, name).unwrap_or_default().to_owned());
+            }
             field.with(typed.all(name).take(model::glob::MAX_LIST))
         };
         Self {
@@ -99,12 +101,9 @@ impl Form {
             let now = field.hash();
             if !field.is_edited_in(typed) {
                 merged.0.retain(|(name, _)| name != field.name);
-                merged.0.extend(
-                    field
-                        .untouched()
-                        .into_iter()
-                        .map(|value| (field.name.to_owned(), value)),
-                );
+                for value in field.untouched() {
+                    merged.0.push((field.name.to_owned(), value));
+                }
             } else if was != now && field.hash_of(typed.all(field.name)) != now {
                 let values = if field.values.is_empty() {
                     "empty".to_owned()

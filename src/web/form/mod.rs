@@ -18,7 +18,7 @@ use super::visit::Fields;
 pub struct Form {
     pub title: String,
     button: &'static str,
-    /// It only asks a question, so its fields go into the URL.
+    /// Whether the form only asks a question, so that its fields go into the URL.
     is_query: bool,
     fields: Vec<Field>,
 }
@@ -32,7 +32,7 @@ pub struct Field {
     choices: Vec<(String, String)>,
     values: Vec<String>,
     problem: Option<String>,
-    /// In a form that changes something: stands for the values that it was opened with.
+    /// The hash of the values that the field was opened with, in a form that changes something.
     was: Option<String>,
 }
 
@@ -68,6 +68,18 @@ impl Mistake {
             field,
             refusal: error.into(),
         }
+    }
+
+    pub fn invalid(field: &'static str, why: impl Into<String>) -> Self {
+        Self {
+            field,
+            refusal: Refusal::invalid(why),
+        }
+    }
+
+    /// The mistake of a value that is none of the field's choices.
+    pub fn no_choice(field: &'static str) -> Self {
+        Self::invalid(field, "Choose one of these.")
     }
 
     /// Whether other input may help. If not, the form is not shown again.
@@ -122,12 +134,12 @@ impl Field {
         Self::new(name, label, Control::SomeOf)
     }
 
-    /// `Advice::Agree` makes it appear. Ticked, it sends the plan that the advice had.
+    /// A box that `Advice::Agree` makes appear. Ticked, it sends the plan that the advice had.
     pub fn agreement(name: &'static str, label: &'static str) -> Self {
         Self::new(name, label, Control::Agreement)
     }
 
-    /// More choices, each of which is its own words.
+    /// Adds choices, each of which is its own words.
     pub fn offering<T: ToString>(mut self, values: impl IntoIterator<Item = T>) -> Self {
         self.choices.extend(
             values
@@ -141,7 +153,7 @@ impl Field {
         Self { hint, ..self }
     }
 
-    /// A value that is no choice becomes one, so that saving the form does not lose it.
+    /// Sets the values. One that is no choice becomes one, so that saving the form does not lose it.
     pub fn with<T: ToString>(self, values: impl IntoIterator<Item = T>) -> Self {
         let values: Vec<String> = values.into_iter().map(|value| value.to_string()).collect();
         let is_new = |value: &&String| {
@@ -183,6 +195,7 @@ impl Form {
         self
     }
 
+    /// Shows a mistake beside its field, or else beside the first one.
     pub fn blaming(mut self, mistake: &Mistake) -> Self {
         let is_shown = |field: &Field| field.control != Control::Hidden;
         let named = self
@@ -219,26 +232,31 @@ impl Fields {
         self.given(name).map(|_| self.parsed(name)).transpose()
     }
 
-    /// Of all the fields of this name, each cut at `separators`.
+    /// The items of all the fields of this name, each cut at `separators`.
+    pub fn items(&self, name: &'static str, separators: &[char]) -> Checked<Vec<String>> {
+        let items: Vec<&str> = self
+            .all(name)
+            .flat_map(|text| text.split(separators))
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .collect();
+        check_list_length("items", items.len()).map_err(Mistake::in_field(name))?;
+        Ok(items.into_iter().map(str::to_owned).collect())
+    }
+
+    /// The same items as `items` gives, parsed.
     pub fn list<T: FromStr<Err: Into<Refusal>>>(
         &self,
         name: &'static str,
         separators: &[char],
     ) -> Checked<Vec<T>> {
-        let items = self
-            .all(name)
-            .flat_map(|text| text.split(separators))
-            .map(str::trim);
-        let items: Vec<&str> = items.filter(|item| !item.is_empty()).collect();
-        check_list_length("items", items.len()).map_err(Mistake::in_field(name))?;
-        items
-            .into_iter()
+        self.items(name, separators)?
+            .iter()
             .map(|item| item.parse().map_err(Mistake::in_field(name)))
             .collect()
     }
 
     pub fn choice<T: clap::ValueEnum>(&self, name: &'static str) -> Checked<T> {
-        T::from_str(self.get(name), true)
-            .map_err(|_| Mistake::in_field(name)(Refusal::invalid("Choose one of these.")))
+        T::from_str(self.get(name), true).map_err(|_| Mistake::no_choice(name))
     }
 }

@@ -1,16 +1,13 @@
 //! `wheelyard channel`
 
 use anyhow::{Result, ensure};
+use clap::{Arg, ArgAction, ArgMatches};
 use reqwest::Method;
 use serde_json::json;
 
 use model::api::{ChannelChange, ChannelInfo};
-use model::channel::gate::Gate;
-use model::channel::{ChannelName, OnConflict, OnMismatch};
-use model::glob::Glob;
-use model::release::selector::Selector;
-use model::time::Period;
-use wheel::native::Gpu;
+use model::channel::ChannelName;
+use model::channel::settings::{Kind, SETTINGS, Setting};
 use wheel::packaging::text::human_bytes;
 
 use crate::connection::api::Server;
@@ -48,162 +45,107 @@ enum Command {
 struct Settings {
     /// The channel
     name: ChannelName,
-    /// Let anyone read it
-    #[arg(long, conflicts_with = "private")]
-    public: bool,
-    /// Let only credentials read it
-    #[arg(long, alias = "no-public")]
-    private: bool,
-    /// What happens when a filename comes again with other bytes
-    #[arg(long, value_name = "POLICY")]
-    on_conflict: Option<OnConflict>,
-    /// What happens to a wheel whose binaries contradict its name or placement
-    #[arg(long, value_name = "POLICY")]
-    on_mismatch: Option<OnMismatch>,
-    /// Keep the newest N builds of each cell
-    #[arg(long, value_name = "N")]
-    keep_last: Option<u32>,
-    /// Keep all that came within N days
-    #[arg(long, value_name = "N")]
-    keep_days: Option<u32>,
-    /// Also list this channel's files. May be repeated
-    #[arg(long, value_name = "CHANNEL", value_delimiter = ',')]
-    include: Vec<ChannelName>,
-    /// An index to pull other projects from, or a find-links page that ends in .html. {accelerator} stands for the view's, and ${WHEELYARD_SECRET_NAME} for a password in the server's environment. Write own: before an index of your company, to which records of malware do not apply. May be repeated
-    // Parsed later, since clap would repeat a password in its error.
-    #[arg(long, value_name = "[own:][GLOB,...=]URL")]
-    upstream: Vec<String>,
-    /// Names that no upstream is asked for. May be repeated
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    reserve: Vec<Glob>,
-    /// List upstream files beside a hosted project's. May be repeated
-    #[arg(long, value_name = "PROJECT", value_delimiter = ',')]
-    merge: Vec<Glob>,
-    /// How long replaced, pruned and deleted files stay, such as 90d [default: the server's grace period]
-    #[arg(long, value_name = "TIME")]
-    keep_history: Option<Period>,
-    /// Take files only by promotion from this channel. May be repeated
-    #[arg(long, value_name = "CHANNEL", value_delimiter = ',')]
-    only_from: Vec<ChannelName>,
-    /// Take these projects only by promotion, and only with these cells. May be repeated
-    #[arg(long, value_name = "GLOB=VIEW,...:PYTHON,...[:PLATFORM,...]")]
-    gate: Vec<Gate>,
-    /// Take gated projects only if they run on these GPUs. Without a --gate, this gates every project
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    gate_gpu: Vec<Gpu>,
-    /// Hide an upstream's file until it is this old, such as 7d
-    #[arg(long, value_name = "TIME")]
-    cooldown: Option<Period>,
-    /// Hide these files of upstreams, such as 'litellm==1.82.7' or 'evil-*', as a standing policy. In an emergency, use 'wheelyard block add'. May be repeated
-    #[arg(long, value_name = "REQUIREMENT")]
-    block: Vec<Selector>,
-    /// Let these files pass its --block and --cooldown, and with == a record of malware too. May be repeated
-    #[arg(long, value_name = "REQUIREMENT")]
-    allow: Vec<Selector>,
-    /// Keep all that it fetches from upstreams: never evicted, in backups, and listed for good
-    #[arg(long)]
-    keep_upstream: bool,
-    /// It holds copies of public projects, so its names bar upstreams only here and where it is included
-    #[arg(long)]
-    no_claim: bool,
     #[command(flatten)]
-    clear: Clear,
+    flags: Flags,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Clearing a setting")]
-struct Clear {
-    /// Go back to reject
-    #[arg(long, conflicts_with = "on_conflict")]
-    no_on_conflict: bool,
-    /// Go back to warn
-    #[arg(long, conflicts_with = "on_mismatch")]
-    no_on_mismatch: bool,
-    /// Stop keeping by the number of builds
-    #[arg(long, conflicts_with = "keep_last")]
-    no_keep_last: bool,
-    /// Stop keeping by age
-    #[arg(long, conflicts_with = "keep_days")]
-    no_keep_days: bool,
-    /// Include no channel
-    #[arg(long, conflicts_with = "include")]
-    no_include: bool,
-    /// Pull from no index
-    #[arg(long, conflicts_with = "upstream")]
-    no_upstream: bool,
-    /// Reserve no name
-    #[arg(long, conflicts_with = "reserve")]
-    no_reserve: bool,
-    /// Merge no project
-    #[arg(long, conflicts_with = "merge")]
-    no_merge: bool,
-    /// Go back to the server's grace period
-    #[arg(long, conflicts_with = "keep_history")]
-    no_keep_history: bool,
-    /// Take files from anywhere
-    #[arg(long, conflicts_with = "only_from")]
-    no_only_from: bool,
-    /// Require no cells
-    #[arg(long, conflicts_with = "gate")]
-    no_gate: bool,
-    /// Require no GPUs
-    #[arg(long, conflicts_with = "gate_gpu")]
-    no_gate_gpu: bool,
-    /// Show an upstream's files at once
-    #[arg(long, conflicts_with = "cooldown")]
-    no_cooldown: bool,
-    /// Block nothing
-    #[arg(long, conflicts_with = "block")]
-    no_block: bool,
-    /// Let nothing past the rules
-    #[arg(long, conflicts_with = "allow")]
-    no_allow: bool,
-    /// Stop keeping new files. What is kept stays so until it is unpinned
-    #[arg(long, conflicts_with = "keep_upstream")]
-    no_keep_upstream: bool,
-    /// Let its names bar the upstreams of every channel again
-    #[arg(long, conflicts_with = "no_claim")]
-    claim: bool,
+/// Two flags for each of `SETTINGS`: one that sets it, and one that clears it.
+struct Flags(ArgMatches);
+
+impl clap::Args for Flags {
+    fn augment_args(mut command: clap::Command) -> clap::Command {
+        let mut clearing = Vec::new();
+        for setting in SETTINGS.iter() {
+            command = command.arg(set_flag(setting));
+            let clear = clear_flag(setting);
+            if setting.key == "public" {
+                command = command.arg(clear.alias("no-public"));
+            } else {
+                clearing.push(clear.help_heading("Clearing a setting"));
+            }
+        }
+        command.args(clearing)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
 }
 
-impl Settings {
-    fn change(self) -> Result<ChannelChange> {
-        fn list<T>(items: Vec<T>, is_cleared: bool) -> Option<Vec<T>> {
-            (is_cleared || !items.is_empty()).then_some(items)
+impl clap::FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.clone()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0 = matches.clone();
+        Ok(())
+    }
+}
+
+fn set_flag(setting: &Setting) -> Arg {
+    let flag = Arg::new(setting.flag).long(setting.flag).help(setting.help);
+    let action = match setting.kind {
+        Kind::Switch => return flag.action(ArgAction::SetTrue),
+        Kind::Word | Kind::Optional => ArgAction::Set,
+        Kind::List => ArgAction::Append,
+    };
+    let flag = flag
+        .action(action)
+        .value_name(setting.value_name)
+        .value_parser((setting.flag_parser)());
+    if setting.takes_commas {
+        flag.value_delimiter(',')
+    } else {
+        flag
+    }
+}
+
+fn clear_flag(setting: &Setting) -> Arg {
+    let name = clear_flag_name(setting);
+    Arg::new(name.clone())
+        .long(name)
+        .help(setting.clear_help)
+        .action(ArgAction::SetTrue)
+        .conflicts_with(setting.flag)
+}
+
+fn clear_flag_name(setting: &Setting) -> String {
+    match setting.flag {
+        "public" => "private".to_owned(),
+        "no-claim" => "claim".to_owned(),
+        flag => format!("no-{flag}"),
+    }
+}
+
+impl Flags {
+    fn change(&self) -> Result<ChannelChange> {
+        let mut change = ChannelChange::default();
+        for setting in SETTINGS.iter() {
+            if let Some(texts) = self.texts_for(setting) {
+                setting.set(&mut change, &texts)?;
+            }
         }
-        fn value<T>(given: Option<T>, is_cleared: bool) -> Option<Option<T>> {
-            (is_cleared || given.is_some()).then_some(given)
+        Ok(change)
+    }
+
+    /// The value that the flags give a setting, or None if they leave it as it is.
+    fn texts_for(&self, setting: &Setting) -> Option<Vec<String>> {
+        let matches = &self.0;
+        if matches.get_flag(&clear_flag_name(setting)) {
+            return Some(setting.default_texts());
         }
-        let upstreams = self
-            .upstream
-            .iter()
-            .map(|text| text.parse())
-            .collect::<Result<_, _>>()?;
-        Ok(ChannelChange {
-            public: (self.public || self.private).then_some(self.public),
-            on_conflict: self
-                .on_conflict
-                .or(self.clear.no_on_conflict.then(OnConflict::default)),
-            on_mismatch: self
-                .on_mismatch
-                .or(self.clear.no_on_mismatch.then(OnMismatch::default)),
-            keep_last: value(self.keep_last, self.clear.no_keep_last),
-            keep_days: value(self.keep_days, self.clear.no_keep_days),
-            include: list(self.include, self.clear.no_include),
-            upstreams: list(upstreams, self.clear.no_upstream),
-            reserve: list(self.reserve, self.clear.no_reserve),
-            merge: list(self.merge, self.clear.no_merge),
-            keep_history: value(self.keep_history, self.clear.no_keep_history),
-            only_from: list(self.only_from, self.clear.no_only_from),
-            gates: list(self.gate, self.clear.no_gate),
-            gate_gpus: list(self.gate_gpu, self.clear.no_gate_gpu),
-            cooldown: value(self.cooldown, self.clear.no_cooldown),
-            block: list(self.block, self.clear.no_block),
-            allow: list(self.allow, self.clear.no_allow),
-            keep_upstream: (self.keep_upstream || self.clear.no_keep_upstream)
-                .then_some(self.keep_upstream),
-            no_claim: (self.no_claim || self.clear.claim).then_some(self.no_claim),
-        })
+        if setting.kind == Kind::Switch {
+            return matches
+                .get_flag(setting.flag)
+                .then(|| vec!["true".to_owned()]);
+        }
+        let given = matches.get_raw(setting.flag)?;
+        Some(
+            given
+                .map(|text| text.to_string_lossy().into_owned())
+                .collect(),
+        )
     }
 }
 
@@ -218,16 +160,7 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
                 &channels,
                 "There is no channel that you may read.",
                 ["CHANNEL", "PROJECTS", "FILES", "SIZE", "SETTINGS"],
-                |channel| {
-                    let (usage, settings) = (channel.usage, channel.settings.describe().join(", "));
-                    [
-                        channel.name.to_string(),
-                        usage.projects.to_string(),
-                        usage.files.to_string(),
-                        human_bytes(usage.bytes),
-                        settings,
-                    ]
-                },
+                row,
             );
         }
         Command::Delete { name } => {
@@ -238,9 +171,9 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             );
         }
     };
-    let (path, change) = (format!("channels/{}", settings.name), settings.change()?);
-    let is_blank =
-        serde_json::to_value(&change)? == serde_json::to_value(ChannelChange::default())?;
+    let path = format!("channels/{}", settings.name);
+    let change = settings.flags.change()?;
+    let is_blank = json!(change) == json!({});
     ensure!(
         method == Method::POST || !is_blank,
         "Nothing is to be set. See 'wheelyard channel set --help'."
@@ -248,25 +181,36 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     // A failure here is met again, and reported, with the change itself.
     let before: Vec<ChannelInfo> = api.get("channels", &()).await.unwrap_or_default();
     let channel: ChannelInfo = api.send(method, &path, &change).await?;
-    let after = channel.settings.describe();
+    let described = channel.settings.describe().join(", ");
     out.done(
         &channel,
-        format!("{verb} the channel {}: {}.", channel.name, after.join(", ")),
+        format!("{verb} the channel {}: {described}.", channel.name),
     )?;
-    let before = before
-        .into_iter()
-        .find(|old| old.name == channel.name)
-        .map(|old| old.settings)
-        .unwrap_or_default();
     for warning in &channel.warnings {
         say(format!("warning: {warning}"));
     }
-    let is_dropped = |setting: &String| {
-        !after.contains(setting) && !["public", "private"].contains(&setting.as_str())
-    };
-    let dropped: Vec<String> = before.describe().into_iter().filter(is_dropped).collect();
+    if let Some(old) = before.iter().find(|old| old.name == channel.name) {
+        say_what_is_dropped(old, &channel);
+    }
+    Ok(())
+}
+
+fn row(channel: &ChannelInfo) -> [String; 5] {
+    [
+        channel.name.to_string(),
+        channel.usage.projects.to_string(),
+        channel.usage.files.to_string(),
+        human_bytes(channel.usage.bytes),
+        channel.settings.describe().join(", "),
+    ]
+}
+
+/// Names the settings that a change has taken away, since a list replaces the old list.
+fn say_what_is_dropped(old: &ChannelInfo, new: &ChannelInfo) {
+    let kept = new.settings.describe();
+    let mut dropped = old.settings.describe();
+    dropped.retain(|words| !kept.contains(words) && words != "public" && words != "private");
     if !dropped.is_empty() {
         say(format!("It no longer has: {}.", dropped.join(", ")));
     }
-    Ok(())
 }

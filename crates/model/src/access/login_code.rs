@@ -9,7 +9,7 @@ use std::str::FromStr;
 use crate::hash::Sha256;
 use crate::refusal::{Refusal, Result};
 
-/// Without the letters that look like digits. Its length is a prime, so the last character notices any one wrong
+/// The characters of a code, without the letters that look like digits. Its length is a prime, so the last character notices any one wrong
 /// character, and any two neighbours that are swapped.
 const ALPHABET: &[u8; 31] = b"23456789ABCDEFGHJKMNPQRSTUVWXYZ";
 const LENGTH: usize = 12;
@@ -51,10 +51,14 @@ impl FromStr for LoginCode {
                     .position(|known| *known == byte.to_ascii_uppercase())
             })
             .collect();
-        let code = digits.and_then(|digits| <[usize; LENGTH]>::try_from(digits).ok());
-        let code = code.filter(|digits| digits[LENGTH - 1] == check_digit(&digits[..LENGTH - 1]));
-        code.map(Self)
-            .ok_or_else(|| Refusal::invalid("That code is mistyped. Copy it from your terminal."))
+        match digits.and_then(|digits| <[usize; LENGTH]>::try_from(digits).ok()) {
+            Some(digits) if digits[LENGTH - 1] == check_digit(&digits[..LENGTH - 1]) => {
+                Ok(Self(digits))
+            }
+            _ => Err(Refusal::invalid(
+                "That code is mistyped. Copy it from your terminal.",
+            )),
+        }
     }
 }
 
@@ -87,7 +91,8 @@ mod tests {
                 code
             );
             for at in 0..LENGTH {
-                let (mut wrong, mut swapped) = (code, code);
+                let mut wrong = code;
+                let mut swapped = code;
                 wrong.0[at] = (wrong.0[at] + 1 + secret) % ALPHABET.len();
                 swapped.0.swap(at, at.saturating_sub(1));
                 assert!(wrong.to_string().parse::<LoginCode>().is_err());

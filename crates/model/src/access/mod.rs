@@ -90,14 +90,14 @@ impl Grant {
         check_list_length("patterns", self.channels.len().max(self.projects.len()))
     }
 
+    /// Whether it allows all that `other` allows.
     pub fn covers(&self, other: &Self) -> bool {
         let covers = |ours: &[Glob], theirs: &[Glob]| {
-            let everything = ours.is_empty() || any_matches(ours, "*");
-            everything
-                || (!theirs.is_empty()
-                    && theirs
-                        .iter()
-                        .all(|glob| ours.iter().any(|our| our.covers(glob))))
+            if ours.is_empty() || any_matches(ours, "*") {
+                return true;
+            }
+            let is_covered = |glob: &Glob| ours.iter().any(|our| our.covers(glob));
+            !theirs.is_empty() && theirs.iter().all(is_covered)
         };
         self.role >= other.role
             && covers(&self.channels, &other.channels)
@@ -110,15 +110,8 @@ impl fmt::Display for Grant {
         write!(f, "{}", self.role)?;
         for (word, globs) in [("in", &self.channels), ("for", &self.projects)] {
             if !globs.is_empty() {
-                write!(
-                    f,
-                    " {word} {}",
-                    globs
-                        .iter()
-                        .map(Glob::to_string)
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )?;
+                let globs: Vec<String> = globs.iter().map(Glob::to_string).collect();
+                write!(f, " {word} {}", globs.join(", "))?;
             }
         }
         Ok(())
@@ -133,12 +126,12 @@ pub struct Identity {
     pub fingerprint: Option<Sha256>,
     /// The name of the token that was used, if one was.
     pub token: Option<String>,
-    /// Each holds by itself. Someone from single sign-on has one for each group, and all others have one.
+    /// Its rights, each of which holds by itself. Someone from single sign-on has one for each group, and all others have one.
     pub grants: Vec<Grant>,
     /// A personal token may do only what this allows too.
     pub limit: Option<Grant>,
     pub expires_at: Option<Moment>,
-    /// Of someone from single sign-on.
+    /// The last sign-in of someone from single sign-on.
     pub signed_in_at: Option<Moment>,
 }
 
@@ -159,6 +152,7 @@ impl Identity {
         self.expires_at.is_some_and(|end| end <= now)
     }
 
+    /// Whether one of its grants passes `test`, and its limit does too.
     /// Every part of one right must be in one `test`, so that a role in one place and a reach in another do not add up.
     fn may(&self, test: impl Fn(&Grant) -> bool) -> bool {
         self.grants.iter().any(&test) && self.limit.as_ref().is_none_or(test)
@@ -169,6 +163,7 @@ impl Identity {
         self.may(|own| own.role == Role::Admin && own.covers(grant))
     }
 
+    /// Whether it manages a credential with these grants.
     /// Someone without any rights may get any, so only an admin of everything manages them.
     pub fn manages_all(&self, grants: &[Grant]) -> bool {
         match grants {
@@ -177,7 +172,7 @@ impl Identity {
         }
     }
 
-    /// The highest that it has anywhere.
+    /// The highest role that it has anywhere.
     fn role(&self) -> Option<Role> {
         let highest = self.grants.iter().map(|grant| grant.role).max()?;
         Some(
@@ -195,7 +190,7 @@ impl Identity {
         }
     }
 
-    /// As `token:ci`, `token:ada:laptop`, or for a password or a sign-in `user:ada`.
+    /// The name of its credential: `token:ci`, `token:ada:laptop`, or for a password or a sign-in `user:ada`.
     pub fn credential(&self) -> String {
         self.token
             .as_ref()
@@ -294,9 +289,10 @@ impl Caller {
             .need_role(role)?
             .may(|grant| grant.allows(role, channel))
         {
-            let why = match self.has(Role::Read, channel) {
-                true => format!("lacks the role {role} in the channel {}", quote(channel)),
-                false => format!("may not use the channel {}", quote(channel)),
+            let why = if self.has(Role::Read, channel) {
+                format!("lacks the role {role} in the channel {}", quote(channel))
+            } else {
+                format!("may not use the channel {}", quote(channel))
             };
             return Err(self.refuse(&why, Advice::CoverChannel));
         }
@@ -318,7 +314,7 @@ impl Caller {
         self.need_for_all_projects(Role::Admin, channel)
     }
 
-    /// For what reaches all of a channel's projects, as its settings do.
+    /// Requires `role` for all of a channel's projects, as a change of its settings does.
     pub fn need_for_all_projects(&self, role: Role, channel: &str) -> Result<()> {
         self.need(role, channel)?;
         if !self
@@ -347,7 +343,7 @@ impl Caller {
         Ok(())
     }
 
-    /// For what reaches the whole server, as hooks do.
+    /// Requires an admin without limits, for what reaches the whole server, as hooks do.
     pub fn need_admin_of_everything(&self) -> Result<()> {
         if !self
             .need_role(Role::Admin)?
@@ -359,7 +355,7 @@ impl Caller {
         Ok(())
     }
 
-    /// Users and publishers never expire, so a token that does may not make them.
+    /// Refuses a token that expires. It may not make users and publishers, which never do.
     pub fn need_lasting(&self) -> Result<()> {
         if self.identity()?.expires_at.is_some() {
             return Err(self.refuse(
@@ -392,7 +388,7 @@ impl Caller {
     }
 }
 
-/// Names of tokens, users and publishers. A colon would end the user name in Basic authentication.
+/// Checks the name of a token, user or publisher. A colon would end the user name in Basic authentication.
 pub fn check_credential_name(name: &str) -> Result<()> {
     let allowed = |c: char| c.is_alphanumeric() || "._-@+".contains(c);
     if name.is_empty()

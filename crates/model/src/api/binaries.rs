@@ -22,10 +22,9 @@ pub struct InspectRequest {
     #[serde(default)]
     pub gpus: Vec<Gpu>,
     /// In place of the torch that each wheel's label or the view names.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub torch: Option<TorchVersion>,
     /// Give `torch_needs` too.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub with_torch_needs: bool,
 }
 
@@ -47,7 +46,6 @@ pub struct WheelReport {
     /// For those too, or without them for common GPUs of the vendors that it has kernels for.
     pub verdicts: Vec<GpuVerdict>,
     /// None where no torch symbol is needed and no torch was asked for, and where symbols are not read.
-    #[serde(default)]
     pub torch: Option<TorchReport>,
     /// The torch symbols that it needs, as its libraries spell them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -75,13 +73,15 @@ pub struct Offered {
 
 impl WheelReport {
     pub fn new(filename: &Filename, placement: &Variant, contents: Contents, gpus: &[Gpu]) -> Self {
-        let (summary, variant) = (
-            Summary::new(&contents, filename),
-            filename.variant().or(placement),
-        );
-        let common =
-            Gpu::common().filter(|gpu| gpus.is_empty() && summary.has_kernels_of(gpu.vendor()));
-        let shown = gpus.iter().copied().chain(common);
+        let summary = Summary::new(&contents, filename);
+        let variant = filename.variant().or(placement);
+        let shown: Vec<Gpu> = if gpus.is_empty() {
+            Gpu::common()
+                .filter(|gpu| summary.has_kernels_of(gpu.vendor()))
+                .collect()
+        } else {
+            gpus.to_vec()
+        };
         Self {
             filename: filename.as_str().to_owned(),
             placement: (!placement.is_empty()).then(|| placement.to_string()),
@@ -95,6 +95,7 @@ impl WheelReport {
                 .map(|gpu| (gpu.to_string(), summary.verdict(*gpu)))
                 .collect(),
             verdicts: shown
+                .into_iter()
                 .map(|gpu| GpuVerdict {
                     gpu,
                     judgement: summary.judge(gpu),

@@ -19,7 +19,7 @@ pub struct NewToken {
     /// How long it lasts, such as `90d`.
     pub expires: Option<String>,
     /// Whether it acts as the user who makes it, and ends with them. Users who are no admins make no others.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub personal: bool,
 }
 
@@ -111,7 +111,6 @@ pub struct ImportReport {
     pub existing: Vec<String>,
     pub problems: Vec<LineProblem>,
     /// Lines that were imported, but could have meant something else.
-    #[serde(default)]
     pub warnings: Vec<LineProblem>,
 }
 

@@ -54,10 +54,8 @@ pub struct FileInfo {
     pub pinned: bool,
     pub warning: Option<String>,
     /// How its binaries contradict its name or placement.
-    #[serde(default)]
     pub mismatches: Vec<Mismatch>,
     /// Its binaries have not been read yet.
-    #[serde(default)]
     pub pending: bool,
     /// Why the channel's pages do not offer it, where that is not a yank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,7 +67,7 @@ pub struct FileInfo {
 impl FileInfo {
     pub fn new(entry: &Entry, channel: &ChannelName) -> Self {
         let name = &entry.filename;
-        let filled = |text: String| Some(text).filter(|text| !text.is_empty());
+        let filled = |text: String| if text.is_empty() { None } else { Some(text) };
         let words = |variant: &Variant| filled(variant.to_string());
         Self {
             channel: channel.clone(),
@@ -126,12 +124,10 @@ impl FileInfo {
 
     /// The filename, after its placement if it has one.
     pub fn label(&self) -> String {
-        self.placement
-            .iter()
-            .chain([&self.filename])
-            .cloned()
-            .collect::<Vec<_>>()
-            .join("/")
+        match &self.placement {
+            Some(placement) => format!("{placement}/{}", self.filename),
+            None => self.filename.clone(),
+        }
     }
 }
 
@@ -183,7 +179,7 @@ pub enum Owner {
     ThirdParty,
 }
 
-/// In the place of a hash that follows the file.
+/// The word that stands in the place of a hash which follows the file.
 pub const SHA256_LAST: &str = "last";
 pub const SHA256_DIGITS: usize = 64;
 
@@ -202,7 +198,6 @@ pub struct Published {
     /// The file that the channel now lists under the name.
     pub file: FileInfo,
     /// What some installers will make of the bytes that were sent, or what is doubtful about a promotion.
-    #[serde(default)]
     pub warnings: Vec<String>,
     /// For a promotion: stands for all that it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -230,15 +225,15 @@ pub struct MatrixRequest {
     pub channel: Scope,
     pub project: Selector,
     /// More selectors, which are checked together with the first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub also: Vec<Selector>,
     #[serde(default, deserialize_with = "short_list")]
     pub expect: Vec<Expectation>,
     /// The GPUs that each release must run on.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub gpus: Vec<Gpu>,
     /// Pass only machine code in every library.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub strict: bool,
 }
 
@@ -251,13 +246,13 @@ pub struct PromoteRequest {
     #[serde(default, deserialize_with = "short_list")]
     pub expect: Vec<Expectation>,
     /// The GPUs that each release must run on.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub gpus: Vec<Gpu>,
     /// Pass only machine code in every library, and refuse what would be a warning.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub strict: bool,
     /// Only say what would happen.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub dry_run: bool,
     /// Take every release of a project that is named without a version.
     #[serde(default)]
@@ -321,7 +316,6 @@ pub struct ChangeReport {
     /// Files of included channels that installers now get under a deleted file's name.
     pub still_included: Vec<FileInfo>,
     /// The snapshots that hold a deleted file, as `CHANNEL@NAME`.
-    #[serde(default)]
     pub snapshots: Vec<String>,
     /// What else follows, such as the cells that a gated release then lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -405,7 +399,6 @@ pub struct Explained {
     pub status: Standing,
     pub reason: String,
     /// It is built for another variant, Python or platform than the one that was asked about.
-    #[serde(default)]
     pub other_cell: bool,
 }
 
@@ -432,8 +425,8 @@ pub enum Standing {
     Hidden,
 }
 
-/// Counts before it parses: a short expectation stands for many cells.
-pub(super) fn short_list<'de, D: serde::Deserializer<'de>, T: FromStr<Err = Refusal>>(
+/// Reads a list of texts, and counts them before it parses them, since a short expectation stands for many cells.
+pub(crate) fn short_list<'de, D: serde::Deserializer<'de>, T: FromStr<Err = Refusal>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     let texts = Vec::<String>::deserialize(deserializer)?;

@@ -13,7 +13,6 @@ pub struct Event {
     pub serial: i64,
     pub at: Moment,
     /// Shared by the events of one action: the serial of the first of them.
-    #[serde(default)]
     pub group: i64,
     pub actor: Actor,
     pub action: String,
@@ -22,7 +21,7 @@ pub struct Event {
     pub detail: String,
     /// The channel that a file was promoted from, for those who may read it.
     pub source: Option<String>,
-    /// Those who read its channel only because that is public may see it.
+    /// Whether those who read its channel only because that is public may see it.
     #[serde(skip)]
     pub is_public: bool,
 }

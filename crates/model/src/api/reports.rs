@@ -44,7 +44,7 @@ pub struct DownloadsQuery {
 }
 
 impl DownloadsQuery {
-    /// Unless it is given, one step finer than what is selected.
+    /// What downloads are counted by. Unless it is given, that is one step finer than what is selected.
     pub fn by(&self) -> CountBy {
         self.by.unwrap_or(match &self.project {
             Some(selector) if selector.has_versions() => CountBy::File,

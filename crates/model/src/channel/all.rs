@@ -12,7 +12,7 @@ use crate::access::{Caller, Role};
 use crate::advice::Advice;
 use crate::refusal::{Refusal, Result, suggest};
 
-/// A copy shares all that it does not change, so one more channel costs the same however many there are.
+/// All channels. A copy shares all that it does not change, so one more channel costs the same however many there are.
 #[derive(Clone, Debug, Default)]
 pub struct Channels {
     by_name: OrdMap<String, Arc<Channel>>,
@@ -22,7 +22,9 @@ pub struct Channels {
 impl FromIterator<Channel> for Channels {
     fn from_iter<I: IntoIterator<Item = Channel>>(all: I) -> Self {
         let mut channels = Self::default();
-        all.into_iter().for_each(|channel| channels.insert(channel));
+        for channel in all {
+            channels.insert(channel);
+        }
         channels
     }
 }
@@ -36,18 +38,18 @@ impl Channels {
         self.by_id.get(&id)
     }
 
-    /// By name.
+    /// The channels, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Channel>> {
         self.by_name.values()
     }
 
-    /// Those that were made after all of `earlier`, since ids only grow.
+    /// The channels that were made after all of `earlier`. Their ids tell, since ids only grow.
     pub fn made_since(&self, earlier: &Self) -> impl Iterator<Item = &Arc<Channel>> {
         let first_new = earlier.by_id.get_max().map_or(0, |(id, _)| id + 1);
         self.by_id.range(first_new..).map(|(_, channel)| channel)
     }
 
-    /// Takes the place of any channel of the same name.
+    /// Adds a channel, in the place of any channel of the same name.
     pub fn insert(&mut self, channel: Channel) {
         let channel = Arc::new(channel);
         self.remove(channel.name.as_str());
@@ -65,10 +67,12 @@ impl Channels {
         self.iter().filter(|channel| caller.can_read(channel))
     }
 
-    /// Checks access before existence, so that a refusal never shows whether a channel is there.
+    /// The channel, if the caller has `role` in it.
+    /// Access is checked before existence, so that a refusal never shows whether a channel is there.
     pub fn open(&self, name: &str, caller: &Caller, role: Role) -> Result<Arc<Channel>> {
         let channel = self.get(name);
-        if !(role == Role::Read && channel.is_some_and(|channel| channel.settings.public)) {
+        let is_public = channel.is_some_and(|channel| channel.settings.public);
+        if role != Role::Read || !is_public {
             caller.need(role, name)?;
         }
         channel.cloned().ok_or_else(|| {
@@ -150,13 +154,12 @@ impl Channels {
             .iter()
             .any(|reached| reached.name == *name)
         {
-            return Err(Refusal::invalid(
-                match caller.can_read(channel) && caller.can_read(included) {
-                    true => format!("{name} would include itself through {other}."),
-                    false => "A channel would include itself.".to_owned(),
-                },
-            )
-            .advising(Advice::ChangeSetting("include")));
+            let message = if caller.can_read(channel) && caller.can_read(included) {
+                format!("{name} would include itself through {other}.")
+            } else {
+                "A channel would include itself.".to_owned()
+            };
+            return Err(Refusal::invalid(message).advising(Advice::ChangeSetting("include")));
         }
         Ok(())
     }

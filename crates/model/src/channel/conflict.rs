@@ -52,7 +52,7 @@ impl Skipping {
     }
 }
 
-/// `existing` is the channel's entry with the same filename and placement.
+/// What becomes of a file that arrives. `existing` is the channel's entry with the same filename and placement.
 pub fn decide(
     existing: Option<&Entry>,
     sha256: Sha256,
@@ -62,7 +62,8 @@ pub fn decide(
     let Some(existing) = existing else {
         return Ok(Outcome::New);
     };
-    let (name, filename) = (&channel.name, existing.filename.as_str());
+    let name = &channel.name;
+    let filename = existing.filename.as_str();
     let purge = || Advice::NewVersionOrPurge {
         filename: filename.to_owned(),
         channel: name.to_string(),

@@ -20,7 +20,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// `bagua` covers `bagua-cuda117` too.
+    /// Whether the gate applies to a project. One for `bagua` covers `bagua-cuda117` too.
     pub fn covers(&self, project: &ProjectName) -> bool {
         self.projects.matches(project.as_str())
             || self.projects.matches(&Variant::family_of(project))
@@ -43,7 +43,7 @@ pub struct Gates<'a> {
 }
 
 impl Gates<'_> {
-    /// Without a gate that names projects, the GPUs gate them all.
+    /// Whether a project is gated. Without a gate that names projects, the GPUs gate them all.
     pub fn cover(&self, project: &ProjectName) -> bool {
         self.cells.iter().any(|gate| gate.covers(project))
             || (self.cells.is_empty() && !self.gpus.is_empty())

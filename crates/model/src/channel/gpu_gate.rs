@@ -9,13 +9,13 @@ use crate::refusal::{Cause, Refusal, Result};
 use crate::release::entry::Entry;
 use crate::release::expect::{by_release, held_to};
 
-/// More would bury the first.
+/// The most failures that a refusal names, since more would bury the first.
 const MOST_NAMED_FAILURES: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct GpuGate<'a> {
     pub gpus: &'a [Gpu],
-    /// Only `yes` passes.
+    /// Whether only the verdict `yes` passes.
     pub is_strict: bool,
 }
 
@@ -43,7 +43,10 @@ impl GpuGate<'_> {
 
     /// What is wrong with one release's files, in sentences.
     pub fn failures(&self, files: &[&Entry]) -> Vec<String> {
-        let Some(first) = files.first().filter(|_| self.is_asked_for()) else {
+        if !self.is_asked_for() {
+            return Vec::new();
+        }
+        let Some(first) = files.first() else {
             return Vec::new();
         };
         let wheels: Vec<&Entry> = files
@@ -51,7 +54,8 @@ impl GpuGate<'_> {
             .copied()
             .filter(|entry| entry.is_offered() && entry.filename.is_wheel())
             .collect();
-        let (mut failures, mut is_served) = (Vec::new(), vec![false; self.gpus.len()]);
+        let mut failures = Vec::new();
+        let mut is_served = vec![false; self.gpus.len()];
         // The wheels of one build for several Pythons mostly fail alike.
         let mut unfit: BTreeMap<_, Vec<String>> = BTreeMap::new();
         let has_builds = wheels.iter().any(|entry| is_build(entry));
@@ -85,35 +89,25 @@ impl GpuGate<'_> {
             }
         }
         for ((_, gpu, why), labels) in unfit {
-            let others = (labels.len() > 1).then(|| {
-                format!(
-                    " So does that build in {}.",
-                    count(labels.len() - 1, "more wheel")
-                )
-            });
-            failures.push(format!(
-                "{} fails on {gpu}: {why}.{}",
-                labels[0],
-                others.unwrap_or_default()
-            ));
+            failures.push(describe_unfit(&labels, &gpu, &why));
         }
         if failures.len() > MOST_NAMED_FAILURES {
             let more = failures.split_off(MOST_NAMED_FAILURES).len();
             failures.push(format!("There are {more} more such failures."));
         }
-        let unserved = self
-            .gpus
-            .iter()
-            .zip(is_served)
-            .filter(|(_, is_served)| !is_served);
         let release = format!("{} {}", first.family(), first.release());
-        failures.extend(
-            unserved
-                .map(|(gpu, _)| format!("No wheel of {release} is built for {}.", gpu.in_full())),
-        );
+        for (gpu, is_served) in self.gpus.iter().zip(is_served) {
+            if !is_served {
+                failures.push(format!(
+                    "No wheel of {release} is built for {}.",
+                    gpu.in_full()
+                ));
+            }
+        }
         failures
     }
 
+    /// Why a wheel does not pass for a GPU, if it does not.
     fn objection(&self, summary: &Summary, gpu: Gpu) -> Option<String> {
         match summary.verdict(gpu) {
             Verdict::Yes => None,
@@ -126,7 +120,17 @@ impl GpuGate<'_> {
     }
 }
 
-/// False for a wheel in pure Python, such as the fallback that some releases have beside their builds.
+/// The sentences for the wheels of one build that fail alike. Only the first is named.
+fn describe_unfit(labels: &[String], gpu: &str, why: &str) -> String {
+    let first = format!("{} fails on {gpu}: {why}.", labels[0]);
+    if labels.len() == 1 {
+        return first;
+    }
+    let others = count(labels.len() - 1, "more wheel");
+    format!("{first} So does that build in {others}.")
+}
+
+/// Whether a wheel has native code. One in pure Python has none, such as the fallback that some releases have beside their builds.
 fn is_build(entry: &Entry) -> bool {
     entry.filename.is_platform_wheel()
         || entry
@@ -136,9 +140,10 @@ fn is_build(entry: &Entry) -> bool {
             .is_some_and(|summary| summary.has_kernels())
 }
 
-/// False for a wheel that nobody expects to run on the GPU: it is for another vendor's, or its toolkit cannot target it.
+/// Whether a wheel is expected to run on the GPU. It is not if it is for another vendor's, or its toolkit cannot target it.
 pub fn is_for(entry: &Entry, gpu: Gpu) -> bool {
-    let (vendor, summary) = (gpu.vendor(), entry.binaries.summary.as_deref());
+    let vendor = gpu.vendor();
+    let summary = entry.binaries.summary.as_deref();
     if entry
         .filename
         .tags()

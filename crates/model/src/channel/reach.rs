@@ -13,19 +13,19 @@ use super::gate::{Gate, Gates};
 use super::{Channel, ChannelSettings};
 use crate::glob::Glob;
 
-/// To one channel. Their number can grow as a power of the depth.
+/// The most ways to one channel that are followed. Their number can grow as a power of the depth.
 const MOST_WAYS: usize = 32;
 
-/// The channel comes first, and the others follow in the order in which they win a filename.
+/// A channel with all that it includes. The channel comes first, and the others follow in the order in which they win a filename.
 #[derive(Clone, Debug, Default)]
 pub struct Reach(pub Vec<Member>);
 
 #[derive(Clone, Debug)]
 pub struct Member {
     pub id: i64,
-    /// The places in the reach of the channels that include it. None does the first.
+    /// The places in the reach of the channels that include it. The first member has none.
     pub includers: Vec<usize>,
-    /// None for today.
+    /// Its settings at a past moment, or None for today.
     pub then: Option<PastSettings>,
 }
 
@@ -35,7 +35,7 @@ pub struct Member {
 pub struct PastSettings {
     pub gates: Vec<Gate>,
     pub gate_gpus: Vec<Gpu>,
-    /// None where they were not recorded.
+    /// The upstreams, or None for a moment at which they were not recorded.
     pub upstreams: Option<Vec<PastUpstream>>,
 }
 
@@ -85,24 +85,17 @@ impl Channels {
     /// A channel with all that it includes today.
     pub fn reach_of(&self, channel: &Arc<Channel>) -> Reach {
         let reached = self.with_included(channel);
-        let mut reach = Reach(
-            reached
-                .iter()
-                .map(|one| Member {
-                    id: one.id,
-                    includers: Vec::new(),
-                    then: None,
-                })
-                .collect(),
-        );
+        let members = reached.iter().map(|one| Member {
+            id: one.id,
+            includers: Vec::new(),
+            then: None,
+        });
+        let mut reach = Reach(members.collect());
         for (place, includer) in reached.iter().enumerate() {
-            for included in includer
-                .settings
-                .include
-                .iter()
-                .filter_map(|name| self.get(name.as_str()))
-            {
-                reach.note_includer(included.id, place);
+            for name in &includer.settings.include {
+                if let Some(included) = self.get(name.as_str()) {
+                    reach.note_includer(included.id, place);
+                }
             }
         }
         reach
@@ -114,10 +107,13 @@ impl Reach {
         self.0.iter().map(|member| member.id).collect()
     }
 
-    /// Notes that the member at `place` includes a channel. False if that is no member.
+    /// Notes that the member at `place` includes a channel. Returns whether that channel is a member.
     pub fn note_includer(&mut self, id: i64, place: usize) -> bool {
-        let member = self.0.iter_mut().find(|member| member.id == id);
-        member.map(|member| member.includers.push(place)).is_some()
+        let Some(member) = self.0.iter_mut().find(|member| member.id == id) else {
+            return false;
+        };
+        member.includers.push(place);
+        true
     }
 
     /// Each way from the first member to the one at `place`, as the places on it. The shortest come first.
@@ -129,12 +125,8 @@ impl Reach {
                 ways.push(way);
                 continue;
             }
-            for includer in self.0[way[0]]
-                .includers
-                .iter()
-                .filter(|includer| !way.contains(includer))
-            {
-                if ways.len() + partial.len() < MOST_WAYS {
+            for includer in &self.0[way[0]].includers {
+                if !way.contains(includer) && ways.len() + partial.len() < MOST_WAYS {
                     partial.push_back([&[*includer], &way[..]].concat());
                 }
             }

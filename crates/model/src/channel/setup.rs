@@ -9,6 +9,7 @@ use toml::Spanned;
 
 use wheel::packaging::text::{ascii_line, decode_saved, quote};
 
+use super::settings::{Kind, SETTINGS};
 use super::{ChannelName, ChannelSettings};
 use crate::access::Grant;
 use crate::advice::Advice;
@@ -19,8 +20,6 @@ use crate::refusal::{Refusal, Result, suggest};
 
 pub const MOST_ITEMS: usize = 2000;
 const KINDS: [&str; 4] = ["channel", "group", "publisher", "hook"];
-/// Their values are words of our own, which may be in any letter case.
-const KEYS_OF_WORDS: [&str; 4] = ["role", "format", "on_conflict", "on_mismatch"];
 const KEYS_OF_GRANTS: [&str; 3] = ["role", "channels", "projects"];
 
 type Table<T> = BTreeMap<Spanned<String>, T>;
@@ -37,7 +36,7 @@ pub trait Item: Serialize + DeserializeOwned + Clone {
 
     fn name(&self) -> &str;
 
-    /// As a dump has it.
+    /// The item as a dump has it, without secrets.
     fn dumped(&self) -> Self {
         self.clone()
     }
@@ -172,9 +171,12 @@ impl<T: Item> Placed<T> {
     /// Says of a refusal which line it is about: that of `key`, or else of the table's heading.
     pub fn blame(&self, key: &str) -> impl Fn(Refusal) -> Refusal {
         let line = self.lines_of_keys.get(key).copied().unwrap_or(self.line);
-        move |refusal| match refusal.is_temporary() {
-            true => refusal,
-            false => mistake(line, refusal.worded(advise)),
+        move |refusal: Refusal| {
+            if refusal.is_temporary() {
+                refusal
+            } else {
+                mistake(line, refusal.worded(advise))
+            }
         }
     }
 }
@@ -205,6 +207,13 @@ pub struct Setup {
 struct Lines(Vec<usize>);
 
 impl Lines {
+    fn new(text: &str) -> Self {
+        let mut starts = vec![0];
+        starts.extend(text.match_indices('\n').map(|(at, _)| at + 1));
+        Self(starts)
+    }
+
+    /// The number of the line that has the byte at `offset`, from 1.
     fn at(&self, offset: usize) -> usize {
         self.0.partition_point(|start| *start <= offset)
     }
@@ -217,33 +226,19 @@ impl Lines {
 impl Setup {
     pub fn parse(text: &str) -> Result<Self> {
         let text = decode_saved(text.as_bytes());
-        let lines = Lines(
-            [0].into_iter()
-                .chain(text.match_indices('\n').map(|(at, _)| at + 1))
-                .collect(),
-        );
-        let tables: Table<Table<Table<toml::Value>>> = toml::from_str(&text).map_err(|error| {
-            // Such a message would quote the value, which may be a secret.
-            let is_misplaced = error.message().starts_with("invalid type");
-            let why = if is_misplaced { "it is outside an item's table" } else { error.message().trim() };
-            let cure = "Write tables such as [channel.NAME], and below each its settings as key = \"value\".";
-            mistake(
-                lines.at(error.span().map_or(0, |span| span.start)),
-                format!("This cannot be read: {}. {cure}", ascii_line(why)),
-            )
-        })?;
-        match tables.values().map(Table::len).sum() {
-            0 => {
-                return Err(Refusal::invalid(
-                    "The file names nothing. 'wheelyard config dump' writes one to start from.",
-                ));
-            }
-            items if items > MOST_ITEMS => {
-                return Err(Refusal::invalid(format!(
-                    "The file has over {MOST_ITEMS} tables. Apply it in parts."
-                )));
-            }
-            _ => {}
+        let lines = Lines::new(&text);
+        let tables: Table<Table<Table<toml::Value>>> =
+            toml::from_str(&text).map_err(|error| unreadable(&error, &lines))?;
+        let item_count: usize = tables.values().map(Table::len).sum();
+        if item_count == 0 {
+            return Err(Refusal::invalid(
+                "The file names nothing. 'wheelyard config dump' writes one to start from.",
+            ));
+        }
+        if item_count > MOST_ITEMS {
+            return Err(Refusal::invalid(format!(
+                "The file has over {MOST_ITEMS} tables. Apply it in parts."
+            )));
         }
         let mut setup = Self::default();
         for (kind, items) in tables {
@@ -264,6 +259,22 @@ impl Setup {
         }
         Ok(setup)
     }
+}
+
+fn unreadable(error: &toml::de::Error, lines: &Lines) -> Refusal {
+    // A message about a type would quote the value, which may be a secret.
+    let why = if error.message().starts_with("invalid type") {
+        "it is outside an item's table"
+    } else {
+        error.message().trim()
+    };
+    let cure =
+        "Write tables such as [channel.NAME], and below each its settings as key = \"value\".";
+    let line = lines.at(error.span().map_or(0, |span| span.start));
+    mistake(
+        line,
+        format!("This cannot be read: {}. {cure}", ascii_line(why)),
+    )
 }
 
 fn read_items<T: Item>(
@@ -297,8 +308,9 @@ fn read_item<T: Item>(
     keys: Table<toml::Value>,
     lines: &Lines,
 ) -> Result<Placed<T>> {
-    let (line, mut fields, mut lines_of_keys) =
-        (lines.of(name), object(T::defaults()), BTreeMap::new());
+    let line = lines.of(name);
+    let mut fields = object(T::defaults());
+    let mut lines_of_keys = BTreeMap::new();
     let name = name.get_ref();
     let sentence = |error: serde_json::Error| {
         format!("{}.", ascii_line(error.to_string().trim_end_matches('.')))
@@ -315,17 +327,7 @@ fn read_item<T: Item>(
                 format!("{} is given twice. Keep one.", quote(spelled.get_ref())),
             ));
         }
-        let value = match json!(value) {
-            Value::String(word) if KEYS_OF_WORDS.contains(&key.as_str()) => {
-                word.trim().to_ascii_lowercase().into()
-            }
-            one @ Value::String(_) if fields[&key].is_array() => json!([one]),
-            Value::Object(claims) => claims
-                .into_iter()
-                .map(|(key, value)| (key, as_text(value)))
-                .collect(),
-            value => value,
-        };
+        let value = normalized(&key, json!(value), &fields[&key]);
         // Whoever deletes the last name from such a list means to take rights away, and not to give them all.
         if T::KIND != ChannelItem::KIND && value == json!([]) {
             let why = format!(
@@ -341,27 +343,46 @@ fn read_item<T: Item>(
             )
         })?;
     }
-    match T::REQUIRED
+    let missing = T::REQUIRED
         .iter()
-        .find(|key| !lines_of_keys.contains_key(**key))
-    {
-        Some(key) => Err(mistake(
-            line,
-            format!(
-                "The {} {} has no {key}. Add that key below it.",
-                T::KIND,
-                quote(name)
-            ),
-        )),
-        None => Ok(Placed {
-            item,
-            line,
-            lines_of_keys,
-        }),
+        .find(|key| !lines_of_keys.contains_key(**key));
+    if let Some(key) = missing {
+        let why = format!(
+            "The {} {} has no {key}. Add that key below it.",
+            T::KIND,
+            quote(name)
+        );
+        return Err(mistake(line, why));
+    }
+    Ok(Placed {
+        item,
+        line,
+        lines_of_keys,
+    })
+}
+
+/// A value in the form that its item reads. Words may be in any letter case, and one text may stand for a list.
+fn normalized(key: &str, value: Value, default: &Value) -> Value {
+    match value {
+        Value::String(word) if takes_word(key) => word.trim().to_ascii_lowercase().into(),
+        one @ Value::String(_) if default.is_array() => json!([one]),
+        Value::Object(claims) => claims
+            .into_iter()
+            .map(|(key, value)| (key, as_text(value)))
+            .collect(),
+        value => value,
     }
 }
 
-/// An id is a number to whoever writes it, and text in a claim.
+/// Whether the key's values are words of our own.
+fn takes_word(key: &str) -> bool {
+    matches!(key, "role" | "format")
+        || SETTINGS
+            .iter()
+            .any(|setting| setting.key == key && setting.kind == Kind::Word)
+}
+
+/// Turns a number or a boolean into text. An id is a number to whoever writes it, and text in a claim.
 fn as_text(value: Value) -> Value {
     if value.is_number() || value.is_boolean() {
         value.to_string().into()
@@ -370,18 +391,24 @@ fn as_text(value: Value) -> Value {
     }
 }
 
-/// A list may also be named as its flag is, without the last s.
+/// The key of `fields` that `spelled` means. A list may also be named as its flag is, without the last s.
 fn known_key<T: Item>(spelled: &str, fields: &Fields) -> Result<String, String> {
     let key = spelled.to_ascii_lowercase().replace('-', "_");
-    [format!("{key}s"), key]
-        .into_iter()
-        .find(|key| fields.contains_key(key))
-        .ok_or_else(|| {
-            let known: Vec<String> = fields.keys().map(|key| key.replace('_', "-")).collect();
-            let near = Some(suggest(spelled, &known)).filter(|near| !near.is_empty());
-            let cure = near.unwrap_or_else(|| format!(" Use one of: {}.", known.join(", ")));
-            format!("{} is no setting of a {}.{cure}", quote(spelled), T::KIND)
-        })
+    for candidate in [format!("{key}s"), key] {
+        if fields.contains_key(&candidate) {
+            return Ok(candidate);
+        }
+    }
+    let known: Vec<String> = fields.keys().map(|key| key.replace('_', "-")).collect();
+    let mut cure = suggest(spelled, &known);
+    if cure.is_empty() {
+        cure = format!(" Use one of: {}.", known.join(", "));
+    }
+    Err(format!(
+        "{} is no setting of a {}.{cure}",
+        quote(spelled),
+        T::KIND
+    ))
 }
 
 /// The fields that differ from those of `old`. For a new item, those that its table must have.

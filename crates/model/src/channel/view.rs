@@ -19,7 +19,7 @@ use crate::release::entry::Entry;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub channel: ChannelName,
-    /// None for today.
+    /// The past moment, or None for today.
     pub when: Option<When>,
     pub view: Variant,
     pub gpus: Gpus,
@@ -71,7 +71,7 @@ impl Scope {
         Ok(())
     }
 
-    /// What a view with GPUs holds depends on which wheels have been read so far.
+    /// Refuses a view with GPUs, since what that holds depends on which wheels have been read so far.
     pub fn need_no_gpus(&self) -> Result<()> {
         if self.gpus.is_empty() {
             return Ok(());
@@ -87,19 +87,18 @@ impl Scope {
         if self.gpus.is_empty() {
             return None;
         }
-        // Or an installer would put another torch beside the wheels that were chosen for this one.
-        if let Some(wanted) = self
-            .view
-            .framework
-            .as_ref()
-            .filter(|_| filename.project.as_str() == TORCH)
-            && !wanted
+        // A torch of another version is left out, or an installer would put it beside the wheels chosen for this one.
+        if filename.project.as_str() == TORCH
+            && let Some(wanted) = &self.view.framework
+        {
+            let is_wanted = wanted
                 .version()
                 .iter()
                 .zip(filename.version.release())
-                .all(|(ours, its)| u64::from(*ours) == *its)
-        {
-            return Some(format!("is not {wanted}"));
+                .all(|(ours, its)| u64::from(*ours) == *its);
+            if !is_wanted {
+                return Some(format!("is not {wanted}"));
+            }
         }
         let summary = binaries.summary.as_ref()?;
         if let Some(gpu) = self
@@ -112,12 +111,8 @@ impl Scope {
                 summary.judge(*gpu).reason
             ));
         }
-
-        if let Some(accelerator) = self
-            .view
-            .accelerator
-            .as_ref()
-            .filter(|accelerator| !summary.fits(accelerator))
+        if let Some(accelerator) = &self.view.accelerator
+            && !summary.fits(accelerator)
         {
             return Some(format!(
                 "uses {}, not {accelerator}",
@@ -135,8 +130,10 @@ impl Scope {
         let mismatch = entry
             .binaries
             .fatal_mismatch(&entry.filename, &entry.variant);
-        let mismatch = mismatch.map(|mismatch| format!("has a mismatch: {}", mismatch.message));
-        mismatch.or_else(|| self.objection(&entry.filename, &entry.binaries))
+        match mismatch {
+            Some(mismatch) => Some(format!("has a mismatch: {}", mismatch.message)),
+            None => self.objection(&entry.filename, &entry.binaries),
+        }
     }
 
     pub fn holds(&self, entry: &Entry) -> bool {
@@ -159,19 +156,17 @@ impl Scope {
                 filename.project, filename.version, self.view
             )));
         }
-        let open = |labelled: bool| filename.is_platform_wheel() && !labelled;
-        Ok(Variant {
-            accelerator: self
-                .view
-                .accelerator
-                .clone()
-                .filter(|_| open(label.accelerator.is_some())),
-            framework: self
-                .view
-                .framework
-                .clone()
-                .filter(|_| open(label.framework.is_some())),
-        })
+        // Only a platform wheel is placed, and only on the axes that its label leaves open.
+        let mut placement = Variant::default();
+        if filename.is_platform_wheel() {
+            if label.accelerator.is_none() {
+                placement.accelerator = self.view.accelerator.clone();
+            }
+            if label.framework.is_none() {
+                placement.framework = self.view.framework.clone();
+            }
+        }
+        Ok(placement)
     }
 }
 
@@ -191,9 +186,9 @@ impl FromStr for Scope {
         let (channel, when) = parse_home(if text.is_empty() { MAIN } else { channel })?;
         let (words, lists) = words.split_at(words.find('+').unwrap_or(words.len()));
         let mut gpus = Gpus::default();
-        lists
-            .split_terminator('/')
-            .try_for_each(|list| gpus.add_list(list))?;
+        for list in lists.split_terminator('/') {
+            gpus.add_list(list)?;
+        }
         Ok(Self {
             channel,
             when,
@@ -213,18 +208,14 @@ pub fn parse_home(text: &str) -> Result<(ChannelName, Option<When>)> {
 
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}{}",
-            self.home(),
-            if self.view.is_empty() { "" } else { "/" },
-            self.view
-        )?;
-        if self.gpus.is_empty() {
-            Ok(())
-        } else {
-            write!(f, "/+{}", self.gpus)
+        f.write_str(&self.home())?;
+        if !self.view.is_empty() {
+            write!(f, "/{}", self.view)?;
         }
+        if !self.gpus.is_empty() {
+            write!(f, "/+{}", self.gpus)?;
+        }
+        Ok(())
     }
 }
 

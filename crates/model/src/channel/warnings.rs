@@ -12,11 +12,11 @@ pub fn new_warnings(old: &ChannelSettings, new: &ChannelSettings) -> Vec<String>
 fn warnings(settings: &ChannelSettings) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
     if !settings.only_from.is_empty() {
-        warnings.extend(settings.include.iter().map(|included| {
-            format!(
+        for included in &settings.include {
+            warnings.insert(format!(
                 "What {included} lists is listed here too, with no promotion. A gate holds a project back from that."
-            )
-        }));
+            ));
+        }
     }
     let platforms = settings
         .gates

@@ -10,7 +10,7 @@ use wheel::packaging::version::Version;
 
 use crate::release::entry::Entry;
 
-/// Each costs reading two files' metadata.
+/// The most pairs of builds that are compared. Each costs reading two files' metadata.
 const MOST_COMPARED_BUILDS: usize = 200;
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -82,7 +82,7 @@ pub struct Comparison {
     pub pairs_left_out: usize,
 }
 
-/// Of those with one label, the first counts.
+/// The entries by their labels. Of those with one label, the first counts.
 fn by_label<'a>(entries: &[&'a Entry]) -> BTreeMap<String, &'a Entry> {
     entries
         .iter()
@@ -108,7 +108,8 @@ fn newest<'a>(files: &BTreeMap<String, &'a Entry>) -> BTreeMap<impl Ord + use<'a
 impl Comparison {
     /// Takes in the listed files of one project.
     pub fn add(&mut self, before: &[&Entry], after: &[&Entry]) {
-        let (before, after) = (by_label(before), by_label(after));
+        let before = by_label(before);
+        let after = by_label(after);
         let mut changes: BTreeMap<(Version, ChangeKind), Vec<&Entry>> = BTreeMap::new();
         let mut note = |kind, entry| {
             changes
@@ -133,28 +134,25 @@ impl Comparison {
                 (Some(old), None) => note(ChangeKind::Removed, old),
                 (None, Some(new)) => {
                     note(ChangeKind::Added, new);
-                    new.yanked
-                        .iter()
-                        .for_each(|_| note(ChangeKind::Yanked, new));
+                    if new.yanked.is_some() {
+                        note(ChangeKind::Yanked, new);
+                    }
                 }
                 (None, None) => {}
             }
         }
-        self.releases.extend(
-            changes
-                .into_iter()
-                .map(|((version, change), files)| ReleaseChange {
-                    change,
-                    project: files[0].filename.project.to_string(),
-                    version: version.to_string(),
-                    files: files.into_iter().map(Entry::label).collect(),
-                }),
-        );
+        for ((version, change), files) in changes {
+            self.releases.push(ReleaseChange {
+                change,
+                project: files[0].filename.project.to_string(),
+                version: version.to_string(),
+                files: files.into_iter().map(Entry::label).collect(),
+            });
+        }
         let newest_after = newest(&after);
         for (cell, old) in newest(&before) {
-            if let Some(new) = newest_after
-                .get(&cell)
-                .filter(|new| new.sha256 != old.sha256)
+            if let Some(new) = newest_after.get(&cell)
+                && new.sha256 != old.sha256
             {
                 pairs.insert((old.label(), new.label()), (old, new));
             }
@@ -170,26 +168,28 @@ impl Comparison {
     }
 }
 
+/// The GPUs that `one` has code for and `other` lacks. There are none while the binaries of `other` are unread.
+fn gpus_only_in(one: &Entry, other: &Entry) -> Vec<Gpu> {
+    if other.binaries.summary.is_none() {
+        return Vec::new();
+    }
+    let mut gpus = Gpu::one_of_each_target();
+    gpus.retain(|gpu| {
+        one.binaries.verdict(*gpu).has_code() && !other.binaries.verdict(*gpu).has_code()
+    });
+    gpus
+}
+
 impl BuildChange {
     pub fn new(old: &Entry, new: &Entry, requirements: Option<RequirementChange>) -> Self {
-        let only_in = |one: &Entry, other: &Entry| -> Vec<Gpu> {
-            let is_so = |gpu: &Gpu| {
-                one.binaries.verdict(*gpu).has_code() && !other.binaries.verdict(*gpu).has_code()
-            };
-            Gpu::one_of_each_target()
-                .into_iter()
-                .filter(is_so)
-                .filter(|_| other.binaries.summary.is_some())
-                .collect()
-        };
         Self {
             from: old.label(),
             to: new.label(),
             size_from: old.size,
             size_to: new.size,
             requirements,
-            gpus_gained: only_in(new, old),
-            gpus_lost: only_in(old, new),
+            gpus_gained: gpus_only_in(new, old),
+            gpus_lost: gpus_only_in(old, new),
         }
     }
 }

@@ -31,7 +31,7 @@ impl NotKept {
         self.named.truncate(MOST_NAMED);
     }
 
-    /// None if all are kept.
+    /// The warning that names the first of the files, or None if all are kept.
     pub fn warning(&self) -> Option<String> {
         let first = self.named.chunks(NAMED_IN_A_WARNING).next()?;
         let files = count(self.count as usize, "file");

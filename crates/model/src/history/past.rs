@@ -18,6 +18,7 @@ pub struct Past {
 }
 
 impl Past {
+    /// Checks that the caller may read every channel that was included then.
     /// Access is today's: a channel that is no longer included must be readable by itself.
     pub fn check_access(
         &self,
@@ -58,20 +59,30 @@ pub enum Availability {
 }
 
 impl Availability {
-    /// `then` is an entry as it was, and `rows` are today's entries of its file, in every channel.
+    /// What has become of an entry's bytes. `then` is the entry as it was, and `rows` are today's entries of its file, in every channel.
     pub fn of(then: &Entry, rows: &[Entry]) -> Self {
         let own = || {
             rows.iter()
                 .filter(|row| row.channel_id == then.channel_id && row.placement == then.placement)
         };
-        match own().find(|row| row.is_deleted()) {
-            _ if own().any(Entry::is_listed) => Self::Stored,
-            Some(deleted) if deleted.expired => Self::DeletedForGood,
-            Some(_) => Self::Deleted,
-            // A purge marks the entry's past, and removes its row.
-            None if then.expired && !own().any(|row| row.id == then.id) => Self::DeletedForGood,
-            None if rows.iter().any(|row| !row.expired && !row.is_deleted()) => Self::Stored,
-            None => Self::Collected,
+        if own().any(Entry::is_listed) {
+            return Self::Stored;
+        }
+        if let Some(deleted) = own().find(|row| row.is_deleted()) {
+            return if deleted.expired {
+                Self::DeletedForGood
+            } else {
+                Self::Deleted
+            };
+        }
+        // A purge marks the entry's past, and removes its row.
+        let is_purged = then.expired && !own().any(|row| row.id == then.id);
+        if is_purged {
+            Self::DeletedForGood
+        } else if rows.iter().any(|row| !row.expired && !row.is_deleted()) {
+            Self::Stored
+        } else {
+            Self::Collected
         }
     }
 
@@ -89,7 +100,7 @@ impl Availability {
         }
     }
 
-    /// It continues a sentence that begins with the file's name.
+    /// Words that continue a sentence which begins with the file's name.
     pub fn describe(self) -> &'static str {
         match self {
             Self::Stored => "is stored",

@@ -7,7 +7,7 @@ use crate::channel::{ChannelSettings, retention};
 use crate::release::entry::{Entry, State};
 use crate::time::Moment;
 
-/// `holder` is the entry that has the name today.
+/// One change that a rollback makes. `holder` is the entry that has the name today.
 pub enum Step {
     /// The file is on the page as it was then, in the place of any other bytes. `pins` keeps retention from taking it again.
     Restore {
@@ -15,14 +15,14 @@ pub enum Step {
         holder: Option<Entry>,
         pins: bool,
     },
-    /// It is in the state that it had, and only its yank differs.
+    /// The file is in the state that it had, and only its yank differs.
     SetYank {
         holder: Entry,
         yanked: Option<String>,
     },
-    /// It was not on the page.
+    /// The file was not on the page.
     Revert { holder: Entry },
-    /// It was deleted, and has been brought back since.
+    /// The file was deleted, and has been brought back since.
     Delete { entry: Entry },
 }
 
@@ -74,16 +74,15 @@ impl Project {
         let due = self.due_for_pruning(settings, now);
         let mut steps = Vec::new();
         for (then, holder) in names.into_values() {
-            match (then, holder) {
-                (Some(then), _) => steps.extend(restore(then, holder, due.contains(&then.id))),
-                (None, Some(holder))
-                    if holder.is_listed() && !self.deleted_then.contains(&holder.id) =>
-                {
-                    steps.push(Step::Revert {
-                        holder: holder.clone(),
-                    });
-                }
-                (None, _) => {}
+            if let Some(then) = then {
+                steps.extend(restore(then, holder, due.contains(&then.id)));
+            } else if let Some(holder) = holder
+                && holder.is_listed()
+                && !self.deleted_then.contains(&holder.id)
+            {
+                steps.push(Step::Revert {
+                    holder: holder.clone(),
+                });
             }
         }
         // Last, since the steps above may first replace such an entry.
@@ -116,13 +115,17 @@ impl Project {
 
 /// The step that puts a file back as it was, if one is needed.
 fn restore(then: &Entry, holder: Option<&Entry>, is_due: bool) -> Option<Step> {
-    let same_file = holder.filter(|holder| holder.file_id == then.file_id);
-    if let Some(holder) = same_file.filter(|holder| holder.state == then.state) {
-        let step = Step::SetYank {
+    if let Some(holder) = holder
+        && holder.file_id == then.file_id
+        && holder.state == then.state
+    {
+        if holder.yanked == then.yanked {
+            return None;
+        }
+        return Some(Step::SetYank {
             holder: holder.clone(),
             yanked: then.yanked.clone(),
-        };
-        return (then.yanked != holder.yanked).then_some(step);
+        });
     }
     let was_pruned_since = holder.is_some_and(|holder| holder.state == State::Pruned);
     let is_pinned = holder.is_some_and(|holder| holder.pinned);

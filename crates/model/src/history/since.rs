@@ -29,14 +29,15 @@ impl FromStr for Since {
     type Err = Refusal;
 
     fn from_str(text: &str) -> Result<Self> {
-        match (text.trim().parse(), text.parse()) {
-            (Ok(When::Time(moment) | When::Date(moment)), _) => Ok(Self::Time(moment)),
-            (_, Ok(period)) => Ok(Self::Ago(period)),
-            _ => Err(Refusal::invalid(format!(
+        if let Ok(When::Time(moment) | When::Date(moment)) = text.trim().parse::<When>() {
+            return Ok(Self::Time(moment));
+        }
+        text.parse::<Period>().map(Self::Ago).map_err(|_| {
+            Refusal::invalid(format!(
                 "{} is no time. Write a length (7d), a date (2026-12-01) or a UTC time (2026-12-01T10:00:00Z).",
                 quote(text)
-            ))),
-        }
+            ))
+        })
     }
 }
 

@@ -16,7 +16,7 @@ pub struct UndoStep {
     pub action: i64,
     pub entry_id: i64,
     pub at: Moment,
-    /// None if the action made the entry.
+    /// The entry as it was, or None if the action made it.
     pub before: Option<Before>,
     pub state: State,
     pub yanked: Option<String>,
@@ -38,13 +38,13 @@ pub struct Before {
 #[derive(Clone, Debug)]
 pub struct Removal {
     pub step: UndoStep,
-    /// None where the journal does not say.
+    /// Who did it, if the journal says.
     pub by: Option<Actor>,
     pub reason: String,
 }
 
 impl Removal {
-    /// As `by user:ada (leaks a key)`.
+    /// Who did it and why, as `by user:ada (leaks a key)`.
     pub fn describe(&self) -> String {
         let who = match &self.by {
             Some(actor) => format!("by {actor}"),
@@ -134,7 +134,11 @@ impl UndoStep {
         entry.state = before.state;
         entry.added_at = before.added_at;
         entry.shown_until = before.shown_until;
-        entry.removed_at = before.removed_at.filter(|_| before.state != State::Listed);
+        entry.removed_at = if before.state == State::Listed {
+            None
+        } else {
+            before.removed_at
+        };
         // Its grace period has run out while the action held. Without a new one, the undo would cost its bytes.
         if entry
             .end_of_grace(grace)

@@ -19,7 +19,7 @@ pub enum When {
     Snapshot(SnapshotName),
 }
 
-/// It begins with a letter, which tells it from a time.
+/// The name of a snapshot. It begins with a letter, which tells it from a time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SnapshotName(Arc<str>);
 
@@ -46,7 +46,7 @@ fn shown_time(text: &str) -> Option<When> {
 }
 
 impl When {
-    /// For a form's field, which also takes a time as the pages show it.
+    /// Reads a form's field, which also takes a time as the pages show it.
     pub fn from_words(text: &str) -> Result<Self> {
         shown_time(text).map_or_else(|| text.parse(), Ok)
     }
@@ -59,19 +59,25 @@ impl FromStr for When {
         if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
             return text.parse().map(Self::Snapshot);
         }
-        let read = match text.len() == "2026-12-01".len() {
-            true => format!("{text}T00:00:00Z").parse().map(Self::Date),
-            false => text.parse().map(Self::Time),
+        if text.starts_with(|c: char| c.is_ascii_digit()) {
+            let read = if text.len() == "2026-12-01".len() {
+                format!("{text}T00:00:00Z").parse().map(Self::Date)
+            } else {
+                text.parse().map(Self::Time)
+            };
+            if let Ok(when) = read {
+                return Ok(when);
+            }
+        }
+        let cure = match shown_time(text) {
+            Some(meant) => format!("it as {meant}"),
+            None => "a date (2026-12-01), a UTC time (2026-12-01T10:00:00Z) or a snapshot's name"
+                .to_owned(),
         };
-        read.ok()
-            .filter(|_| text.starts_with(|c: char| c.is_ascii_digit()))
-            .ok_or_else(|| {
-                let forms =
-                    "a date (2026-12-01), a UTC time (2026-12-01T10:00:00Z) or a snapshot's name";
-                let cure =
-                    shown_time(text).map_or(forms.to_owned(), |meant| format!("it as {meant}"));
-                Refusal::invalid(format!("{} is no moment. Write {cure}.", quote(text)))
-            })
+        Err(Refusal::invalid(format!(
+            "{} is no moment. Write {cure}.",
+            quote(text)
+        )))
     }
 }
 

@@ -28,27 +28,25 @@ const HEADING: &str = "# For 'wheelyard apply'. Each ${WHEELYARD_SECRET_...} sta
 
 /// What the file does to an item. None if it is as the file has it.
 fn change_of<T: Item>(old: Option<&T>, new: &T) -> Option<SetupChange> {
-    let keys = old.map(|old| differing_keys(old, new));
-    let action = if old.is_some() {
-        SetupAction::Change
-    } else {
-        SetupAction::Create
+    let (action, keys) = match old {
+        Some(old) => (SetupAction::Change, differing_keys(old, new)),
+        None => (SetupAction::Create, Vec::new()),
     };
-    keys.as_ref()
-        .is_none_or(|keys| !keys.is_empty())
-        .then(|| SetupChange {
-            keys: keys.unwrap_or_default(),
-            values: changed_values(old, new),
-            ..step(action, new)
-        })
+    if action == SetupAction::Change && keys.is_empty() {
+        return None;
+    }
+    Some(SetupChange {
+        keys,
+        values: changed_values(old, new),
+        ..step(action, new)
+    })
 }
 
 fn step<T: Item>(action: SetupAction, item: &T) -> SetupChange {
-    let (kind, name) = (T::KIND.to_owned(), item.name().to_owned());
     SetupChange {
         action,
-        kind,
-        name,
+        kind: T::KIND.to_owned(),
+        name: item.name().to_owned(),
         keys: Vec::new(),
         values: Vec::new(),
         warnings: Vec::new(),
@@ -56,7 +54,8 @@ fn step<T: Item>(action: SetupAction, item: &T) -> SetupChange {
     }
 }
 
-/// Each secret that is missing takes a restart of the server, so they are named together. `dump` has those that it knows.
+/// Refuses a file that needs several secrets which the server lacks, and names them together, since setting each takes
+/// a restart. `dump` has the placeholders that the server knows.
 fn need_secrets(wanted: &Setup, dump: &str) -> Result<()> {
     fn named<T: Item>(items: &[Placed<T>]) -> impl Iterator<Item = String> {
         items.iter().flat_map(|placed| {
@@ -96,12 +95,17 @@ fn item_of(channel: &Channel) -> ChannelItem {
     }
 }
 
+fn cannot_go(refusal: Refusal) -> Refusal {
+    let why = format!("The file lacks a channel that cannot go. {refusal} Nothing was changed.");
+    Refusal::new(refusal.cause, why)
+}
+
 /// One run of `apply`.
 struct Run<'a> {
     write: Write<'a>,
     caller: Caller,
     prunes: bool,
-    /// As the file leaves them.
+    /// All channels, as the file leaves them.
     channels: Channels,
     changes: Vec<SetupChange>,
     /// What each new retention would prune.
@@ -111,13 +115,15 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Those of `stored` that are to go. They are noted as removed.
+    /// Returns the items of `stored` that `--prune` removes since the file lacks them, and notes their removal.
     fn unnamed<'a, T: Item>(&mut self, stored: &'a [T], wanted: &[Placed<T>]) -> Vec<&'a T> {
+        if !self.prunes {
+            return Vec::new();
+        }
         let is_unnamed = |item: &&T| {
-            self.prunes
-                && !wanted
-                    .iter()
-                    .any(|placed| placed.item.name() == item.name())
+            !wanted
+                .iter()
+                .any(|placed| placed.item.name() == item.name())
         };
         let gone: Vec<&T> = stored.iter().filter(is_unnamed).collect();
         self.changes
@@ -125,53 +131,66 @@ impl Run<'_> {
         gone
     }
 
-    /// Channels may name each other in any order, so all are planned before any is checked.
+    /// Works out the change to one channel and notes it. Returns None if the channel is as the file has it.
+    fn plan_channel(
+        &mut self,
+        placed: &Placed<ChannelItem>,
+        before: &Channels,
+        serial: i64,
+    ) -> Result<Option<ChannelStep>> {
+        let mut item = placed.item.clone();
+        let old = before.get(placed.item.name());
+        let old_settings = old.map(|old| old.settings.clone()).unwrap_or_default();
+        let stored = old_settings.upstreams.as_slice();
+        for upstream in &mut item.settings.upstreams {
+            *upstream = upstream
+                .clone()
+                .with_secrets(&item.name, stored)
+                .map_err(placed.blame("upstreams"))?;
+        }
+        identify(
+            &mut item.settings.upstreams,
+            stored,
+            !self.caller.is_admin_of_everything(),
+        );
+        item.settings
+            .check_retention()
+            .map_err(placed.blame("keep_last"))?;
+        let old_item = old.map(|old| item_of(old));
+        let Some(mut change) = change_of(old_item.as_ref(), &item) else {
+            return Ok(None);
+        };
+        let mut warnings = new_warnings(&old_settings, &item.settings);
+        warnings.extend(self.due.get(&item.name).map(describe_due));
+        for warning in warnings {
+            change.warnings.push(format!("In {}: {warning}", item.name));
+        }
+        self.changes.push(change);
+        let step = ChannelStep::new(
+            old.cloned(),
+            &item.name,
+            item.settings,
+            serial,
+            &self.caller,
+        );
+        Ok(Some(step))
+    }
+
+    /// Stores the file's channels. They may name each other in any order, so all are planned before any is checked.
     async fn channels(
         &mut self,
         wanted: &[Placed<ChannelItem>],
         before: &Channels,
         catalog: &Catalog,
     ) -> Result<()> {
-        let (mut after, mut steps) = (before.clone(), Vec::new());
+        let mut after = before.clone();
+        let mut steps = Vec::new();
         for placed in wanted {
-            let (mut item, old) = (placed.item.clone(), before.get(placed.item.name()));
-            let stored = old.map_or(&[][..], |old| &old.settings.upstreams);
-            for upstream in &mut item.settings.upstreams {
-                *upstream = upstream
-                    .clone()
-                    .with_secrets(&item.name, stored)
-                    .map_err(placed.blame("upstreams"))?;
+            let serial = self.write.serial() + 1 + steps.len() as i64;
+            if let Some(step) = self.plan_channel(placed, before, serial)? {
+                after.insert(step.channel.clone());
+                steps.push((placed, step));
             }
-            identify(
-                &mut item.settings.upstreams,
-                stored,
-                !self.caller.is_admin_of_everything(),
-            );
-            item.settings
-                .check_retention()
-                .map_err(placed.blame("keep_last"))?;
-            let Some(change) = change_of(old.map(|old| item_of(old)).as_ref(), &item) else {
-                continue;
-            };
-            let mut warnings = new_warnings(
-                &old.map(|old| old.settings.clone()).unwrap_or_default(),
-                &item.settings,
-            );
-            warnings.extend(self.due.get(&item.name).map(describe_due));
-            let warnings = warnings
-                .iter()
-                .map(|warning| format!("In {}: {warning}", item.name))
-                .collect();
-            let step = ChannelStep::new(
-                old.cloned(),
-                &item.name,
-                item.settings,
-                self.write.serial() + 1 + steps.len() as i64,
-                &self.caller,
-            );
-            after.insert(step.channel.clone());
-            steps.push((placed, step));
-            self.changes.push(SetupChange { warnings, ..change });
         }
         let removable: Vec<ChannelItem> = before
             .iter()
@@ -179,7 +198,9 @@ impl Run<'_> {
             .map(|one| item_of(one))
             .collect();
         let gone = self.unnamed(&removable, wanted);
-        gone.iter().for_each(|item| after.remove(item.name()));
+        for item in &gone {
+            after.remove(item.name());
+        }
         for (placed, step) in &steps {
             step.check_upstreams(&self.caller)
                 .map_err(placed.blame("upstreams"))?;
@@ -202,19 +223,17 @@ impl Run<'_> {
                 .await?;
         }
         for channel in gone.iter().filter_map(|item| before.get(item.name())) {
-            remove_channel(&mut self.write, channel, &after, &self.caller).await.map_err(|refusal| {
-                Refusal::new(
-                    refusal.cause,
-                    format!("The file lacks a channel that cannot go. {refusal} Nothing was changed."),
-                )
-            })?;
+            remove_channel(&mut self.write, channel, &after, &self.caller)
+                .await
+                .map_err(cannot_go)?;
         }
         self.channels = after;
         self.steps = steps.into_iter().map(|(_, step)| step).collect();
         Ok(())
     }
 
-    /// A channel that is not there may be misspelt. It is no error, since it may be made later.
+    /// Notes a change, with a warning for each channel that the item names and that is not there.
+    /// Such a name may be misspelt, but is no error, since the channel may be made later.
     fn note<T: Item>(&mut self, change: SetupChange, item: &T) {
         let is_unknown = |glob: &&Glob| {
             !self
@@ -239,11 +258,9 @@ impl Run<'_> {
     }
 
     async fn groups_and_publishers(&mut self, wanted: &Setup) -> Result<()> {
-        let (by, groups, publishers) = (
-            self.caller.actor().clone(),
-            self.write.groups().await?,
-            self.write.publishers().await?,
-        );
+        let by = self.caller.actor().clone();
+        let groups = self.write.groups().await?;
+        let publishers = self.write.publishers().await?;
         for group in self.unnamed(&groups, &wanted.groups) {
             delete_group(&mut self.write, &group.name, &by).await?;
         }
@@ -290,10 +307,8 @@ impl Run<'_> {
             delete_hook(&mut self.write, &hook.name, &by).await?;
         }
         for placed in wanted {
-            let (mut hook, old) = (
-                placed.item.clone().checked().map_err(placed.blame("on"))?,
-                namesake(&stored, &placed.item),
-            );
+            let mut hook = placed.item.clone().checked().map_err(placed.blame("on"))?;
+            let old = namesake(&stored, &placed.item);
             // What a dump has left out is still known here.
             if let Some(old) = old {
                 if hook.url == old.without_secrets().url {
@@ -318,19 +333,12 @@ impl Run<'_> {
 }
 
 impl Settings {
-    /// All of it or nothing. A dry run does the same, and does not commit.
+    /// Applies a file, all of it or nothing. A dry run does the same, and does not commit.
     pub async fn apply(&self, request: &ApplyRequest, caller: &Caller) -> Result<Vec<SetupChange>> {
         caller.need_admin_of_everything()?;
         let wanted = Setup::parse(&request.toml)?;
         need_secrets(&wanted, &self.dump(caller).await?)?;
-        let mut due = BTreeMap::new();
-        for ChannelItem { name, settings } in wanted.channels.iter().map(|placed| &placed.item) {
-            if let Some(channel) = self.db.in_memory.channels().get(name.as_str())
-                && let Some(files) = self.due_under(channel, settings, caller).await?
-            {
-                due.insert(name.clone(), files);
-            }
-        }
+        let due = self.due_under_file(&wanted, caller).await?;
 
         let (write, caller) = self.auth.begin(caller).await?;
         caller.need_admin_of_everything()?;
@@ -352,14 +360,10 @@ impl Settings {
         run.groups_and_publishers(&wanted).await?;
         run.hooks(&wanted.hooks).await?;
         if request.dry_run {
-            return Ok(run
-                .changes
-                .into_iter()
-                .map(|change| SetupChange {
-                    secret: None,
-                    ..change
-                })
-                .collect());
+            for change in &mut run.changes {
+                change.secret = None;
+            }
+            return Ok(run.changes);
         }
         run.write.commit().await?;
         for ChannelStep { old, channel, .. } in &run.steps {
@@ -377,9 +381,27 @@ impl Settings {
         Ok(run.changes)
     }
 
+    /// What each retention that the file changes would prune at once.
+    async fn due_under_file(
+        &self,
+        wanted: &Setup,
+        caller: &Caller,
+    ) -> Result<BTreeMap<ChannelName, Due>> {
+        let mut due = BTreeMap::new();
+        for ChannelItem { name, settings } in wanted.channels.iter().map(|placed| &placed.item) {
+            if let Some(channel) = self.db.in_memory.channels().get(name.as_str())
+                && let Some(files) = self.due_under(channel, settings, caller).await?
+            {
+                due.insert(name.clone(), files);
+            }
+        }
+        Ok(due)
+    }
+
     pub async fn dump(&self, caller: &Caller) -> Result<String> {
         caller.need_admin_of_everything()?;
-        let (mut conn, mut tables) = (self.db.snapshot().await?, vec![HEADING.to_owned()]);
+        let mut conn = self.db.snapshot().await?;
+        let mut tables = vec![HEADING.to_owned()];
         for channel in Channels::from_iter(conn.channels().await?).iter() {
             tables.push(setup::write(&item_of(channel).dumped())?);
         }

@@ -60,15 +60,17 @@ impl Settings {
         agreement: Agreement<'_>,
         caller: &Caller,
     ) -> Result<Saved> {
-        match self.due_after(name, &change, caller).await? {
-            Some(due) if agreement.prunes != Some(&due.plan) => Ok(Saved::NeedsAgreement(due)),
-            due => {
-                let (channel, warnings) = self
-                    .save(name, change, Some(agreement.based_on), due, caller)
-                    .await?;
-                Ok(Saved::Done { channel, warnings })
+        let due = self.due_after(name, &change, caller).await?;
+        let due = match due {
+            Some(due) if agreement.prunes != Some(&due.plan) => {
+                return Ok(Saved::NeedsAgreement(due));
             }
-        }
+            agreed => agreed,
+        };
+        let (channel, warnings) = self
+            .save(name, change, Some(agreement.based_on), due, caller)
+            .await?;
+        Ok(Saved::Done { channel, warnings })
     }
 
     async fn save(
@@ -102,12 +104,8 @@ impl Settings {
             .in_memory
             .channels()
             .open(name.as_str(), caller, Role::Admin)?;
-        self.due_under(
-            &channel,
-            &change.clone().apply(channel.settings.clone()),
-            caller,
-        )
-        .await
+        let new = change.clone().apply(channel.settings.clone());
+        self.due_under(&channel, &new, caller).await
     }
 
     /// What a new retention would prune at once. None if the retention stays, or nothing is due.
@@ -117,21 +115,16 @@ impl Settings {
         new: &ChannelSettings,
         caller: &Caller,
     ) -> Result<Option<Due>> {
-        let is_same = (new.keep_last, new.keep_days)
-            == (channel.settings.keep_last, channel.settings.keep_days);
+        let old = &channel.settings;
+        let is_same = new.keep_last == old.keep_last && new.keep_days == old.keep_days;
         if is_same || !new.has_retention() || new.check_retention().is_err() {
             return Ok(None);
         }
-        let due = self
-            .catalog
-            .due(
-                Channel {
-                    settings: new.clone(),
-                    ..channel.clone()
-                },
-                caller,
-            )
-            .await?;
+        let changed = Channel {
+            settings: new.clone(),
+            ..channel.clone()
+        };
+        let due = self.catalog.due(changed, caller).await?;
         Ok((due.files > 0).then_some(due))
     }
 

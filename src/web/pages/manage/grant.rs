@@ -2,7 +2,7 @@
 
 use model::access::{Grant, Role};
 use model::glob::Glob;
-use model::refusal::{Refusal, suggest};
+use model::refusal::suggest;
 
 use crate::web::form::{Checked, Field, Mistake};
 use crate::web::visit::{Fields, Visit};
@@ -62,30 +62,23 @@ pub fn fields(visit: &Visit, now: Option<&Grant>) -> Vec<Field> {
 }
 
 pub fn read_channels(visit: &Visit, form: &Fields, name: &'static str) -> Checked<Vec<Glob>> {
-    let (globs, known): (Vec<Glob>, _) = (form.list(name, COMMA_OR_SPACE)?, channel_names(visit));
+    let globs: Vec<Glob> = form.list(name, COMMA_OR_SPACE)?;
+    let known = channel_names(visit);
     let is_unknown =
         |channel: &String| !known.contains(channel) && visit.caller.has(Role::Read, channel);
     if let Some(unknown) = globs.iter().filter_map(Glob::literal).find(is_unknown) {
         let near = suggest(&unknown, &known);
         let message =
             format!("There is no channel {unknown}.{near} Tick channels, or none for all.");
-        return Err(Mistake {
-            field: name,
-            refusal: Refusal::invalid(message),
-        });
+        return Err(Mistake::invalid(name, message));
     }
     Ok(globs)
 }
 
 pub fn read(visit: &Visit, form: &Fields) -> Checked<Grant> {
     if form.get("projects").trim().eq_ignore_ascii_case("all") {
-        let refusal = Refusal::invalid(
-            "That would mean a project named all. Leave it empty for all projects.",
-        );
-        return Err(Mistake {
-            field: "projects",
-            refusal,
-        });
+        let why = "That would mean a project named all. Leave it empty for all projects.";
+        return Err(Mistake::invalid("projects", why));
     }
     Ok(Grant {
         role: form.choice("role")?,

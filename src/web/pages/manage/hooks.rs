@@ -60,10 +60,9 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
     {
         Some(hook) => hook_form(visit, hook),
         None => {
-            let fields = [Field::text("name", "Name"), Field::text("url", "URL")]
-                .into_iter()
-                .chain(interest_fields(visit, None));
-            Form::new("New hook", "Add hook", fields.collect())
+            let mut fields = vec![Field::text("name", "Name"), Field::text("url", "URL")];
+            fields.extend(interest_fields(visit, None));
+            Form::new("New hook", "Add hook", fields)
         }
     };
     Ok(Listing::new(

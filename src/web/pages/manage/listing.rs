@@ -23,10 +23,10 @@ pub struct ListingPage<'a> {
 pub struct Listing {
     pub title: &'static str,
     pub about: &'static str,
-    /// Each with its heading. An empty one is left out, unless it is the first.
+    /// Groups of rows, each with its heading. An empty one is left out, unless it is the first.
     pub sections: Vec<(&'static str, Vec<Row>)>,
     pub form: Form,
-    /// For a page that is one of a channel's.
+    /// The channel, if this is one of its pages.
     pub channel: Option<Arc<Channel>>,
 }
 
@@ -45,10 +45,11 @@ pub fn change_link(name: &str) -> (&'static str, String) {
 
 /// The name of the row that a posted form changes. None for a form that adds one, whatever the page's address says.
 pub fn changed_row<'a>(visit: &'a Visit, form: &Fields) -> Option<&'a str> {
-    visit
-        .query
-        .given("change")
-        .filter(|_| form.all("name").next().is_none())
+    let adds_a_row = form.all("name").next().is_some();
+    if adds_a_row {
+        return None;
+    }
+    visit.query.given("change")
 }
 
 pub fn removed_meanwhile(name: &str) -> Refusal {

@@ -1,5 +1,6 @@
 //! The pages that are a list with a form beside it.
 
+mod channel_settings;
 mod channels;
 mod grant;
 mod hooks;
@@ -15,13 +16,12 @@ use futures_util::FutureExt;
 use model::random;
 use model::refusal::Result;
 
+use self::listing::{Listing, ListingPage};
 use crate::http::{Response, error};
 use crate::web::form::Field;
 use crate::web::once::{NONCE, Outcome, once};
 use crate::web::parts::snippets::Snippet;
 use crate::web::visit::{Fields, News, Visit, render};
-
-use self::listing::{Listing, ListingPage};
 
 async fn listing(visit: &Visit) -> Result<Listing> {
     let mut listing = match visit.segment(1).as_str() {
@@ -31,7 +31,7 @@ async fn listing(visit: &Visit) -> Result<Listing> {
         "+groups" => people::list_groups(visit).await,
         "+publishers" => publishers::list(visit).await,
         "+hooks" => hooks::list(visit).await,
-        _ => channels::settings(visit).await,
+        _ => channel_settings::show(visit).await,
     }?;
     listing.form = listing.form.and(Field::hidden(NONCE, &random::hex(8)));
     Ok(listing)
@@ -46,7 +46,7 @@ async fn act(visit: Visit, form: Fields) -> Outcome {
         "+groups" => people::save_group(&visit, &form).await.map(without_secrets),
         "+publishers" => publishers::add(&visit, &form).await.map(without_secrets),
         "+hooks" => hooks::save(&visit, &form).await,
-        _ => channels::save_settings(&visit, &form)
+        _ => channel_settings::save(&visit, &form)
             .await
             .map(without_secrets),
     }
@@ -71,26 +71,24 @@ pub async fn submit(visit: Visit, body: Body) -> Response {
         visit.caller.identity()?;
         let form = visit.form(body).await?;
         match once(&visit, &form, act(visit.clone(), form.clone()).boxed()).await {
-            Ok((done, secrets)) if secrets.is_empty() => Ok(visit.tell(
-                visit.here.split('?').next().unwrap_or_default(),
-                News::of(done),
-            )),
-            Ok((done, secrets)) => draw(
-                &Visit {
+            Ok((done, secrets)) if secrets.is_empty() => {
+                let path = visit.here.split('?').next().unwrap_or_default();
+                Ok(visit.tell(path, News::of(done)))
+            }
+            // Secrets are shown this once, so the page is drawn in place of a redirect.
+            Ok((done, secrets)) => {
+                let with_news = Visit {
                     news: Some(News::of(done)),
                     ..visit.clone()
-                },
-                listing(&visit).await?,
-                secrets,
-            ),
+                };
+                draw(&with_news, listing(&visit).await?, secrets)
+            }
             Err(mistake) if mistake.is_mendable() => {
                 let mut listing = listing(&visit).await?;
                 listing.form = listing.form.filled(&form).blaming(&mistake);
-                Ok((
-                    error::status(&mistake.refusal),
-                    draw(&visit, listing, Vec::new())?,
-                )
-                    .into_response())
+                let status = error::status(&mistake.refusal);
+                let page = draw(&visit, listing, Vec::new())?;
+                Ok((status, page).into_response())
             }
             Err(mistake) => Err(mistake.refusal),
         }

@@ -17,38 +17,44 @@ const ABOUT_GROUPS: &str =
 
 pub async fn list_users(visit: &Visit) -> Result<Listing> {
     let users = visit.app.auth.users(&visit.caller).await?;
-    let row = |user: &UserInfo| Row {
-        name: user.name.clone(),
-        tag: user.access(),
-        text: match user.signed_in_at {
-            Some(at) => format!("Signed in through single sign-on {}", visit.age(&at)),
-            None => format!("Added {}", user.created_at.date()),
-        },
-        actions: (user.grant.iter().map(|_| change_link(&user.name)))
-            .chain([("Remove", visit.confirm_link("remove-user", "", &user.name))])
-            .collect(),
-    };
     let form = match users
         .iter()
         .find(|user| user.name == visit.query.get("change"))
     {
         Some(user) => user_form(visit, user),
         None => {
-            let fields = [
+            let mut fields = vec![
                 Field::text("name", "Name"),
                 password_field().hint("At least 12 characters"),
-            ]
-            .into_iter()
-            .chain(grant::fields(visit, None));
-            Form::new("New user", "Add user", fields.collect())
+            ];
+            fields.extend(grant::fields(visit, None));
+            Form::new("New user", "Add user", fields)
         }
     };
     Ok(Listing::new(
         "Users",
         ABOUT_USERS,
-        users.iter().map(row).collect(),
+        users.iter().map(|user| user_row(visit, user)).collect(),
         form,
     ))
+}
+
+fn user_row(visit: &Visit, user: &UserInfo) -> Row {
+    let mut actions = Vec::new();
+    // Someone from single sign-on has no grant to change.
+    if user.grant.is_some() {
+        actions.push(change_link(&user.name));
+    }
+    actions.push(("Remove", visit.confirm_link("remove-user", "", &user.name)));
+    Row {
+        name: user.name.clone(),
+        tag: user.access(),
+        text: match user.signed_in_at {
+            Some(at) => format!("Signed in through single sign-on {}", visit.age(&at)),
+            None => format!("Added {}", user.created_at.date()),
+        },
+        actions,
+    }
 }
 
 fn password_field() -> Field {
@@ -141,14 +147,9 @@ pub async fn list_groups(visit: &Visit) -> Result<Listing> {
         None => {
             let name = Field::text("name", "Name")
                 .hint("As the provider sends it, in the same letter case");
-            Form::new(
-                "New group",
-                "Add group",
-                [name]
-                    .into_iter()
-                    .chain(grant::fields(visit, None))
-                    .collect(),
-            )
+            let mut fields = vec![name];
+            fields.extend(grant::fields(visit, None));
+            Form::new("New group", "Add group", fields)
         }
     };
     let about = if visit.app.auth.provider.is_some() {

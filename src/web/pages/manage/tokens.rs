@@ -29,10 +29,8 @@ const KINDS: [(&str, &str); 2] = [
 ];
 
 pub async fn list(visit: &Visit) -> Result<Listing> {
-    let (tokens, now) = (
-        visit.app.auth.tokens(&visit.caller).await?,
-        visit.app.clock.now(),
-    );
+    let tokens = visit.app.auth.tokens(&visit.caller).await?;
+    let now = visit.app.clock.now();
     let has_expired = |token: &TokenInfo| token.expires_at.is_some_and(|end| end <= now);
     let row = |token: &TokenInfo| {
         let used = token.last_used_at.map_or("Never used".to_owned(), |at| {
@@ -59,7 +57,9 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
     };
     let mut fields = vec![Field::text("name", "Name").hint("As laptop or ci")];
     let has_both_kinds = visit.is_admin() && visit.caller.identity()?.user().is_some();
-    fields.extend(has_both_kinds.then(|| Field::one_of("kind", "For", &KINDS)));
+    if has_both_kinds {
+        fields.push(Field::one_of("kind", "For", &KINDS));
+    }
     fields.extend(grant::fields(visit, None));
     fields.push(Field::one_of("expires", "Lasts", &LIFETIMES));
     let listing = Listing::new(
@@ -98,18 +98,17 @@ pub async fn create(visit: &Visit, form: &Fields) -> Outcome {
         .create_token(new, &visit.caller)
         .await
         .map_err(blame)?;
-    Ok((
-        format!(
-            "Created the token {} ({}).",
-            created.info.name,
-            created.info.access()
-        ),
-        snippets(visit, created),
-    ))
+    let done = format!(
+        "Created the token {} ({}).",
+        created.info.name,
+        created.info.access()
+    );
+    Ok((done, snippets(visit, created)))
 }
 
 fn snippets(visit: &Visit, created: CreatedToken) -> Vec<Snippet> {
-    let (url, grant) = (visit.sender.site.url(), &created.info.grant);
+    let url = visit.sender.site.url();
+    let grant = &created.info.grant;
     let channel = grant
         .channels
         .iter()
