@@ -11,7 +11,7 @@ use model::glob::check_list_length;
 use model::refusal::{Refusal, Result};
 use wheel::packaging::text::printable;
 
-use super::oidc;
+use super::discovery::is_secure;
 use super::oidc::Claims;
 
 pub const FOREIGN_CODE_EVENT: &str = "pull_request_target";
@@ -107,6 +107,7 @@ pub fn fits(publisher: &Publisher, claims: &Claims) -> bool {
         .all(|(key, wanted)| holds(claims, key, wanted))
 }
 
+/// Whether the run is for a pull request from anywhere, and the publisher does not allow that.
 /// Such a run has the repository's identity and may run a stranger's code, so a publisher must ask for it by name.
 pub fn is_unwanted_event(publisher: &Publisher, claims: &Claims) -> bool {
     text(claims, "event_name").is_some_and(|event| event == FOREIGN_CODE_EVENT)
@@ -121,20 +122,19 @@ pub fn check(publisher: &Publisher) -> Result<()> {
     check_list_length("claims", publisher.claims.len())?;
     let issuer = issuer_url(publisher);
     let is_plain = |url: Url| {
-        oidc::is_secure(&url)
-            && url.username().is_empty()
-            && url.query().or(url.fragment()).is_none()
+        is_secure(&url) && url.username().is_empty() && url.query().or(url.fragment()).is_none()
     };
     if issuer.len() > MAX_TEXT || !Url::parse(issuer).is_ok_and(is_plain) {
         return Err(Refusal::invalid(
             "An issuer is github, gitlab or an https URL. Copy the 'iss' claim of its tokens.",
         ));
     }
-    if publisher.claims.iter().any(|(key, value)| {
-        [key, value]
-            .iter()
-            .any(|text| text.is_empty() || text.len() > MAX_TEXT)
-    }) {
+    let has_bad_length = |text: &String| text.is_empty() || text.len() > MAX_TEXT;
+    if publisher
+        .claims
+        .iter()
+        .any(|(key, value)| has_bad_length(key) || has_bad_length(value))
+    {
         return Err(Refusal::invalid(format!(
             "A claim is KEY=VALUE, each of 1 to {MAX_TEXT} characters."
         )));
@@ -143,17 +143,11 @@ pub fn check(publisher: &Publisher) -> Result<()> {
         .iter()
         .find(|(_, url, _)| *url == issuer)
         .map(|(.., claims)| claims);
-    let names_an_owner = |(key, value): (&String, &String)| {
-        let fixed = value
-            .trim_start_matches("repo:")
-            .trim_start_matches("project_path:")
-            .split(['*', '?'])
-            .next();
-        let is_narrow = !value.contains(['*', '?'])
-            || fixed.is_some_and(|fixed| owners.map_or(!fixed.is_empty(), |_| fixed.contains('/')));
-        is_narrow && owners.is_none_or(|owners| owners.contains(&key.as_str()))
-    };
-    if !publisher.claims.iter().any(names_an_owner) {
+    if !publisher
+        .claims
+        .iter()
+        .any(|(key, pattern)| names_an_owner(key, pattern, owners))
+    {
         let of_owner =
             |[name, id, ..]: &[&str; 5]| vec![format!("{name}=OWNER/NAME"), format!("{id}=NUMBER")];
         let claims = owners.map_or(vec!["sub=SUBJECT".to_owned()], of_owner);
@@ -161,6 +155,24 @@ pub fn check(publisher: &Publisher) -> Result<()> {
             .advising(Advice::AddClaims(claims)));
     }
     Ok(())
+}
+
+/// Whether a claim keeps strangers' jobs out. `owners` are the claims that can do so at a shared issuer.
+fn names_an_owner(key: &str, pattern: &str, owners: Option<&[&str; 5]>) -> bool {
+    if owners.is_some_and(|owners| !owners.contains(&key)) {
+        return false;
+    }
+    let path = pattern
+        .trim_start_matches("repo:")
+        .trim_start_matches("project_path:");
+    let Some((before_wildcard, _)) = path.split_once(['*', '?']) else {
+        return true;
+    };
+    if owners.is_some() {
+        before_wildcard.contains('/')
+    } else {
+        !before_wildcard.is_empty()
+    }
 }
 
 /// The repository, commit and run, as the journal shows them.

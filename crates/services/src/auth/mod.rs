@@ -2,8 +2,10 @@
 
 mod approval;
 mod claims;
+mod discovery;
 mod groups;
 pub mod htpasswd;
+mod id_token;
 mod legacy;
 mod login;
 mod oidc;
@@ -28,7 +30,7 @@ use model::hash::Sha256;
 use model::refusal::Result;
 use model::time::Moment;
 use store::config::SignOn;
-use store::db::{Db, StoredToken, Write};
+use store::db::{Db, StoredToken, StoredUser, Write};
 use system::outbound::Trust;
 
 pub use groups::{delete_group, save_group};
@@ -46,7 +48,7 @@ pub struct Auth {
     db: Arc<Db>,
     passwords: passwords::Checker,
     issuers: oidc::Issuers,
-    /// None without single sign-on.
+    /// The provider of single sign-on, if that is set up.
     pub provider: Option<Provider>,
     /// How long a sign-in through the provider vouches for someone.
     vouched_for: Duration,
@@ -58,17 +60,13 @@ pub struct Auth {
 
 impl Auth {
     pub fn new(db: Arc<Db>, trust: Trust, audience: String, sign_on: &SignOn) -> Result<Self> {
-        let (provider, vouched_for) = (
-            Provider::new(sign_on, trust.clone())?,
-            sign_on.oidc_token_lifetime,
-        );
-        let (passwords, issuers) = (passwords::Checker::new(), oidc::Issuers::new(trust));
+        let provider = Provider::new(sign_on, trust.clone())?;
         Ok(Self {
             db,
-            passwords,
-            issuers,
+            passwords: passwords::Checker::new(),
+            issuers: oidc::Issuers::new(trust),
             provider,
-            vouched_for,
+            vouched_for: sign_on.oidc_token_lifetime,
             audience,
             uses: Mutex::default(),
         })
@@ -87,21 +85,22 @@ impl Auth {
         if let Some(caller) = self.by_token(login) {
             return Ok(caller);
         }
-        match self
-            .db
-            .in_memory
-            .user(&login.user)
-            .filter(|user| user.has_password())
-        {
+        if let Some(user) = self.user_with_password(&login.user) {
             // An imported hash is about to be replaced, which would end a request that it had let in.
-            Some(user)
-                if (passwords::is_current(&user.password_hash) || !self.db.is_reachable())
-                    && self.passwords.remembers(login, &user, from) =>
-            {
-                Ok(Caller(Some(user.identity.clone())))
+            let awaits_rehash =
+                !passwords::is_current(&user.password_hash) && self.db.is_reachable();
+            if !awaits_rehash && self.passwords.remembers(login, &user, from) {
+                return Ok(Caller(Some(user.identity.clone())));
             }
-            _ => Box::pin(self.check_afresh(login, from)).await,
         }
+        Box::pin(self.check_afresh(login, from)).await
+    }
+
+    fn user_with_password(&self, name: &str) -> Option<Arc<StoredUser>> {
+        self.db
+            .in_memory
+            .user(name)
+            .filter(|user| user.has_password())
     }
 
     fn by_token(&self, login: &Login) -> Option<Caller> {
@@ -131,14 +130,10 @@ impl Auth {
         Ok((write, caller))
     }
 
-    /// When it expires, or its owner's last sign-in through the provider is too long ago.
+    /// When a credential ends: at its expiry, or once its owner's last sign-in through the provider is too long ago.
     fn end_of(&self, identity: &Identity) -> Option<Moment> {
-        identity
-            .signed_in_at
-            .map(|at| at.plus(self.vouched_for))
-            .into_iter()
-            .chain(identity.expires_at)
-            .min()
+        let lapses_at = identity.signed_in_at.map(|at| at.plus(self.vouched_for));
+        lapses_at.into_iter().chain(identity.expires_at).min()
     }
 
     /// Someone without a group is a stranger, who must not see even what any credential may.
@@ -147,15 +142,11 @@ impl Auth {
     }
 
     fn by_fingerprint(&self, fingerprint: &Sha256) -> Caller {
-        match self.db.in_memory.token(fingerprint) {
-            Some(token) => self.use_token(&token),
-            None => Caller(
-                self.db
-                    .in_memory
-                    .identity(fingerprint)
-                    .filter(|user| self.is_valid(user, self.db.clock.now())),
-            ),
+        if let Some(token) = self.db.in_memory.token(fingerprint) {
+            return self.use_token(&token);
         }
+        let user = self.db.in_memory.identity(fingerprint);
+        Caller(user.filter(|user| self.is_valid(user, self.db.clock.now())))
     }
 
     fn use_token(&self, token: &StoredToken) -> Caller {

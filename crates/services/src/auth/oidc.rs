@@ -11,23 +11,24 @@ use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;
 use tokio::sync::Mutex;
-use url::{Host, Url};
+use url::Url;
 
 use model::refusal::{Cause, Refusal, Result};
 use system::outbound;
 use system::outbound::Trust;
 use wheel::packaging::text::quote;
 
+use super::discovery::{Document, configuration_url};
+
 pub type Claims = serde_json::Map<String, Value>;
 
-/// For clocks that differ.
+/// How far our clock may differ from an issuer's.
 pub const LEEWAY: Duration = Duration::from_secs(30);
 const KEYS_LAST: Duration = Duration::from_secs(10 * 60);
 /// Anyone can send a token with an unknown key, and must not make us flood its issuer.
 const BETWEEN_FETCHES: Duration = Duration::from_secs(1);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(4);
-const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
-/// None with a shared secret: an issuer's keys are public.
+/// The accepted algorithms. Those with a shared secret are left out, since an issuer's keys are public.
 const ALGORITHMS: [Algorithm; 9] = {
     use Algorithm::*;
     [
@@ -42,6 +43,12 @@ struct KeySet {
     tried_at: Option<Instant>,
 }
 
+impl KeySet {
+    fn is_fresh(&self) -> bool {
+        self.fetched_at.is_some_and(|at| at.elapsed() < KEYS_LAST)
+    }
+}
+
 pub struct Issuers {
     trust: Trust,
     key_sets: parking_lot::Mutex<HashMap<String, Arc<Mutex<KeySet>>>>,
@@ -49,16 +56,6 @@ pub struct Issuers {
 
 pub fn refused(why: impl std::fmt::Display) -> Refusal {
     Refusal::forbidden(format!("The identity token {why}"))
-}
-
-/// Whether keys from this URL can be believed: over TLS, or from this machine.
-pub fn is_secure(url: &Url) -> bool {
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
 }
 
 /// What a token says, whoever may have signed it.
@@ -75,6 +72,21 @@ pub fn claimed_issuer(token: &str) -> Result<String> {
     })
 }
 
+/// Ends the sentence of `refused` for a token that did not pass.
+fn explain(error: &ErrorKind, audience: &str) -> String {
+    match error {
+        ErrorKind::ExpiredSignature => "has expired. Get a new one.".to_owned(),
+        ErrorKind::ImmatureSignature => "is not valid yet. Check the clocks.".to_owned(),
+        ErrorKind::InvalidAudience => {
+            format!("is for another audience. Ask for one with the audience {audience}.")
+        }
+        ErrorKind::MissingRequiredClaim(claim) => {
+            format!("has no {claim} claim. Have its issuer add one.")
+        }
+        _ => "has a wrong signature. Get a new one.".to_owned(),
+    }
+}
+
 impl Issuers {
     pub fn new(trust: Trust) -> Self {
         Self {
@@ -83,7 +95,7 @@ impl Issuers {
         }
     }
 
-    /// `issuer` must be a configured one: this fetches from it.
+    /// Gives the claims of a valid token. `issuer` must be a configured one, since this fetches from it.
     pub async fn verify(&self, token: &str, issuer: &str, audience: &str) -> Result<Claims> {
         let header = jsonwebtoken::decode_header(token)
             .ok()
@@ -95,30 +107,17 @@ impl Issuers {
         validation.set_issuer(&[issuer]);
         validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
-        (validation.validate_nbf, validation.leeway) = (true, LEEWAY.as_secs());
+        validation.validate_nbf = true;
+        validation.leeway = LEEWAY.as_secs();
         let mut why =
             "is signed with a key that its issuer does not list. Get a new one.".to_owned();
         for key in self.keys(issuer, header.kid.as_deref()).await? {
-            why = match DecodingKey::from_jwk(&key)
-                .and_then(|key| jsonwebtoken::decode(token, &key, &validation))
-            {
+            let decoded = DecodingKey::from_jwk(&key)
+                .and_then(|key| jsonwebtoken::decode::<Claims>(token, &key, &validation));
+            match decoded {
                 Ok(verified) => return Ok(verified.claims),
-                Err(error) => match error.kind() {
-                    ErrorKind::ExpiredSignature => "has expired. Get a new one.".to_owned(),
-                    ErrorKind::ImmatureSignature => {
-                        "is not valid yet. Check the clocks.".to_owned()
-                    }
-                    ErrorKind::InvalidAudience => {
-                        format!(
-                            "is for another audience. Ask for one with the audience {audience}."
-                        )
-                    }
-                    ErrorKind::MissingRequiredClaim(claim) => {
-                        format!("has no {claim} claim. Have its issuer add one.")
-                    }
-                    _ => "has a wrong signature. Get a new one.".to_owned(),
-                },
-            };
+                Err(error) => why = explain(error.kind(), audience),
+            }
         }
         Err(refused(why))
     }
@@ -134,19 +133,21 @@ impl Issuers {
             .clone();
         let mut set = set.lock().await;
         let is_wanted = |key: &&Jwk| id.is_none() || key.common.key_id.as_deref() == id;
-        let is_fresh = |set: &KeySet| set.fetched_at.is_some_and(|at| at.elapsed() < KEYS_LAST);
-        let is_known = is_fresh(&set) && set.keys.iter().any(|key| is_wanted(&key));
+        let is_known = set.is_fresh() && set.keys.iter().any(|key| is_wanted(&key));
         if !is_known && set.tried_at.is_none_or(|at| at < asked_at) {
             if let Some(at) = set.tried_at {
                 tokio::time::sleep_until((at + BETWEEN_FETCHES).into()).await;
             }
             set.tried_at = Some(Instant::now());
             match self.fetch_keys(issuer).await {
-                Ok(keys) => (set.keys, set.fetched_at) = (keys, set.tried_at),
+                Ok(keys) => {
+                    set.keys = keys;
+                    set.fetched_at = set.tried_at;
+                }
                 Err(why) => tracing::warn!(issuer, why, "cannot fetch an issuer's keys"),
             }
         }
-        if !is_fresh(&set) {
+        if !set.is_fresh() {
             let message = format!(
                 "Cannot fetch the keys of {}. Try again, or see the server's log.",
                 quote(issuer)
@@ -163,44 +164,18 @@ impl Issuers {
             .timeout(FETCH_TIMEOUT)
             .build()
             .map_err(outbound::describe)?;
-        let fetch = async |url: &str| -> Result<Value, String> {
-            let response = client
-                .get(url)
-                .send()
-                .await
-                .and_then(|response| response.error_for_status());
-            let body =
-                outbound::read_body(response.map_err(outbound::describe)?, MAX_DOCUMENT_BYTES)
-                    .await;
-            let body = body
-                .map_err(outbound::describe)?
-                .ok_or("a document is over 1 MiB")?;
-            serde_json::from_slice(&body)
-                .map_err(|error| format!("a document is not JSON ({error})"))
-        };
-        let discovery = fetch(&format!(
-            "{}/.well-known/openid-configuration",
-            issuer.trim_end_matches('/')
-        ))
-        .await?;
+        let request = client.get(configuration_url(issuer));
+        let configuration: Value = Document::fetch_successful(request).await?.json()?;
         let origin = Url::parse(issuer)
             .map_err(|error| error.to_string())?
             .origin();
-        let location = discovery["jwks_uri"]
+        let location = configuration["jwks_uri"]
             .as_str()
-            .and_then(|url| Url::parse(url).ok());
-        let location = location.filter(|url| url.scheme() == "https" || url.origin() == origin);
-        let mut set = fetch(
-            location
-                .ok_or("its jwks_uri is missing or not https")?
-                .as_str(),
-        )
-        .await?;
-        let keys: Vec<Value> =
-            serde_json::from_value(set["keys"].take()).map_err(|_| "it lists no keys")?;
-        Ok(keys
-            .into_iter()
-            .filter_map(|key| serde_json::from_value(key).ok())
-            .collect())
+            .and_then(|url| Url::parse(url).ok())
+            .filter(|url| url.scheme() == "https" || url.origin() == origin)
+            .ok_or("its jwks_uri is missing or not https")?;
+        Document::fetch_successful(client.get(location))
+            .await?
+            .keys()
     }
 }
