@@ -18,7 +18,7 @@ use crate::http::Response;
 use crate::web::visit::{Visit, cookie, cookie_name};
 
 const ATTEMPT_LASTS: Duration = Duration::from_secs(15 * 60);
-/// It must fit into a cookie.
+/// The longest address to return to, since it must fit into a cookie.
 const LONGEST_NEXT: usize = 2000;
 
 /// What the browser holds while it is at the provider.
@@ -42,13 +42,23 @@ fn pending_cookie(visit: &Visit) -> String {
     format!("{}_sso", cookie_name(&visit.app))
 }
 
+/// The sign-in that this browser began, if the provider has sent its state back.
+fn pending(visit: &Visit, headers: &HeaderMap) -> Option<Pending> {
+    let name = pending_cookie(visit);
+    let json = URL_SAFE_NO_PAD.decode(cookie(headers, &name)?).ok()?;
+    let pending: Pending = serde_json::from_slice(&json).ok()?;
+    let state = visit.query.get("state").as_bytes();
+    let is_ours = bool::from(pending.attempt.state.as_bytes().ct_eq(state));
+    is_ours.then_some(pending)
+}
+
 pub async fn start(visit: Visit) -> Response {
     let page = async {
         let (url, attempt) = provider(&visit)?.begin(&callback_url(&visit)).await?;
-        let next = Some(visit.query.get("next"))
-            .filter(|next| next.len() <= LONGEST_NEXT)
-            .unwrap_or_default()
-            .to_owned();
+        let mut next = visit.query.get("next").to_owned();
+        if next.len() > LONGEST_NEXT {
+            next.clear();
+        }
         let held = URL_SAFE_NO_PAD
             .encode(serde_json::to_vec(&Pending { attempt, next }).map_err(Refusal::internal)?);
         Ok(visit.with_cookie(
@@ -63,18 +73,8 @@ pub async fn start(visit: Visit) -> Response {
 
 pub async fn callback(visit: Visit, headers: HeaderMap) -> Response {
     let page = async {
-        let (provider, held) = (provider(&visit)?, cookie(&headers, &pending_cookie(&visit)));
-        let pending =
-            held.and_then(|held| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(held).ok()?).ok());
-        let is_ours = |pending: &Pending| {
-            pending
-                .attempt
-                .state
-                .as_bytes()
-                .ct_eq(visit.query.get("state").as_bytes())
-                .into()
-        };
-        let Some(Pending { attempt, next }) = pending.filter(is_ours) else {
+        let provider = provider(&visit)?;
+        let Some(Pending { attempt, next }) = pending(&visit, &headers) else {
             return Err(Refusal::invalid(format!(
                 "This sign-in did not begin in this browser, or has taken too long. Begin again at {}.",
                 visit.sender.site.url()
@@ -90,15 +90,10 @@ pub async fn callback(visit: Visit, headers: HeaderMap) -> Response {
                 quote(why)
             )));
         };
-        let session = visit
-            .app
-            .auth
-            .admit(
-                provider
-                    .finish(attempt, code, &callback_url(&visit))
-                    .await?,
-            )
+        let person = provider
+            .finish(attempt, code, &callback_url(&visit))
             .await?;
+        let session = visit.app.auth.admit(person).await?;
         let response = with_session(&visit, &session, visit.go_to(&next));
         Ok(visit.with_cookie(&pending_cookie(&visit), "", Duration::ZERO, response))
     };

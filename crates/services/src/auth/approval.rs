@@ -40,18 +40,13 @@ impl Auth {
         write.commit().await
     }
 
-    /// None until someone has approved the secret's code.
+    /// Gives a personal token, once someone has approved the secret's code.
     pub async fn claim_login(&self, claim: LoginClaim) -> Result<Option<CreatedToken>> {
-        let (code, now) = (LoginCode::of_secret(&claim.secret), self.db.clock.now());
+        let code = LoginCode::of_secret(&claim.secret);
+        let now = self.db.clock.now();
         // Anyone can ask, and must not get the write lock for it.
-        if self
-            .db
-            .read()
-            .await?
-            .login_fingerprint(code, now)
-            .await?
-            .is_none()
-        {
+        let approver = self.db.read().await?.login_fingerprint(code, now).await?;
+        if approver.is_none() {
             return Ok(None);
         }
         let mut write = self.db.write().await?;

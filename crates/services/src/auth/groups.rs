@@ -65,12 +65,8 @@ impl Auth {
         let (mut write, caller) = self.begin(caller).await?;
         caller.need_to_manage(&group.grant)?;
         caller.need_lasting()?;
-        if let Some(old) = write
-            .groups()
-            .await?
-            .iter()
-            .find(|old| old.name == group.name)
-        {
+        let groups = write.groups().await?;
+        if let Some(old) = groups.iter().find(|old| old.name == group.name) {
             caller.need_to_manage(&old.grant)?;
         }
         save_group(&mut write, group, caller.actor()).await?;
@@ -82,13 +78,8 @@ impl Auth {
         let (mut write, caller) = self.begin(caller).await?;
         let groups = write.groups().await?;
         let Some(group) = groups.iter().find(|group| group.name == name) else {
-            let near = suggest(
-                name,
-                groups
-                    .iter()
-                    .filter(|group| admin.manages(&group.grant))
-                    .map(|group| &group.name),
-            );
+            let managed = groups.iter().filter(|group| admin.manages(&group.grant));
+            let near = suggest(name, managed.map(|group| &group.name));
             return Err(
                 Refusal::absent(format!("There is no group {}.{near}", quote(name)))
                     .advising(Advice::List("group")),

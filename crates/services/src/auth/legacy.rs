@@ -67,7 +67,7 @@ pub fn verify(password: &str, hash: &str) -> bool {
             apr1(password.as_bytes(), salt.as_bytes())
         )
     } else if hash.len() == 13 && kind(hash).is_none() {
-        // The first release took any 13 such characters for a DES hash, and stored them as they were.
+        // Plain passwords of 13 characters exist in stored data, where they were taken for DES hashes.
         password.to_owned()
     } else {
         return pwhash::unix::verify(password, hash);
@@ -88,22 +88,20 @@ fn apr1(password: &[u8], salt: &[u8]) -> String {
     let marks: Vec<u8> = length_bits
         .map(|bit| if bit == 1 { 0 } else { password[0] })
         .collect();
-    let sum = (0..1000).fold(
-        md5(&[password, b"$apr1$", salt, &filler, &marks]),
-        |sum, round| {
-            let (first, last) = if round % 2 == 1 {
-                (password, &sum[..])
-            } else {
-                (&sum[..], password)
-            };
-            md5(&[
-                first,
-                if round % 3 == 0 { b"" } else { salt },
-                if round % 7 == 0 { b"" } else { password },
-                last,
-            ])
-        },
-    );
+    let mut sum = md5(&[password, b"$apr1$", salt, &filler, &marks]);
+    for round in 0..1000 {
+        let (first, last) = if round % 2 == 1 {
+            (password, &sum[..])
+        } else {
+            (&sum[..], password)
+        };
+        sum = md5(&[
+            first,
+            if round % 3 == 0 { b"" } else { salt },
+            if round % 7 == 0 { b"" } else { password },
+            last,
+        ]);
+    }
     let groups: [&[usize]; 6] = [
         &[0, 6, 12],
         &[1, 7, 13],

@@ -20,10 +20,10 @@ impl Login {
                 secret: value.trim().to_owned(),
             });
         }
-        let bytes = STANDARD_PAD_INDIFFERENT
-            .decode(value.trim())
-            .ok()
-            .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        if !scheme.eq_ignore_ascii_case("basic") {
+            return None;
+        }
+        let bytes = STANDARD_PAD_INDIFFERENT.decode(value.trim()).ok()?;
         let (user, secret) = bytes.split_at(bytes.iter().position(|byte| *byte == b':')?);
         let text = |bytes| str::from_utf8(bytes).map_or_else(|_| latin1(bytes), str::to_owned);
         Some(Self {

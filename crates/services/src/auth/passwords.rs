@@ -42,6 +42,22 @@ struct Failures {
     last: Option<Instant>,
 }
 
+impl Failures {
+    /// Waits out the pause that earlier failures call for, and counts one more.
+    /// An attempt is a failure until it proves right, so that hanging up gains nothing.
+    async fn pause_and_count(&mut self) {
+        match self.last {
+            Some(at) if at.elapsed() > REMEMBERED_FOR => self.count = 0,
+            Some(at) if self.count >= FREE_FAILURES => {
+                tokio::time::sleep_until((at + PAUSE_AFTER_FAILURE).into()).await
+            }
+            _ => {}
+        }
+        self.count = self.count.saturating_add(1);
+        self.last = Some(Instant::now());
+    }
+}
+
 /// Lets a proven password in at once. Its quick answer would tell a guesser as much as a hash does, so after a few
 /// misses it is shut, until the password is proven again.
 #[derive(Default)]
@@ -70,7 +86,7 @@ impl Checker {
         }
     }
 
-    /// With the stored hash in it, a verdict ends when the password changes.
+    /// The key of a remembered verdict. It covers the stored hash, so a verdict ends when the password changes.
     fn digest(&self, login: &Login, user: Option<&StoredUser>) -> Sha256 {
         let mut hasher = Hasher::default();
         for part in [
@@ -124,12 +140,13 @@ impl Checker {
         let attempts = self
             .attempts
             .get_or_insert_with(&key, || Ok::<_, Refusal>(Arc::default()))?;
-        let mut failures = tokio::time::timeout(LONGEST_QUEUE, attempts.failures.lock()).await.map_err(|_| {
-            Refusal::new(
+        let Ok(mut failures) = tokio::time::timeout(LONGEST_QUEUE, attempts.failures.lock()).await
+        else {
+            return Err(Refusal::new(
                 Cause::Throttled,
                 "Too many wrong passwords came from this address. Wait a moment, or use a token.",
-            )
-        })?;
+            ));
+        };
         // An attempt before this one may have settled it.
         if self.verdict(&digest) == Some(false) {
             return Ok(None);
@@ -137,25 +154,12 @@ impl Checker {
         if self.try_shortcut(&attempts, digest) {
             return Ok(Some(login.secret.clone()));
         }
-        match failures.last {
-            Some(at) if at.elapsed() > REMEMBERED_FOR => *failures = Failures::default(),
-            Some(at) if failures.count >= FREE_FAILURES => {
-                tokio::time::sleep_until((at + PAUSE_AFTER_FAILURE).into()).await
-            }
-            _ => {}
-        }
-        // It counts as a failure until it proves right, so that hanging up gains nothing.
-        *failures = Failures {
-            count: failures.count.saturating_add(1),
-            last: Some(Instant::now()),
-        };
+        failures.pause_and_count().await;
         let password = match self.verdict(&digest) {
             Some(is_right) => is_right.then(|| login.secret.clone()),
             None => {
-                let (secret, hash) = (
-                    login.secret.clone(),
-                    user.map(|user| user.password_hash.clone()),
-                );
+                let secret = login.secret.clone();
+                let hash = user.map(|user| user.password_hash.clone());
                 self.work(move || matching_reading(secret, hash.as_deref()))
                     .await?
             }
@@ -184,11 +188,15 @@ impl Checker {
         let permit =
             tokio::time::timeout(LONGEST_QUEUE, self.workers.clone().acquire_owned()).await;
         let permit = permit.map_err(|_| Refusal::busy("other passwords"))?;
-        Ok(tokio::task::spawn_blocking(move || (job(), permit).0).await?)
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            job()
+        });
+        Ok(task.await?)
     }
 }
 
-/// One machine on IPv6 has a whole /64 to choose its address from.
+/// The network that attempts are counted by. One machine on IPv6 has a whole /64 to choose its address from.
 fn network(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(six) => IpAddr::V6((six.to_bits() >> 64 << 64).into()),
@@ -200,22 +208,30 @@ pub fn is_current(hash: &str) -> bool {
     hash.starts_with("$argon2id$")
 }
 
-/// Some Latin-1 passwords are also valid UTF-8, so both readings are tried.
+/// The reading of `secret` that matches the hash. Some Latin-1 passwords are also valid UTF-8, so both are tried.
 fn matching_reading(secret: String, hash: Option<&str>) -> Option<String> {
-    let other = (!secret.is_ascii()).then(|| latin1(secret.as_bytes()));
-    [Some(secret), other]
-        .into_iter()
-        .flatten()
-        .find(|password| match hash {
-            Some(hash) if is_current(hash) => PasswordHash::new(hash).is_ok_and(|hash| {
-                Argon2::default()
-                    .verify_password(password.as_bytes(), &hash)
-                    .is_ok()
-            }),
-            Some(hash) => legacy::verify(password, hash),
-            None => {
-                let _ = std::hint::black_box(Argon2::default().hash_password(password.as_bytes()));
-                false
-            }
-        })
+    if is_password_of(&secret, hash) {
+        return Some(secret);
+    }
+    if secret.is_ascii() {
+        return None;
+    }
+    let as_latin1 = latin1(secret.as_bytes());
+    is_password_of(&as_latin1, hash).then_some(as_latin1)
+}
+
+/// Whether the password has this hash. Without one it takes as long, so that the time does not tell who is a user.
+fn is_password_of(password: &str, hash: Option<&str>) -> bool {
+    match hash {
+        Some(hash) if is_current(hash) => PasswordHash::new(hash).is_ok_and(|hash| {
+            Argon2::default()
+                .verify_password(password.as_bytes(), &hash)
+                .is_ok()
+        }),
+        Some(hash) => legacy::verify(password, hash),
+        None => {
+            let _ = std::hint::black_box(Argon2::default().hash_password(password.as_bytes()));
+            false
+        }
+    }
 }

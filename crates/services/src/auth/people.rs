@@ -16,11 +16,11 @@ use super::oidc::Claims;
 use super::sessions::start_session;
 
 const GROUPS_SHOWN: usize = 20;
-/// It leaves room for what tells two of a name apart.
+/// The longest name, which leaves room for the suffix that tells two people of one name apart.
 const LONGEST_NAME: usize = 80;
 
 pub struct Person {
-    /// Of the provider, and its id for them. Names and addresses can be changed and given again, so only this counts.
+    /// A hash of the issuer and its id for them. Only this counts, since names and addresses can be given again.
     subject: Sha256,
     name: String,
     groups: Vec<String>,
@@ -35,53 +35,56 @@ pub fn find_claim<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
 }
 
 fn verified_email(claims: &Claims) -> Option<String> {
+    // Some providers send the flag as a string.
+    if text(claims, "email_verified")? != "true" {
+        return None;
+    }
     text(claims, "email")
-        .filter(|_| text(claims, "email_verified").is_some_and(|verified| verified == "true"))
 }
 
 pub fn name_in(claims: &Claims) -> Option<String> {
     text(claims, "preferred_username").or_else(|| verified_email(claims))
 }
 
+fn groups_in(claims: &Claims, groups_claim: &str) -> Vec<String> {
+    if groups_claim == "email" {
+        return Vec::from_iter(verified_email(claims));
+    }
+    match find_claim(claims, groups_claim) {
+        Some(Value::Array(all)) => all
+            .iter()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect(),
+        Some(Value::String(one)) => vec![one.clone()],
+        _ => Vec::new(),
+    }
+}
+
+/// Makes a valid user name of any text. It is in ASCII, so that no name looks like another.
+fn user_name(text: &str) -> String {
+    let plain = |c: char| {
+        if c.is_ascii_alphanumeric() || "._-@".contains(c) {
+            c
+        } else {
+            '-'
+        }
+    };
+    let name: String = text.chars().map(plain).take(LONGEST_NAME).collect();
+    if check_credential_name(&name).is_ok() {
+        name
+    } else {
+        format!("user{name}")
+    }
+}
+
 impl Person {
     pub fn new(issuer: &str, subject: &str, claims: &Claims, groups_claim: &str) -> Self {
-        let groups = match find_claim(claims, groups_claim) {
-            _ if groups_claim == "email" => Vec::from_iter(verified_email(claims)),
-            Some(Value::Array(all)) => all
-                .iter()
-                .filter_map(Value::as_str)
-                .map(str::to_owned)
-                .collect(),
-            Some(Value::String(one)) => vec![one.clone()],
-            _ => Vec::new(),
-        };
-        let groups = groups
-            .into_iter()
-            .filter(|name| name.len() <= LONGEST_GROUP_NAME)
-            .collect();
-        // In ASCII, so that no name looks like another.
-        let plain = |c: char| {
-            if c.is_ascii_alphanumeric() || "._-@".contains(c) {
-                c
-            } else {
-                '-'
-            }
-        };
-        let name: String = name_in(claims)
-            .as_deref()
-            .unwrap_or(subject)
-            .chars()
-            .map(plain)
-            .take(LONGEST_NAME)
-            .collect();
-        let name = if check_credential_name(&name).is_ok() {
-            name
-        } else {
-            format!("user{name}")
-        };
+        let mut groups = groups_in(claims, groups_claim);
+        groups.retain(|name| name.len() <= LONGEST_GROUP_NAME);
         Self {
             subject: Sha256::of(format!("{issuer}\n{subject}")),
-            name,
+            name: user_name(name_in(claims).as_deref().unwrap_or(subject)),
             groups,
         }
     }
@@ -99,17 +102,17 @@ impl Person {
             groups = shown.join(", "),
             "a sign-in is refused, since no group has rights"
         );
-        Refusal::forbidden(match shown.is_empty() {
-            true => format!(
+        if shown.is_empty() {
+            return Refusal::forbidden(format!(
                 "The provider names no group for {}, so they have no rights here. Ask an admin for a group, or to check which claim holds them.",
                 self.name
-            ),
-            false => format!(
-                "No group of {} has rights here. Ask an admin to give some to one of these: {}.",
-                self.name,
-                shown.join(", ")
-            ),
-        })
+            ));
+        }
+        Refusal::forbidden(format!(
+            "No group of {} has rights here. Ask an admin to give some to one of these: {}.",
+            self.name,
+            shown.join(", ")
+        ))
     }
 }
 
@@ -134,7 +137,8 @@ impl Auth {
     /// Records their groups, and gives the secret for the cookie. Someone who has never had rights is not stored.
     pub async fn admit(&self, mut person: Person) -> Result<String> {
         let mut write = self.db.write().await?;
-        let (now, groups) = (write.now, write.groups().await?);
+        let now = write.now;
+        let groups = write.groups().await?;
         let has_rights = |name: &String| groups.iter().any(|group| group.name == *name);
         // Groups without rights are kept too, as far as there is room, so that `group set` needs no new sign-in.
         person.groups.sort_by_cached_key(|name| !has_rights(name));
@@ -164,9 +168,11 @@ impl Auth {
             &user.identity.actor,
             CredentialChange::UserSignIn { name, rights },
         );
-        let session = match user.groups.is_empty() {
-            true => Err(person.without_rights()),
-            false => Ok(start_session(&mut write, user.fingerprint).await?),
+        // A sign-in without rights is stored too, since it takes away those of the last one.
+        let session = if user.groups.is_empty() {
+            Err(person.without_rights())
+        } else {
+            Ok(start_session(&mut write, user.fingerprint).await?)
         };
         write.commit().await.and(session)
     }

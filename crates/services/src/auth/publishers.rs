@@ -19,7 +19,7 @@ use wheel::packaging::text::quote;
 use super::claims::{
     FOREIGN_CODE_EVENT, check, describe_run, fits, is_unwanted_event, issuer_url, text,
 };
-use super::oidc::{LEEWAY, refused};
+use super::oidc::{Claims, LEEWAY, refused};
 use super::tokens::{new_secret, parse_lifetime};
 use super::{Auth, oidc};
 
@@ -27,16 +27,62 @@ const MINTED_TOKENS_LAST: Duration = Duration::from_secs(15 * 60);
 const LONGEST_LIFETIME: Duration = DAY;
 
 fn lifetime(publisher: &Publisher) -> Result<Duration> {
-    match publisher
-        .lifetime
-        .as_deref()
-        .map_or(Ok(MINTED_TOKENS_LAST), parse_lifetime)?
-    {
-        lifetime if lifetime <= LONGEST_LIFETIME => Ok(lifetime),
-        _ => Err(Refusal::invalid(
+    let Some(text) = publisher.lifetime.as_deref() else {
+        return Ok(MINTED_TOKENS_LAST);
+    };
+    let lifetime = parse_lifetime(text)?;
+    if lifetime > LONGEST_LIFETIME {
+        return Err(Refusal::invalid(
             "A minted token lasts a day at most. Give a shorter lifetime.",
-        )),
+        ));
     }
+    Ok(lifetime)
+}
+
+fn trusts(publisher: &Publisher, issuer: &str) -> bool {
+    issuer_url(publisher) == issuer.trim_end_matches('/')
+}
+
+/// Picks the publisher for a run: of those that fit, the first with the most claims.
+fn choose_publisher(
+    publishers: Vec<Publisher>,
+    issuer: &str,
+    claims: &Claims,
+) -> Result<Publisher> {
+    let run = describe_run(claims);
+    let closest = publishers
+        .into_iter()
+        .filter(|publisher| trusts(publisher, issuer) && fits(publisher, claims))
+        .min_by_key(|publisher| std::cmp::Reverse(publisher.claims.len()));
+    let Some(publisher) = closest else {
+        return Err(refused(format!(
+            "({run}) fits no publisher's claims. Compare them with 'wheelyard publisher list'."
+        )));
+    };
+    if is_unwanted_event(&publisher, claims) {
+        return Err(refused(format!(
+            "({run}) is of a {FOREIGN_CODE_EVENT} run, which may hold a stranger's code. Publish on another event."
+        )));
+    }
+    Ok(publisher)
+}
+
+/// Records an identity token as used until it has expired, and refuses one that was used before.
+async fn spend(write: &mut Write<'_>, token: &str, issuer: &str, claims: &Claims) -> Result<()> {
+    let id = match text(claims, "jti") {
+        Some(id) => format!("{issuer} {id}"),
+        // The signature is left out, since one message can have several.
+        None => token.rsplit_once('.').unwrap_or_default().0.to_owned(),
+    };
+    let expiry_seconds = claims
+        .get("exp")
+        .and_then(Value::as_f64)
+        .unwrap_or(f64::MAX);
+    let ends = Moment((expiry_seconds * 1e6) as i64).plus(LEEWAY * 2);
+    if !write.spend_identity_token(Sha256::of(id), ends).await? {
+        return Err(refused("was used before. Get a new one for each exchange."));
+    }
+    Ok(())
 }
 
 pub async fn insert_publisher(
@@ -94,12 +140,8 @@ impl Auth {
     pub async fn remove_publisher(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
-        let Some(publisher) = write
-            .publishers()
-            .await?
-            .into_iter()
-            .find(|publisher| publisher.name == name)
-        else {
+        let publishers = write.publishers().await?;
+        let Some(publisher) = publishers.iter().find(|publisher| publisher.name == name) else {
             return Err(
                 Refusal::absent(format!("There is no publisher {}.", quote(name)))
                     .advising(Advice::List("publisher")),
@@ -110,20 +152,18 @@ impl Auth {
         write.commit().await
     }
 
+    async fn is_trusted(&self, issuer: &str) -> Result<bool> {
+        if issuer.ends_with("//") {
+            return Ok(false);
+        }
+        let publishers = self.db.read().await?.publishers().await?;
+        Ok(publishers.iter().any(|publisher| trusts(publisher, issuer)))
+    }
+
+    /// Exchanges a CI job's identity token for a short-lived token of ours.
     pub async fn mint(&self, identity_token: &str) -> Result<CreatedToken> {
         let issuer = oidc::claimed_issuer(identity_token)?;
-        let trusts_issuer =
-            |publisher: &Publisher| issuer_url(publisher) == issuer.trim_end_matches('/');
-        if issuer.ends_with("//")
-            || !self
-                .db
-                .read()
-                .await?
-                .publishers()
-                .await?
-                .iter()
-                .any(trusts_issuer)
-        {
+        if !self.is_trusted(&issuer).await? {
             return Err(refused(format!(
                 "is from {}, which no publisher names. Use 'wheelyard publisher add'.",
                 quote(&issuer)
@@ -135,39 +175,10 @@ impl Auth {
             .await?;
         let run = describe_run(&claims);
         let mut write = self.db.write().await?;
-        let fitting = write
-            .publishers()
-            .await?
-            .into_iter()
-            .filter(|publisher| trusts_issuer(publisher) && fits(publisher, &claims));
-        let Some(publisher) =
-            fitting.min_by_key(|publisher| std::cmp::Reverse(publisher.claims.len()))
-        else {
-            return Err(refused(format!(
-                "({run}) fits no publisher's claims. Compare them with 'wheelyard publisher list'."
-            )));
-        };
-        if is_unwanted_event(&publisher, &claims) {
-            return Err(refused(format!(
-                "({run}) is of a {FOREIGN_CODE_EVENT} run, which may hold a stranger's code. Publish on another event."
-            )));
-        }
-        // The signature is left out, since one message can have several.
-        let signed = identity_token.rsplit_once('.').unwrap_or_default().0;
-        let id =
-            text(&claims, "jti").map_or_else(|| signed.to_owned(), |id| format!("{issuer} {id}"));
-        let ends = Moment(
-            (claims
-                .get("exp")
-                .and_then(Value::as_f64)
-                .unwrap_or(f64::MAX)
-                * 1e6) as i64,
-        )
-        .plus(LEEWAY * 2);
-        if !write.spend_identity_token(Sha256::of(id), ends).await? {
-            return Err(refused("was used before. Get a new one for each exchange."));
-        }
-        let (token, now) = (new_secret(), write.now);
+        let publisher = choose_publisher(write.publishers().await?, &issuer, &claims)?;
+        spend(&mut write, identity_token, &issuer, &claims).await?;
+        let token = new_secret();
+        let now = write.now;
         let expires_at = Some(now.plus(lifetime(&publisher)?));
         let info = TokenInfo {
             name: format!("{}/{}", publisher.name, random::hex(8)),
@@ -193,12 +204,8 @@ impl Auth {
     /// Ends a minted token early. Any other text is passed over.
     pub async fn burn(&self, secret: &str) -> Result<()> {
         self.db.catch_up().await?;
-        let Some(token) = self
-            .db
-            .in_memory
-            .token(&Sha256::of(secret))
-            .filter(|token| token.publisher.is_some())
-        else {
+        let token = self.db.in_memory.token(&Sha256::of(secret));
+        let Some(token) = token.filter(|token| token.publisher.is_some()) else {
             return Ok(());
         };
         let mut write = self.db.write().await?;

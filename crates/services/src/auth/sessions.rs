@@ -15,22 +15,19 @@ pub const SESSION_LENGTH: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// Gives the secret for the cookie.
 pub(super) async fn start_session(write: &mut Write<'_>, fingerprint: Sha256) -> Result<String> {
-    let (secret, ends) = (random::hex(32), write.now.plus(SESSION_LENGTH));
+    let secret = random::hex(32);
+    let ends = write.now.plus(SESSION_LENGTH);
     write
         .insert_session(Sha256::of(&secret), fingerprint, ends)
-        .await
-        .map(|()| secret)
+        .await?;
+    Ok(secret)
 }
 
 impl Auth {
     /// The secret for the cookie, if the credential is accepted.
     pub async fn sign_in(&self, login: &Login, from: IpAddr) -> Result<Option<String>> {
-        let Some(fingerprint) = self
-            .check(login, from)
-            .await?
-            .0
-            .and_then(|identity| identity.fingerprint)
-        else {
+        let Caller(identity) = self.check(login, from).await?;
+        let Some(fingerprint) = identity.and_then(|identity| identity.fingerprint) else {
             return Ok(None);
         };
         let mut write = self.db.write().await?;
@@ -39,32 +36,26 @@ impl Auth {
         Ok(Some(secret))
     }
 
-    /// A visitor, once the session or the credential behind it has ended.
+    /// Gives the caller whose session this is: a visitor, once the session or the credential behind it has ended.
     pub async fn resume(&self, secret: &str) -> Result<Caller> {
         self.db.need_reachable()?;
-        let stored = self
-            .db
-            .read()
-            .await?
-            .session_fingerprint(Sha256::of(secret), self.db.clock.now())
-            .await?;
-        let Some(fingerprint) = stored else {
+        let Some(fingerprint) = self.find_session(secret).await? else {
             return Ok(Caller::default());
         };
         self.db.catch_up().await?;
         Ok(self.by_fingerprint(&fingerprint))
     }
 
+    /// The fingerprint of the credential behind a session that has not ended.
+    async fn find_session(&self, secret: &str) -> Result<Option<Sha256>> {
+        let mut conn = self.db.read().await?;
+        conn.session_fingerprint(Sha256::of(secret), self.db.clock.now())
+            .await
+    }
+
     pub async fn sign_out(&self, secret: &str) -> Result<()> {
         // Anyone can send a cookie, and must not get the write lock for it.
-        if self
-            .db
-            .read()
-            .await?
-            .session_fingerprint(Sha256::of(secret), self.db.clock.now())
-            .await?
-            .is_none()
-        {
+        if self.find_session(secret).await?.is_none() {
             return Ok(());
         }
         let mut write = self.db.write().await?;

@@ -27,7 +27,7 @@ pub const TOKEN_PREFIX: &str = "wy_";
 const ADMIN: &str = "admin";
 const MOST_PERSONAL_TOKENS: usize = 100;
 
-/// Letters, digits and `_` only, so that it needs no escaping in a URL.
+/// Makes a secret of letters, digits and `_` only, so that it needs no escaping in a URL.
 pub fn new_secret() -> String {
     format!("{TOKEN_PREFIX}{}", random::hex(24))
 }
@@ -95,7 +95,8 @@ fn need_user_or_admin(caller: &Caller) -> Result<&Identity> {
 fn need_to_outlast(caller: &Caller, expires_at: Option<Moment>) -> Result<()> {
     match caller.identity()?.expires_at {
         Some(latest) if expires_at.is_none_or(|end| end > latest) => {
-            let (maker, end) = (caller.actor(), latest.to_the_second());
+            let maker = caller.actor();
+            let end = latest.to_the_second();
             let message =
                 format!("{maker} expires at {end}, and cannot make a token that outlasts it.");
             Err(Refusal::forbidden(message).advising(Advice::ExpireSooner))
@@ -115,7 +116,7 @@ fn personal_limit(maker: &Identity, wanted: Option<Grant>) -> Result<Grant> {
     };
     wanted.check()?;
     // An empty list only says that the token has no limit of its own.
-    let or = |asked: &Vec<_>, own: &Vec<_>| {
+    let asked_or_own = |asked: &Vec<_>, own: &Vec<_>| {
         if asked.is_empty() {
             own.clone()
         } else {
@@ -124,8 +125,8 @@ fn personal_limit(maker: &Identity, wanted: Option<Grant>) -> Result<Grant> {
     };
     let within = |own: &Grant| Grant {
         role: wanted.role,
-        channels: or(&wanted.channels, &own.channels),
-        projects: or(&wanted.projects, &own.projects),
+        channels: asked_or_own(&wanted.channels, &own.channels),
+        projects: asked_or_own(&wanted.projects, &own.projects),
     };
     let reaches = |channel: &Glob| {
         let one = |own: &Grant| Grant {
@@ -134,9 +135,10 @@ fn personal_limit(maker: &Identity, wanted: Option<Grant>) -> Result<Grant> {
         };
         maker.grants.iter().any(|own| own.covers(&one(own)))
     };
-    let is_within_owner = match wanted.channels.is_empty() {
-        true => maker.grants.iter().any(|own| own.covers(&within(own))),
-        false => wanted.channels.iter().all(reaches),
+    let is_within_owner = if wanted.channels.is_empty() {
+        maker.grants.iter().any(|own| own.covers(&within(own)))
+    } else {
+        wanted.channels.iter().all(reaches)
     };
     if !is_within_owner || !widest.covers(&within(&widest)) {
         let message = format!(
@@ -148,47 +150,52 @@ fn personal_limit(maker: &Identity, wanted: Option<Grant>) -> Result<Grant> {
     Ok(within(&widest))
 }
 
+fn is_admin(caller: &Caller) -> bool {
+    caller.need_role(Role::Admin).is_ok()
+}
+
+/// Decides who owns a new token, if anyone, and what it may do. Only admins make tokens without an owner.
+fn owner_and_grant(
+    caller: &Caller,
+    wanted: Option<Grant>,
+    personal: bool,
+) -> Result<(Option<&str>, Grant)> {
+    let maker = caller.identity()?;
+    if let Some(user) = maker.user()
+        && (personal || !is_admin(caller))
+    {
+        return Ok((Some(user), personal_limit(maker, wanted)?));
+    }
+    if personal {
+        return Err(Refusal::forbidden(format!(
+            "{} is no user, so it has no personal tokens. Log in as one.",
+            maker.actor
+        )));
+    }
+    let Some(grant) = wanted else {
+        return Err(Refusal::invalid(
+            "A token for a service needs a role. Give one.",
+        ));
+    };
+    caller.need_to_manage(&grant)?;
+    Ok((None, grant))
+}
+
 /// Stores a new token for `caller`, whose credential has been confirmed.
 pub(super) async fn issue(
     write: &mut Write<'_>,
     new: NewToken,
     caller: &Caller,
 ) -> Result<CreatedToken> {
-    let (
-        NewToken {
-            name,
-            grant,
-            expires,
-            personal,
-        },
-        maker,
-    ) = (new, need_user_or_admin(caller)?);
-    let owner = maker
-        .user()
-        .filter(|_| personal || caller.need_role(Role::Admin).is_err());
-    let grant = match (owner, grant) {
-        (Some(_), grant) => personal_limit(maker, grant)?,
-        (None, _) if personal => {
-            return Err(Refusal::forbidden(format!(
-                "{} is no user, so it has no personal tokens. Log in as one.",
-                maker.actor
-            )));
-        }
-        (None, Some(grant)) => caller.need_to_manage(&grant).map(|()| grant)?,
-        (None, None) => {
-            return Err(Refusal::invalid(
-                "A token for a service needs a role. Give one.",
-            ));
-        }
-    };
+    let maker = need_user_or_admin(caller)?;
+    let (owner, grant) = owner_and_grant(caller, new.grant, new.personal)?;
+    let name = new.name;
     check_credential_name(&name)?;
     let now = write.now;
-    let expires_at = expires
-        .as_deref()
-        .map(parse_lifetime)
-        .transpose()?
-        .map(|length| now.plus(length))
-        .or(maker.expires_at);
+    let expires_at = match new.expires.as_deref() {
+        Some(lifetime) => Some(now.plus(parse_lifetime(lifetime)?)),
+        None => maker.expires_at,
+    };
     need_to_outlast(caller, expires_at)?;
     if let Some(owner) = owner
         && write.tokens_of(owner).await?.len() >= MOST_PERSONAL_TOKENS
@@ -227,17 +234,17 @@ pub(super) async fn issue(
     Ok(CreatedToken { token, info })
 }
 
-/// A user's own token may be named without its owner.
+/// Finds a token by name. A user's own may be named without its owner.
 async fn find(write: &mut Write<'_>, name: &str, caller: &Caller) -> Result<TokenInfo> {
-    let own = caller
-        .identity()?
-        .user()
-        .map(|user| format!("{user}:{}", name.trim_start_matches(&format!("{user}:"))));
-    let others = caller
-        .need_role(Role::Admin)
-        .is_ok()
-        .then(|| name.to_owned());
-    for name in others.into_iter().chain(own) {
+    let mut candidates = Vec::new();
+    if is_admin(caller) {
+        candidates.push(name.to_owned());
+    }
+    if let Some(user) = caller.identity()?.user() {
+        let prefix = format!("{user}:");
+        candidates.push(format!("{prefix}{}", name.trim_start_matches(&prefix)));
+    }
+    for name in candidates {
         if let Some(token) = write.token(&name).await? {
             return Ok(token);
         }
@@ -253,6 +260,27 @@ fn is_own(token: &TokenInfo, asker: &Identity) -> bool {
             .limit
             .as_ref()
             .is_none_or(|limit| limit.covers(&token.grant))
+}
+
+fn need_to_rotate(caller: &Caller, token: &TokenInfo) -> Result<()> {
+    let asker = caller.identity()?;
+    match &token.owner {
+        Some(_) if is_own(token, asker) => {}
+        Some(owner) => {
+            let message = format!(
+                "{} acts as {owner}, so only they can rotate it, with as many rights. Revoke it instead.",
+                token.name
+            );
+            return Err(Refusal::forbidden(message));
+        }
+        None => caller.need_to_manage(&token.grant)?,
+    }
+    if token.name == ADMIN {
+        return Err(Refusal::invalid(
+            "The data folder has a copy of the token admin. Use 'wheelyard reset-admin-token'.",
+        ));
+    }
+    need_to_outlast(caller, token.expires_at)
 }
 
 impl Auth {
@@ -287,17 +315,14 @@ impl Auth {
         }
     }
 
-    /// The caller's own, and those that it may manage.
+    /// The caller's own tokens, and those that it may manage.
     pub async fn tokens(&self, caller: &Caller) -> Result<Vec<TokenInfo>> {
         let asker = need_user_or_admin(caller)?;
         // The list is worth showing without the last few seconds' uses.
         let _ = self.save_token_uses().await;
-        let mut tokens = match asker
-            .user()
-            .filter(|_| caller.need_role(Role::Admin).is_err())
-        {
-            Some(user) => self.db.read().await?.tokens_of(user).await?,
-            None => self.db.read().await?.tokens().await?,
+        let mut tokens = match asker.user() {
+            Some(user) if !is_admin(caller) => self.db.read().await?.tokens_of(user).await?,
+            _ => self.db.read().await?.tokens().await?,
         };
         let is_of_asker =
             |token: &TokenInfo| token.owner.is_some() && token.owner.as_deref() == asker.user();
@@ -344,28 +369,10 @@ impl Auth {
     ) -> Result<CreatedToken> {
         need_user_or_admin(caller)?;
         let (mut write, caller) = self.begin(caller).await?;
-        let (old, asker, now) = (
-            find(&mut write, name, &caller).await?,
-            caller.identity()?,
-            write.now,
-        );
-        match &old.owner {
-            Some(_) if is_own(&old, asker) => {}
-            Some(owner) => {
-                let message = format!(
-                    "{} acts as {owner}, so only they can rotate it, with as many rights. Revoke it instead.",
-                    old.name
-                );
-                return Err(Refusal::forbidden(message));
-            }
-            None => caller.need_to_manage(&old.grant)?,
-        }
-        if old.name == ADMIN {
-            return Err(Refusal::invalid(
-                "The data folder has a copy of the token admin. Use 'wheelyard reset-admin-token'.",
-            ));
-        }
-        need_to_outlast(&caller, old.expires_at)?;
+        let old = find(&mut write, name, &caller).await?;
+        need_to_rotate(&caller, &old)?;
+        let asker = caller.identity()?;
+        let now = write.now;
         let renewed = old
             .expires_at
             .map(|end| now.plus(end.since(old.created_at)));
@@ -374,15 +381,13 @@ impl Auth {
         let old_ends_at = old
             .expires_at
             .map_or(overlap_ends, |end| end.min(overlap_ends));
-        let (token, info) = (
-            new_secret(),
-            TokenInfo {
-                created_at: now,
-                created_by: asker.actor.clone(),
-                expires_at,
-                ..old
-            },
-        );
+        let token = new_secret();
+        let info = TokenInfo {
+            created_at: now,
+            created_by: asker.actor.clone(),
+            expires_at,
+            ..old
+        };
         write
             .rotate_token(&info, Sha256::of(&token), old_ends_at)
             .await?;

@@ -21,11 +21,7 @@ const SHORTEST_PASSWORD: usize = 12;
 impl Auth {
     pub(super) async fn check_password(&self, login: &Login, from: IpAddr) -> Result<Caller> {
         loop {
-            let user = self
-                .db
-                .in_memory
-                .user(&login.user)
-                .filter(|user| user.has_password());
+            let user = self.user_with_password(&login.user);
             if user.is_none()
                 && (!self.db.in_memory.has_users() || login.secret.starts_with(TOKEN_PREFIX))
             {
@@ -115,7 +111,7 @@ impl Auth {
         commit_with_info(write, &name).await
     }
 
-    /// Their personal tokens follow.
+    /// Changes a user's rights, and with them those of their personal tokens.
     pub async fn change_user(
         &self,
         name: &str,
@@ -149,7 +145,7 @@ impl Auth {
         commit_with_info(write, name).await
     }
 
-    /// Users may change their own. That takes the password: a personal token must not gain what it lacks.
+    /// Sets a password. Users who change their own must send the old one: a personal token must not gain what it lacks.
     pub async fn set_password(&self, name: &str, password: String, caller: &Caller) -> Result<()> {
         let asker = caller.identity()?;
         let is_own = asker.user() == Some(name) && asker.token.is_none();
@@ -204,7 +200,8 @@ impl Auth {
                 "The file has over {MAX_IMPORTED_USERS} users. Import it in parts."
             )));
         }
-        let ((users, problems), mut hashed) = (htpasswd::parse(&import.htpasswd), Vec::new());
+        let (users, problems) = htpasswd::parse(&import.htpasswd);
+        let mut hashed = Vec::new();
         for (name, secret) in users {
             hashed.push(match secret {
                 Secret::Hashed(hash) => (name, hash.to_owned()),
@@ -223,11 +220,10 @@ impl Auth {
         for (name, hash) in hashed {
             let is_new = write.insert_user(name, &hash, &import.grant, now).await?;
             if is_new {
-                &mut report.imported
+                report.imported.push(name.to_owned());
             } else {
-                &mut report.existing
+                report.existing.push(name.to_owned());
             }
-            .push(name.to_owned());
         }
         let change = CredentialChange::UserImport {
             users: report.imported.len(),
@@ -249,13 +245,14 @@ fn info(user: StoredUser) -> UserInfo {
         hash if is_current(hash) => "argon2id",
         hash => legacy::kind(hash).unwrap_or("plain"),
     };
+    // Someone from single sign-on has the rights of their groups, and no grant of their own.
+    let grant = if user.has_password() {
+        user.identity.grants.first().cloned()
+    } else {
+        None
+    };
     UserInfo {
-        grant: user
-            .identity
-            .grants
-            .first()
-            .filter(|_| user.has_password())
-            .cloned(),
+        grant,
         password_kind: password_kind.to_owned(),
         created_at: user.created_at,
         signed_in_at: user.identity.signed_in_at,
@@ -273,7 +270,7 @@ fn no_user(name: &str) -> Refusal {
     Refusal::absent(format!("There is no user {}.", quote(name))).advising(Advice::List("user"))
 }
 
-/// Passwords that are stored or imported may be shorter than a new one.
+/// Checks a new password's length. Those that are stored or imported may be shorter.
 pub fn check_new_password(password: &str) -> Result<()> {
     if password.chars().count() < SHORTEST_PASSWORD || password.len() > MAX_PASSWORD_BYTES {
         return Err(Refusal::invalid(format!(

@@ -13,18 +13,18 @@ const FOLDER: OFlags = OFlags::DIRECTORY
     .union(OFlags::RDONLY)
     .union(OFlags::CLOEXEC);
 
-/// A name in a folder that is held open, so that nobody can swap the path to it.
-pub struct Place<'a> {
+/// A file name whose folder is held open, so that nobody can swap the path to it. The file need not exist.
+pub struct PinnedPath<'a> {
     folder: OwnedFd,
     name: &'a OsStr,
 }
 
-impl<'a> Place<'a> {
+impl<'a> PinnedPath<'a> {
     pub fn find(root: &Path, path: &'a Path) -> io::Result<Self> {
         Self::reach(root, path, false)
     }
 
-    /// Makes the folders on the way.
+    /// Like `find`, but makes the folders on the way.
     pub fn make(root: &Path, path: &'a Path) -> io::Result<Self> {
         Self::reach(root, path, true)
     }
@@ -43,14 +43,14 @@ impl<'a> Place<'a> {
         })
     }
 
-    pub fn sibling<'b>(&self, name: &'b OsStr) -> io::Result<Place<'b>> {
-        Ok(Place {
+    pub fn sibling<'b>(&self, name: &'b OsStr) -> io::Result<PinnedPath<'b>> {
+        Ok(PinnedPath {
             folder: self.folder.try_clone()?,
             name,
         })
     }
 
-    /// Does not wait for a writer if it is a pipe.
+    /// Opens the file to read, without waiting for a writer if it is a pipe.
     pub fn open(&self) -> io::Result<File> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         Ok(rustix::fs::openat(&self.folder, self.name, flags, Mode::empty())?.into())
@@ -65,8 +65,8 @@ impl<'a> Place<'a> {
         rustix::fs::statat(&self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
     }
 
-    /// Never replaces a file.
-    pub fn move_to(&self, to: &Place) -> io::Result<()> {
+    /// Renames the file, and never replaces another.
+    pub fn move_to(&self, to: &PinnedPath) -> io::Result<()> {
         let flags = rustix::fs::RenameFlags::NOREPLACE;
         match rustix::fs::renameat_with(&self.folder, self.name, &to.folder, to.name, flags) {
             // NFS does not know the flag.

@@ -11,7 +11,7 @@ use model::channel::all::Channels;
 use model::random;
 use system::crash;
 
-use super::beneath::Place;
+use super::beneath::PinnedPath;
 use super::scan::{Stamp, TAKEN_PREFIX};
 
 /// Tells replicas whether their drop folders are one and the same.
@@ -25,18 +25,16 @@ const LONGEST_NAME: usize = 230;
 pub fn prepare(root: &Path, channels: &Channels) -> io::Result<String> {
     std::fs::create_dir_all(root)?;
     make_channel_folders(root, channels.iter())?;
-    let place = Place::find(root, Path::new(ID_FILE))?;
-    if !place.exists() {
-        let (name, id) = (
-            OsString::from(format!(".{}", random::hex(8))),
-            random::hex(8),
-        );
-        let draft = place.sibling(&name)?;
+    let pinned = PinnedPath::find(root, Path::new(ID_FILE))?;
+    if !pinned.exists() {
+        let name = OsString::from(format!(".{}", random::hex(8)));
+        let id = random::hex(8);
+        let draft = pinned.sibling(&name)?;
         draft.create()?.write_all(id.as_bytes())?;
-        draft.move_to(&place).or_else(|_| draft.remove())?;
+        draft.move_to(&pinned).or_else(|_| draft.remove())?;
     }
     let mut id = String::new();
-    place.open()?.take(64).read_to_string(&mut id)?;
+    pinned.open()?.take(64).read_to_string(&mut id)?;
     Ok(format!("drop:{id}"))
 }
 
@@ -44,34 +42,36 @@ pub fn make_channel_folders<'a>(
     root: &Path,
     channels: impl Iterator<Item = &'a Arc<Channel>>,
 ) -> io::Result<()> {
-    // Something else in a folder's place is reported by the scan.
-    let missing = channels
-        .map(|channel| channel.name.as_str())
-        .filter(|name| root.join(name).symlink_metadata().is_err());
-    missing
-        .into_iter()
-        .try_for_each(|name| Place::make(root, &Path::new(name).join("-")).map(drop))
+    for channel in channels {
+        let name = channel.name.as_str();
+        // Something else in a folder's place is reported by the scan.
+        if root.join(name).symlink_metadata().is_err() {
+            // Only the folders on the way are made, so the file's name does not matter.
+            PinnedPath::make(root, &Path::new(name).join("-"))?;
+        }
+    }
+    Ok(())
 }
 
 /// Removes a file if it is still the one that was read. It is renamed first, so that a new
 /// file which takes its name at that very moment is not the one removed.
 pub fn remove_unchanged(root: &Path, path: &Path, stamp: &Stamp) -> io::Result<()> {
-    let place = Place::find(root, path)?;
-    if Stamp::of(&place.open()?.metadata()?) != *stamp {
+    let pinned = PinnedPath::find(root, path)?;
+    if Stamp::of(&pinned.open()?.metadata()?) != *stamp {
         return Ok(());
     }
     let mut name = OsString::from(TAKEN_PREFIX);
     name.push(path.file_name().unwrap_or_default());
-    let taken = place.sibling(&name)?;
-    match place.move_to(&taken) {
-        Err(error) if error.kind() == io::ErrorKind::InvalidFilename => return place.remove(),
+    let taken = pinned.sibling(&name)?;
+    match pinned.move_to(&taken) {
+        Err(error) if error.kind() == io::ErrorKind::InvalidFilename => return pinned.remove(),
         moved => moved?,
     }
     crash::point("drop-renamed");
     if Stamp::of(&taken.open()?.metadata()?).is_renamed(stamp) {
         taken.remove()
     } else {
-        taken.move_to(&place)
+        taken.move_to(&pinned)
     }
 }
 
@@ -80,31 +80,31 @@ pub fn put_back(root: &Path, taken: &Path) -> io::Result<()> {
     let name = OsString::from(
         &taken.file_name().unwrap_or_default().to_string_lossy()[TAKEN_PREFIX.len()..],
     );
-    let place = Place::find(root, taken)?;
+    let pinned = PinnedPath::find(root, taken)?;
     // A newer copy has the name. The older one is in the index, or was overwritten by its sender.
-    place
-        .move_to(&place.sibling(&name)?)
-        .or_else(|_| place.remove())
+    pinned
+        .move_to(&pinned.sibling(&name)?)
+        .or_else(|_| pinned.remove())
 }
 
 /// Moves a file to `.rejected/` in its channel's folder, with the reason beside it. Gives its new path.
-pub fn set_aside(root: &Path, path: &Path, reason: &str) -> io::Result<PathBuf> {
+pub fn reject(root: &Path, path: &Path, reason: &str) -> io::Result<PathBuf> {
     let mut parts = path.iter();
     let first = Path::new(parts.next().unwrap_or_default())
         .join(REJECTED)
         .join(parts.as_path());
     let name = first.file_name().unwrap_or_default().to_string_lossy();
     let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
-    let source = Place::find(root, path)?;
+    let source = PinnedPath::find(root, path)?;
     for number in 1.. {
-        let aside = first.with_file_name(if number == 1 {
+        let rejected = first.with_file_name(if number == 1 {
             name.to_owned()
         } else {
             format!("{name}.{number}")
         });
-        let target = Place::make(root, &aside)?;
+        let target = PinnedPath::make(root, &rejected)?;
         if !target.exists() {
-            let mut reason_name = aside.file_name().unwrap_or_default().to_owned();
+            let mut reason_name = rejected.file_name().unwrap_or_default().to_owned();
             reason_name.push(REASON_SUFFIX);
             let note = target.sibling(&reason_name)?;
             let _ = note.remove();
@@ -112,7 +112,7 @@ pub fn set_aside(root: &Path, path: &Path, reason: &str) -> io::Result<PathBuf> 
             source
                 .move_to(&target)
                 .inspect_err(|_| drop(note.remove()))?;
-            return Ok(aside);
+            return Ok(rejected);
         }
     }
     Err(io::ErrorKind::AlreadyExists.into())

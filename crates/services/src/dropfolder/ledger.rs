@@ -44,7 +44,7 @@ impl<'a> Ledger<'a> {
         })
     }
 
-    /// A watched file's path is shown whole, which tells the folders apart.
+    /// A file's path as reports show it. A watched file's is whole, which tells the folders apart.
     pub fn shown(&self, path: &Path) -> String {
         let start = if self.folder.watched_for.is_some() {
             &self.folder.root
@@ -89,30 +89,27 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// A refusal holds only while the channel's `on-conflict` is what it was.
+    /// The stamp as it is stored. That of a refused file has the channel's `on-conflict`, so a new setting ends the refusal.
     fn stamp_text(&self, path: &Path, stamp: &Stamp, is_refused: bool) -> String {
         let channels = self.folder.services.db.in_memory.channels();
-        match self
-            .folder
-            .channel_of(path)
-            .filter(|_| is_refused)
-            .and_then(|name| channels.get(name.as_str()))
+        if is_refused
+            && let Some(name) = self.folder.channel_of(path)
+            && let Some(channel) = channels.get(name.as_str())
         {
-            Some(channel) => format!("{} {}", stamp.lasting(), channel.settings.on_conflict),
-            None => stamp.lasting(),
+            return format!("{} {}", stamp.lasting(), channel.settings.on_conflict);
         }
+        stamp.lasting()
     }
 
     pub fn has_read(&self, path: &Path, stamp: &Stamp) -> bool {
-        let file = self.read.get(&*path.to_string_lossy());
-        file.is_some_and(|file| {
-            [false, true]
-                .iter()
-                .any(|is_refused| file.stamp == self.stamp_text(path, stamp, *is_refused))
-        })
+        let Some(file) = self.read.get(&*path.to_string_lossy()) else {
+            return false;
+        };
+        file.stamp == self.stamp_text(path, stamp, false)
+            || file.stamp == self.stamp_text(path, stamp, true)
     }
 
-    /// Without a new entry, the file goes on standing for the one that it had.
+    /// Records that a watched file was read. Without a new entry, it goes on standing for the one that it had.
     pub fn note_read(
         &mut self,
         path: &Path,
@@ -120,16 +117,15 @@ impl<'a> Ledger<'a> {
         is_refused: bool,
         entry_id: Option<i64>,
     ) {
-        let (stamp, path) = (
-            self.stamp_text(path, stamp, is_refused),
-            path.to_string_lossy().into_owned(),
-        );
+        let stamp = self.stamp_text(path, stamp, is_refused);
+        let path = path.to_string_lossy().into_owned();
         // Once an id is saved, only the database knows whether its entry still exists.
-        let unsaved = self
-            .read
-            .get(&path)
-            .filter(|_| self.unsaved_reads.contains(&path));
-        let entry_id = entry_id.or(unsaved.and_then(|file| file.entry_id));
+        let entry_id = match entry_id {
+            None if self.unsaved_reads.contains(&path) => {
+                self.read.get(&path).and_then(|file| file.entry_id)
+            }
+            given => given,
+        };
         self.unsaved_reads.push(path.clone());
         self.read.insert(
             path.clone(),
@@ -149,7 +145,8 @@ impl<'a> Ledger<'a> {
         if self.unsaved() == 0 {
             return Ok(());
         }
-        let (mut write, id) = (self.folder.services.db.write().await?, &self.folder.id);
+        let mut write = self.folder.services.db.write().await?;
+        let id = &self.folder.id;
         for (path, info) in &self.unsaved_reports {
             match info {
                 Some(info) => write.save_drop(id, info).await?,

@@ -31,6 +31,25 @@ pub struct Services {
     pub times: Times,
 }
 
+impl Services {
+    async fn make_channel_if_missing(&self, channel: &ChannelName, caller: &Caller) -> Result<()> {
+        let exists = || self.db.in_memory.channels().get(channel.as_str()).is_some();
+        if exists() {
+            return Ok(());
+        }
+        let made = self
+            .catalog
+            .create_channel(channel, ChannelChange::default(), caller)
+            .await;
+        self.db.catch_up().await?;
+        // A failure does not matter if another replica has made it meanwhile.
+        if !exists() {
+            made?;
+        }
+        Ok(())
+    }
+}
+
 pub struct Folder {
     root: PathBuf,
     /// The same on every replica that sees this folder.
@@ -44,10 +63,8 @@ pub struct Folder {
 impl Folder {
     /// The drop folder and the watched ones. A watched folder's channel is made if there is none.
     pub async fn all(config: &Config, services: Services) -> Result<Vec<Self>> {
-        let (services, root) = (
-            Arc::new(services),
-            std::path::absolute(config.drop_folder())?,
-        );
+        let services = Arc::new(services);
+        let root = std::path::absolute(config.drop_folder())?;
         let id = drop::prepare(&root, &services.db.in_memory.channels()).map_err(|error| {
             Refusal::invalid(format!(
                 "Cannot write to the drop folder {} ({error}). Check its owner, or --drop.",
@@ -63,16 +80,14 @@ impl Folder {
             services: services.clone(),
         }];
         for watch in &config.watch {
-            let (channel, caller): (ChannelName, _) = (
-                watch.channel.parse()?,
-                Caller::internal(System::WatchedFolder),
-            );
+            let channel: ChannelName = watch.channel.parse()?;
+            let caller = Caller::internal(System::WatchedFolder);
             let root: PathBuf = std::path::absolute(&watch.folder)?.components().collect();
-            if [&folders[0].root, &config.locations.data]
-                .iter()
-                .any(|own| lies_in(&root, own))
-                || lies_in(&folders[0].root, &root)
-            {
+            let drop_root = &folders[0].root;
+            let overlaps = lies_in(&root, drop_root)
+                || lies_in(&root, &config.locations.data)
+                || lies_in(drop_root, &root);
+            if overlaps {
                 return Err(Refusal::invalid(format!(
                     "The watched folder {} overlaps the data or drop folder, which the server writes to. Keep them apart.",
                     root.display()
@@ -82,25 +97,7 @@ impl Folder {
                 // No error, since a mount that is late must not keep the server down.
                 tracing::warn!(folder = ?root, "the watched folder does not exist. Check --watch, and that it is mounted");
             }
-            if services
-                .db
-                .in_memory
-                .channels()
-                .get(channel.as_str())
-                .is_none()
-            {
-                let made = services
-                    .catalog
-                    .create_channel(&channel, ChannelChange::default(), &caller)
-                    .await;
-                services.db.catch_up().await?;
-                services
-                    .db
-                    .in_memory
-                    .channels()
-                    .get(channel.as_str())
-                    .map_or(made.map(std::mem::drop), |_| Ok(()))?;
-            }
+            services.make_channel_if_missing(&channel, &caller).await?;
             let id = format!("watch:{}={channel}", root.display());
             if folders.iter().all(|folder| folder.id != id) {
                 folders.push(Self {
@@ -117,9 +114,8 @@ impl Folder {
 }
 
 fn lies_in(inner: &Path, outer: &Path) -> bool {
-    inner.canonicalize().is_ok_and(|inner| {
-        outer
-            .canonicalize()
-            .is_ok_and(|outer| inner.starts_with(outer))
-    })
+    match (inner.canonicalize(), outer.canonicalize()) {
+        (Ok(inner), Ok(outer)) => inner.starts_with(outer),
+        _ => false,
+    }
 }

@@ -1,4 +1,4 @@
-//! Looking through a folder. File events only say when: this is the truth.
+//! Looking through a folder. File events only say when to look, and the scan says what is there.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -15,7 +15,7 @@ const IGNORED_ENDINGS: &str = "~ # .filepart .part .partial .crdownload .tmp .te
     .sigstore.json .attestation .metadata .md5 .sha1 .sha256 .sha512 .md5sum .sha1sum .sha256sum .sha512sum sums sums.txt \
     thumbs.db desktop.ini";
 
-/// Changes whenever a file's bytes may have.
+/// The facts about a file that change whenever its bytes may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub size: u64,
@@ -40,7 +40,7 @@ impl Stamp {
         format!("{} {}", self.size, self.modified.0)
     }
 
-    /// A rename moves a file's change time, and nothing else.
+    /// Whether this is the file of `before`, but for its change time, which a rename moves.
     pub fn is_renamed(&self, before: &Self) -> bool {
         *self
             == Self {
@@ -60,7 +60,15 @@ pub struct Scan {
     pub taken: Vec<PathBuf>,
 }
 
-/// Blocks the thread.
+/// Whether a file is passed over, by its name in lower case.
+fn is_ignored(name: &str) -> bool {
+    name.starts_with('.')
+        || IGNORED_ENDINGS
+            .split(' ')
+            .any(|ending| name.ends_with(ending))
+}
+
+/// Lists what lies below `root`. Blocks the thread.
 pub fn scan(root: &Path, follows_inner_links: bool) -> Scan {
     let mut scan = Scan::default();
     let below = |path: &Path| path.strip_prefix(root).unwrap_or(Path::new("")).to_owned();
@@ -85,19 +93,15 @@ pub fn scan(root: &Path, follows_inner_links: bool) -> Scan {
             }
         } else if name.starts_with(TAKEN_PREFIX) {
             scan.taken.push(below(entry.path()));
-        } else if !name.starts_with('.')
-            && !IGNORED_ENDINGS
-                .split(' ')
-                .any(|ending| name.ends_with(ending))
-        {
+        } else if !is_ignored(&name) {
             let path = below(entry.path());
-            let target = (follows_inner_links && entry.path_is_symlink())
-                .then(|| inner_target(root, &path))
-                .flatten();
-            match root
-                .join(target.as_ref().unwrap_or(&path))
-                .symlink_metadata()
-            {
+            let target = if follows_inner_links && entry.path_is_symlink() {
+                inner_target(root, &path)
+            } else {
+                None
+            };
+            let file = root.join(target.as_ref().unwrap_or(&path));
+            match file.symlink_metadata() {
                 Ok(metadata) => scan.files.push((path, Stamp::of(&metadata))),
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
                 Err(error) => scan.unreadable.push((path, error.to_string())),
@@ -109,15 +113,10 @@ pub fn scan(root: &Path, follows_inner_links: bool) -> Scan {
 
 /// Where a path leads, if that is a file within the root.
 pub fn inner_target(root: &Path, path: &Path) -> Option<PathBuf> {
-    let target = root
-        .join(path)
-        .canonicalize()
-        .ok()
-        .filter(|target| target.is_file())?;
-    Some(
-        target
-            .strip_prefix(root.canonicalize().ok()?)
-            .ok()?
-            .to_owned(),
-    )
+    let target = root.join(path).canonicalize().ok()?;
+    if !target.is_file() {
+        return None;
+    }
+    let root = root.canonicalize().ok()?;
+    target.strip_prefix(root).ok().map(Path::to_owned)
 }

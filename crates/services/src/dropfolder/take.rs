@@ -16,12 +16,12 @@ use wheel::packaging::archive::ArchiveError;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::variant::Variant;
 
-use super::beneath::Place;
+use super::beneath::PinnedPath;
 use super::scan::{Stamp, inner_target};
 use super::{Folder, drop};
 
 pub enum Verdict {
-    /// With what became of it, in words, and the id of its entry.
+    /// The outcome in words, and the id of the entry.
     Published(String, i64),
     /// Not whole yet. It is read again only when it changes.
     Incomplete(String),
@@ -42,32 +42,26 @@ impl Folder {
             Some(channel) => channel.as_str(),
             None => path.parent()?.iter().next()?.to_str()?,
         };
-        Some(
-            self.services
-                .db
-                .in_memory
-                .channels()
-                .get(name)?
-                .name
-                .clone(),
-        )
+        let channels = self.services.db.in_memory.channels();
+        Some(channels.get(name)?.name.clone())
     }
 
-    /// `give_up` is the reason, for an incomplete file that has waited long enough.
+    fn why_no_channel(&self) -> String {
+        match &self.watched_for {
+            Some(channel) => format!(
+                "There is no channel {channel}. Make it with 'wheelyard channel create {channel}'."
+            ),
+            None => format!(
+                "It is in no channel's folder. Move it into one, such as {}/.",
+                self.root.join(model::channel::MAIN).display()
+            ),
+        }
+    }
+
+    /// Publishes a file or refuses it. `give_up` is why to refuse it unread: it has been incomplete for too long.
     pub(super) async fn take(&self, path: &Path, stamp: Stamp, give_up: Option<String>) -> Verdict {
         let Some(channel) = self.channel_of(path) else {
-            let example = self.root.join(model::channel::MAIN);
-            return Verdict::Later(match &self.watched_for {
-                Some(channel) => {
-                    format!(
-                        "There is no channel {channel}. Make it with 'wheelyard channel create {channel}'."
-                    )
-                }
-                None => format!(
-                    "It is in no channel's folder. Move it into one, such as {}/.",
-                    example.display()
-                ),
-            });
+            return Verdict::Later(self.why_no_channel());
         };
         let verdict = match give_up {
             Some(reason) => Err(Refusal::invalid(reason)),
@@ -76,12 +70,9 @@ impl Folder {
         match verdict {
             Ok(Verdict::Published(note, entry_id)) if self.watched_for.is_none() => {
                 crash::point("drop-published");
-                match self
-                    .in_root(path, move |root, path| {
-                        drop::remove_unchanged(root, path, &stamp)
-                    })
-                    .await
-                {
+                let remove =
+                    move |root: &Path, path: &Path| drop::remove_unchanged(root, path, &stamp);
+                match self.in_root(path, remove).await {
                     Err(error) if error.kind() != io::ErrorKind::NotFound => {
                         Verdict::Stuck(format!(
                             "It is published, but cannot be removed ({error}). Let the server write to its folder."
@@ -97,14 +88,10 @@ impl Folder {
     }
 
     async fn publish(&self, path: &Path, stamp: Stamp, channel: ChannelName) -> Result<Verdict> {
-        let (catalog, follows_inner_links) = (&self.services.catalog, self.watched_for.is_some());
         self.services.db.need_reachable()?;
-        let file = match self
-            .in_root(path, move |root, path| {
-                open(root, path, follows_inner_links)
-            })
-            .await
-        {
+        let follows_inner_links = self.watched_for.is_some();
+        let open_file = move |root: &Path, path: &Path| open(root, path, follows_inner_links);
+        let file = match self.in_root(path, open_file).await {
             Ok(Some(file)) if Stamp::of(&file.metadata()?) == stamp => file,
             Ok(Some(_)) => return Ok(Verdict::Changed),
             Ok(None) => {
@@ -119,6 +106,17 @@ impl Folder {
                 )));
             }
         };
+        self.publish_opened(file, path, stamp, channel).await
+    }
+
+    async fn publish_opened(
+        &self,
+        file: File,
+        path: &Path,
+        stamp: Stamp,
+        channel: ChannelName,
+    ) -> Result<Verdict> {
+        let catalog = &self.services.catalog;
         let filename: Filename = path
             .file_name()
             .unwrap_or_default()
@@ -154,29 +152,14 @@ impl Folder {
             Err(error) => return Err(Refusal::invalid(format!("{} {error}", filename.as_str()))),
         };
         let uploaded_at = self.watched_for.as_ref().map(|_| stamp.modified);
-        match catalog.publish(received, &destination, uploaded_at).await? {
-            (
-                Published {
-                    outcome: Outcome::Skipped,
-                    ..
-                },
-                kept,
-            ) => Err(Refusal::invalid(format!(
+        let (published, entry) = catalog.publish(received, &destination, uploaded_at).await?;
+        if matches!(published.outcome, Outcome::Skipped) {
+            return Err(Refusal::invalid(format!(
                 "It was skipped: the channel keeps sha256 {} under this name. Use a new version, or change the channel's --on-conflict.",
-                kept.sha256
-            ))),
-            (
-                Published {
-                    outcome, warnings, ..
-                },
-                entry,
-            ) => {
-                let note = warnings.iter().fold(outcome.to_string(), |note, warning| {
-                    format!("{note}. {warning}")
-                });
-                Ok(Verdict::Published(note, entry.id))
-            }
+                entry.sha256
+            )));
         }
+        Ok(Verdict::Published(describe(&published), entry.id))
     }
 
     async fn refuse(&self, path: &Path, stamp: Stamp, reason: String) -> Verdict {
@@ -185,15 +168,14 @@ impl Folder {
             return Verdict::Refused(reason, path.to_owned());
         }
         let note = reason.clone();
-        let set_aside =
-            move |root: &Path, path: &Path| match Stamp::of(&root.join(path).symlink_metadata()?)
-                == stamp
-            {
-                true => drop::set_aside(root, path, &note).map(Some),
-                false => Ok(None),
-            };
-        match self.in_root(path, set_aside).await {
-            Ok(Some(aside)) => Verdict::Refused(reason, aside),
+        let reject_unchanged = move |root: &Path, path: &Path| -> io::Result<Option<PathBuf>> {
+            if Stamp::of(&root.join(path).symlink_metadata()?) != stamp {
+                return Ok(None);
+            }
+            drop::reject(root, path, &note).map(Some)
+        };
+        match self.in_root(path, reject_unchanged).await {
+            Ok(Some(rejected)) => Verdict::Refused(reason, rejected),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Verdict::Stuck(format!(
                 "{reason} It cannot be moved to .rejected ({error}), so it stays."
             )),
@@ -201,24 +183,37 @@ impl Folder {
         }
     }
 
+    /// Runs `work` with the root and `path`, on a thread that may block.
     async fn in_root<T: Send + 'static>(
         &self,
         path: &Path,
         work: impl FnOnce(&Path, &Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (root, path) = (self.root.clone(), path.to_owned());
+        let root = self.root.clone();
+        let path = path.to_owned();
         spawn_blocking(move || work(&root, &path)).await?
     }
 }
 
-/// None if it is no plain file.
+/// The outcome, followed by each warning.
+fn describe(published: &Published) -> String {
+    let mut note = published.outcome.to_string();
+    for warning in &published.warnings {
+        note = format!("{note}. {warning}");
+    }
+    note
+}
+
+/// Opens a plain file. Gives None for anything else, such as a link or a pipe.
 fn open(root: &Path, path: &Path, follows_inner_links: bool) -> io::Result<Option<File>> {
-    let target = follows_inner_links
-        .then(|| inner_target(root, path))
-        .flatten();
+    let target = if follows_inner_links {
+        inner_target(root, path)
+    } else {
+        None
+    };
     let path = target.as_deref().unwrap_or(path);
     if !root.join(path).symlink_metadata()?.is_file() {
         return Ok(None);
     }
-    Place::find(root, path)?.open().map(Some)
+    PinnedPath::find(root, path)?.open().map(Some)
 }

@@ -25,7 +25,7 @@ pub struct Tracked {
     unchanged_since: Instant,
     phase: Phase,
     reads_in_vain: u32,
-    /// A large file must be quiet for longer, so that reading it never takes most of the time.
+    /// How long the last read in vain took. The file must be quiet for that much longer, so reading never fills the time.
     last_read: Duration,
 }
 
@@ -54,7 +54,9 @@ impl Tracked {
     }
 
     pub fn changed(&mut self, stamp: Stamp, now: Instant) {
-        (self.stamp, self.unchanged_since, self.phase) = (stamp, now, Phase::Settling);
+        self.stamp = stamp;
+        self.unchanged_since = now;
+        self.phase = Phase::Settling;
     }
 
     /// When to act on it, if a scan at that time finds it unchanged.
@@ -71,7 +73,7 @@ impl Tracked {
         }
     }
 
-    /// Gives the reason to give up on it, if it is not to be read again.
+    /// Marks the file as busy. Gives the reason to give up on it, if it is not to be read again.
     pub fn begin(&mut self, times: &Times) -> Option<String> {
         match std::mem::replace(&mut self.phase, Phase::Busy) {
             Phase::Incomplete(reason) => Some(format!(
@@ -83,22 +85,19 @@ impl Tracked {
     }
 
     pub fn finish(&mut self, verdict: &Verdict, took: Duration, times: &Times) {
-        (self.phase, self.reads_in_vain, self.last_read) = match verdict {
-            Verdict::Incomplete(reason) => (
-                Phase::Incomplete(reason.clone()),
-                self.reads_in_vain + 1,
-                took,
-            ),
-            Verdict::Changed => (Phase::Settling, self.reads_in_vain + 1, took),
-            Verdict::Later(_) => (
-                Phase::RetryAt(Instant::now() + times.scan_interval + took * 4),
-                0,
-                Duration::ZERO,
-            ),
-            Verdict::Published(..) | Verdict::Refused(..) | Verdict::Stuck(_) => {
-                (Phase::Done, 0, Duration::ZERO)
-            }
+        self.phase = match verdict {
+            Verdict::Incomplete(reason) => Phase::Incomplete(reason.clone()),
+            Verdict::Changed => Phase::Settling,
+            Verdict::Later(_) => Phase::RetryAt(Instant::now() + times.scan_interval + took * 4),
+            Verdict::Published(..) | Verdict::Refused(..) | Verdict::Stuck(_) => Phase::Done,
         };
+        if matches!(verdict, Verdict::Incomplete(_) | Verdict::Changed) {
+            self.reads_in_vain += 1;
+            self.last_read = took;
+        } else {
+            self.reads_in_vain = 0;
+            self.last_read = Duration::ZERO;
+        }
         if matches!(verdict, Verdict::Changed) {
             self.unchanged_since = Instant::now();
         }

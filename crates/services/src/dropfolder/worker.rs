@@ -1,6 +1,7 @@
 //! The loop that works one folder.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,6 +26,10 @@ const BETWEEN_SCANS: Duration = Duration::from_millis(100);
 const LEASE: Duration = Duration::from_secs(10);
 const BETWEEN_PROGRESS_LINES: Duration = Duration::from_secs(5);
 const SAVED_AT_ONCE: usize = 200;
+/// How soon a second scan confirms that a watched file is gone.
+const CONFIRM_MISSED_AFTER: Duration = Duration::from_millis(500);
+/// Begins the report of a folder that cannot be read.
+const UNREADABLE: &str = "This cannot be looked into";
 
 struct Worker<'a> {
     folder: &'a Arc<Folder>,
@@ -42,8 +47,10 @@ struct Worker<'a> {
 impl Folder {
     /// Works the folder for as long as no other replica does. Never returns.
     pub async fn run(self: Arc<Self>) {
-        let (folder, wake) = (self, Arc::new(Notify::new()));
-        let (listened_to, waker) = (folder.clone(), wake.clone());
+        let folder = self;
+        let wake = Arc::new(Notify::new());
+        let listened_to = folder.clone();
+        let waker = wake.clone();
         let _events = spawn_blocking(move || listen(listened_to, waker)).await;
         loop {
             if folder.renew_lease().await {
@@ -70,6 +77,7 @@ impl Folder {
     }
 }
 
+/// Wakes the worker on file events, until the watcher is dropped.
 /// Our own reads are not among the events asked for, so they cause no scan.
 fn listen(folder: Arc<Folder>, wake: Arc<Notify>) -> Option<RecommendedWatcher> {
     let root = &folder.root.clone();
@@ -100,22 +108,27 @@ fn listen(folder: Arc<Folder>, wake: Arc<Notify>) -> Option<RecommendedWatcher> 
 }
 
 impl<'a> Worker<'a> {
-    async fn work(folder: &'a Arc<Folder>, wake: &Notify) -> Result<()> {
-        let (ledger, times) = (Ledger::load(folder).await?, folder.services.times);
-        let (tracked, queue, reading, being_read, missed) = Default::default();
-        let mut worker = Self {
+    async fn load(folder: &'a Arc<Folder>) -> Result<Self> {
+        Ok(Self {
             folder,
-            ledger,
-            tracked,
-            queue,
-            reading,
-            being_read,
-            missed,
+            ledger: Ledger::load(folder).await?,
+            tracked: HashMap::new(),
+            queue: VecDeque::new(),
+            reading: JoinSet::new(),
+            being_read: HashSet::new(),
+            missed: HashSet::new(),
             backlog: 0,
-        };
+        })
+    }
+
+    async fn work(folder: &'a Arc<Folder>, wake: &Notify) -> Result<()> {
+        let mut worker = Self::load(folder).await?;
+        let times = folder.services.times;
         let mut channel_changes = folder.services.db.in_memory.channel_changes();
         let mut channels = folder.services.db.in_memory.channels();
-        let [mut next_scan, mut earliest_scan, mut last_progress] = [Instant::now(); 3];
+        let mut next_scan = Instant::now();
+        let mut earliest_scan = next_scan;
+        let mut last_progress = next_scan;
         loop {
             tokio::select! {
                 () = tokio::time::sleep_until(next_scan.max(earliest_scan).into()) => {
@@ -123,7 +136,8 @@ impl<'a> Worker<'a> {
                     let due = worker.scan().await?;
                     // A large or slow folder must not be scanned all the time.
                     earliest_scan = Instant::now() + BETWEEN_SCANS.max(started.elapsed() * 2);
-                    next_scan = due.map_or(started + times.scan_interval, |due| due.min(started + times.scan_interval));
+                    let regular = started + times.scan_interval;
+                    next_scan = due.map_or(regular, |due| due.min(regular));
                 }
                 () = wake.notified(), if next_scan > earliest_scan => next_scan = earliest_scan,
                 Ok(()) = channel_changes.changed() => {
@@ -133,7 +147,8 @@ impl<'a> Worker<'a> {
                         worker.tracked.retain(|_, file| !file.is_done());
                         next_scan = earliest_scan;
                     } else {
-                        let (root, channels) = (folder.root.clone(), channels.clone());
+                        let root = folder.root.clone();
+                        let channels = channels.clone();
                         spawn_blocking(move || make_channel_folders(&root, channels.made_since(&before))).await?;
                     }
                 }
@@ -154,32 +169,57 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Gives the time at which a file is next due.
+    /// Scans the folder and acts on what is there. Gives the time at which a file is next due.
     async fn scan(&mut self) -> Result<Option<Instant>> {
-        let (folder, now) = (self.folder.clone(), Instant::now());
+        let folder = self.folder.clone();
+        let now = Instant::now();
         let open: Vec<String> = self.ledger.open.keys().cloned().collect();
         let (scan, gone) = spawn_blocking(move || look(&folder, open)).await?;
-        gone.iter().for_each(|shown| self.ledger.close(shown));
-        for (path, why) in &scan.unreadable {
-            self.ledger.report(
-                path,
-                DropState::Waiting,
-                &format!("{UNREADABLE} ({why}). Check that it is mounted, and its owner."),
-            );
+        for shown in &gone {
+            self.ledger.close(shown);
         }
-        let readable_again = self.ledger.open.values().filter(|info| {
-            info.reason.starts_with(UNREADABLE)
-                && scan
-                    .unreadable
-                    .iter()
-                    .all(|(path, _)| self.ledger.shown(path) != info.path)
-        });
-        readable_again
-            .map(|info| info.path.clone())
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|shown| self.ledger.close(shown));
+        self.report_unreadable(&scan);
+        self.track(&scan, now);
+        self.withdraw_missing(&scan).await?;
+        self.set_backlog(self.tracked.values().filter(|file| !file.is_done()).count() as i64);
+        Ok(self.next_due(now))
+    }
 
+    fn next_due(&self, now: Instant) -> Option<Instant> {
+        let times = &self.folder.services.times;
+        let mut due: Vec<Instant> = self
+            .tracked
+            .values()
+            .filter_map(|file| file.due_at(times))
+            .collect();
+        if !self.missed.is_empty() {
+            due.push(now + CONFIRM_MISSED_AFTER);
+        }
+        due.into_iter().min()
+    }
+
+    /// Reports the folders that could not be read, and closes the reports of those that can be again.
+    fn report_unreadable(&mut self, scan: &Scan) {
+        let mut unreadable = HashSet::new();
+        for (path, why) in &scan.unreadable {
+            let reason = format!("{UNREADABLE} ({why}). Check that it is mounted, and its owner.");
+            self.ledger.report(path, DropState::Waiting, &reason);
+            unreadable.insert(self.ledger.shown(path));
+        }
+        let readable_again: Vec<String> = self
+            .ledger
+            .open
+            .values()
+            .filter(|info| info.reason.starts_with(UNREADABLE) && !unreadable.contains(&info.path))
+            .map(|info| info.path.clone())
+            .collect();
+        for shown in &readable_again {
+            self.ledger.close(shown);
+        }
+    }
+
+    /// Notes which files have changed, and queues those that are due.
+    fn track(&mut self, scan: &Scan, now: Instant) {
         let times = self.folder.services.times;
         let mut before = std::mem::take(&mut self.tracked);
         let mut due = Vec::new();
@@ -208,15 +248,6 @@ impl<'a> Worker<'a> {
                 None => self.queue.push_back(path),
             }
         }
-        self.withdraw_missing(&scan).await?;
-        self.set_backlog(self.tracked.values().filter(|file| !file.is_done()).count() as i64);
-        let confirm_missed = (!self.missed.is_empty()).then(|| now + Duration::from_millis(500));
-        Ok(self
-            .tracked
-            .values()
-            .filter_map(|file| file.due_at(&times))
-            .chain(confirm_missed)
-            .min())
     }
 
     /// Unlists watched files that two scans have missed. A folder with no files at all is taken for a lost mount.
@@ -264,14 +295,19 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    /// Files of one name go one after another, so that they are published in the queue's order.
+    fn is_reading_namesake(&self, path: &Path) -> bool {
+        self.being_read
+            .iter()
+            .any(|other| other.file_name() == path.file_name())
+    }
+
+    /// Starts on queued files. Those of one name go one after another, so that they are published in the queue's order.
     fn start_reading(&mut self) {
         while self.reading.len() < FILES_AT_ONCE
-            && let Some(at) = self.queue.iter().position(|path| {
-                self.being_read
-                    .iter()
-                    .all(|other| other.file_name() != path.file_name())
-            })
+            && let Some(at) = self
+                .queue
+                .iter()
+                .position(|path| !self.is_reading_namesake(path))
             && let Some(path) = self.queue.remove(at)
         {
             self.spawn(path, None);
@@ -282,7 +318,8 @@ impl<'a> Worker<'a> {
         let Some(stamp) = self.tracked.get(&path).map(|file| file.stamp) else {
             return;
         };
-        let (folder, started) = (self.folder.clone(), Instant::now());
+        let folder = self.folder.clone();
+        let started = Instant::now();
         self.being_read.insert(path.clone());
         self.reading.spawn(async move {
             let verdict = folder.take(&path, stamp, give_up).await;
@@ -290,7 +327,7 @@ impl<'a> Worker<'a> {
         });
     }
 
-    /// Gives the time at which the file is next due.
+    /// Records a verdict. Gives the time at which the file is next due.
     fn finish(
         &mut self,
         path: &Path,
@@ -332,19 +369,20 @@ impl<'a> Worker<'a> {
             }
             Verdict::Changed => {}
         }
-        let (file, times) = (self.tracked.get_mut(path)?, &self.folder.services.times);
+        let file = self.tracked.get_mut(path)?;
+        let times = &self.folder.services.times;
         file.finish(verdict, took, times);
         let due = file.due_at(times);
-        self.set_backlog(self.backlog - i64::from(due.is_none()));
+        if due.is_none() {
+            self.set_backlog(self.backlog - 1);
+        }
         due
     }
 
     fn set_backlog(&mut self, files: i64) {
-        self.folder
-            .services
-            .metrics
-            .drop_backlog
-            .inc_by(files - std::mem::replace(&mut self.backlog, files));
+        let gauge = &self.folder.services.metrics.drop_backlog;
+        gauge.inc_by(files - self.backlog);
+        self.backlog = files;
     }
 }
 
@@ -354,35 +392,35 @@ impl Drop for Worker<'_> {
     }
 }
 
-const UNREADABLE: &str = "This cannot be looked into";
-
 fn make_channel_folders<'a>(root: &Path, channels: impl Iterator<Item = &'a Arc<Channel>>) {
     if let Err(error) = drop::make_channel_folders(root, channels) {
         tracing::warn!(folder = ?root, %error, "cannot make a channel's drop folder");
     }
 }
 
+/// Gives their names back to the files that a crash caught as they were being removed.
+fn put_back_leftovers(folder: &Folder, scan: &Scan) {
+    for taken in &scan.taken {
+        let Ok(file) = folder.root.join(taken).symlink_metadata() else {
+            continue;
+        };
+        // A file that is being removed right now is gone again long before it is this old.
+        if folder.services.db.clock.now().seconds() - file.ctime() > 1 {
+            let _ = drop::put_back(&folder.root, taken);
+        }
+    }
+}
+
 /// Scans the folder, and gives those of the `reported` paths that are gone. Blocks the thread.
 fn look(folder: &Folder, mut reported: Vec<String>) -> (Scan, Vec<String>) {
-    let (root, is_watched) = (&folder.root, folder.watched_for.is_some());
+    let root = &folder.root;
+    let is_watched = folder.watched_for.is_some();
     if !is_watched {
         make_channel_folders(root, folder.services.db.in_memory.channels().iter());
     }
     let scan = scan(root, is_watched);
-    // One that is being removed right now is gone again long before it is this old.
-    let is_left_over = |path: &&PathBuf| {
-        use std::os::unix::fs::MetadataExt;
-        root.join(path)
-            .symlink_metadata()
-            .is_ok_and(|file| folder.services.db.clock.now().seconds() - file.ctime() > 1)
-    };
-    for taken in scan
-        .taken
-        .iter()
-        .filter(|_| !is_watched)
-        .filter(is_left_over)
-    {
-        let _ = drop::put_back(root, taken);
+    if !is_watched {
+        put_back_leftovers(folder, &scan);
     }
     let is_unreadable = |path: &Path| {
         scan.unreadable

@@ -105,6 +105,18 @@ fn client_options(trust: &Trust) -> Result<ClientOptions> {
     ))
 }
 
+fn retry_config() -> RetryConfig {
+    RetryConfig {
+        backoff: BackoffConfig {
+            init_backoff: Duration::from_millis(100),
+            max_backoff: Duration::from_secs(1),
+            base: 2.0,
+        },
+        max_retries: 4,
+        retry_timeout: RETRY_WINDOW,
+    }
+}
+
 impl Bucket {
     pub const MAX_OBJECT_BYTES: u64 = PART_BYTES * MAX_PARTS;
 
@@ -116,30 +128,18 @@ impl Bucket {
             budget,
         } = settings;
         let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
-        if name.is_empty()
-            || !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if name.is_empty() || !name.chars().all(is_allowed) {
             return Err(Refusal::invalid(
                 "The storage must be s3://BUCKET/PREFIX, with its keys in the AWS_* variables.",
             ));
         }
-        let backoff = BackoffConfig {
-            init_backoff: Duration::from_millis(100),
-            max_backoff: Duration::from_secs(1),
-            base: 2.0,
-        };
         let builder = AmazonS3Builder::from_env()
             .with_bucket_name(name)
             .with_client_options(client_options(&trust)?)
             // Some stores have no bulk delete, and objects are removed one by one anyway.
             .with_disable_bulk_delete(true)
-            .with_retry(RetryConfig {
-                backoff,
-                max_retries: 4,
-                retry_timeout: RETRY_WINDOW,
-            });
+            .with_retry(retry_config());
         let build = |builder: AmazonS3Builder| {
             builder.build().map_err(|error| {
                 Refusal::invalid(format!(
@@ -195,7 +195,8 @@ impl Bucket {
     }
 
     pub async fn instance(&self) -> Result<Option<Vec<u8>>> {
-        match async { self.store.get(&self.instance_path()).await?.bytes().await }.await {
+        let read = async { self.store.get(&self.instance_path()).await?.bytes().await };
+        match read.await {
             Ok(bytes) => Ok(Some(bytes.into())),
             Err(error @ object_store::Error::NotFound { .. })
                 if !error.to_string().contains("NoSuchBucket") =>
@@ -278,7 +279,8 @@ impl Bucket {
             .bucket_parts
             .take(range.end - range.start, Duration::MAX)
             .await?;
-        let (bytes, mut attempts) = (read_range(file.clone(), range).await?, 1);
+        let bytes = read_range(file.clone(), range).await?;
+        let mut attempts = 1;
         loop {
             let started = Instant::now();
             match put(bytes.clone()).await {
@@ -291,44 +293,24 @@ impl Bucket {
         }
     }
 
-    /// A connection that breaks is taken up again where it stopped, however long the download has run.
+    /// Streams an object, or a range of it, if it exists.
     pub async fn read(
         &self,
         key: &ObjectKey,
         range: Option<Range<u64>>,
     ) -> Result<Option<ByteStream>> {
-        let (store, path) = (self.store.clone(), self.path(key));
-        let options = |range: Option<Range<u64>>| GetOptions {
-            range: range.map(Into::into),
-            ..GetOptions::default()
-        };
-        let Some(first) = if_present(store.get_opts(&path, options(range)).await)? else {
+        let path = self.path(key);
+        let Some(first) = if_present(self.store.get_opts(&path, range_options(range)).await)?
+        else {
             return Ok(None);
         };
-        let start = (first.range.clone(), first.into_stream());
-        let chunks = futures_util::stream::try_unfold(
-            (store, path, start),
-            move |(store, path, (mut left, mut stream))| async move {
-                let mut attempts = 1;
-                loop {
-                    match stream.try_next().await {
-                        Ok(None) => return Ok(None),
-                        Ok(Some(chunk)) => {
-                            left.start += chunk.len() as u64;
-                            return Ok(Some((chunk, (store, path, (left, stream)))));
-                        }
-                        Err(error) if attempts == READ_ATTEMPTS => return Err(error),
-                        Err(_) => {
-                            stream = store
-                                .get_opts(&path, options(Some(left.clone())))
-                                .await?
-                                .into_stream()
-                        }
-                    }
-                    attempts += 1;
-                }
-            },
-        );
+        let download = Download {
+            store: self.store.clone(),
+            path,
+            left: first.range.clone(),
+            stream: first.into_stream(),
+        };
+        let chunks = futures_util::stream::try_unfold(download, Download::next_chunk);
         Ok(Some(
             chunks
                 .map_err(|error| io::Error::other(unavailable(error)))
@@ -336,13 +318,12 @@ impl Bucket {
         ))
     }
 
-    /// A browser saves the file as `filename`, which has no character that would need quoting.
+    /// Signs a URL for the object. A browser saves it as `filename`, which has no character that would need quoting.
     pub async fn presign(&self, key: &ObjectKey, filename: &str) -> Result<url::Url> {
         let disposition = format!("attachment;filename=\"{filename}\"");
-        let (path, options) = (
-            self.path(key),
-            SignedUrlOptions::new().with_query([("response-content-disposition", disposition)]),
-        );
+        let path = self.path(key);
+        let options =
+            SignedUrlOptions::new().with_query([("response-content-disposition", disposition)]);
         self.signer
             .signed_url_opts(http::Method::GET, &path, SIGNATURE_LASTS, &options)
             .await
@@ -365,6 +346,43 @@ impl Bucket {
     }
 }
 
+/// An object that is being read. A connection that breaks is taken up where it stopped, however long it has run.
+struct Download {
+    store: AmazonS3,
+    path: Path,
+    left: Range<u64>,
+    stream: BoxStream<'static, object_store::Result<Bytes>>,
+}
+
+impl Download {
+    async fn next_chunk(mut self) -> object_store::Result<Option<(Bytes, Self)>> {
+        let mut attempts = 1;
+        loop {
+            match self.stream.try_next().await {
+                Ok(None) => return Ok(None),
+                Ok(Some(chunk)) => {
+                    self.left.start += chunk.len() as u64;
+                    return Ok(Some((chunk, self)));
+                }
+                Err(error) if attempts == READ_ATTEMPTS => return Err(error),
+                Err(_) => {
+                    let options = range_options(Some(self.left.clone()));
+                    let rest = self.store.get_opts(&self.path, options).await?;
+                    self.stream = rest.into_stream();
+                }
+            }
+            attempts += 1;
+        }
+    }
+}
+
+fn range_options(range: Option<Range<u64>>) -> GetOptions {
+    GetOptions {
+        range: range.map(Into::into),
+        ..GetOptions::default()
+    }
+}
+
 impl Parts {
     /// Sends the whole parts among the first `written` bytes. Waits while the bucket is behind, which slows the sender.
     pub async fn advance(&mut self, file: &Arc<File>, written: u64) -> Result<()> {
@@ -376,25 +394,21 @@ impl Parts {
 
     async fn send(&mut self, file: &Arc<File>, length: u64) -> Result<()> {
         self.wait_until_running(PARTS_AT_ONCE - 1).await?;
-        let (bucket, path, id, file) = (
-            self.bucket.clone(),
-            self.path.clone(),
-            self.id.clone(),
-            file.clone(),
-        );
-        let (number, range) = (
-            self.done.len() + self.running.len(),
-            self.sent_bytes..self.sent_bytes + length,
-        );
+        let bucket = self.bucket.clone();
+        let path = self.path.clone();
+        let id = self.id.clone();
+        let file = file.clone();
+        let number = self.done.len() + self.running.len();
+        let range = self.sent_bytes..self.sent_bytes + length;
         self.sent_bytes = range.end;
-        self.running
-            .push_back(AbortOnDropHandle::new(tokio::spawn(async move {
-                bucket
-                    .send_range(&file, range, |bytes| {
-                        bucket.store.put_part(&path, &id, number, bytes)
-                    })
-                    .await
-            })));
+        let task = tokio::spawn(async move {
+            bucket
+                .send_range(&file, range, |bytes| {
+                    bucket.store.put_part(&path, &id, number, bytes)
+                })
+                .await
+        });
+        self.running.push_back(AbortOnDropHandle::new(task));
         Ok(())
     }
 
@@ -424,9 +438,6 @@ impl Parts {
 
 async fn read_range(file: Arc<File>, range: Range<u64>) -> Result<PutPayload> {
     let mut bytes = vec![0; (range.end - range.start) as usize];
-    Ok(
-        spawn_blocking(move || file.read_exact_at(&mut bytes, range.start).map(|()| bytes))
-            .await??
-            .into(),
-    )
+    let read = move || file.read_exact_at(&mut bytes, range.start).map(|()| bytes);
+    Ok(spawn_blocking(read).await??.into())
 }

@@ -1,6 +1,7 @@
 //! Objects in a folder.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -40,8 +41,9 @@ impl Disk {
     /// Makes every folder that a key can need, so that no upload has to make and sync one.
     pub fn set_instance(&self, id: &str) -> io::Result<()> {
         let blobs = self.root.join("blobs");
-        (0..=u8::MAX)
-            .try_for_each(|byte| create_private_folder(&blobs.join(format!("{byte:02x}"))))?;
+        for byte in 0..=u8::MAX {
+            create_private_folder(&blobs.join(format!("{byte:02x}")))?;
+        }
         File::open(blobs)?.sync_all()?;
         write_durably(
             &self.root.join(INSTANCE_OBJECT),
@@ -55,7 +57,8 @@ impl Disk {
     }
 
     pub async fn import(&self, key: &ObjectKey, source: &Path, temporary: PathBuf) -> Result<()> {
-        let (source, target) = (source.to_owned(), self.path(key));
+        let source = source.to_owned();
+        let target = self.path(key);
         let copy = move || {
             fs::copy(source, &temporary)
                 .and_then(|_| settle(&File::open(&temporary)?, &temporary, &target))
@@ -69,10 +72,11 @@ impl Disk {
     }
 
     pub async fn read_start(&self, key: &ObjectKey, most: u64) -> Result<Option<Vec<u8>>> {
-        let (path, mut content) = (self.path(key), Vec::with_capacity(most as usize));
-        let read = move || {
-            io::Read::read_to_end(&mut io::Read::take(File::open(path)?, most), &mut content)
-                .map(|_| content)
+        let path = self.path(key);
+        let mut content = Vec::with_capacity(most as usize);
+        let read = move || -> io::Result<Vec<u8>> {
+            File::open(path)?.take(most).read_to_end(&mut content)?;
+            Ok(content)
         };
         Ok(if_present(spawn_blocking(read).await?)?)
     }

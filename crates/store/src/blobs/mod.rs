@@ -21,12 +21,10 @@ use model::random;
 use model::refusal::{Refusal, Result};
 use system::files::create_private_folder;
 
+use self::disk::Disk;
 use crate::config::Locations;
 
-use self::disk::Disk;
-
 pub use bucket::{Bucket, BucketSettings, ByteStream, Parts};
-
 pub use scratch::{Content, Draft, Scratch, ScratchFile};
 pub use spool::{Spool, Spooled};
 
@@ -96,7 +94,7 @@ impl Blobs {
         }
     }
 
-    /// None for a bucket.
+    /// The storage's folder, unless it is a bucket.
     pub fn folder(&self) -> Option<PathBuf> {
         match &self.backend {
             Backend::Disk(disk) => Some(disk.root().to_owned()),
@@ -162,7 +160,7 @@ impl Blobs {
         }
     }
 
-    /// None if there is no such object. A file is opened whole, whatever the range.
+    /// Opens an object, if it exists. A file is opened whole, whatever the range.
     pub async fn read(&self, key: &ObjectKey, range: Option<Range<u64>>) -> Result<Option<Opened>> {
         Ok(match &self.backend {
             Backend::Disk(disk) => disk.open(key).await?.map(Opened::File),
@@ -237,7 +235,7 @@ impl Blobs {
         }
     }
 
-    /// For each object, false if a quick look has found it there at its size. A bucket has no quick look.
+    /// For each object, whether it may be missing or of another size. A bucket has no quick check, so there all may.
     pub async fn doubtful(&self, objects: &[(&ObjectKey, u64)]) -> Result<Vec<bool>> {
         match &self.backend {
             Backend::Disk(disk) => disk.doubtful(objects).await,
@@ -245,7 +243,7 @@ impl Blobs {
         }
     }
 
-    /// Succeeds also if there is no such object.
+    /// Removes an object, if it exists.
     pub async fn remove(&self, key: &ObjectKey, multipart_id: Option<&str>) -> Result<()> {
         match &self.backend {
             Backend::Disk(disk) => disk.remove(key).await,

@@ -12,13 +12,13 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::OwnedSemaphorePermit;
 
 use model::refusal::Result;
+use system::files::create_private_folder;
 
 use crate::budget::{Budget, Share, Taken, holding};
-use system::files::create_private_folder;
 
 /// A smaller body costs less to copy than to send from a file, and a socket takes it at once.
 const FILE_FROM_BYTES: usize = 64 << 10;
-/// Beyond the cache's, for answers that are no longer cached and are still being read.
+/// Disk beyond the cache's size, for answers that are no longer cached and are still being read.
 const EXTRA_DISK_BYTES: u64 = 4 << 30;
 
 const WRITTEN_AT_ONCE_BYTES: usize = 512 << 10;
@@ -38,11 +38,11 @@ pub enum Content {
     File(Arc<ScratchFile>),
 }
 
-/// Removed when it is dropped.
+/// An answer in a file, which is removed when this is dropped.
 pub struct ScratchFile {
     path: TempPath,
     size: u64,
-    /// While there are descriptors to spare.
+    /// The open file, if there was a descriptor to spare.
     kept_open: Option<(Arc<File>, OwnedSemaphorePermit)>,
     _disk: Vec<Taken>,
 }
@@ -54,7 +54,7 @@ pub struct Draft {
     unwritten: Vec<u8>,
     file: Option<NamedTempFile>,
     disk: Vec<Taken>,
-    /// Once the disk has failed it, all of it is held in memory, since reads must go on.
+    /// The memory that holds the whole answer once the disk has failed, since reads must go on.
     memory: Option<Taken>,
 }
 
@@ -85,7 +85,7 @@ impl Scratch {
         }
     }
 
-    /// Blocks the thread.
+    /// Stores a whole answer. Blocks the thread.
     pub fn keep(self: &Arc<Self>, bytes: &[u8]) -> Result<Content> {
         let mut draft = self.draft();
         draft.push(bytes)?;
@@ -98,7 +98,7 @@ impl Draft {
         self.size += bytes.len() as u64;
         self.unwritten.extend_from_slice(bytes);
         if self.unwritten.len() >= WRITTEN_AT_ONCE_BYTES {
-            self.put_away()
+            self.flush()
         } else {
             Ok(())
         }
@@ -108,7 +108,7 @@ impl Draft {
         if !Scratch::is_for_a_file(self.size as usize) {
             return Ok(Content::Memory(Bytes::copy_from_slice(&self.unwritten)));
         }
-        self.put_away()?;
+        self.flush()?;
         let Some(written) = self.file else {
             return Ok(Content::Memory(holding(self.unwritten, self.memory)));
         };
@@ -129,25 +129,29 @@ impl Draft {
         })))
     }
 
-    fn put_away(&mut self) -> Result<()> {
-        let (scratch, unwritten) = (self.scratch.clone(), self.unwritten.len() as u64);
-        if self.memory.take().is_none() {
-            self.disk.push(
-                scratch
-                    .disk
-                    .take_now(unwritten)
-                    .ok_or_else(|| scratch.disk.refusal())?,
-            );
+    /// Writes what is pending to the file. If that fails, the whole answer moves to memory, and stays there.
+    fn flush(&mut self) -> Result<()> {
+        let unwritten = self.unwritten.len() as u64;
+        // Memory that is held goes back first, and is taken again at the new size.
+        let was_in_memory = self.memory.take().is_some();
+        if !was_in_memory {
+            let disk = &self.scratch.disk;
+            let taken = disk.take_now(unwritten).ok_or_else(|| disk.refusal())?;
+            self.disk.push(taken);
             if self.write().is_ok() {
                 self.unwritten.clear();
                 return Ok(());
             }
         }
-        let buffers = &scratch.budget.buffers;
-        let memory = buffers
-            .take_now(self.size)
-            .filter(|_| self.size <= buffers.size());
-        self.memory = Some(memory.ok_or_else(|| buffers.refusal())?);
+        let buffers = &self.scratch.budget.buffers;
+        if self.size > buffers.size() {
+            return Err(buffers.refusal());
+        }
+        self.memory = Some(
+            buffers
+                .take_now(self.size)
+                .ok_or_else(|| buffers.refusal())?,
+        );
         if let Some(file) = self.file.take() {
             let mut start = vec![0; (self.size - unwritten) as usize];
             file.as_file().read_exact_at(&mut start, 0)?;
@@ -174,7 +178,7 @@ impl Draft {
 }
 
 impl Content {
-    /// True for what could not be written to a file. It holds buffers, and so should not be kept for long.
+    /// Whether this is a large answer that could not go to a file. It holds buffers, and so should not be kept for long.
     pub fn is_stopgap(&self) -> bool {
         matches!(self, Self::Memory(bytes) if Scratch::is_for_a_file(bytes.len()))
     }

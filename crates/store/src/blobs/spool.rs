@@ -20,7 +20,7 @@ use crate::budget::{Share, Taken};
 /// Handing over less at a time costs more in thread wake-ups than the work itself. Writes of this size and
 /// alignment also get large pages in the page cache, which are cheaper to fill and to send.
 const BATCH_BYTES: usize = 1 << 20;
-/// Where there are no buffers to spare. It is slower, but hundreds of uploads fit in the budget.
+/// The batch where there are no buffers to spare. It is slower, but hundreds of uploads fit in the budget.
 const SMALL_BATCH_BYTES: usize = 16 << 10;
 /// The disk starts on what is written after this much, so that the last sync has little left to do.
 const WRITEBACK_BYTES: u64 = 8 << 20;
@@ -57,6 +57,7 @@ pub struct Spool {
     buffers: Share,
     large_batches: Option<Taken>,
     batch: Vec<u8>,
+    /// The last batch that was handed over. Its buffer is used again.
     with_workers: Option<Arc<Vec<u8>>>,
     /// Bytes handed to the workers.
     size: u64,
@@ -114,8 +115,8 @@ impl Spool {
             {
                 self.large_batches = self.buffers.take_now(2 * BATCH_BYTES as u64);
             }
-            let (part, rest) =
-                chunk.split_at(chunk.len().min(self.batch_size() - self.batch.len()));
+            let room = self.batch_size() - self.batch.len();
+            let (part, rest) = chunk.split_at(chunk.len().min(room));
             self.batch.extend_from_slice(part);
             chunk = rest;
             if self.batch.len() == self.batch_size() {
@@ -146,7 +147,9 @@ impl Spool {
         self.batch.reserve_exact(self.batch_size());
         self.size += batch.len() as u64;
         let batch = self.with_workers.insert(Arc::new(batch));
-        let (path, to_write, to_hash) = (self.path.clone(), batch.clone(), batch.clone());
+        let to_write = batch.clone();
+        let to_hash = batch.clone();
+        let path = self.path.clone();
         let writers_turn = turn.clone();
         self.writing = Some(spawn_blocking(move || {
             let _turn = writers_turn;
@@ -162,12 +165,11 @@ impl Spool {
 
     /// Has the disk start on what is written. A failure must be kept: a later sync would not report it again.
     pub async fn start_writeback(&mut self) -> Result<()> {
-        if self.written < self.written_back + WRITEBACK_BYTES
-            || self
-                .writeback
-                .as_ref()
-                .is_some_and(|task| !task.is_finished())
-        {
+        let is_running = self
+            .writeback
+            .as_ref()
+            .is_some_and(|task| !task.is_finished());
+        if is_running || self.written < self.written_back + WRITEBACK_BYTES {
             return Ok(());
         }
         if let Some(task) = self.writeback.take() {
@@ -183,6 +185,7 @@ impl Spool {
         Ok(())
     }
 
+    /// Waits for the workers, and gives the file and the hasher as their last batch left them.
     async fn join(&mut self) -> Result<(Option<Target>, Hasher)> {
         let (Some(writing), Some(hashing)) = (self.writing.take(), self.hashing.take()) else {
             return Ok((None, Hasher::default()));
@@ -199,7 +202,8 @@ impl Spool {
         check: impl FnOnce(&Spooled) -> T + Send + 'static,
     ) -> Result<(Spooled, T)> {
         let (target, mut hasher) = self.join().await?;
-        let (size, writeback) = (self.size(), self.writeback.take());
+        let size = self.size();
+        let writeback = self.writeback.take();
         let finished = spawn_blocking(move || {
             let Target { file, path } = append(target, self.path, &self.batch)?;
             hasher.update(&self.batch);
@@ -227,7 +231,7 @@ fn append(target: Option<Target>, path: PathBuf, batch: &[u8]) -> io::Result<Tar
 }
 
 impl Spooled {
-    /// For a caller that writes the file itself, and then sets its size and hash. Blocks the thread.
+    /// An empty file, for a caller that writes it itself, and then sets its size and hash. Blocks the thread.
     pub fn empty(path: PathBuf) -> io::Result<Self> {
         let Target { file, path } = Target::create(path)?;
         Ok(Self {

@@ -12,16 +12,16 @@ use model::refusal::{Refusal, Result};
 const REMEMBERED_CLIENTS: usize = 1024;
 
 pub struct Lane {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     /// A client queues here first, so its flood stands in its own line and not before everyone else.
-    places_by_client: Cache<Actor, Arc<Semaphore>>,
+    permits_by_client: Cache<Actor, Arc<Semaphore>>,
     most_for_one: usize,
     patience: Duration,
     /// What it is for, as a refusal names it.
     purpose: &'static str,
 }
 
-/// A place in a lane, until it is dropped.
+/// The right to run in a lane, until it is dropped.
 pub struct Permit {
     _in_lane: OwnedSemaphorePermit,
     _of_client: OwnedSemaphorePermit,
@@ -29,29 +29,31 @@ pub struct Permit {
 
 impl Lane {
     pub fn new(
-        places: usize,
+        permits: usize,
         most_for_one: usize,
         patience: Duration,
         purpose: &'static str,
     ) -> Self {
-        let places = Arc::new(Semaphore::new(places.max(1)));
+        let permits = Arc::new(Semaphore::new(permits.max(1)));
         Self {
-            places,
-            places_by_client: Cache::new(REMEMBERED_CLIENTS),
+            permits,
+            permits_by_client: Cache::new(REMEMBERED_CLIENTS),
             most_for_one: most_for_one.max(1),
             patience,
             purpose,
         }
     }
 
-    /// All who send no credential count as one client.
+    /// Waits for a permit. All who send no credential count as one client.
     pub async fn enter(&self, client: &Actor) -> Result<Permit> {
         let new_line = || Ok::<_, Refusal>(Arc::new(Semaphore::new(self.most_for_one)));
-        let own_places = self.places_by_client.get_or_insert_with(client, new_line)?;
+        let own_permits = self
+            .permits_by_client
+            .get_or_insert_with(client, new_line)?;
         let wait = async {
-            let _of_client = own_places.acquire_owned().await.ok()?;
+            let _of_client = own_permits.acquire_owned().await.ok()?;
             Some(Permit {
-                _in_lane: self.places.clone().acquire_owned().await.ok()?,
+                _in_lane: self.permits.clone().acquire_owned().await.ok()?,
                 _of_client,
             })
         };

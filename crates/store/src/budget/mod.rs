@@ -23,7 +23,7 @@ pub use share::{Share, Taken, holding};
 pub const READ_PATIENCE: Duration = Duration::from_secs(10);
 /// An upload waits longer, since sending it again costs more.
 pub const UPLOAD_PATIENCE: Duration = Duration::from_secs(60);
-/// A read that holds less is bounded by the number of places in its lane.
+/// A read that holds less is bounded by the number of permits in its lane.
 pub const LIGHT_READ_BYTES: u64 = 2 << 20;
 /// What an upload holds when there are no spare buffers for it.
 const BYTES_PER_UPLOAD: u64 = 64 << 10;
@@ -102,7 +102,7 @@ impl Budget {
         }
     }
 
-    /// Runs `work`, which builds a page or the like in about `bytes` of memory: here if that is little, else aside.
+    /// Runs `work`, which builds a page or the like in about `bytes` of memory: here if that is little, else in the background.
     pub async fn build<T: Send + 'static>(
         self: &Arc<Self>,
         client: &Actor,
@@ -110,21 +110,24 @@ impl Budget {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         if bytes <= LIGHT_READ_BYTES {
-            let _place = self.small_pages.enter(client).await?;
+            let _permit = self.small_pages.enter(client).await?;
             return work.await;
         }
-        let (place, budget) = (self.large_pages.enter(client).await?, self.clone());
-        run_in_background(place, async move {
+        let permit = self.large_pages.enter(client).await?;
+        let budget = self.clone();
+        run_in_background(permit, async move {
             budget.hold_for_read(bytes).await?;
             work.await
         })
         .await
     }
 
+    /// Takes the memory for checking an archive.
     /// A check may run for minutes, so none is charged more than a quarter of the share, which leaves room for the
     /// quick ones. Of those that need more, one runs at a time.
     pub async fn hold_for_check(&self, bytes: u64) -> Result<Vec<Taken>> {
-        let (most, mut held) = (self.checks.size() / 4, Vec::new());
+        let most = self.checks.size() / 4;
+        let mut held = Vec::new();
         if bytes > most {
             held.push(self.oversized_check.take(1, UPLOAD_PATIENCE).await?);
         }
@@ -132,7 +135,7 @@ impl Budget {
         Ok(held)
     }
 
-    /// Counts what a read is about to build. One that is not light must run aside, and holds it to its end.
+    /// Counts what a read is about to build. One that is not light must run in the background, and holds it to its end.
     pub async fn hold_for_read(&self, bytes: u64) -> Result<()> {
         if bytes <= LIGHT_READ_BYTES {
             Ok(())

@@ -19,7 +19,7 @@ pub struct Share {
     purpose: &'static str,
 }
 
-/// Goes back to its share when it is dropped.
+/// A part of a share, which goes back when it is dropped.
 pub struct Taken(OwnedSemaphorePermit);
 
 impl Taken {
@@ -51,16 +51,11 @@ impl Share {
 
     /// Waits in line, for `patience` at most.
     pub async fn take(&self, bytes: u64, patience: Duration) -> Result<Taken> {
-        let taken = tokio::time::timeout(
-            patience,
-            self.free.clone().acquire_many_owned(self.units_for(bytes)),
-        )
-        .await;
-        taken
-            .ok()
-            .and_then(Result::ok)
-            .map(Taken)
-            .ok_or_else(|| self.refusal())
+        let wait = self.free.clone().acquire_many_owned(self.units_for(bytes));
+        match tokio::time::timeout(patience, wait).await {
+            Ok(Ok(permit)) => Ok(Taken(permit)),
+            _ => Err(self.refusal()),
+        }
     }
 
     pub fn take_now(&self, bytes: u64) -> Option<Taken> {
@@ -71,10 +66,13 @@ impl Share {
             .map(Taken)
     }
 
-    /// Leaves a third for others, and does not wait.
+    /// Takes `bytes` at once, if that leaves a third of the share for others.
     pub fn take_spare(&self, bytes: u64) -> Option<Taken> {
         let left = (self.free.available_permits() as u64 * UNIT).checked_sub(bytes)?;
-        (left >= self.size() / 3).then(|| self.take_now(bytes))?
+        if left < self.size() / 3 {
+            return None;
+        }
+        self.take_now(bytes)
     }
 
     pub fn refusal(&self) -> Refusal {
@@ -82,7 +80,7 @@ impl Share {
     }
 }
 
-/// `bytes`, which keep `held` until the last copy of them is dropped: for a response, until they have been sent.
+/// Wraps `bytes` so that they keep `held` until the last copy of them is dropped: for a response, until they have been sent.
 pub fn holding(bytes: impl AsRef<[u8]> + Send + 'static, held: impl Send + 'static) -> Bytes {
     struct Holding<B, H> {
         bytes: B,

@@ -18,7 +18,7 @@ const PATH_KEYS: [&str; 8] = [
     "advisories",
 ];
 
-/// Each key with its values. No error quotes a value, which may hold a password.
+/// Reads each key with its values. No error quotes a value, which may hold a password.
 pub fn read(path: &Path, known: &[&str]) -> Result<Vec<(String, Vec<String>)>, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -56,38 +56,13 @@ fn parse(
     for (spelled, value) in table {
         let key = spelled.to_ascii_lowercase().replace('_', "-");
         if !known.contains(&key.as_str()) {
-            let nearest = known
-                .iter()
-                .min_by_key(|name| strsim::damerau_levenshtein(name, &key));
-            let hint = nearest
-                .filter(|name| strsim::damerau_levenshtein(name, &key) <= 3)
-                .map(|name| format!(" Did you mean '{name}'?"));
-            let hint = hint.unwrap_or_else(|| {
-                " The keys are the flags of 'wheelyard serve --help', with no [section].".to_owned()
-            });
+            let hint = hint_for_unknown(&key, known);
             return Err(format!("{} is not a setting.{hint}", quote(&spelled)));
         }
         if settings.iter().any(|(seen, _)| *seen == key) {
             return Err(format!("'{key}' is given twice. Keep one."));
         }
-        let scalar = |value: toml::Value| match value {
-            toml::Value::String(text)
-                if PATH_KEYS.contains(&key.as_str()) && !text.contains("://") =>
-            {
-                let in_home = Path::new(&text)
-                    .strip_prefix("~")
-                    .ok()
-                    .zip(std::env::home_dir());
-                let path =
-                    in_home.map_or_else(|| folder.join(&text), |(rest, home)| home.join(rest));
-                Ok(path.to_string_lossy().into_owned())
-            }
-            toml::Value::String(text) => Ok(text),
-            toml::Value::Integer(_) | toml::Value::Boolean(_) => Ok(value.to_string()),
-            _ => Err(format!(
-                "'{key}' must be text in quotes, a whole number, true or false."
-            )),
-        };
+        let scalar = |value: toml::Value| as_flag_value(&key, value, folder);
         let values = match value {
             toml::Value::Array(values) => {
                 values.into_iter().map(scalar).collect::<Result<_, _>>()?
@@ -97,4 +72,30 @@ fn parse(
         settings.push((key, values));
     }
     Ok(settings)
+}
+
+fn hint_for_unknown(key: &str, known: &[&str]) -> String {
+    let distance = |name: &str| strsim::damerau_levenshtein(name, key);
+    match known.iter().min_by_key(|name| distance(name)) {
+        Some(nearest) if distance(nearest) <= 3 => format!(" Did you mean '{nearest}'?"),
+        _ => " The keys are the flags of 'wheelyard serve --help', with no [section].".to_owned(),
+    }
+}
+
+/// One value as it would be written after its flag.
+fn as_flag_value(key: &str, value: toml::Value, folder: &Path) -> Result<String, String> {
+    match value {
+        toml::Value::String(text) if PATH_KEYS.contains(&key) && !text.contains("://") => {
+            let path = match (Path::new(&text).strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(&text),
+            };
+            Ok(path.to_string_lossy().into_owned())
+        }
+        toml::Value::String(text) => Ok(text),
+        toml::Value::Integer(_) | toml::Value::Boolean(_) => Ok(value.to_string()),
+        _ => Err(format!(
+            "'{key}' must be text in quotes, a whole number, true or false."
+        )),
+    }
 }

@@ -9,6 +9,8 @@ use url::Url;
 
 use model::time::Period;
 
+const LARGEST_SIZE: f64 = (1u64 << 60) as f64;
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Downloads {
     /// Through the server
@@ -25,34 +27,37 @@ pub enum LogFormat {
 
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| c.is_ascii_alphabetic())
-            .unwrap_or(text.len()),
-    );
-    let units = [("", 0), ("k", 1), ("m", 2), ("g", 3), ("t", 4)];
-    let factor = units
+    let unit_start = text
+        .find(|c: char| c.is_ascii_alphabetic())
+        .unwrap_or(text.len());
+    let (number, unit) = text.split_at(unit_start);
+    if let Ok(number) = number.trim().parse::<f64>()
+        && let Some(factor) = bytes_per(unit)
+        && (1.0..=LARGEST_SIZE).contains(&(number * factor))
+    {
+        return Ok((number * factor) as u64);
+    }
+    Err("write a size above zero, such as 512MiB or 16GiB".to_owned())
+}
+
+/// The bytes in a unit such as `k`, `kib` or `kb`. Only the last is decimal.
+fn bytes_per(unit: &str) -> Option<f64> {
+    let powers = [("", 0), ("k", 1), ("m", 2), ("g", 3), ("t", 4)];
+    powers
         .iter()
         .find_map(|(prefix, power)| match unit.strip_prefix(prefix)? {
             "" | "ib" => Some(1024f64.powi(*power)),
             "b" => Some(1000f64.powi(*power)),
             _ => None,
-        });
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(factor)
-        .map(|(number, factor)| number * factor);
-    let bytes = bytes.filter(|bytes| (1.0..=(1u64 << 60) as f64).contains(bytes));
-    bytes
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| "write a size above zero, such as 512MiB or 16GiB".to_owned())
+        })
 }
 
 pub fn parse_work_memory(text: &str) -> Result<u64, String> {
-    Some(parse_size(text)?)
-        .filter(|bytes| *bytes >= 16 << 20)
-        .ok_or_else(|| "write a size of 16MiB or more".to_owned())
+    let bytes = parse_size(text)?;
+    if bytes < 16 << 20 {
+        return Err("write a size of 16MiB or more".to_owned());
+    }
+    Ok(bytes)
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -60,9 +65,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn parse_wait(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "write a time above zero".to_owned())
+    let time = parse_duration(text)?;
+    if time.is_zero() {
+        return Err("write a time above zero".to_owned());
+    }
+    Ok(time)
 }
 
 pub fn parse_switch(text: &str) -> Result<bool, String> {
