@@ -12,6 +12,7 @@ use super::problem::{Answer, Refused};
 use crate::http::SharedApp;
 use crate::http::inbound::Inbound;
 use crate::http::peer::Sender;
+use wheel::packaging::text::without_bom;
 
 const MAX_VISITOR_BODY_BYTES: u64 = 64 << 10;
 /// The limit on a JSON body. It is low because a parsed list of short items takes many times the memory of its text.
@@ -102,7 +103,7 @@ impl<T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<SharedApp> for Body<
                 .read_all(MAX_VISITOR_BODY_BYTES, "Send less, or send a token.")
                 .await?
         };
-        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+        let bytes = without_bom(&bytes);
         serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
             .map(Self)
             .map_err(|error| not_understood("JSON", &error.to_string()))

@@ -10,7 +10,5 @@ pub mod peer;
 pub mod sendfile;
 pub mod socket;
 
-pub use model::range;
-
 pub type Response = axum::response::Response;
 pub type SharedApp = std::sync::Arc<services::app::App>;

@@ -248,7 +248,7 @@ mod tests {
         let socket = Socket::new(
             stream,
             connection,
-            Arc::new(Metrics::new()),
+            Arc::new(Metrics::register()),
             buffers(),
             Duration::from_secs(60),
         );

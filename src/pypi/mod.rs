@@ -8,8 +8,6 @@ mod pages;
 mod read;
 mod upload;
 
-pub use model::simple::route;
-
 pub use advice::refuse;
 pub use oidc::router;
 pub use read::{Read, redirect};

@@ -9,8 +9,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use model::refusal::Result;
 use model::simple::Format;
 use model::simple::accept::{allows_gzip, negotiate};
+use model::simple::route::{Base, PageKind};
 use services::app::App;
-use services::index::{Base, PageKind, PageRequest, Reading};
+use services::index::{PageRequest, Reading};
 
 use crate::http::Response;
 use crate::http::answer::content_body;

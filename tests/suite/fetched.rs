@@ -41,7 +41,11 @@ fn a_kept_file_is_never_evicted_stays_listed_and_is_in_backups() {
     restored.cli("verify --deep");
 
     app.cli("unpin numpy");
-    let app = app.kill().set("upstream-cache-size", "1").start();
+    let app = app
+        .kill()
+        .set("upstream-cache-size", "1")
+        .set("job-interval", "100ms")
+        .start();
     eventually("they are evicted", || {
         app.get("/simple/numpy/").status == 404
     });

@@ -205,29 +205,33 @@ fn health_is_open_and_metrics_need_a_token() {
 
 #[test]
 fn every_command_has_an_example_and_completions() {
-    fn check(path: &str) {
+    /// Gives the number of commands that it has checked.
+    fn check(path: &str) -> usize {
         let help = wheelyard()
             .args(path.split_whitespace())
             .arg("--help")
             .run()
             .ok();
         assert_has(&help, "Example:\n  ");
-        let commands = help
-            .split("Commands:\n")
-            .nth(1)
-            .unwrap_or_default()
-            .split("\n\n")
-            .next()
-            .unwrap();
-        let names = commands
-            .lines()
-            .filter(|line| !line.starts_with("   "))
-            .filter_map(|line| line.split_whitespace().next());
-        names
-            .filter(|name| *name != "help")
-            .for_each(|name| check(&format!("{path} {name}")));
+        // The commands are listed between the usage and the options, under one heading or several.
+        let (_, rest) = help.split_once("Usage:").unwrap();
+        let sections = rest.split("\n\n").skip(1);
+        let lists = sections.take_while(|section| {
+            !section.starts_with("Options:")
+                && !section.starts_with("Arguments:")
+                && !section.starts_with("Example:")
+        });
+        let lines = lists
+            .flat_map(|section| section.lines().skip(1))
+            .filter(|line| !line.starts_with("   "));
+        let names = lines
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|name| *name != "help");
+        1 + names
+            .map(|name| check(&format!("{path} {name}")))
+            .sum::<usize>()
     }
-    check("");
+    assert!(check("") > 60);
     assert_has(
         &wheelyard().args(["completions", "bash"]).run().ok(),
         "--skip-existing",

@@ -100,6 +100,17 @@ fn a_stored_absence_of_an_upstreams_project_migrates() {
 }
 
 #[test]
+fn verify_names_a_lost_file_of_a_database_that_is_not_migrated() {
+    for fixture in Fixture::all() {
+        let site = fixture.data_folder();
+        files_below(&site.path("data/storage/blobs"))
+            .iter()
+            .for_each(|path| std::fs::remove_file(path).unwrap());
+        site.run("verify").fails("missing").fails(".whl");
+    }
+}
+
+#[test]
 fn an_old_backup_restores() {
     for fixture in Fixture::all() {
         let site = fixture.backup();

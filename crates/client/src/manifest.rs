@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use model::hash::Sha256;
 use model::time::Moment;
 use wheel::packaging::filename::Filename;
+use wheel::packaging::text::without_bom;
 
 pub const MANIFEST: &str = "wheelyard-export.jsonl";
 /// A folder that is there from the start of an export until its end.
@@ -85,10 +86,7 @@ pub fn read(list: impl Read, mut take: impl FnMut(Entry) -> bool) -> Result<Stri
         if length == 0 {
             break;
         }
-        let line = text
-            .strip_prefix(b"\xef\xbb\xbf")
-            .unwrap_or(&text)
-            .trim_ascii();
+        let line = without_bom(&text).trim_ascii();
         if line.is_empty() {
             continue;
         }

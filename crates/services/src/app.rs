@@ -55,7 +55,7 @@ impl App {
     pub async fn open(config: Config, admin_token: Option<&str>) -> Result<Self> {
         check(&config, admin_token)?;
         let trust = Trust::read(config.ca_file.as_deref()).map_err(Refusal::invalid)?;
-        let clock = Clock::new();
+        let clock = Clock::from_environment();
         let budget = Arc::new(Budget::new(config.limits.work_memory));
         let public_endpoint = config.s3_public_endpoint.clone();
         let bucket = BucketSettings {
@@ -66,7 +66,7 @@ impl App {
         let store = Store::open(&config.locations, bucket, clock.clone()).await?;
         let db = store.db.clone();
         let blobs = store.blobs.clone();
-        let metrics = Arc::new(Metrics::new());
+        let metrics = Arc::new(Metrics::register());
         bootstrap(&db, &config, admin_token).await?;
         db.catch_up().await?;
         check_public_url(&config, &db)?;

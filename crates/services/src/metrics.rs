@@ -52,7 +52,8 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    /// Makes every metric, in a new registry.
+    pub fn register() -> Self {
         fn add<M: prometheus_client::registry::Metric + Clone + Default>(
             registry: &mut Registry,
             name: &str,

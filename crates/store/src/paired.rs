@@ -50,7 +50,7 @@ impl Store {
         bucket: BucketSettings,
         format: i64,
     ) -> Result<Self> {
-        let store = Self::claim(locations, bucket, Clock::new()).await?;
+        let store = Self::claim(locations, bucket, Clock::from_environment()).await?;
         let prepare = async |conn: &mut Conn| {
             let found = conn.format().await?;
             // A restore that was cut short has left the backup's schema and no events.
@@ -143,7 +143,12 @@ impl Store {
         if locations.database.is_none() && !locations.data.join(DEFAULT_FILE).exists() {
             return Err(nothing(locations.data.display().to_string()));
         }
-        let db = Db::connect(locations.database.as_deref(), &locations.data, Clock::new()).await?;
+        let db = Db::connect(
+            locations.database.as_deref(),
+            &locations.data,
+            Clock::from_environment(),
+        )
+        .await?;
         let mut conn = db.read().await?;
         let format = conn.format().await?;
         need_known(format, 0)?;

@@ -13,7 +13,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new() -> Self {
+    pub fn from_environment() -> Self {
         let named = if cfg!(debug_assertions) {
             std::env::var_os("WHEELYARD_CLOCK_FILE")
         } else {

@@ -114,7 +114,7 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
                 |token| {
                     let ended = if token
                         .expires_at
-                        .is_some_and(|end| end <= Clock::new().now())
+                        .is_some_and(|end| end <= Clock::from_environment().now())
                     {
                         " (expired)"
                     } else {

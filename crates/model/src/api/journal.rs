@@ -5,6 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::access::actor::Actor;
 use crate::glob::Glob;
+use crate::journal::event::EventFile;
 use crate::journal::hook::HookFormat;
 use crate::time::Moment;
 
@@ -24,6 +25,9 @@ pub struct Event {
     /// Whether those who read its channel only because that is public may see it.
     #[serde(skip)]
     pub is_public: bool,
+    /// The file that it is about.
+    #[serde(skip)]
+    pub file: Option<EventFile>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

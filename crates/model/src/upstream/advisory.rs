@@ -8,6 +8,7 @@ use serde::Deserialize;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::name::normalize;
 use wheel::packaging::text::ascii_line;
+use wheel::packaging::text::without_bom;
 use wheel::packaging::version;
 use wheel::packaging::version::{Version, pin_matches};
 
@@ -138,10 +139,6 @@ impl Advisory {
             .sum();
         2 * size_of::<Self>() + self.id.len() + self.summary.len() + self.versions.len() + turns
     }
-}
-
-fn without_bom(json: &[u8]) -> &[u8] {
-    json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)
 }
 
 impl Advisories {

@@ -13,7 +13,7 @@ use store::blobs::Content;
 
 use super::counted::Counted;
 
-pub use model::simple::route::{Base, PageKind};
+use model::simple::route::{Base, PageKind};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {

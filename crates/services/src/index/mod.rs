@@ -43,7 +43,7 @@ use crate::metrics::Metrics;
 use crate::upstream::Upstreams;
 
 pub use browse::{ProjectRow, REMOVED_PER_PAGE};
-pub use items::{Base, HostedFile, PageKind, PageRequest};
+pub use items::{HostedFile, PageRequest};
 pub use reading::Reading;
 pub use releases::Releases;
 

@@ -13,12 +13,13 @@ use store::db::{FILES_PER_SLICE, Which};
 use wheel::packaging::name::ProjectName;
 
 use super::cache::{Built, Item};
-use super::items::{Page, PageKind, PageRequest, Subject};
+use super::items::{Page, PageRequest, Subject};
 use super::lifetime::Lifetime;
 use super::listing::{Sources, candidates_in_view};
 use super::reading::Reading;
 use super::render::PageDraft;
 use super::{BYTES_PER_FILE, Index};
+use model::simple::route::PageKind;
 
 /// What one slice costs, with the compressor and the text that waits to be written.
 const BYTES_OF_A_SLICE: u64 = 3 * FILES_PER_SLICE * BYTES_PER_FILE;

@@ -8,7 +8,6 @@ mod verify_backup;
 
 use serde::Serialize;
 
-use model::channel::all::Channels;
 use model::hash::Sha256;
 use model::refusal::Result;
 use store::db::Db;
@@ -51,18 +50,8 @@ pub struct Fault {
 
 impl Fault {
     async fn of_bytes(db: &Db, sha256: Sha256, problem: String) -> Result<Self> {
-        let mut conn = db.read().await?;
-        let channels = Channels::from_iter(conn.channels().await?);
-        let entries = conn.entries_holding(sha256).await?;
-        let files = entries.iter().filter_map(|entry| {
-            Some(format!(
-                "{}/{}",
-                channels.by_id(entry.channel_id)?.name,
-                entry.label()
-            ))
-        });
         Ok(Self {
-            files: files.collect(),
+            files: db.read().await?.names_of_bytes(sha256).await?,
             sha256: Some(sha256),
             problem,
         })

@@ -11,6 +11,7 @@ use store::Store;
 use store::db::{Blob, Write};
 
 use super::{AT_ONCE, Fault, Progress, Report};
+use store::db::FORMAT_VERSION;
 
 /// Checks that every stored file has its bytes. Wrong ones are marked, so that no client gets them and an upload of the
 /// true ones is not skipped.
@@ -79,6 +80,10 @@ async fn find_problem(store: &Store, blob: &Blob, is_deep: bool) -> Result<Optio
 /// Marks bytes as damaged by `problem`, or without one as repaired, and logs that for each entry that has them.
 async fn mark(write: &mut Write<'_>, sha256: Sha256, problem: Option<String>) -> Result<()> {
     write.set_damaged(sha256, problem.is_some()).await?;
+    // This release cannot read the entries of a database that it has not migrated.
+    if write.format().await? < FORMAT_VERSION {
+        return Ok(());
+    }
     let channels = Channels::from_iter(write.channels().await?);
     let change = match problem {
         Some(problem) => FileChange::Damage { problem },

@@ -22,7 +22,7 @@ pub struct Agreement<'a> {
 
 pub enum Saved {
     Done {
-        channel: Channel,
+        channel: Box<Channel>,
         warnings: Vec<String>,
     },
     /// Nothing is changed, since the new retention would prune other files than were agreed to.
@@ -70,7 +70,10 @@ impl Settings {
         let (channel, warnings) = self
             .save(name, change, Some(agreement.based_on), due, caller)
             .await?;
-        Ok(Saved::Done { channel, warnings })
+        Ok(Saved::Done {
+            channel: Box::new(channel),
+            warnings,
+        })
     }
 
     async fn save(

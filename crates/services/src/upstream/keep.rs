@@ -116,6 +116,7 @@ impl Upstreams {
     }
 
     /// A name means the bytes that an upstream has under it now, where the channel has fetched those.
+    /// Bytes that are kept hold on to their name, and so count too.
     fn leave_out_earlier_builds(
         &self,
         channel: &Arc<Channel>,
@@ -127,7 +128,9 @@ impl Upstreams {
             .flat_map(|one| &one.settings.upstreams)
             .map(Upstream::source)
             .collect();
-        let is_current = |file: &Fetched| file.left_at.is_none() && sources.contains(&file.source);
+        let is_current = |file: &Fetched| {
+            file.is_kept() || (file.left_at.is_none() && sources.contains(&file.source))
+        };
         let current = files.iter().filter(|(_, file)| is_current(file));
         let current: HashSet<String> = current
             .map(|(_, file)| file.link.filename.clone())

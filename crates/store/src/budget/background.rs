@@ -38,7 +38,7 @@ pub async fn run_in_background<T: Send + 'static>(
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    if is_aside() {
+    if is_in_background() {
         work()
     } else {
         tokio::task::spawn_blocking(work).await?
@@ -46,7 +46,7 @@ pub async fn blocking<T: Send + 'static>(
 }
 
 /// Whether the caller runs in the background.
-pub fn is_aside() -> bool {
+pub fn is_in_background() -> bool {
     HELD.try_with(|_| ()).is_ok()
 }
 

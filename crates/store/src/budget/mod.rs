@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use model::access::actor::Actor;
 use model::refusal::Result;
 
-pub use background::{blocking, is_aside, run_in_background};
+pub use background::{blocking, is_in_background, run_in_background};
 pub use lane::{Lane, Permit};
 pub use share::{Share, Taken, holding};
 

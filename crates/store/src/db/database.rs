@@ -19,7 +19,7 @@ use super::in_memory::{InMemory, Stamp};
 use super::pool::{Address, Mode, Pool};
 use super::schema::need_known;
 use super::write::Write;
-use crate::budget::{READ_PATIENCE, UPLOAD_PATIENCE, is_aside};
+use crate::budget::{READ_PATIENCE, UPLOAD_PATIENCE, is_in_background};
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 /// A replica that has not read the journal for this long reads it before it answers.
@@ -93,7 +93,7 @@ impl Db {
     }
 
     fn pool_for_reading(&self) -> &Pool {
-        if is_aside() {
+        if is_in_background() {
             &self.background
         } else {
             &self.readers

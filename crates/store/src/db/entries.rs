@@ -214,6 +214,18 @@ impl Conn {
             .await
     }
 
+    /// The entries that have these bytes, each as `CHANNEL/[PLACEMENT/]FILENAME`. This works in every format, since
+    /// `verify` and `backup` do not migrate.
+    pub async fn names_of_bytes(&mut self, sha256: Sha256) -> Result<Vec<String>> {
+        let sql = "SELECT c.name, e.placement, e.filename FROM entries e JOIN files f ON f.id = e.file_id \
+                   JOIN channels c ON c.id = e.channel_id WHERE f.sha256 = $1 AND e.expired = 0 ORDER BY e.id";
+        let name = |(channel, placement, filename): (String, String, String)| {
+            let slash = if placement.is_empty() { "" } else { "/" };
+            Ok(format!("{channel}/{placement}{slash}{filename}"))
+        };
+        self.all(sql, args![sha256], name).await
+    }
+
     pub async fn listed_entries_of_file(&mut self, file_id: i64) -> Result<Vec<Entry>> {
         self.entries_where("e.file_id IN ($1) AND e.state = 'listed'", args![file_id])
             .await

@@ -118,7 +118,7 @@ impl Leftover {
             }
             // Evicted, and every channel that asked for it is gone.
             Self::UpstreamFiles => {
-                let condition = "sha256 IS NOT NULL AND NOT EXISTS (SELECT 1 FROM upstream_uses s \
+                let condition = "NOT EXISTS (SELECT 1 FROM upstream_uses s \
                      WHERE s.url_key = upstream_files.url_key AND s.source = upstream_files.source) \
                      AND NOT EXISTS (SELECT 1 FROM cached_objects c WHERE c.sha256 = upstream_files.sha256) \
                      AND NOT EXISTS (SELECT 1 FROM upstream_files first WHERE first.project = upstream_files.project \

@@ -113,7 +113,11 @@ impl Conn {
 
     /// Brings the schema, and what is derived from filenames, to this release's.
     pub async fn upgrade(&mut self, now: Moment) -> Result<()> {
+        let found = self.format().await?;
         self.migrate_to(FORMAT_VERSION).await?;
+        if found < 10 {
+            self.backfill_for_format_10().await?;
+        }
         self.begin_history(now).await?;
         if self.fact(FETCHED_CONVERTED_FACT).await?.is_none() {
             self.convert_old_fetched(now).await?;
