@@ -18,6 +18,7 @@ PROJECT, FILES = "kernels", 2000
 # Each yanks all files and takes that back, which makes two rows of history a file.
 ROUNDS_OF_HISTORY = 5
 UPLOADS, COLD_PAGES, SNAPSHOTS = 300, 5, 20
+MOST_SNAPSHOTS = 10_000
 
 
 class Subject:
@@ -67,6 +68,11 @@ class Subject:
         bodies: list[dict[str, object]] = [{"channel": channel, "name": name} for name in names]
         return 1000 * timed(lambda: [self.server.client.post("snapshots", body) for body in bodies]) / SNAPSHOTS
 
+    def delete(self) -> float:
+        """Milliseconds for 1,000 files. A dry run does all the work, and holds the lock as long."""
+        body = {"action": "delete", "channel": "main", "select": [f"{PROJECT}<1.1000"], "dry_run": True}
+        return 1000 * timed(lambda: self.server.client.post("change", body))
+
 
 def history(folder: Path, binary: Path, rounds: int) -> None:
     with ExitStack() as running:
@@ -92,3 +98,6 @@ def history(folder: Path, binary: Path, rounds: int) -> None:
         row("Today's cold page, 200,000 rows, time", "20,000", "ms", tenfold(lambda each: each.cold("main")), "1")
         row("Small uploads, 200,000 rows, rate", "20,000", "a second", tenfold(Subject.uploads), "1")
         row("A snapshot, time", "of no files", "ms", lambda: (long.snapshot("main"), long.snapshot("small")), "1")
+        for number in range(MOST_SNAPSHOTS):
+            short.server.client.post("snapshots", {"channel": "main", "name": f"n{number}"})
+        row("`delete` of 1,000 files, 10,000 snapshots, time", "few", "ms", lambda: (short.delete(), long.delete()), "")

@@ -57,12 +57,13 @@ pub async fn upload(
             quote(path)
         )));
     };
-    let answer = carry_out(app, scope, caller, head, Inbound::new(body, app)).await;
+    let answer = act_on_form(app, scope, caller, head, Inbound::new(body, app)).await;
     let message = answer.inspect_err(|refusal| app.catalog.note_refusal(caller, refusal))?;
     Ok(format!("{message}\n").into_response())
 }
 
-async fn carry_out(
+/// Publishes the file of an upload form, or does what else the form asks. Gives the message for its sender.
+async fn act_on_form(
     app: &App,
     scope: Scope,
     caller: &Caller,

@@ -70,3 +70,13 @@ impl fmt::Display for Glob {
 }
 
 wheel::serde_as_text!(Glob);
+
+/// Reads a list of texts, and counts them before it parses them, since a short expectation stands for many cells.
+pub(crate) fn short_list<'de, D: serde::Deserializer<'de>, T: FromStr<Err = Refusal>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    let texts = <Vec<String> as serde::Deserialize>::deserialize(deserializer)?;
+    let parsed = check_list_length("expectations", texts.len())
+        .and_then(|()| texts.iter().map(|text| text.parse()).collect());
+    parsed.map_err(serde::de::Error::custom)
+}

@@ -13,6 +13,11 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// A clock that no test moves, for times that another machine has given.
+    pub fn of_system() -> Self {
+        Self { offset_file: None }
+    }
+
     pub fn from_environment() -> Self {
         let named = if cfg!(debug_assertions) {
             std::env::var_os("WHEELYARD_CLOCK_FILE")

@@ -1,7 +1,5 @@
 //! Files, and the commands that look at them or change them.
 
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -15,9 +13,9 @@ use crate::channel::ChannelName;
 use crate::channel::conflict::Outcome;
 use crate::channel::retention::Verdict;
 use crate::channel::view::Scope;
-use crate::glob::check_list_length;
+use crate::glob::short_list;
 use crate::hash::Sha256;
-use crate::refusal::{Refusal, Result};
+use crate::refusal::Result;
 use crate::release::binaries::Inspected;
 use crate::release::choice::Machine;
 use crate::release::entry::{Entry, State};
@@ -423,14 +421,4 @@ pub enum Standing {
     Yanked,
     Unusable,
     Hidden,
-}
-
-/// Reads a list of texts, and counts them before it parses them, since a short expectation stands for many cells.
-pub(crate) fn short_list<'de, D: serde::Deserializer<'de>, T: FromStr<Err = Refusal>>(
-    deserializer: D,
-) -> Result<Vec<T>, D::Error> {
-    let texts = Vec::<String>::deserialize(deserializer)?;
-    let parsed = check_list_length("expectations", texts.len())
-        .and_then(|()| texts.iter().map(|text| text.parse()).collect());
-    parsed.map_err(serde::de::Error::custom)
 }

@@ -1,7 +1,7 @@
 //! Single sign-on: OpenID Connect's code flow with PKCE.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -19,6 +19,7 @@ use model::random;
 use model::refusal::{Cause, Refusal, Result};
 use store::budget::{Lane, READ_PATIENCE};
 use store::config::SignOn;
+use system::clock::Clock;
 use system::outbound;
 use system::outbound::Trust;
 use wheel::packaging::text::quote;
@@ -380,7 +381,7 @@ impl Provider {
             issuer: &self.issuer,
             client_id: &self.client_id,
             nonce: &attempt.nonce,
-            now: SystemTime::now().into(),
+            now: Clock::of_system().now(),
         };
         let subject = check_claims(&claims, &expected).map_err(invalid)?;
         Ok((subject, claims))

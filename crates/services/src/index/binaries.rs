@@ -86,7 +86,7 @@ impl Index {
         self.inspect_entries(&reading, wheels, &gpus, request).await
     }
 
-    /// For a wheel that has been read.
+    /// What `inspect` says of one wheel. It fails if the wheel's binaries have not been read yet.
     pub async fn inspect_entry(
         &self,
         reading: &Reading,

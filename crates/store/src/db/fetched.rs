@@ -230,6 +230,7 @@ pub struct Use {
 }
 
 impl Conn {
+    /// The files for which `condition` holds. `channel_ids` leave none out: they only say whose requests for a file count.
     async fn fetched_where(
         &mut self,
         channel_ids: &[i64],

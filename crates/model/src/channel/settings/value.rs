@@ -168,7 +168,7 @@ impl ListItem for Selector {}
 impl ListItem for Gate {
     /// Gates are counted before they are parsed, since a short one stands for many cells.
     fn read_list<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<Self>>, D::Error> {
-        crate::api::short_list::<D, Self>(json).map(Some)
+        crate::glob::short_list::<D, Self>(json).map(Some)
     }
 }
 
