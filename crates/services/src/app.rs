@@ -57,45 +57,20 @@ impl App {
         let trust = Trust::read(config.ca_file.as_deref()).map_err(Refusal::invalid)?;
         let clock = Clock::from_environment();
         let budget = Arc::new(Budget::new(config.limits.work_memory));
-        let public_endpoint = config.s3_public_endpoint.clone();
-        let bucket = BucketSettings {
-            public_endpoint,
-            trust: trust.clone(),
-            budget: budget.clone(),
-        };
-        let store = Store::open(&config.locations, bucket, clock.clone()).await?;
+        let store = open_store(&config, &trust, &budget, &clock).await?;
         let db = store.db.clone();
-        let blobs = store.blobs.clone();
         let metrics = Arc::new(Metrics::register());
         bootstrap(&db, &config, admin_token).await?;
         db.catch_up().await?;
         check_public_url(&config, &db)?;
-        let inspector = Arc::new(Inspector::new(
-            db.clone(),
-            blobs.clone(),
-            budget.clone(),
-            config.limits.archive(),
-            &store.node,
-        ));
+        let inspector = new_inspector(&config, &store, &budget);
         let client = Arc::new(Client::new(
             trust.clone(),
             metrics.clone(),
             config.times.body_timeout,
             clock.clone(),
         ));
-        let catalog = Arc::new(Catalog::new(
-            db.clone(),
-            blobs.clone(),
-            budget.clone(),
-            inspector.clone(),
-            client.clone(),
-            &store.node,
-            &config,
-        ));
-        // A full disk must not keep the server from starting. Uploads meet the same fault, and name it.
-        if let Err(error) = catalog.recover().await.and_then(|()| db.headroom.secure()) {
-            tracing::warn!(%error, "the server starts, but may not be able to write");
-        }
+        let catalog = open_catalog(&config, &store, &budget, &inspector, &client).await;
         let upstreams = Arc::new(Upstreams::new(
             &store,
             budget.clone(),
@@ -105,28 +80,17 @@ impl App {
             trust.clone(),
             &config,
         ));
-        if let Err(error) = upstreams.move_old_folder(&config.locations.data).await {
-            tracing::warn!(%error, "the folder upstream-cache could not be moved into the storage, which the next start tries again");
-        }
+        move_old_cache(&config, &upstreams).await;
         let index = Arc::new(Index::new(
             db.clone(),
-            blobs,
+            store.blobs.clone(),
             budget.clone(),
             upstreams.clone(),
             inspector.clone(),
             metrics.clone(),
             &config,
         ));
-        let auth = Arc::new(Auth::new(
-            db.clone(),
-            trust.clone(),
-            audience(&config, &store.instance),
-            &config.sign_on,
-        )?);
-        let mut folders = vec![("data", config.locations.data.clone())];
-        if let Some(storage) = store.blobs.folder() {
-            folders.push(("storage", storage));
-        }
+        let auth = new_auth(&config, &store, &trust)?;
         Ok(Self {
             hooks: Arc::new(Hooks::new(db.clone(), auth.clone(), trust, &config)),
             settings: Settings {
@@ -135,7 +99,7 @@ impl App {
                 catalog: catalog.clone(),
                 upstreams: upstreams.clone(),
             },
-            vitals: Vitals::new(db, folders),
+            vitals: new_vitals(&config, &store),
             auth,
             config,
             store,
@@ -268,6 +232,78 @@ fn check(config: &Config, admin_token: Option<&str>) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+async fn open_store(
+    config: &Config,
+    trust: &Trust,
+    budget: &Arc<Budget>,
+    clock: &Clock,
+) -> Result<Store> {
+    let bucket = BucketSettings {
+        public_endpoint: config.s3_public_endpoint.clone(),
+        trust: trust.clone(),
+        budget: budget.clone(),
+    };
+    Store::open(&config.locations, bucket, clock.clone()).await
+}
+
+fn new_inspector(config: &Config, store: &Store, budget: &Arc<Budget>) -> Arc<Inspector> {
+    Arc::new(Inspector::new(
+        store.db.clone(),
+        store.blobs.clone(),
+        budget.clone(),
+        config.limits.archive(),
+        &store.node,
+    ))
+}
+
+/// Makes the catalog, and cleans up after writes that were cut short.
+async fn open_catalog(
+    config: &Config,
+    store: &Store,
+    budget: &Arc<Budget>,
+    inspector: &Arc<Inspector>,
+    client: &Arc<Client>,
+) -> Arc<Catalog> {
+    let catalog = Arc::new(Catalog::new(
+        store.db.clone(),
+        store.blobs.clone(),
+        budget.clone(),
+        inspector.clone(),
+        client.clone(),
+        &store.node,
+        config,
+    ));
+    // A full disk must not keep the server from starting. Uploads meet the same fault, and name it.
+    if let Err(error) = catalog
+        .recover()
+        .await
+        .and_then(|()| store.db.headroom.secure())
+    {
+        tracing::warn!(%error, "the server starts, but may not be able to write");
+    }
+    catalog
+}
+
+async fn move_old_cache(config: &Config, upstreams: &Arc<Upstreams>) {
+    if let Err(error) = upstreams.move_old_folder(&config.locations.data).await {
+        tracing::warn!(%error, "the folder upstream-cache could not be moved into the storage, which the next start tries again");
+    }
+}
+
+fn new_auth(config: &Config, store: &Store, trust: &Trust) -> Result<Arc<Auth>> {
+    let audience = audience(config, &store.instance);
+    let auth = Auth::new(store.db.clone(), trust.clone(), audience, &config.sign_on)?;
+    Ok(Arc::new(auth))
+}
+
+fn new_vitals(config: &Config, store: &Store) -> Vitals {
+    let mut folders = vec![("data", config.locations.data.clone())];
+    if let Some(storage) = store.blobs.folder() {
+        folders.push(("storage", storage));
+    }
+    Vitals::new(store.db.clone(), folders)
 }
 
 /// Refuses a public URL whose path begins with the name of a channel.

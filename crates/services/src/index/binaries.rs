@@ -9,6 +9,7 @@ use model::channel::view::Scope;
 use model::glob::check_list_length;
 use model::refusal::{Cause, Refusal, Result};
 use model::release::entry::Entry;
+use model::release::selector::Selector;
 use wheel::native::{Gpu, Gpus, Judgement, Symbols, TORCH, TorchNeeds, Verdict};
 use wheel::packaging::metadata::CoreMetadata;
 use wheel::packaging::name::ProjectName;
@@ -21,13 +22,13 @@ use super::{BYTES_PER_FILE, Index};
 use crate::inspector::need_read;
 
 const MOST_INSPECTED: usize = 1000;
-/// About, for the latest wheel of each project and variant.
+/// Roughly how many files there are for each sample, which is the latest wheel of each project and variant.
 const FILES_PER_SAMPLE: u64 = 8;
-/// As text, parsed, and as the answer.
+/// How often a wheel's contents are in memory: as text, parsed, and as the answer.
 const COPIES_OF_CONTENTS: u64 = 5;
 
 impl Index {
-    /// A selector without a version stands for the newest release.
+    /// Reports on the selected wheels. A selector without a version stands for the newest release.
     pub async fn inspect(
         &self,
         request: &InspectRequest,
@@ -118,7 +119,7 @@ impl Index {
         self.budget.hold_for_read(size * COPIES_OF_CONTENTS).await?;
         let mut reports = Vec::new();
         let mut asked = Vec::new();
-        let mut places = Vec::new();
+        let mut positions = Vec::new();
         for entry in wheels {
             let Some(summary) = entry.binaries.summary.clone() else {
                 let message = format!(
@@ -155,17 +156,16 @@ impl Index {
                     runtimes: summary.runtimes.clone(),
                     requires,
                 });
-                places.push(reports.len());
+                positions.push(reports.len());
             }
             reports.push(report);
         }
         let findings = self
             .torch_findings(&asked, reading, request.torch.as_ref())
             .await?;
-        places
-            .into_iter()
-            .zip(findings)
-            .for_each(|(at, findings)| reports[at].add(findings));
+        for (at, findings) in positions.into_iter().zip(findings) {
+            reports[at].add(findings);
+        }
         Ok(reports)
     }
 
@@ -176,48 +176,8 @@ impl Index {
         let reading = self.open(query.channel.clone(), caller).await?;
         let ids = reading.reach(&self.db.in_memory.channels());
         let mut entries = match &query.project {
-            Some(selector) => {
-                let named = selector
-                    .projects
-                    .literal()
-                    .ok_or_else(|| Refusal::invalid("Name one project."))?;
-                let files = self
-                    .db
-                    .read()
-                    .await?
-                    .count_project_entries(&ids, &named, reading.listed())
-                    .await?;
-                self.budget.hold_for_read(files * BYTES_PER_FILE).await?;
-                let mut entries = self
-                    .db
-                    .read()
-                    .await?
-                    .project_entries(&ids, &named, reading.listed())
-                    .await?;
-                entries.retain(|entry| selector.matches(entry));
-                let included = self.db.in_memory.channels().with_included(&reading.channel);
-                if entries.is_empty()
-                    && included
-                        .iter()
-                        .all(|channel| channel.settings.upstreams.is_empty())
-                {
-                    return Err(self
-                        .nothing_matches_in(&ids, selector, reading.channel.name.as_str(), &[])
-                        .await);
-                }
-                entries
-            }
-            None => {
-                let (_, files) = self.count_listed(&reading).await?;
-                self.budget
-                    .hold_for_read(files * BYTES_PER_FILE / FILES_PER_SAMPLE)
-                    .await?;
-                self.db
-                    .read()
-                    .await?
-                    .variant_samples(&ids, reading.listed())
-                    .await?
-            }
+            Some(selector) => self.selected_entries(&reading, &ids, selector).await?,
+            None => self.sample_entries(&reading, &ids).await?,
         };
         entries.retain(|entry| {
             let is_usable = machine
@@ -241,45 +201,94 @@ impl Index {
                 by_accelerator.entry(accelerator).or_default().push(entry);
             }
         }
-        let offered = by_accelerator
-            .into_iter()
-            .filter_map(|(accelerator, mut wheels)| {
-                // Beside wheels with kernels, one without says nothing.
-                let has_kernels = |entry: &&Entry| {
-                    entry
-                        .binaries
-                        .summary
-                        .as_ref()
-                        .is_some_and(|summary| summary.has_kernels())
-                };
-                if wheels.iter().any(has_kernels) {
-                    wheels.retain(has_kernels);
-                }
-                // Of each project, an installer takes the newest release that the view holds.
-                let taken = newest_releases(
-                    wheels
-                        .iter()
-                        .copied()
-                        .filter(|entry| reading.scope.holds(entry)),
-                );
-                let is_taken = |entry: &&&Entry| {
-                    taken
-                        .get(&entry.filename.project)
-                        .is_none_or(|newest| *newest == entry.release())
-                };
-                let each = wheels
-                    .iter()
-                    .filter(is_taken)
-                    .map(|entry| judge_for(&reading.scope, entry));
-                let judgement = each
-                    .min_by_key(|judgement| (judgement.verdict, judgement.driver_cuda.clone()))?;
-                Some(Offered {
+        let mut offered = Vec::new();
+        for (accelerator, wheels) in by_accelerator {
+            if let Some(judgement) = best_judgement(&reading.scope, wheels) {
+                offered.push(Offered {
                     accelerator: accelerator.to_string(),
                     judgement,
-                })
-            });
-        Ok(offered.collect())
+                });
+            }
+        }
+        Ok(offered)
     }
+
+    /// The listed entries that fit a selector of one project. Finding none is refused, unless an upstream may have it.
+    async fn selected_entries(
+        &self,
+        reading: &Reading,
+        ids: &[i64],
+        selector: &Selector,
+    ) -> Result<Vec<Entry>> {
+        let named = selector
+            .projects
+            .literal()
+            .ok_or_else(|| Refusal::invalid("Name one project."))?;
+        let files = self
+            .db
+            .read()
+            .await?
+            .count_project_entries(ids, &named, reading.listed())
+            .await?;
+        self.budget.hold_for_read(files * BYTES_PER_FILE).await?;
+        let mut entries = self
+            .db
+            .read()
+            .await?
+            .project_entries(ids, &named, reading.listed())
+            .await?;
+        entries.retain(|entry| selector.matches(entry));
+        let included = self.db.in_memory.channels().with_included(&reading.channel);
+        let has_upstreams = included
+            .iter()
+            .any(|channel| !channel.settings.upstreams.is_empty());
+        if entries.is_empty() && !has_upstreams {
+            return Err(self
+                .nothing_matches_in(ids, selector, reading.channel.name.as_str(), &[])
+                .await);
+        }
+        Ok(entries)
+    }
+
+    /// The latest wheel of each project and variant.
+    async fn sample_entries(&self, reading: &Reading, ids: &[i64]) -> Result<Vec<Entry>> {
+        let (_, files) = self.count_listed(reading).await?;
+        self.budget
+            .hold_for_read(files * BYTES_PER_FILE / FILES_PER_SAMPLE)
+            .await?;
+        self.db
+            .read()
+            .await?
+            .variant_samples(ids, reading.listed())
+            .await
+    }
+}
+
+/// The best verdict among those of one accelerator's wheels that an installer would take.
+fn best_judgement(scope: &Scope, mut wheels: Vec<&Entry>) -> Option<Judgement> {
+    // Beside wheels with kernels, one without says nothing.
+    let has_kernels = |entry: &&Entry| {
+        entry
+            .binaries
+            .summary
+            .as_ref()
+            .is_some_and(|summary| summary.has_kernels())
+    };
+    if wheels.iter().any(has_kernels) {
+        wheels.retain(has_kernels);
+    }
+    // Of each project, an installer takes the newest release that the view holds.
+    let taken = newest_releases(wheels.iter().copied().filter(|entry| scope.holds(entry)));
+    let is_taken = |entry: &&&Entry| {
+        taken
+            .get(&entry.filename.project)
+            .is_none_or(|newest| *newest == entry.release())
+    };
+    wheels
+        .iter()
+        .filter(is_taken)
+        .map(|entry| judge_for(scope, entry))
+        .min_by_key(|judgement| (judgement.verdict, judgement.driver_cuda.clone()))
 }
 
 fn newest_releases<'a>(
@@ -295,7 +304,7 @@ fn newest_releases<'a>(
     newest
 }
 
-/// For a wheel without a label, such as `cu12`.
+/// The CUDA that a wheel links against, such as `cu12`, which stands in for a missing label.
 fn linked_cuda(entry: &Entry) -> Option<Target> {
     Target::from_word(&format!(
         "cu{}",

@@ -85,7 +85,7 @@ impl Index {
         Ok(lacking)
     }
 
-    /// Latest first. Pages begin at 0.
+    /// One page of a channel's removed files, latest first. Pages begin at 0.
     pub async fn removed(&self, reading: &Reading, page: usize) -> Result<Vec<Entry>> {
         reading
             .reader
@@ -106,13 +106,12 @@ impl Index {
         self.db.read().await?.removals(entries).await
     }
 
-    /// None for a file that is listed, or cannot be listed again.
+    /// Until when a removed file can be restored, or `None` if it is listed or cannot be listed again.
     pub fn restorable_until(&self, reading: &Reading, entry: &Entry) -> Option<Moment> {
         let end = entry.end_of_grace(reading.channel.settings.grace(self.grace))?;
-        (matches!(entry.state, State::Deleted | State::Pruned)
-            && !entry.expired
-            && end > self.db.clock.now())
-        .then_some(end)
+        let is_removed = matches!(entry.state, State::Deleted | State::Pruned);
+        let is_restorable = is_removed && !entry.expired && end > self.db.clock.now();
+        is_restorable.then_some(end)
     }
 
     /// The projects of every channel that `caller` may read.
@@ -120,7 +119,7 @@ impl Index {
         self.project_rows(&self.readable_ids(caller)).await
     }
 
-    /// Newest first, in every channel that `caller` may read.
+    /// The projects that changed last, newest first, in every channel that `caller` may read.
     pub async fn lately_updated(&self, caller: &Caller, most: usize) -> Result<Vec<ProjectRow>> {
         self.db
             .read()
@@ -146,7 +145,7 @@ impl Index {
         self.db.read().await?.project_summaries(channel_ids).await
     }
 
-    /// Empty if it is lost.
+    /// A file's core metadata, which is empty if it is lost.
     pub async fn metadata(&self, sha256: Sha256) -> Result<Vec<u8>> {
         let size = self.db.read().await?.core_metadata_size(sha256).await?;
         self.budget.hold_for_read(size * COPIES_OF_METADATA).await?;
@@ -159,7 +158,7 @@ impl Index {
             .unwrap_or_default())
     }
 
-    /// By entry id.
+    /// How often each entry was downloaded, by its id.
     pub async fn downloads_of(&self, entries: &[&Entry]) -> Result<HashMap<i64, u64>> {
         let ids: Vec<i64> = entries.iter().map(|entry| entry.id).collect();
         let counts = self.db.read().await?.downloads_of(&ids).await?;
@@ -169,7 +168,7 @@ impl Index {
             .collect())
     }
 
-    /// By day since 1970.
+    /// The downloads of `projects`, by day since 1970.
     pub async fn daily_downloads(
         &self,
         reading: &Reading,

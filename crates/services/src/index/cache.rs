@@ -14,7 +14,7 @@ use store::db::{Db, Stamp};
 use wheel::native::TORCH;
 use wheel::packaging::name::ProjectName;
 
-use super::items::{HostedFile, Key, Page};
+use super::items::{HostedFile, Key, RenderedPage};
 use super::lifetime::Lifetime;
 use crate::metrics::Metrics;
 
@@ -32,7 +32,7 @@ pub struct Cache {
 
 #[derive(Clone)]
 pub enum Item {
-    Page(Arc<Page>),
+    Page(Arc<RenderedPage>),
     File(Arc<HostedFile>),
 }
 
@@ -66,7 +66,7 @@ struct Slot {
 
 #[derive(Clone)]
 struct Weigher {
-    /// A heavier item would never be kept, and those are the costliest to build.
+    /// The most that one item counts for. A heavier item would never be kept, and those are the costliest to build.
     most: u64,
 }
 

@@ -19,7 +19,7 @@ const MOST_UNSAVED: usize = 50_000;
 pub struct Counted {
     /// A hash of the rest.
     pub(super) id: u64,
-    /// None for an upstream's file.
+    /// The hosted entry, or `None` for an upstream's file.
     pub(super) entry_id: Option<i64>,
     pub(super) channel_id: i64,
     pub(super) home_id: i64,
@@ -63,7 +63,7 @@ pub struct Tally {
     pub total: u64,
 }
 
-/// By file and fingerprint.
+/// The counts that are not saved yet, by file and by the credential's fingerprint.
 pub type Unsaved = HashMap<(u64, Option<Sha256>), Tally>;
 
 impl Tally {

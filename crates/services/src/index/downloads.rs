@@ -38,9 +38,9 @@ impl Index {
         };
         saved.await.inspect_err(|_| {
             let mut unsaved = self.downloads.lock();
-            taken
-                .values()
-                .for_each(|tally| add(&mut unsaved, &tally.file, &tally.by, tally.total));
+            for tally in taken.values() {
+                add(&mut unsaved, &tally.file, &tally.by, tally.total);
+            }
         })
     }
 }

@@ -45,23 +45,11 @@ impl Index {
         Ok(snapshots)
     }
 
-    /// Of the hosted files that each side lists, those of included channels too.
+    /// Compares the hosted files that each side lists, those of included channels too.
     pub async fn diff(&self, query: &DiffQuery, caller: &Caller) -> Result<Difference> {
         let from = self.open(query.from.clone(), caller).await?;
         let to = self.open(query.to.clone(), caller).await?;
-        let mut sizes: BTreeMap<String, u64> = BTreeMap::new();
-        for side in [&from, &to] {
-            let ids = side.reach(&self.db.in_memory.channels());
-            for (project, files) in self
-                .db
-                .read()
-                .await?
-                .count_by_project(&ids, side.listed())
-                .await?
-            {
-                *sizes.entry(project).or_default() += files;
-            }
-        }
+        let mut sizes = self.files_by_project(&from, &to).await?;
         let all: Vec<String> = sizes.keys().cloned().collect();
         sizes.retain(|project, _| {
             query
@@ -102,7 +90,29 @@ impl Index {
         self.compare_builds(comparison, &to.channel).await
     }
 
-    /// In the order in which their channels win a filename.
+    /// How many files of each project the two sides list together.
+    async fn files_by_project(
+        &self,
+        from: &Reading,
+        to: &Reading,
+    ) -> Result<BTreeMap<String, u64>> {
+        let mut sizes: BTreeMap<String, u64> = BTreeMap::new();
+        for side in [from, to] {
+            let ids = side.reach(&self.db.in_memory.channels());
+            for (project, files) in self
+                .db
+                .read()
+                .await?
+                .count_by_project(&ids, side.listed())
+                .await?
+            {
+                *sizes.entry(project).or_default() += files;
+            }
+        }
+        Ok(sizes)
+    }
+
+    /// A project's entries in a view, in the order in which their channels win a filename.
     async fn listed_in(&self, reading: &Reading, project: &str) -> Result<Vec<Entry>> {
         let ids = reading.reach(&self.db.in_memory.channels());
         let mut entries = self
@@ -132,7 +142,7 @@ impl Index {
         self.compare_builds(comparison, &reading.channel).await
     }
 
-    /// Wheels are checked against the torches of `channel`.
+    /// Completes a comparison with how its builds differ. Wheels are checked against the torches of `channel`.
     async fn compare_builds(
         &self,
         comparison: Comparison,
@@ -166,7 +176,7 @@ impl Index {
         })
     }
 
-    /// None once its metadata has been collected.
+    /// What a file requires, or `None` once its metadata has been collected.
     async fn requirements(&self, entry: &Entry) -> Result<Option<BTreeSet<String>>> {
         let bytes = self.metadata(entry.metadata_sha256).await?;
         let metadata = CoreMetadata::parse(&bytes);

@@ -8,12 +8,11 @@ use model::channel::view::Scope;
 use model::hash::Sha256;
 use model::object_key::ObjectKey;
 use model::simple::Format;
+use model::simple::route::{Base, PageKind};
 use model::time::Moment;
 use store::blobs::Content;
 
 use super::counted::Counted;
-
-use model::simple::route::{Base, PageKind};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -42,7 +41,7 @@ pub struct PageRequest {
     pub base: Base,
 }
 
-pub struct Page {
+pub struct RenderedPage {
     pub plain: Content,
     pub plain_etag: HeaderValue,
     pub gzipped: Option<Content>,

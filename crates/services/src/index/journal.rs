@@ -20,9 +20,9 @@ const DEFAULT_EVENTS: u32 = 50;
 const MAX_EVENTS: u32 = 10_000;
 const BYTES_PER_EVENT: u64 = 1 << 10;
 const PAGE: u32 = 1000;
-/// A guess, so that a short list reads few events.
+/// A guess at the events of one action, so that a short list reads few events.
 const EVENTS_PER_ACTION: u32 = 5;
-/// An action with more events is shown as several.
+/// The most events that one query reads. An action with more events is shown as several.
 const MOST_EVENTS_READ: u32 = 100_000;
 
 /// Takes out what `caller` may not see of an event. Those of credentials are for an admin of everything.
@@ -104,7 +104,7 @@ impl Index {
         Ok(events)
     }
 
-    /// As `journal`, with one item for one action.
+    /// As `journal`, but the events of one action are folded into one item.
     pub async fn activity(&self, query: &LogQuery, caller: &Caller) -> Result<Vec<Activity>> {
         let limit = limit_of(query)?;
         let mut folder = Folder::default();

@@ -16,9 +16,9 @@ const UPSTREAM_LASTS: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default)]
 pub struct Lifetime {
-    /// When it changes although nothing happens.
+    /// When the cached item goes out of date even if the journal has no event.
     pub until: Option<Moment>,
-    /// Whether it also changes when a torch comes or goes.
+    /// Whether the item also goes out of date when a torch comes or goes.
     pub depends_on_torch: bool,
 }
 
@@ -34,7 +34,7 @@ impl Lifetime {
         self.until = Some(self.until.map_or(moment, |until| until.min(moment)));
     }
 
-    /// Shortens it to the first time at which one of `files` may be treated otherwise.
+    /// Shortens the lifetime to the first time at which one of `files` may be treated otherwise.
     pub fn take_in(
         &mut self,
         files: &[Candidate],

@@ -24,15 +24,18 @@ type Chosen<'a> = (String, Vec<&'a Entry>, Vec<&'a Entry>);
 /// For each family among `entries`, the newest release that fits the selector.
 fn choose_releases<'a>(entries: &'a [Entry], selector: &Selector) -> Vec<Chosen<'a>> {
     let mut families: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
-    let named = entries
-        .iter()
-        .filter(|entry| names(selector, entry.filename.project.as_str()));
-    named.for_each(|entry| families.entry(entry.family()).or_default().push(entry));
-    let chosen = families.into_iter().filter_map(|(family, entries)| {
+    for entry in entries {
+        if names(selector, entry.filename.project.as_str()) {
+            families.entry(entry.family()).or_default().push(entry);
+        }
+    }
+    let mut chosen = Vec::new();
+    for (family, entries) in families {
         let releases = releases(entries);
-        let at = releases
+        let newest = releases
             .iter()
-            .rposition(|files| files.iter().any(|entry| selector.matches_version(entry)))?;
+            .rposition(|files| files.iter().any(|entry| selector.matches_version(entry)));
+        let Some(at) = newest else { continue };
         let files: Vec<&Entry> = releases[at]
             .iter()
             .copied()
@@ -47,12 +50,31 @@ fn choose_releases<'a>(entries: &'a [Entry], selector: &Selector) -> Vec<Chosen<
         } else {
             releases[at.saturating_sub(REMEMBERED)..at].concat()
         };
-        Some((family, files, previous))
-    });
-    chosen.collect()
+        chosen.push((family, files, previous));
+    }
+    chosen
 }
 
-/// By its own name, or by that of its family.
+/// The ids of the entries whose binaries the matrices need: those of each chosen release and of the one before it.
+fn ids_to_read(entries: &[Entry], selectors: &[&Selector], has_gate: bool) -> HashSet<i64> {
+    let mut ids = HashSet::new();
+    for selector in selectors {
+        for (_, files, previous) in choose_releases(entries, selector) {
+            let last_release = previous.last().map(|last| last.release());
+            let last = previous
+                .iter()
+                .filter(|entry| Some(entry.release()) == last_release);
+            for entry in files.iter().chain(last) {
+                if has_gate || entry.filename.is_platform_wheel() {
+                    ids.insert(entry.id);
+                }
+            }
+        }
+    }
+    ids
+}
+
+/// Whether a selector names a project, by its own name or by that of its family.
 fn names(selector: &Selector, project: &str) -> bool {
     let family = project
         .parse::<ProjectName>()
@@ -62,7 +84,7 @@ fn names(selector: &Selector, project: &str) -> bool {
 }
 
 impl Index {
-    /// One for each family that each selector names: its newest release, unless a version is given.
+    /// One matrix for each family that each selector names: its newest release, unless a version is given.
     pub async fn matrices(&self, request: &MatrixRequest, caller: &Caller) -> Result<Vec<Matrix>> {
         let MatrixRequest {
             channel: scope,
@@ -84,24 +106,7 @@ impl Index {
         let is_named = |project: &str| selectors.iter().any(|selector| names(selector, project));
         let mut entries = self.own_entries(&reading, is_named).await?;
         entries.retain(|entry| entry.variant.is_in(&reading.scope.view));
-        let mut shown = HashSet::new();
-        for (_, files, previous) in selectors
-            .iter()
-            .flat_map(|selector| choose_releases(&entries, selector))
-        {
-            let last = previous.iter().filter(|entry| {
-                Some(entry.release()) == previous.last().map(|last| last.release())
-            });
-            let is_needed =
-                |entry: &&&Entry| gate.is_asked_for() || entry.filename.is_platform_wheel();
-            shown.extend(
-                files
-                    .iter()
-                    .chain(last)
-                    .filter(is_needed)
-                    .map(|entry| entry.id),
-            );
-        }
+        let shown = ids_to_read(&entries, &selectors, gate.is_asked_for());
         self.inspector
             .read_now(&mut entries, &reading.torches(), |entry| {
                 shown.contains(&entry.id)

@@ -124,7 +124,7 @@ impl Index {
         ))
     }
 
-    /// All of them, whoever may read them.
+    /// All channels, whoever may read them.
     pub fn all_channels(&self) -> Arc<Channels> {
         self.db.in_memory.channels()
     }

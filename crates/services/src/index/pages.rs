@@ -13,7 +13,7 @@ use store::db::{FILES_PER_SLICE, Which};
 use wheel::packaging::name::ProjectName;
 
 use super::cache::{Built, Item};
-use super::items::{Page, PageRequest, Subject};
+use super::items::{PageRequest, RenderedPage, Subject};
 use super::lifetime::Lifetime;
 use super::listing::{Sources, candidates_in_view};
 use super::reading::Reading;
@@ -27,7 +27,7 @@ const BYTES_PER_PROJECT: u64 = 256;
 /// The list of projects keeps nothing of most files, but reads them all, which takes time.
 const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
 
-type Finished = (Page, Lifetime);
+type Finished = (RenderedPage, Lifetime);
 
 /// The bytes that it takes to build a project's page.
 fn memory_for_project(kind: &PageKind, sources: &Sources) -> u64 {
@@ -44,7 +44,7 @@ impl Index {
         self: &Arc<Self>,
         reading: &Reading,
         request: PageRequest,
-    ) -> Result<Arc<Page>> {
+    ) -> Result<Arc<RenderedPage>> {
         let key = reading.key(Subject::Page(request.clone()));
         let item = match self.cache.recall(&key) {
             Some(item) => item,

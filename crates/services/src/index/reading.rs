@@ -106,12 +106,12 @@ impl Reading {
         }
     }
 
-    /// What its pages do with files.
+    /// What the pages of this view do with files.
     pub(super) fn policy(&self, db: &Db) -> Policy {
         db.policy(&self.channel, self.scope.clone(), self.past.as_deref())
     }
 
-    /// The torches that its wheels are checked against, that of its view among them.
+    /// The torches that wheels are checked against, including the view's own.
     pub(super) fn torches(&self) -> Torches {
         Torches {
             channel: self.channel.clone(),

@@ -18,7 +18,7 @@ use crate::inspector::Torches;
 /// Each step passes over a yanked release, or all the pre-releases of one version.
 const STEPS_TO_A_FINAL_RELEASE: usize = 20;
 const MOST_MEMBERS: usize = 100;
-/// For the budget: few releases have more.
+/// The files that the budget allows for each release. Few releases have more.
 const FILES_PER_RELEASE: u64 = 100;
 
 /// Releases that follow one another, with the files of included channels too.
@@ -90,9 +90,9 @@ impl Index {
         let mut labels = HashSet::new();
         entries.retain(|entry| labels.insert(entry.label()));
         if !reading.is_by_insider() {
-            entries
-                .iter_mut()
-                .for_each(|entry| entry.added_by = Actor::Someone);
+            for entry in &mut entries {
+                entry.added_by = Actor::Someone;
+            }
         }
         self.note_withheld(reading, &mut entries);
         Ok(Releases {
@@ -102,7 +102,7 @@ impl Index {
         })
     }
 
-    /// The newest that is neither a pre-release nor all yanked, unless it lies very far back.
+    /// The newest release that is neither a pre-release nor all yanked, unless it lies very far back.
     pub async fn newest_final_release(
         &self,
         reading: &Reading,
@@ -117,13 +117,17 @@ impl Index {
             let Some(version) = files.first().map(Entry::release) else {
                 break;
             };
-            before = Some(match version.any_prerelease() {
-                false if files.iter().any(Entry::is_offered) => return Ok(Some(version)),
-                true if !version.is_post() => version
+            if !version.any_prerelease() && files.iter().any(Entry::is_offered) {
+                return Ok(Some(version));
+            }
+            before = Some(if version.any_prerelease() && !version.is_post() {
+                // `.dev0` sorts first, so this passes over all the pre-releases of the version.
+                version
                     .only_release()
                     .with_epoch(version.epoch())
-                    .with_dev(Some(0)),
-                _ => version,
+                    .with_dev(Some(0))
+            } else {
+                version
             });
         }
         Ok(None)
@@ -155,7 +159,7 @@ impl Index {
         Ok(entries)
     }
 
-    /// Fills in how each links against the torch that its label names, and what the pages make of that.
+    /// Fills in how each wheel links against the torch that its label names, and what the pages make of that.
     pub async fn add_torch_checks(&self, reading: &Reading, entries: &mut [Entry]) -> Result<()> {
         self.inspector
             .check_torch(entries, &Torches::of(&reading.channel))

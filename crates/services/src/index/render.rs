@@ -87,7 +87,7 @@ impl PageDraft {
         Ok(())
     }
 
-    pub fn finish(mut self, end: &[u8]) -> Result<Page> {
+    pub fn finish(mut self, end: &[u8]) -> Result<RenderedPage> {
         self.push(end)?;
         let digits = self.hasher.finish().first_digits(24);
         let etag = |suffix| {
@@ -98,7 +98,7 @@ impl PageDraft {
             self.gzipped.push(&encoder.finish()?)?;
             gzipped = Some(self.gzipped.finish()?);
         }
-        Ok(Page {
+        Ok(RenderedPage {
             plain: self.plain.finish()?,
             plain_etag: etag("")?,
             gzipped,

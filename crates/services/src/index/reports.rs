@@ -81,14 +81,14 @@ impl Index {
             );
         }
         if !reading.is_by_insider() {
-            entries
-                .iter_mut()
-                .for_each(|entry| entry.added_by = Actor::Someone);
+            for entry in &mut entries {
+                entry.added_by = Actor::Someone;
+            }
         }
         Ok(entries)
     }
 
-    /// For an answer that shows mismatches, and can do without: waits a little for the wheels that came last.
+    /// Waits a little for the newest wheels to be read, for an answer that shows mismatches but can do without them.
     pub(super) async fn read_newest_now(
         &self,
         entries: &mut [Entry],
@@ -198,7 +198,7 @@ impl Index {
             .collect())
     }
 
-    /// For those who may publish to a file's channel.
+    /// The files of drop folders whose channel `caller` may publish to.
     pub async fn drops(&self, caller: &Caller) -> Result<Vec<DropInfo>> {
         caller.need_role(Role::Publish)?;
         let is_visible =

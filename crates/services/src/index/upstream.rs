@@ -111,12 +111,11 @@ impl Index {
             NONE_HAS_IT
         } else {
             NO_UPSTREAMS
-        }
-        .to_owned();
+        };
         let mut upstreamed = Upstreamed {
             listing: None,
             notes: Vec::new(),
-            absence,
+            absence: absence.to_owned(),
             good_until: None,
         };
         // A channel may keep files from upstreams that it no longer has.
@@ -133,32 +132,19 @@ impl Index {
         }
 
         let supply = self.supply(reading, project).await?;
-        let view = &reading.scope.view;
         if has_upstreams
             && supply.routes.is_empty()
             && let Some(bar) = supply.bar
         {
-            match self.explain_bar(reading, project, bar) {
-                Some(why) => {
-                    upstreamed.notes.push(why.clone());
-                    upstreamed.absence = why;
-                }
-                // All that is said is what would be said of a name that nobody has.
-                None => {
-                    let unclaimed = self.supply_by(reading, &Claim::none(project));
-                    upstreamed.notes = self
-                        .upstreams
-                        .ask(&unclaimed, view, Asking::Nobody)
-                        .await?
-                        .notes;
-                }
-            }
+            self.note_bar(&mut upstreamed, reading, project, bar)
+                .await?;
         }
         if supply.channel_ids.is_empty() {
             return Ok(upstreamed);
         }
 
-        let place = self.budget.upstream_pages.enter(reading.client()).await?;
+        let view = &reading.scope.view;
+        let permit = self.budget.upstream_pages.enter(reading.client()).await?;
         let asking = if supply.may_ask {
             asking
         } else {
@@ -170,7 +156,7 @@ impl Index {
             .await
             .map_err(|refusal| reading.hide_from_outsiders(refusal))?;
         if let Some(found) = &mut answer.found {
-            found.links.hold(place);
+            found.links.hold(permit);
         }
         upstreamed.notes.append(&mut answer.notes);
         upstreamed.good_until = (!supply.routes.is_empty()).then_some(answer.good_until);
@@ -178,7 +164,29 @@ impl Index {
         Ok(upstreamed)
     }
 
-    /// `name` may end in `.metadata`, whose downloads are not counted.
+    /// Notes why no upstream is asked. A reader who must not learn that is told the same as of a name that nobody has.
+    async fn note_bar(
+        &self,
+        upstreamed: &mut Upstreamed,
+        reading: &Reading,
+        project: &ProjectName,
+        bar: Bar,
+    ) -> Result<()> {
+        if let Some(why) = self.explain_bar(reading, project, bar) {
+            upstreamed.notes.push(why.clone());
+            upstreamed.absence = why;
+            return Ok(());
+        }
+        let unclaimed = self.supply_by(reading, &Claim::none(project));
+        let answer = self
+            .upstreams
+            .ask(&unclaimed, &reading.scope.view, Asking::Nobody)
+            .await?;
+        upstreamed.notes = answer.notes;
+        Ok(())
+    }
+
+    /// Opens an upstream's file, and returns its download counter too. `name` may end in `.metadata`, which is not counted.
     pub async fn upstream_file(
         &self,
         reading: &Reading,
@@ -280,7 +288,7 @@ impl Index {
         )))
     }
 
-    /// What a company takes from other indexes is not for those who read a channel only because it is public.
+    /// The files that a channel has fetched from upstreams. The list is not for those who read a channel only because it is public.
     pub async fn fetched(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FetchedInfo>> {
         let machine = query.machine()?;
         let reading = self.open(query.channel.clone(), caller).await?;

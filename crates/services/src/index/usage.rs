@@ -55,6 +55,21 @@ fn row_of(count: &Count, query: &DownloadsQuery) -> Option<String> {
     })
 }
 
+fn sorted_rows(sums: BTreeMap<String, Sum>, by: CountBy) -> Vec<DownloadRow> {
+    let row = |(key, sum): (String, Sum)| DownloadRow {
+        key,
+        downloads: sum.downloads,
+        last_day: Moment::of_day(sum.last_day).date(),
+        credentials: sum.credentials.into_iter().collect(),
+    };
+    let mut rows: Vec<DownloadRow> = sums.into_iter().map(row).collect();
+    match by {
+        CountBy::Day => rows.reverse(),
+        _ => rows.sort_by_key(|row| std::cmp::Reverse(row.downloads)),
+    }
+    rows
+}
+
 impl Index {
     /// The channel of that name, or else all, in which `caller` has `role`. Being public is not enough.
     async fn channels_with(
@@ -78,7 +93,7 @@ impl Index {
             .collect())
     }
 
-    /// By day the latest come first, and otherwise the most downloaded. Only maintainers see who.
+    /// Counts of downloads. By day the latest come first, and otherwise the most downloaded. Only maintainers see who.
     pub async fn downloads(
         &self,
         query: &DownloadsQuery,
@@ -106,19 +121,21 @@ impl Index {
             .project
             .as_ref()
             .and_then(|selector| selector.projects.literal());
+        let is_split_by_file = matches!(
+            by,
+            CountBy::Version | CountBy::Variant | CountBy::Python | CountBy::File
+        );
+        let selects_versions = query
+            .project
+            .as_ref()
+            .is_some_and(|selector| selector.has_versions());
         let filter = CountFilter {
             channel_ids: &Vec::from_iter(names.keys().copied()),
             project: project.as_deref(),
             first_day: query
                 .since
                 .map_or(0, |since| since.moment(self.db.clock.now()).day()),
-            by_file: matches!(
-                by,
-                CountBy::Version | CountBy::Variant | CountBy::Python | CountBy::File
-            ) || query
-                .project
-                .as_ref()
-                .is_some_and(|selector| selector.has_versions()),
+            by_file: is_split_by_file || selects_versions,
             by_sender: by == CountBy::User,
             by_day: by == CountBy::Day,
         };
@@ -141,26 +158,15 @@ impl Index {
             if by == CountBy::User && sum.credentials.len() < CREDENTIALS_NAMED {
                 sum.credentials.insert(count.key.credential);
             }
-            match sums.len() {
-                ..=MOST_ROWS => Ok(()),
-                _ => Err(Refusal::invalid(format!(
+            if sums.len() > MOST_ROWS {
+                return Err(Refusal::invalid(format!(
                     "There are over {MOST_ROWS} rows. Name a project, a channel or a shorter time."
-                ))),
+                )));
             }
+            Ok(())
         };
         self.db.read().await?.read_counts(filter, take).await?;
-        let row = |(key, sum): (String, Sum)| DownloadRow {
-            key,
-            downloads: sum.downloads,
-            last_day: Moment::of_day(sum.last_day).date(),
-            credentials: sum.credentials.into_iter().collect(),
-        };
-        let mut rows: Vec<DownloadRow> = sums.into_iter().map(row).collect();
-        match by {
-            CountBy::Day => rows.reverse(),
-            _ => rows.sort_by_key(|row| std::cmp::Reverse(row.downloads)),
-        }
-        Ok(rows)
+        Ok(sorted_rows(sums, by))
     }
 
     /// The storage that each channel uses. This is for maintainers, since it shows whether other channels have the same bytes.

@@ -23,7 +23,7 @@ pub struct UnreadFile {
     pub size: u64,
 }
 
-/// A summary that another release wrote, and that this one cannot read, is as good as none.
+/// Parses a file's stored summary. One that another release wrote, and this one cannot read, counts as none.
 pub(super) fn binaries(summary: Option<String>, reader: i64) -> Binaries {
     // The wheels of a project mostly have the same one, and come one after another.
     thread_local!(static LAST: RefCell<(String, Option<Arc<Summary>>)> = RefCell::default());
@@ -93,20 +93,14 @@ impl Conn {
         let summary = findings
             .map(|findings| to_json(&findings.summary))
             .transpose()?;
-        if self
-            .run(
-                sql,
-                args![
-                    summary.as_deref(),
-                    READER_VERSION,
-                    file.id,
-                    file.sha256,
-                    &file.filename
-                ],
-            )
-            .await?
-            == 0
-        {
+        let values = args![
+            summary.as_deref(),
+            READER_VERSION,
+            file.id,
+            file.sha256,
+            &file.filename
+        ];
+        if self.run(sql, values).await? == 0 {
             return Ok(false);
         }
         if let Some(Findings {
@@ -157,7 +151,7 @@ impl Conn {
             .map_or(Ok(Contents::without_binaries()), |text| from_json(text))
     }
 
-    /// By file.
+    /// The torch symbols of each of these files that has any, with its id.
     pub async fn torch_symbols(&mut self, file_ids: &[i64]) -> Result<Vec<(i64, Symbols)>> {
         let sql = format!(
             "SELECT file_id, hashes FROM torch_symbols WHERE file_id IN ({})",

@@ -117,7 +117,7 @@ impl Conn {
         .map(drop)
     }
 
-    /// `sha256` is as it is stored.
+    /// The names of the files that have this core metadata. `sha256` is the text as stored.
     pub async fn files_with_metadata(&mut self, sha256: &str) -> Result<Vec<String>> {
         self.column(
             "SELECT filename FROM files WHERE metadata_sha256 = $1",
@@ -178,7 +178,7 @@ impl Conn {
         .await
     }
 
-    /// Has objects that no blob names removed, once `due_at` has come.
+    /// Schedules objects that no blob names for removal once `due_at` has come.
     pub async fn remove_at(&mut self, keys: &[ObjectKey], due_at: Moment) -> Result<()> {
         let rows = keys.iter().map(|key| args![key, NOBODY, due_at]).collect();
         let tail = "ON CONFLICT (object_key) DO UPDATE SET owner = excluded.owner, due_at = excluded.due_at";
@@ -195,7 +195,7 @@ impl Conn {
         self.run(sql, args![key, multipart_id]).await.map(drop)
     }
 
-    /// Takes a reserved key for a blob. False if it is no longer reserved.
+    /// Takes a reserved key for a blob. Returns false if the key is no longer reserved.
     pub async fn claim_key(&mut self, key: &ObjectKey, owner: &str) -> Result<bool> {
         Ok(self
             .run(

@@ -7,7 +7,7 @@ use super::connection::Conn;
 use super::value::{from_json, to_json};
 
 impl Conn {
-    /// Each with its id, oldest first.
+    /// All blocks, each with its id, oldest first.
     pub async fn blocks(&mut self) -> Result<Vec<(i64, Block)>> {
         let block = |(id, definition): (i64, String)| Ok((id, from_json(&definition)?));
         self.all(

@@ -17,7 +17,7 @@ const KEPT_COLUMNS: &str = "id, shown_from, channel_id, file_id, project, filena
 
 /// `at` is the transaction's place in history throughout.
 impl Conn {
-    /// Gives its id, which no entry of the past has either.
+    /// Inserts a listed entry and returns its id, which no past entry has either.
     pub(super) async fn insert_entry_row(&mut self, entry: &Entry, at: Moment) -> Result<i64> {
         let sql = "INSERT INTO entries (id, channel_id, file_id, project, filename, placement, variant, state, expired, yanked, \
                    pinned, uploaded_at, added_at, added_by, shown_from, release_key, is_third_party) \
@@ -43,7 +43,7 @@ impl Conn {
         self.number(sql, values).await
     }
 
-    /// For those of the entries that have been on a page as they are.
+    /// Copies into `past_entries` those of the entries that have been on a page in their present state.
     async fn copy_to_past(&mut self, ids: &[i64], at: Moment, is_prune: bool) -> Result<()> {
         let sql = format!(
             "INSERT INTO past_entries ({KEPT_COLUMNS}, shown_until, expired, was_pruned) SELECT {KEPT_COLUMNS}, \
@@ -75,7 +75,7 @@ impl Conn {
         self.run(sql, values).await.map(drop)
     }
 
-    /// No page shows who sent a file, so this is no part of history.
+    /// Changes who sent a file. No page shows that, so this is no part of history.
     pub async fn update_sender(&mut self, entry: &Entry) -> Result<()> {
         self.run(
             "UPDATE entries SET added_by = $2 WHERE id = $1",
@@ -121,7 +121,7 @@ impl Conn {
             .map(drop)
     }
 
-    /// No past moment serves the file from here on, even if another channel keeps its bytes.
+    /// Stops every past moment from serving the file, even if another channel keeps its bytes.
     pub(super) async fn forbid_past(&mut self, entry: &Entry) -> Result<()> {
         let sql = "UPDATE past_entries SET expired = 1 WHERE file_id = $1 AND channel_id = $2 AND placement = $3";
         self.run(
@@ -132,7 +132,7 @@ impl Conn {
         .map(drop)
     }
 
-    /// The same for the earlier bytes of a name that no entry is left of.
+    /// As `forbid_past`, for the earlier bytes of a name that no entry is left of.
     pub async fn forbid_forgotten_namesakes(&mut self, entry: &Entry) -> Result<()> {
         let sql = "UPDATE past_entries SET expired = 1 WHERE project = $4 AND filename = $1 \
                    AND channel_id = $2 AND placement = $3 AND NOT EXISTS (SELECT 1 FROM entries e \
@@ -189,7 +189,7 @@ impl Conn {
             .map(drop)
     }
 
-    /// For a channel that lists nothing. Its past stays, since other channels may have included it.
+    /// Deletes the entries of a channel that lists nothing. Its past stays, since other channels may have included it.
     pub(super) async fn delete_entries_of(&mut self, channel_id: i64, at: Moment) -> Result<()> {
         let sql = "SELECT id FROM entries WHERE channel_id = $1 AND state IN ('pruned', 'reverted') AND shown_until > shown_from";
         for batch in self

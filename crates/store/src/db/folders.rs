@@ -45,7 +45,7 @@ fn drop_info(
 }
 
 impl Conn {
-    /// Newest first.
+    /// The dropped files in one state, newest first.
     pub async fn drops(&mut self, state: DropState, limit: i64) -> Result<Vec<DropInfo>> {
         let sql = "SELECT state, channel, path, reason, at FROM drops WHERE state = $1 ORDER BY at DESC LIMIT $2";
         self.all(sql, args![state.to_string(), limit], drop_info)

@@ -52,7 +52,7 @@ impl Conn {
         .await
     }
 
-    /// By channel, and then oldest first.
+    /// The snapshots of these channels, by channel and then oldest first.
     pub async fn snapshots(&mut self, channel_ids: &[i64]) -> Result<Vec<SnapshotInfo>> {
         let sql = format!(
             "SELECT c.name, s.name, s.at, s.created_at, s.created_by FROM snapshots s JOIN channels c ON c.id = s.channel_id \

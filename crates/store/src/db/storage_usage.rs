@@ -32,7 +32,7 @@ impl Conn {
             .collect())
     }
 
-    /// By channel id.
+    /// The bytes of upstream files that each channel keeps, by its id.
     pub async fn kept_upstream_bytes(&mut self) -> Result<HashMap<i64, u64>> {
         let sql = format!(
             "SELECT channel_id, CAST(SUM(size) AS BIGINT) FROM (SELECT DISTINCT s.channel_id, b.sha256, b.size \

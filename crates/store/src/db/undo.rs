@@ -16,10 +16,10 @@ use super::value::{id_list, parsed};
 const COLUMNS: &str = "action, entry_id, at, was_state, was_yanked, was_pinned, was_added_at, was_removed_at, \
                        was_shown_until, state, yanked, pinned";
 /// The start of a statement that makes a step of each selected entry. `$1` is the action, and `$2` its time.
-const AS_IT_IS: &str =
+const SELECT_BEFORE: &str =
     "SELECT $1, id, $2, state, yanked, pinned, added_at, removed_at, shown_until";
 /// An action that changes an entry twice has one step, from the first state to the last.
-const OR_GO_ON: &str = "ON CONFLICT (action, entry_id) \
+const OR_EXTEND_STEP: &str = "ON CONFLICT (action, entry_id) \
                         DO UPDATE SET state = excluded.state, yanked = excluded.yanked, pinned = excluded.pinned";
 const IDS_AT_ONCE: usize = 1000;
 
@@ -71,7 +71,7 @@ impl Conn {
         entry: &Entry,
     ) -> Result<()> {
         let sql = format!(
-            "INSERT INTO undo_steps ({COLUMNS}) {AS_IT_IS}, $3, $4, $5 FROM entries WHERE id = $6 {OR_GO_ON}"
+            "INSERT INTO undo_steps ({COLUMNS}) {SELECT_BEFORE}, $3, $4, $5 FROM entries WHERE id = $6 {OR_EXTEND_STEP}"
         );
         let values = args![
             action,
@@ -87,7 +87,7 @@ impl Conn {
     /// Records that these entries are about to be pruned.
     pub(super) async fn note_prune(&mut self, action: i64, at: Moment, ids: &[i64]) -> Result<()> {
         let sql = format!(
-            "INSERT INTO undo_steps ({COLUMNS}) {AS_IT_IS}, $3, yanked, pinned FROM entries WHERE id IN ({}) {OR_GO_ON}",
+            "INSERT INTO undo_steps ({COLUMNS}) {SELECT_BEFORE}, $3, yanked, pinned FROM entries WHERE id IN ({}) {OR_EXTEND_STEP}",
             id_list(ids)
         );
         self.run(
@@ -148,13 +148,9 @@ impl Conn {
         }
         let mut undos = HashSet::new();
         for action in HashSet::<i64>::from_iter(last_actions.values().copied()) {
-            if let Some((
-                _,
-                Change::File {
-                    change: FileChange::Undo { .. },
-                    ..
-                },
-            )) = self.first_event_of(action).await?
+            let event = self.first_event_of(action).await?;
+            if let Some((_, Change::File { change, .. })) = event
+                && matches!(change, FileChange::Undo { .. })
             {
                 undos.insert(action);
             }
