@@ -25,7 +25,8 @@ impl Glob {
 
     /// The one name that it matches, if it has no wildcard.
     pub fn literal(&self) -> Option<String> {
-        Some(self.to_string()).filter(|text| !text.contains('*'))
+        let text = self.to_string();
+        if text.contains('*') { None } else { Some(text) }
     }
 
     /// Whether this matches all that `other` does. With `*` as the only wildcard, matching its text shows that.

@@ -8,7 +8,7 @@ use wheel::packaging::variant::Variant;
 
 #[derive(Clone, Debug, Default)]
 pub struct Binaries {
-    /// None until the wheel has been read. It may be from an older reader.
+    /// What was found in the wheel, once it has been read. This may be from an older reader.
     pub summary: Option<Arc<Summary>>,
     /// The present reader has yet to look at the file.
     pub is_due: bool,
@@ -65,7 +65,7 @@ pub trait Inspected: Send + Sync {
     /// From its label and placement.
     fn variant(&self) -> &Variant;
 
-    /// None for an upstream's file that has not been fetched.
+    /// The id of its row, or `None` for an upstream's file that has not been fetched.
     fn file_id(&self) -> Option<i64>;
 
     fn binaries(&self) -> &Binaries;

@@ -56,7 +56,7 @@ pub enum Origin {
 #[derive(Clone, Copy)]
 pub struct Stored {
     pub sha256: Sha256,
-    /// None where its bytes have been evicted.
+    /// Its size, or `None` where its bytes have been evicted.
     pub size: Option<u64>,
     /// Since when the channel keeps it, if it does.
     pub kept_at: Option<Moment>,
@@ -135,7 +135,7 @@ impl Candidate {
         matches!(self.origin, Origin::Hosted { .. })
     }
 
-    /// None for a hosted file, and for an upstream's that has not been fetched.
+    /// What is known of an upstream's file once it has been fetched. A hosted file has none.
     pub fn fetched(&self) -> Option<Stored> {
         match self.origin {
             Origin::Upstream { fetched, .. } => fetched,
@@ -143,7 +143,7 @@ impl Candidate {
         }
     }
 
-    /// None where an upstream gives no hash, and the file has not been fetched.
+    /// Its hash. That is unknown where an upstream gives no hash, and the file has not been fetched.
     pub fn sha256(&self) -> Option<Sha256> {
         self.fetched()
             .map(|stored| stored.sha256)

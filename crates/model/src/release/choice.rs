@@ -65,7 +65,8 @@ fn allows(required: &str, python: &Interpreter) -> bool {
         .any(|version| clauses.iter().all(|clause| clause.contains(&version)))
 }
 
-/// Installers take the greatest: a final release if there is one, the highest version, a wheel, its narrowest tags.
+/// The key by which installers order files.
+/// They take the greatest: a final release if there is one, the highest version, a wheel, its narrowest tags.
 pub fn preference(filename: &Filename) -> impl Ord + use<> {
     let fit = match &filename.kind {
         Kind::Sdist(_) => None,

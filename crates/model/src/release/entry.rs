@@ -108,7 +108,7 @@ impl Entry {
         self.state == State::Listed
     }
 
-    /// One entry of a channel and placement holds a filename, listed or not.
+    /// Whether its filename is taken by this entry. One entry of a channel and placement holds a filename, listed or not.
     pub fn holds_name(&self) -> bool {
         !matches!(self.state, State::Replaced | State::Discarded)
     }
@@ -117,7 +117,7 @@ impl Entry {
         self.state.is_deleted()
     }
 
-    /// The grace period starts anew: a snapshot may have kept the file past an earlier one.
+    /// Marks it as deleted. The grace period starts anew: a snapshot may have kept the file past an earlier one.
     pub fn delete(&mut self, now: Moment) {
         if !self.is_deleted() {
             self.state = if self.holds_name() {
@@ -146,7 +146,8 @@ impl Entry {
         self.expired || self.end_of_grace(grace).is_some_and(|end| end <= now)
     }
 
-    /// None while it is listed. A file that is on a page can be downloaded, even if the grace period has become shorter.
+    /// When its grace period ends, or `None` while it is listed.
+    /// A file that is on a page can be downloaded, even if the grace period has become shorter.
     pub fn end_of_grace(&self, grace: Duration) -> Option<Moment> {
         let end = self.removed_at?.plus(grace);
         Some(if self.state.lingers() {
@@ -181,7 +182,8 @@ impl Entry {
         self.added_at = now;
     }
 
-    /// A watched folder's file is unlisted when it leaves the folder, unless someone has sent it too. True if that changes.
+    /// Makes `sender` the sender of a watched folder's file, and returns whether that changed anything.
+    /// The file then stays listed when it leaves the folder.
     pub fn pass_to(&mut self, sender: &Actor) -> bool {
         let passes = self.added_by.is_watched_folder() && !sender.is_watched_folder();
         if passes {
@@ -222,7 +224,7 @@ impl Entry {
         self.variant.clone().or(&named).coarse()
     }
 
-    /// Files that share it are builds of the same thing.
+    /// Its cell of the matrix. Files with the same cell are builds of the same thing.
     pub fn cell(&self) -> impl Ord + '_ {
         let name = &self.filename;
         (

@@ -33,7 +33,8 @@ pub struct ExpectedCell {
 }
 
 impl ExpectedCell {
-    /// Stricter than a view: a wheel without a label is in every view, but is nobody's CUDA build.
+    /// Whether `entry` fills this cell.
+    /// This is stricter than a view: a wheel without a label is in every view, but is nobody's CUDA build.
     pub fn is_filled_by(&self, entry: &Entry) -> bool {
         let variant = entry.matrix_variant();
         let machine = Machine {
@@ -66,23 +67,24 @@ pub fn variant_name(variant: &Variant) -> String {
 impl fmt::Display for ExpectedCell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", variant_name(&self.view), self.python)?;
-        self.platform
-            .iter()
-            .try_for_each(|platform| write!(f, ":{platform}"))
+        if let Some(platform) = &self.platform {
+            write!(f, ":{platform}")?;
+        }
+        Ok(())
     }
 }
 
 pub fn check_total<'a>(expectations: impl IntoIterator<Item = &'a Expectation>) -> Result<()> {
-    match expectations
+    let total: usize = expectations
         .into_iter()
         .map(|expectation| expectation.cells.len())
-        .sum()
-    {
-        0..=MAX_CELLS => Ok(()),
-        total => Err(Refusal::invalid(format!(
+        .sum();
+    if total > MAX_CELLS {
+        return Err(Refusal::invalid(format!(
             "The expectations have {total} cells. Give at most {MAX_CELLS}."
-        ))),
+        )));
     }
+    Ok(())
 }
 
 /// The expected cells that no entry fills, each once.
@@ -120,7 +122,7 @@ pub fn held_to<'a, T>(demands: &'a [T], releases: &[&[&Entry]]) -> Vec<&'a [T]> 
         .collect()
 }
 
-/// By family and version.
+/// Groups entries by family and version.
 pub fn by_release(entries: &[Entry]) -> BTreeMap<(String, Version), Vec<&Entry>> {
     let mut releases: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
     for entry in entries {
@@ -166,7 +168,7 @@ impl Gap {
         })
     }
 
-    /// Fails if there are any. `lead` says what was not done.
+    /// Refuses if there are any gaps. `lead` says what was not done.
     pub fn refuse(gaps: &[Self], lead: &str, cure: &str) -> Result<()> {
         if gaps.is_empty() {
             return Ok(());

@@ -168,6 +168,150 @@ fn serving<'a>(
         .collect()
 }
 
+/// The rows and columns of one platform's grid.
+#[derive(Default)]
+struct Axes {
+    builds: BTreeSet<Build>,
+    pythons: BTreeSet<Interpreter>,
+}
+
+/// What a matrix's grids are drawn from.
+struct Layout<'a> {
+    now: Sorted<'a>,
+    before: Sorted<'a>,
+    /// By platform family.
+    axes: BTreeMap<String, Axes>,
+    /// The expected cells that no wheel fills, as platform, row and column.
+    wanted: BTreeSet<(String, Build, Option<Interpreter>)>,
+}
+
+impl<'a> Layout<'a> {
+    fn new(release: &[&'a Entry], previous: &[&'a Entry]) -> Self {
+        let now = sort(release);
+        let before = sort(previous);
+        let mut axes: BTreeMap<String, Axes> = BTreeMap::new();
+        for ((platform, build), wheels) in now.iter().chain(&before) {
+            let Axes { builds, pythons } = axes.entry(platform.clone()).or_default();
+            builds.insert(build.clone());
+            pythons.extend(
+                wheels
+                    .iter()
+                    .filter_map(|entry| Interpreter::of(entry.filename.tags()?)),
+            );
+        }
+        Self {
+            now,
+            before,
+            axes,
+            wanted: BTreeSet::new(),
+        }
+    }
+
+    /// Adds a column for each expected Python, and a row for each `missing` cell.
+    fn add_expected(&mut self, expectations: &[Expectation], missing: &[&ExpectedCell]) {
+        // An expectation without a platform is drawn on the one with the most rows.
+        let fullest = self
+            .axes
+            .iter()
+            .max_by_key(|(_, axes)| axes.builds.len())
+            .map_or(ANY_PLATFORM, |(platform, _)| platform.as_str())
+            .to_owned();
+        let platform_of = |cell: &ExpectedCell| match &cell.platform {
+            Some(platform) => platform.family(),
+            None => fullest.clone(),
+        };
+        for cell in expectations
+            .iter()
+            .flat_map(|expectation| &expectation.cells)
+        {
+            if let Some(axes) = self.axes.get_mut(&platform_of(cell)) {
+                axes.pythons.insert(cell.python.clone());
+            }
+        }
+        for cell in missing {
+            let axes = self.axes.entry(platform_of(cell)).or_default();
+            axes.builds.insert(Build::expected(cell));
+            axes.pythons.insert(cell.python.clone());
+            self.wanted.insert((
+                platform_of(cell),
+                Build::expected(cell),
+                Some(cell.python.clone()),
+            ));
+        }
+    }
+
+    fn cell_count(&self) -> usize {
+        self.axes
+            .values()
+            .map(|axes| axes.builds.len() * axes.pythons.len().max(1))
+            .sum()
+    }
+
+    fn grids(&self) -> Vec<Grid> {
+        self.axes
+            .iter()
+            .map(|(platform, axes)| self.grid(platform, axes))
+            .collect()
+    }
+
+    fn grid(&self, platform: &str, axes: &Axes) -> Grid {
+        let columns: Vec<Option<&Interpreter>> = if axes.pythons.is_empty() {
+            vec![None]
+        } else {
+            axes.pythons.iter().map(Some).collect()
+        };
+        let row = |build: &Build| Row {
+            variant: build.name(),
+            cells: columns
+                .iter()
+                .map(|python| self.cell(platform, build, *python))
+                .collect(),
+        };
+        Grid {
+            platform: platform.to_owned(),
+            pythons: columns.iter().copied().map(column_name).collect(),
+            rows: axes.builds.iter().map(row).collect(),
+        }
+    }
+
+    fn cell(&self, platform: &str, build: &Build, python: Option<&Interpreter>) -> Cell {
+        let wheels = serving(&self.now, platform, build, python);
+        let mut last_built = None;
+        if wheels.is_empty() {
+            let earlier = serving(&self.before, platform, build, python).into_iter();
+            last_built = earlier.max_by_key(|entry| (entry.release(), entry.uploaded_at));
+        }
+        let is_wanted = || {
+            self.wanted
+                .contains(&(platform.to_owned(), build.clone(), python.cloned()))
+        };
+        let state = if wheels.iter().any(|entry| entry.is_offered()) {
+            CellState::Present
+        } else if !wheels.is_empty() {
+            CellState::Yanked
+        } else if last_built.is_some() || is_wanted() {
+            CellState::Missing
+        } else {
+            CellState::Empty
+        };
+        let offered = || wheels.iter().filter(|entry| entry.is_offered());
+        Cell {
+            python: column_name(python),
+            state,
+            files: wheels.iter().map(|entry| entry.label()).collect(),
+            mismatches: offered().flat_map(|entry| entry.mismatches()).collect(),
+            pending: offered()
+                .any(|entry| entry.is_pending() && entry.filename.is_platform_wheel()),
+            gpus: BTreeMap::new(),
+            lost_gpus: Vec::new(),
+            last_built: last_built.map(|entry| LastBuild {
+                version: entry.release().to_string(),
+                uploaded_at: entry.uploaded_at,
+            }),
+        }
+    }
+}
+
 impl Matrix {
     /// `release` are the listed files of one release, and `previous` those of the releases before that are remembered.
     pub fn new(
@@ -180,110 +324,11 @@ impl Matrix {
         let last = previous.iter().map(|entry| entry.release()).max();
         let is_remembered =
             |entry: &&Entry| entry.filename.is_platform_wheel() || Some(entry.release()) == last;
-        let now = sort(release);
-        let before = sort(
-            &previous
-                .iter()
-                .copied()
-                .filter(is_remembered)
-                .collect::<Vec<_>>(),
-        );
+        let remembered: Vec<&Entry> = previous.iter().copied().filter(is_remembered).collect();
         let missing = unmet(expectations, release);
-        let mut axes: BTreeMap<String, (BTreeSet<Build>, BTreeSet<Interpreter>)> = BTreeMap::new();
-        for ((platform, build), wheels) in now.iter().chain(&before) {
-            let (builds, pythons) = axes.entry(platform.clone()).or_default();
-            builds.insert(build.clone());
-            pythons.extend(
-                wheels
-                    .iter()
-                    .filter_map(|entry| Interpreter::of(entry.filename.tags()?)),
-            );
-        }
-        // An expectation without a platform is drawn on the one with the most rows.
-        let fullest = axes
-            .iter()
-            .max_by_key(|(_, (builds, _))| builds.len())
-            .map(|(platform, _)| platform.clone());
-        let home = |cell: &ExpectedCell| {
-            cell.platform
-                .as_ref()
-                .map(|platform| platform.family())
-                .or(fullest.clone())
-                .unwrap_or(ANY_PLATFORM.to_owned())
-        };
-        for cell in expectations
-            .iter()
-            .flat_map(|expectation| &expectation.cells)
-        {
-            axes.entry(home(cell))
-                .and_modify(|(_, pythons)| pythons.extend([cell.python.clone()]));
-        }
-        let mut wanted = BTreeSet::new();
-        for cell in &missing {
-            let (builds, pythons) = axes.entry(home(cell)).or_default();
-            builds.insert(Build::expected(cell));
-            pythons.insert(cell.python.clone());
-            wanted.insert((home(cell), Build::expected(cell), Some(cell.python.clone())));
-        }
-        let size: usize = axes
-            .values()
-            .map(|(builds, pythons)| builds.len() * pythons.len().max(1))
-            .sum();
-        let is_too_large = size > MOST_DRAWN_CELLS;
-        let cell = |platform: &str, build: &Build, python: Option<&Interpreter>| {
-            let wheels = serving(&now, platform, build, python);
-            let mut last_built = None;
-            if wheels.is_empty() {
-                let earlier = serving(&before, platform, build, python).into_iter();
-                last_built = earlier.max_by_key(|entry| (entry.release(), entry.uploaded_at));
-            }
-            let state = if wheels.iter().any(|entry| entry.is_offered()) {
-                CellState::Present
-            } else if !wheels.is_empty() {
-                CellState::Yanked
-            } else if last_built.is_some()
-                || wanted.contains(&(platform.to_owned(), build.clone(), python.cloned()))
-            {
-                CellState::Missing
-            } else {
-                CellState::Empty
-            };
-            let offered = || wheels.iter().filter(|entry| entry.is_offered());
-            Cell {
-                python: column_name(python),
-                state,
-                files: wheels.iter().map(|entry| entry.label()).collect(),
-                mismatches: offered().flat_map(|entry| entry.mismatches()).collect(),
-                pending: offered()
-                    .any(|entry| entry.is_pending() && entry.filename.is_platform_wheel()),
-                gpus: BTreeMap::new(),
-                lost_gpus: Vec::new(),
-                last_built: last_built.map(|entry| LastBuild {
-                    version: entry.release().to_string(),
-                    uploaded_at: entry.uploaded_at,
-                }),
-            }
-        };
-        let grids = axes.iter().map(|(platform, (builds, pythons))| {
-            let columns: Vec<_> = if pythons.is_empty() {
-                vec![None]
-            } else {
-                pythons.iter().map(Some).collect()
-            };
-            let row = |build: &Build| Row {
-                variant: build.name(),
-                cells: columns
-                    .iter()
-                    .map(|python| cell(platform, build, *python))
-                    .collect(),
-            };
-            let pythons = columns.iter().copied().map(column_name).collect();
-            Grid {
-                platform: platform.clone(),
-                pythons,
-                rows: builds.iter().map(row).collect(),
-            }
-        });
+        let mut layout = Layout::new(release, &remembered);
+        layout.add_expected(expectations, &missing);
+        let is_too_large = layout.cell_count() > MOST_DRAWN_CELLS;
         let projects: BTreeSet<String> = release
             .iter()
             .map(|entry| entry.filename.project.to_string())
@@ -299,7 +344,7 @@ impl Matrix {
             grids: if is_too_large {
                 Vec::new()
             } else {
-                grids.collect()
+                layout.grids()
             },
             is_too_large,
             sdists: release

@@ -1,4 +1,4 @@
-//! What is doubtful about a release that is promoted.
+//! The warnings about a release that is promoted.
 
 use std::collections::BTreeSet;
 
@@ -45,6 +45,7 @@ fn name_of(release: &[&Entry]) -> String {
     format!("{} {}", release[0].family(), release[0].release())
 }
 
+/// The warning for a release that lacks cells which the one before it has.
 /// `release` has a file at least. `listed` are all that the channel `target` lists of its family.
 pub fn lost_cells(release: &[&Entry], listed: &[Entry], target: &str) -> Option<PromotionWarning> {
     let version = release[0].release();
@@ -110,7 +111,7 @@ pub fn is_met(wheel: &Entry, pin: &Version, candidates: &[Entry]) -> bool {
         .any(|entry| pin_matches(pin, &entry.filename.version) && entry.variant.is_in(&view))
 }
 
-/// `views` are those in which the channel `target` lacks the required project.
+/// The warning for a requirement that is not met. `views` are those in which the channel `target` lacks the required project.
 pub fn unmet_pin(
     release: &[&Entry],
     requirement: &str,

@@ -88,6 +88,7 @@ impl Selector {
         self.filename.is_some() || (self.version.is_some() && self.projects.literal().is_some())
     }
 
+    /// The refusal for a selector that matches nothing, with a suggestion.
     /// `entries` are those of the projects that it names, and `projects` all in the channel.
     pub fn nothing_matches(&self, place: &str, entries: &[Entry], projects: &[String]) -> Refusal {
         let near = if entries.is_empty() {

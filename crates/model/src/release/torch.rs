@@ -76,7 +76,8 @@ pub fn exports_of(torch: &Candidate) -> Option<&TorchExports> {
     torch.binaries.summary.as_ref()?.torch_exports.as_ref()
 }
 
-/// Installers take the greatest. Builds for different Pythons export the same, so one that has been read will do.
+/// The key by which torches are ordered. Installers take the greatest.
+/// Builds for different Pythons export the same, so one that has been read will do.
 pub fn rank(torch: &Candidate) -> impl Ord + use<> {
     let version = &torch.filename.version;
     (
@@ -88,7 +89,7 @@ pub fn rank(torch: &Candidate) -> impl Ord + use<> {
     )
 }
 
-/// Such as `linux_x86_64`. None where symbols are not read.
+/// A Linux wheel's platform family, such as `linux_x86_64`. Symbols are read for no other system.
 pub fn linux_platform(filename: &Filename) -> Option<String> {
     filename
         .tags()

@@ -34,18 +34,7 @@ impl Catalog {
 
         let (mut write, caller) = self.begin(caller).await?;
         let channel = self.channel(&scope.channel, &caller, role)?;
-        let selection = Selection {
-            channel: &channel,
-            scope,
-            which: Which::All,
-            takes_neutral_files: false,
-            only: &request.only,
-        };
-        let mut entries = selection
-            .resolve(&mut write, &request.select, |entry, by| {
-                is_eligible(action, entry, by)
-            })
-            .await?;
+        let mut entries = resolve(&mut write, request, &channel).await?;
         let mut report = ChangeReport::default();
         let mut removals = HashMap::new();
         if action == Action::Undelete {
@@ -204,6 +193,26 @@ impl Catalog {
         }
         write.commit().await
     }
+}
+
+/// The entries that the request names, and to which its action applies.
+async fn resolve(
+    conn: &mut Conn,
+    request: &ChangeRequest,
+    channel: &Channel,
+) -> Result<Vec<Entry>> {
+    let selection = Selection {
+        channel,
+        scope: &request.channel,
+        which: Which::All,
+        takes_neutral_files: false,
+        only: &request.only,
+    };
+    selection
+        .resolve(conn, &request.select, |entry, by| {
+            is_eligible(request.action, entry, by)
+        })
+        .await
 }
 
 fn role_for(action: Action) -> Role {

@@ -21,7 +21,7 @@ use wheel::packaging::variant::Variant;
 use super::Catalog;
 use crate::remote::Remote;
 
-/// Of one upstream with `{accelerator}`.
+/// The most indexes that are asked of one upstream with `{accelerator}`.
 const MOST_INDEXES: usize = 16;
 
 impl Catalog {
@@ -33,6 +33,7 @@ impl Catalog {
             || (!target.settings.no_claim && self.db.in_memory.channels().iter().any(has_upstreams))
     }
 
+    /// Refuses a new name that would slip past a gate, or that another channel gets from an upstream.
     /// Call it before a change has begun, since it may wait for an upstream.
     pub(super) async fn admit_name(
         &self,
@@ -65,7 +66,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// For a channel whose names are about to bar upstreams everywhere.
+    /// Checks each name of a channel whose names are about to bar upstreams everywhere.
     pub(super) async fn admit_claims(&self, channel: &Channel, caller: &Caller) -> Result<()> {
         let names = self.db.read().await?.project_names(&[channel.id]).await?;
         for name in names {
@@ -175,7 +176,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// By the pages that were seen and the upstream's list, so the name is sent nowhere. None if that cannot be told.
+    /// Whether an upstream has a project, or `None` if that cannot be told.
+    /// This goes by the pages that were seen and the upstream's list, so the name is sent nowhere.
     async fn has_project(
         &self,
         upstream: &Upstream,

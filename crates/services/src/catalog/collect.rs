@@ -46,7 +46,8 @@ impl Catalog {
         self.sweep().await
     }
 
-    /// Looks without the lock, since snapshots may keep many entries past their time. All batches are logged as one action.
+    /// Expires the entries whose grace period is over.
+    /// It looks without the lock, since snapshots may keep many entries past their time. All batches are logged as one action.
     async fn expire(&self) -> Result<()> {
         let graces = self
             .db
@@ -225,11 +226,10 @@ impl Catalog {
             let mut failed = Vec::new();
             while let Some((key, removal)) = removals.next().await {
                 if removal.is_ok() {
-                    &mut removed
+                    removed.push(key);
                 } else {
-                    &mut failed
+                    failed.push(key);
                 }
-                .push(key);
                 outcome = outcome.and(removal);
             }
             crash::point("collect-removed");

@@ -35,7 +35,7 @@ pub(super) struct Imported {
 }
 
 impl Destination {
-    /// For a file that has had a life in another index.
+    /// Adds what an import says of a file from another index.
     pub fn importing(mut self, query: &PublishQuery) -> Result<Self> {
         let yanked = query.yanked.as_deref().map(read_reason).transpose()?;
         self.imported = Imported {
@@ -47,7 +47,7 @@ impl Destination {
         Ok(self)
     }
 
-    /// Cut-offs by date trust upload times, so a build job may not choose its own.
+    /// The role that the sender needs. Cut-offs by date trust upload times, so a build job may not choose its own.
     fn role(&self) -> Role {
         if self.imported == Imported::default() {
             Role::Publish
@@ -73,8 +73,8 @@ impl Destination {
         self.scope.place(filename)
     }
 
-    /// With the credential and the channel as they are now, for the transaction that records the file. An upload may
-    /// take hours, so a token that has merely expired meanwhile may finish it.
+    /// A copy with the credential and the channel as they are now, for the transaction that records the file.
+    /// An upload may take hours, so a token that has merely expired meanwhile may finish it.
     pub(super) fn confirmed(&self, db: &Db) -> Result<Self> {
         let caller = self
             .caller
@@ -141,7 +141,7 @@ impl Destination {
         Ok(())
     }
 
-    /// `sha256` is of the bytes that were sent.
+    /// Logs the outcome. `sha256` is of the bytes that were sent.
     pub(super) fn log(
         &self,
         write: &mut Write<'_>,

@@ -11,7 +11,7 @@ use model::release::entry::{Entry, State};
 use model::release::selector::Selector;
 use model::time::Moment;
 
-/// A pruned file is rescued only by its very version, or `pin kern` would bring back every old nightly.
+/// Whether `selector` brings a pruned file back. It must name the version, or `pin kern` would bring back every old nightly.
 pub fn can_rescue(entry: &Entry, selector: &Selector) -> bool {
     entry.state == State::Pruned && !entry.expired && selector.version.is_some()
 }
@@ -147,6 +147,7 @@ impl Edit<'_> {
         (undeleted.holds_name() == entry.holds_name()).then_some(undeleted)
     }
 
+    /// Whether a yanked entry keeps its reason.
     /// A new reason takes the place of one that all the files share, or that of a file which is named by itself.
     fn keeps_own_reason(&self, entry: &Entry) -> bool {
         let is_named =
@@ -163,7 +164,7 @@ impl Edit<'_> {
     }
 }
 
-/// For an `undelete` that has changed nothing. It fails unless all the files are simply listed.
+/// Refuses an `undelete` that has changed nothing and says why, unless all the files are simply listed.
 pub fn explain_futile_undelete(files: &[FileInfo]) -> Result<()> {
     let Some(file) = files.iter().find(|file| file.state != State::Listed) else {
         return Ok(());

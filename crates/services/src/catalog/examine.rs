@@ -133,7 +133,7 @@ impl Examination {
         }
     }
 
-    /// Raises the limit that `error` met. False if it is another error, or the limit is the configured one.
+    /// Raises the limit that `error` met. Returns false for another error, or a limit that is the configured one already.
     fn raise(&self, limits: &mut ArchiveLimits, error: &ArchiveError) -> bool {
         let (limit, most, factor) = match error {
             ArchiveError::MetadataTooLarge(_) => (
@@ -191,7 +191,7 @@ impl Claims {
         self.sha256.is_none() && (self.blake2_256.is_some() || self.md5.is_some())
     }
 
-    /// Only the strongest is checked: a second hash would cost a pass over the file and prove nothing more.
+    /// Checks the strongest digest only: a second hash would cost a pass over the file and prove nothing more.
     fn check(&self, filename: &Filename, spooled: &Spooled) -> Result<()> {
         let (name, claimed, found) = match self {
             Self {

@@ -27,8 +27,9 @@ use wheel::packaging::filename::Filename;
 use super::Catalog;
 use super::destination::Destination;
 use super::examine::{Claims, Examination, Examined, Finding};
+use super::keys::Reservation;
 
-/// A download is worth more than a turn in a lane, so it asks again.
+/// How long a check is tried again while the server is busy. Giving up would waste the download.
 const TRIES_FOR: Duration = Duration::from_secs(120);
 
 const TOUCHED_AT_ONCE: usize = 200;
@@ -80,6 +81,7 @@ impl Catalog {
         }
     }
 
+    /// Stores and records a fetched file.
     /// The bytes are durable before any row names them. Without `is_stored`, only the file's facts are recorded.
     pub async fn record_fetched(&self, arrival: Arrival, is_stored: bool) -> Result<()> {
         let Arrival {
@@ -102,18 +104,15 @@ impl Catalog {
         let mut write = self.db.write().await?;
         let now = write.now;
         if let Some(Examined { inspection, .. }) = &examined {
-            let channel_id = 0;
-            let placement = Default::default();
-            let added_by = &server;
             let new = NewEntry {
                 inspection,
                 sha256,
                 size,
-                channel_id,
-                placement,
+                channel_id: 0,
+                placement: Default::default(),
                 uploaded_at: now,
                 added_at: now,
-                added_by,
+                added_by: &server,
             };
             file.file_id = Some(write.save_file(new).await?.file_id);
         }
@@ -123,13 +122,14 @@ impl Catalog {
                 .note_rebuilt(&file.link.key(), &file.source, &file.key)
                 .await?;
         }
-        if let Some(used) = asked.filter(|used| {
-            self.db
+        if let Some(used) = asked
+            && self
+                .db
                 .in_memory
                 .channels()
                 .by_id(used.channel_id)
                 .is_some()
-        }) {
+        {
             if is_download {
                 let at = write.at;
                 write.note_use(&used, at).await?;
@@ -139,31 +139,46 @@ impl Catalog {
             }
         }
         if let Some(reservation) = &reservation {
-            if !write.claim_key(&reservation.key, &self.keys.owner).await? {
-                self.keys.discard_spare();
-                return Err(Refusal::new(
-                    Cause::Unavailable,
-                    "The database has failed over. Try again.",
-                ));
-            }
-            let old = write
-                .save_cached(sha256, size, &reservation.key, now)
+            self.adopt_cached(&mut write, reservation, sha256, size)
                 .await?;
-            write
-                .remove_at(&old, now.plus(self.blobs.readers_finish_within()))
-                .await?;
-            write.secure_kept(Some(sha256)).await?;
         }
         write.commit().await?;
         crash::point("fetch-committed");
-        reservation
-            .into_iter()
-            .for_each(|reservation| reservation.keep());
+        if let Some(reservation) = reservation {
+            reservation.keep();
+        }
         self.inspector.note_new_file();
         Ok(())
     }
 
-    /// Records that a client gets an upstream's file, and keeps its bytes if that follows. False if it has not come yet.
+    /// Records the reserved object as the cache's copy of these bytes, and has any earlier copy removed.
+    async fn adopt_cached(
+        &self,
+        write: &mut Write<'_>,
+        reservation: &Reservation,
+        sha256: Sha256,
+        size: u64,
+    ) -> Result<()> {
+        let now = write.now;
+        if !write.claim_key(&reservation.key, &self.keys.owner).await? {
+            self.keys.discard_spare();
+            return Err(Refusal::new(
+                Cause::Unavailable,
+                "The database has failed over. Try again.",
+            ));
+        }
+        let old = write
+            .save_cached(sha256, size, &reservation.key, now)
+            .await?;
+        write
+            .remove_at(&old, now.plus(self.blobs.readers_finish_within()))
+            .await?;
+        write.secure_kept(Some(sha256)).await?;
+        Ok(())
+    }
+
+    /// Records that a client gets an upstream's file, and keeps its bytes if that follows.
+    /// Returns whether the file has been fetched yet.
     pub async fn note_use(&self, used: &Use) -> Result<bool> {
         let mut write = self.db.write().await?;
         let file = write
@@ -195,6 +210,7 @@ impl Catalog {
         write.commit().await
     }
 
+    /// Logs a fetch.
     /// A rebuilt file and a channel's new torch change pages, and only the journal tells the replicas of that.
     fn log_fetch(&self, write: &mut Write<'_>, file: &Fetched, channel_id: i64) {
         if let Some((channel, filename)) = self
@@ -268,6 +284,7 @@ impl Catalog {
         Ok(())
     }
 
+    /// The warning that another channel goes on getting this project from an upstream.
     /// An upload takes no name away from a channel that has fetched it, which its sender should know.
     pub(super) async fn warn_of_upstreams(
         &self,
@@ -297,17 +314,18 @@ impl Catalog {
             });
             !is_barred && !other.settings.upstreams.is_empty()
         });
+        if others.is_empty() {
+            return Ok(None);
+        }
         let named = others
             .iter()
             .find(|other| to.caller.is_insider_of(other))
             .map(|other| other.name.as_str());
-        Ok((!others.is_empty()).then(|| {
-            let which = named.unwrap_or("Another channel");
-            let name = named.unwrap_or("CHANNEL");
-            format!(
-                "{which} has fetched {project} from an upstream, and goes on getting it there. \
-                 If the name is yours, run 'wheelyard channel set {name} --reserve {project}'."
-            )
-        }))
+        let which = named.unwrap_or("Another channel");
+        let name = named.unwrap_or("CHANNEL");
+        Ok(Some(format!(
+            "{which} has fetched {project} from an upstream, and goes on getting it there. \
+             If the name is yours, run 'wheelyard channel set {name} --reserve {project}'."
+        )))
     }
 }

@@ -70,10 +70,12 @@ impl Keys {
         }
     }
 
-    /// For when the database has lost one key, as in a failover: it has lost the rest of that batch too.
+    /// Gives up the spare keys. A database that has lost one key, as in a failover, has lost the rest of that batch too.
     pub fn discard_spare(&self) {
         let spare = std::mem::take(&mut *self.spare.lock());
-        spare.into_iter().for_each(|(key, _)| self.abandon(key));
+        for (key, _) in spare {
+            self.abandon(key);
+        }
     }
 
     fn abandon(&self, key: ObjectKey) {

@@ -51,12 +51,7 @@ impl Catalog {
             gpus: &gpus,
             is_strict: request.strict,
         };
-        let has_gates = !target.settings.gates.is_empty() || !target.settings.gate_gpus.is_empty();
-        let needs_binaries = gpu_gate.is_asked_for()
-            || target.rejects_mismatches()
-            || has_gates
-            || !request.expect.is_empty();
-        if needs_binaries {
+        if needs_binaries(request, &gpu_gate, &target) {
             self.wait_for_binaries(request, [&source, &target], which, caller)
                 .await?;
         }
@@ -179,6 +174,15 @@ fn need_versions(request: &PromoteRequest) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// Whether any check of this promotion looks at the wheels' binaries.
+fn needs_binaries(request: &PromoteRequest, gpu_gate: &GpuGate<'_>, target: &Channel) -> bool {
+    let has_gates = !target.settings.gates.is_empty() || !target.settings.gate_gpus.is_empty();
+    gpu_gate.is_asked_for()
+        || target.rejects_mismatches()
+        || has_gates
+        || !request.expect.is_empty()
 }
 
 fn need_other_channel(request: &PromoteRequest, source: &Channel, target: &Channel) -> Result<()> {

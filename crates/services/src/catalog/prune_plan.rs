@@ -66,7 +66,7 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Stands for the doomed files.
+    /// A hash that stands for the doomed files.
     pub fn fingerprint(&self) -> String {
         plan::of(self.doomed.iter().map(|doomed| doomed.id.to_string()))
     }
@@ -169,7 +169,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Gives the ids of those that it has spared.
+    /// Spares the doomed entries that the wheels `ids` require, and returns their ids.
     async fn spare_those_required_by(
         &mut self,
         ids: &[i64],
@@ -222,10 +222,11 @@ impl Plan {
                 .filter(all_go)
                 .map(|same| same[0].1)
                 .collect();
-            batch
-                .iter_mut()
-                .filter(|doomed| !freeing.contains(&doomed.id))
-                .for_each(|doomed| doomed.frees_bytes = 0);
+            for doomed in batch {
+                if !freeing.contains(&doomed.id) {
+                    doomed.frees_bytes = 0;
+                }
+            }
         }
         Ok(())
     }

@@ -48,7 +48,8 @@ impl Catalog {
         })
     }
 
-    /// Also gives the entry that holds the name afterwards. The bytes are durable before any row names them.
+    /// Publishes a file, and returns the answer with the entry that holds its name afterwards.
+    /// The bytes are durable before any row names them.
     /// `uploaded_at` is for a file that has a time of its own.
     pub async fn publish(
         &self,
@@ -96,25 +97,29 @@ impl Catalog {
         let (outcome, entry) = answer?;
         self.metrics.count_upload(outcome.into());
         self.inspector.note_new_file();
-        // The file is published whether or not this can be told.
-        warnings.extend(self.warn_of_commit_order(&entry).await.unwrap_or_default());
-        if let Some(why) = self.db.policy_of(&to.channel).rule_against(&entry) {
+        warnings.extend(self.warn_of_published(&entry, to).await);
+        let published = Published {
+            warnings,
+            ..Published::new(outcome, &entry, &to.channel.name)
+        };
+        Ok((published, entry))
+    }
+
+    /// The warnings about a file that has been published. One that cannot be worked out is left out.
+    async fn warn_of_published(&self, entry: &Entry, to: &Destination) -> Vec<String> {
+        let mut warnings = Vec::new();
+        warnings.extend(self.warn_of_commit_order(entry).await.unwrap_or_default());
+        if let Some(why) = self.db.policy_of(&to.channel).rule_against(entry) {
             warnings.push(format!(
                 "{} is {why}, so no installer gets it.",
                 entry.filename.as_str()
             ));
         }
-        warnings.extend(self.warn_of_upstreams(&entry, to).await.unwrap_or_default());
-        Ok((
-            Published {
-                warnings,
-                ..Published::new(outcome, &entry, &to.channel.name)
-            },
-            entry,
-        ))
+        warnings.extend(self.warn_of_upstreams(entry, to).await.unwrap_or_default());
+        warnings
     }
 
-    /// A channel that rejects mismatches must know of them before it answers.
+    /// Reads a wheel's binaries if the channel rejects mismatches, since it must know of them before it answers.
     async fn read_if_required(
         &self,
         spooled: &Spooled,
@@ -207,7 +212,7 @@ impl Catalog {
             .is_some())
     }
 
-    /// Settles a file by its name and hash alone. None if its bytes are needed.
+    /// Settles a file by its name and hash alone. Returns `None` if its bytes are needed.
     pub async fn offer(
         &self,
         filename: &Filename,
@@ -238,9 +243,11 @@ impl Catalog {
             to.carry_marks(&mut write, &mut holder).await?;
         }
         write.commit().await?;
-        let is_settled = match blob.filter(|blob| outcome == Outcome::Identical && !blob.damaged) {
-            Some(blob) => self.blobs.size(&blob.key).await? == Some(blob.size),
-            None => outcome == Outcome::Skipped,
+        let is_settled = match blob {
+            Some(blob) if outcome == Outcome::Identical && !blob.damaged => {
+                self.blobs.size(&blob.key).await? == Some(blob.size)
+            }
+            _ => outcome == Outcome::Skipped,
         };
         if is_settled {
             self.metrics.count_upload(outcome.into());

@@ -33,7 +33,7 @@ struct Rollback {
 }
 
 impl Catalog {
-    /// The report's difference is left empty, and is to be made from the comparison.
+    /// Rolls a channel back. The report's difference is left empty, and is to be made from the comparison.
     pub async fn rollback(
         &self,
         request: &RollbackRequest,
@@ -61,17 +61,9 @@ impl Catalog {
         let mut warnings = rollback.warnings(&mut write).await?;
 
         let files = rollback.steps.len();
-        let mut changes = Vec::new();
-        for step in rollback.steps {
-            let change = FileChange::Rollback {
-                to: request.to.clone(),
-                outcome: step.outcome().to_owned(),
-            };
-            let changed = self.take(&mut write, &channel, step).await?;
-            write.log_file(caller.actor(), &channel.name, &changed.entry, change);
-            changes.push(changed);
-            crash::point("rollback-first-file");
-        }
+        let changes = self
+            .take_all(&mut write, &channel, rollback.steps, request, &caller)
+            .await?;
         warnings.extend(self.admit_changes(&mut write, &channel, &changes).await?);
         if self.db.in_memory.channels().reach_of(&channel).ids() != past.reach.ids() {
             warnings.push(format!(
@@ -99,6 +91,29 @@ impl Catalog {
             warnings,
         };
         Ok((report, rollback.comparison))
+    }
+
+    /// Takes and logs each step.
+    async fn take_all(
+        &self,
+        write: &mut Write<'_>,
+        channel: &Channel,
+        steps: Vec<Step>,
+        request: &RollbackRequest,
+        caller: &Caller,
+    ) -> Result<Vec<Changed>> {
+        let mut changes = Vec::new();
+        for step in steps {
+            let change = FileChange::Rollback {
+                to: request.to.clone(),
+                outcome: step.outcome().to_owned(),
+            };
+            let changed = self.take(write, channel, step).await?;
+            write.log_file(caller.actor(), &channel.name, &changed.entry, change);
+            changes.push(changed);
+            crash::point("rollback-first-file");
+        }
+        Ok(changes)
     }
 
     async fn take(&self, write: &mut Write<'_>, channel: &Channel, step: Step) -> Result<Changed> {
@@ -172,7 +187,7 @@ async fn list_in_place_of(
 }
 
 impl Rollback {
-    /// Holds one project's entries at a time, and the steps.
+    /// Plans a rollback. Memory holds one project's entries at a time, and the steps.
     async fn of(
         write: &mut Write<'_>,
         channel: &Channel,

@@ -58,18 +58,9 @@ impl Selection<'_> {
                 "No files are named. Give PROJECT==VERSION or a filename.",
             ));
         }
-        let view = &self.scope.view;
         let ids = [self.channel.id];
         let mut selected = BTreeMap::new();
         for selector in selectors {
-            let takes_neutral_files = self.takes_neutral_files || selector.filename.is_some();
-            let is_in_view = |variant: &Variant| {
-                if takes_neutral_files {
-                    variant.is_in(view)
-                } else {
-                    variant.belongs_to(view)
-                }
-            };
             let mut found = Vec::new();
             let mut others = Vec::new();
             for project in
@@ -79,9 +70,9 @@ impl Selection<'_> {
                     .project_entries(&ids, &project, self.which)
                     .await?
                     .into_iter();
-                for entry in
-                    entries.filter(|entry| eligible(entry, selector) && is_in_view(&entry.variant))
-                {
+                for entry in entries.filter(|entry| {
+                    eligible(entry, selector) && self.is_in_view(&entry.variant, selector)
+                }) {
                     if selector.matches(&entry)
                         && (self.only.is_empty() || self.only.contains(&entry.key()))
                     {
@@ -108,6 +99,14 @@ impl Selection<'_> {
             );
         }
         Ok(selected.into_values().collect())
+    }
+
+    fn is_in_view(&self, variant: &Variant, selector: &Selector) -> bool {
+        if self.takes_neutral_files || selector.filename.is_some() {
+            variant.is_in(&self.scope.view)
+        } else {
+            variant.belongs_to(&self.scope.view)
+        }
     }
 
     fn narrow_to_one_placement(&self, selector: &Selector, found: &mut Vec<Entry>) -> Result<()> {

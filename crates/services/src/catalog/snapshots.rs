@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use model::access::{Caller, Role};
 use model::api::{NewSnapshot, SnapshotInfo};
+use model::channel::view::Scope;
 use model::channel::{Channel, ChannelName};
 use model::history::not_kept::NotKept;
 use model::history::past::Past;
 use model::history::when::SnapshotName;
 use model::journal::event::Change;
 use model::refusal::{Refusal, Result};
-use store::db::{Which, no_such_snapshot};
+use store::db::{Which, Write, no_such_snapshot};
 use system::crash;
 
 use super::Catalog;
 
-/// Of one channel. That is one a night for 27 years.
+/// The most snapshots of one channel. That is one a night for 27 years.
 const MOST_SNAPSHOTS: u64 = 10_000;
 
 const MOST_NAMED_FILES: usize = 50;
@@ -39,12 +40,7 @@ impl Catalog {
             channel: scope,
             name,
         } = request;
-        if !scope.view.is_empty() || !scope.gpus.is_empty() {
-            return Err(Refusal::invalid(format!(
-                "A snapshot is of a whole channel. Use {}.",
-                scope.home()
-            )));
-        }
+        need_whole_channel(scope)?;
         let channel = self
             .find_channel(&scope.channel, caller, Role::Promote)
             .await?;
@@ -59,21 +55,7 @@ impl Catalog {
                 channel.name
             )));
         }
-        if let Some(at) = write.snapshot_moment(channel.id, name).await? {
-            let message = format!(
-                "{} has a snapshot {name} already, of {}. Choose another name.",
-                channel.name,
-                at.in_short()
-            );
-            return Err(Refusal::invalid(message));
-        }
-        if write.count_snapshots(&[channel.id]).await? >= MOST_SNAPSHOTS {
-            let message = format!(
-                "{} has {MOST_SNAPSHOTS} snapshots, which is the limit. Delete some first.",
-                channel.name
-            );
-            return Err(Refusal::invalid(message));
-        }
+        need_room_for(&mut write, &channel, name).await?;
         let past = match &earlier {
             Some(past) => past.clone(),
             None => {
@@ -164,4 +146,38 @@ impl Catalog {
         );
         write.commit().await
     }
+}
+
+/// Refuses a name that is taken, and a channel that has too many snapshots.
+async fn need_room_for(
+    write: &mut Write<'_>,
+    channel: &Channel,
+    name: &SnapshotName,
+) -> Result<()> {
+    if let Some(at) = write.snapshot_moment(channel.id, name).await? {
+        let message = format!(
+            "{} has a snapshot {name} already, of {}. Choose another name.",
+            channel.name,
+            at.in_short()
+        );
+        return Err(Refusal::invalid(message));
+    }
+    if write.count_snapshots(&[channel.id]).await? >= MOST_SNAPSHOTS {
+        let message = format!(
+            "{} has {MOST_SNAPSHOTS} snapshots, which is the limit. Delete some first.",
+            channel.name
+        );
+        return Err(Refusal::invalid(message));
+    }
+    Ok(())
+}
+
+fn need_whole_channel(scope: &Scope) -> Result<()> {
+    if !scope.view.is_empty() || !scope.gpus.is_empty() {
+        return Err(Refusal::invalid(format!(
+            "A snapshot is of a whole channel. Use {}.",
+            scope.home()
+        )));
+    }
+    Ok(())
 }

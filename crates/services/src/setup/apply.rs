@@ -26,7 +26,7 @@ const SECRETS_NAMED: usize = 100;
 const HEADING: &str = "# For 'wheelyard apply'. Each ${WHEELYARD_SECRET_...} stands for a secret that is left out.\n\
                        # This server knows them. Another one reads them from its environment.\n";
 
-/// What the file does to an item. None if it is as the file has it.
+/// What the file does to an item. Returns `None` if it is as the file has it.
 fn change_of<T: Item>(old: Option<&T>, new: &T) -> Option<SetupChange> {
     let (action, keys) = match old {
         Some(old) => (SetupAction::Change, differing_keys(old, new)),
@@ -100,6 +100,23 @@ fn cannot_go(refusal: Refusal) -> Refusal {
     Refusal::new(refusal.cause, why)
 }
 
+/// Checks one channel against all as the file leaves them. A refusal names the key at fault.
+fn check_channel(
+    placed: &Placed<ChannelItem>,
+    step: &ChannelStep,
+    after: &Channels,
+    caller: &Caller,
+) -> Result<()> {
+    step.check_upstreams(caller)
+        .map_err(placed.blame("upstreams"))?;
+    step.check_rules().map_err(placed.blame("block"))?;
+    step.check_includes(after, caller)
+        .map_err(placed.blame("include"))?;
+    step.check_sources(after, caller)
+        .map_err(placed.blame("only_from"))?;
+    Ok(())
+}
+
 /// One run of `apply`.
 struct Run<'a> {
     write: Write<'a>,
@@ -116,7 +133,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// Returns the items of `stored` that `--prune` removes since the file lacks them, and notes their removal.
-    fn unnamed<'a, T: Item>(&mut self, stored: &'a [T], wanted: &[Placed<T>]) -> Vec<&'a T> {
+    fn note_removals<'a, T: Item>(&mut self, stored: &'a [T], wanted: &[Placed<T>]) -> Vec<&'a T> {
         if !self.prunes {
             return Vec::new();
         }
@@ -197,18 +214,12 @@ impl Run<'_> {
             .filter(|one| one.name.as_str() != MAIN)
             .map(|one| item_of(one))
             .collect();
-        let gone = self.unnamed(&removable, wanted);
+        let gone = self.note_removals(&removable, wanted);
         for item in &gone {
             after.remove(item.name());
         }
         for (placed, step) in &steps {
-            step.check_upstreams(&self.caller)
-                .map_err(placed.blame("upstreams"))?;
-            step.check_rules().map_err(placed.blame("block"))?;
-            step.check_includes(&after, &self.caller)
-                .map_err(placed.blame("include"))?;
-            step.check_sources(&after, &self.caller)
-                .map_err(placed.blame("only_from"))?;
+            check_channel(placed, step, &after, &self.caller)?;
         }
         for (placed, step) in &steps {
             catalog
@@ -261,10 +272,10 @@ impl Run<'_> {
         let by = self.caller.actor().clone();
         let groups = self.write.groups().await?;
         let publishers = self.write.publishers().await?;
-        for group in self.unnamed(&groups, &wanted.groups) {
+        for group in self.note_removals(&groups, &wanted.groups) {
             delete_group(&mut self.write, &group.name, &by).await?;
         }
-        for publisher in self.unnamed(&publishers, &wanted.publishers) {
+        for publisher in self.note_removals(&publishers, &wanted.publishers) {
             delete_publisher(&mut self.write, &publisher.name, &by).await?;
         }
         for placed in &wanted.groups {
@@ -303,7 +314,7 @@ impl Run<'_> {
             .into_iter()
             .map(|stored| stored.hook)
             .collect();
-        for hook in self.unnamed(&stored, wanted) {
+        for hook in self.note_removals(&stored, wanted) {
             delete_hook(&mut self.write, &hook.name, &by).await?;
         }
         for placed in wanted {

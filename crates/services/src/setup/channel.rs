@@ -111,7 +111,7 @@ impl Settings {
         self.due_under(&channel, &new, caller).await
     }
 
-    /// What a new retention would prune at once. None if the retention stays, or nothing is due.
+    /// What a new retention would prune at once. Returns `None` if the retention stays, or nothing is due.
     pub(super) async fn due_under(
         &self,
         channel: &Channel,

@@ -15,7 +15,7 @@ fn blocked(why: String, cure: String) -> Ban {
 }
 
 impl Policy {
-    /// The first that holds for a file which comes through `chain`.
+    /// The first ban that holds for a file which comes through `chain`.
     pub(super) fn ban(&self, file: &Candidate, chain: &Chain) -> Option<Ban> {
         let mut blocks = self.blocks.matching(&file.filename);
         if let Some(block) =
@@ -42,6 +42,7 @@ impl Policy {
         })
     }
 
+    /// The ban for a file that an advisory calls malware, or that its upstream has quarantined.
     /// An allow list names projects, and vouches for no release of theirs. So only an exact rule lets a file past this.
     fn ban_as_malware(&self, file: &Candidate, origin: &Channel) -> Option<Ban> {
         let name = &file.filename;

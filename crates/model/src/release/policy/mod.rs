@@ -39,7 +39,7 @@ pub struct Policy {
 
 /// One way from the channel that is read to one that it includes.
 struct Way {
-    /// In the reach.
+    /// The positions of its channels in the reach.
     places: Vec<usize>,
     chain: Chain,
 }
@@ -61,13 +61,8 @@ impl Policy {
                     places,
                 })
             };
-            ways.insert(
-                member.id,
-                (
-                    place,
-                    reach.ways_to(place).into_iter().filter_map(way).collect(),
-                ),
-            );
+            let ways_to_member = reach.ways_to(place).into_iter().filter_map(way).collect();
+            ways.insert(member.id, (place, ways_to_member));
         }
         Self {
             scope,
@@ -209,7 +204,7 @@ impl Policy {
         lineage.all(|includer| !includer.cover(project) || own.ask_all_of(includer, project))
     }
 
-    /// No page lists a filename twice.
+    /// Leaves out all but the best of the files that share a name, since no page lists a filename twice.
     fn give_each_name_to_one(&self, files: &[Candidate], treatments: &mut [Treatment]) {
         let mut namesakes: HashMap<&str, Vec<usize>> = HashMap::new();
         for (at, file) in files
@@ -254,6 +249,7 @@ impl Policy {
         }
     }
 
+    /// Yanks builds for other hardware where the view names none and the release has one for CUDA or the CPU.
     /// Installers take the label that sorts last, which is `rocm` or `xpu`. Whoever names no hardware expects CUDA.
     fn yank_other_hardware(&self, files: &[Candidate], treatments: &mut [Treatment]) {
         let names_hardware = self.scope.view.accelerator.is_some() || !self.scope.gpus.is_empty();
@@ -308,6 +304,7 @@ fn entry_id(file: &Candidate) -> Option<i64> {
     }
 }
 
+/// Whether a file is for CUDA or the CPU.
 /// A wheel for Linux without a label counts, since that is how PyPI has the builds for CUDA.
 fn is_for_cuda_or_cpu(file: &Candidate) -> bool {
     match &file.variant.accelerator {
