@@ -449,4 +449,30 @@ mod tests {
         assert!(!team.covers(&grant(Role::Read, &[])));
         assert!(grant(Role::Read, &["*"]).covers(&grant(Role::Read, &[])));
     }
+
+    #[test]
+    fn a_limit_to_projects_limits_only_writing() {
+        let grant = Grant {
+            role: Role::Promote,
+            channels: vec!["dev".parse().unwrap()],
+            projects: vec!["kern".parse().unwrap()],
+        };
+        let identity = Identity::new(Actor::User("ada".to_owned()), None, vec![grant]);
+        let ada = Caller(Some(Arc::new(identity)));
+        assert!(ada.need(Role::Read, "dev").is_ok());
+        assert!(ada.need(Role::Read, "stable").is_err());
+        for (role, channel, project, expected) in [
+            (Role::Publish, "dev", "kern", None),
+            (Role::Promote, "dev", "kern", None),
+            (Role::Maintain, "dev", "kern", Some(Cause::Forbidden)),
+            (Role::Publish, "dev", "reef", Some(Cause::Forbidden)),
+            (Role::Publish, "stable", "kern", Some(Cause::Forbidden)),
+        ] {
+            let answer = ada.need_to_write(role, channel, &project.parse().unwrap());
+            let cause = answer.err().map(|refusal| refusal.cause);
+            assert_eq!(cause, expected, "{role} {channel} {project}");
+        }
+        let refusal = Caller::default().need(Role::Read, "dev").unwrap_err();
+        assert_eq!(refusal.cause, Cause::Unauthenticated);
+    }
 }

@@ -30,6 +30,20 @@ impl FromIterator<Channel> for Channels {
 }
 
 impl Channels {
+    /// Channels with these names and settings, whose ids count from 1.
+    #[cfg(test)]
+    pub fn sample(channels: &[(&str, serde_json::Value)]) -> Self {
+        let mut all = Self::default();
+        for (id, (name, settings)) in (1..).zip(channels) {
+            all.insert(Channel {
+                id,
+                name: name.parse().unwrap(),
+                settings: serde_json::from_value(settings.clone()).unwrap(),
+            });
+        }
+        all
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<Channel>> {
         self.by_name.get(name)
     }

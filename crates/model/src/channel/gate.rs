@@ -93,3 +93,73 @@ impl fmt::Display for Gate {
 }
 
 wheel::serde_as_text!(Gate);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gates(texts: &[&str]) -> Vec<Gate> {
+        texts.iter().map(|text| text.parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn an_included_gate_must_ask_for_at_least_as_much() {
+        let kern: ProjectName = "kern".parse().unwrap();
+        let cells = gates(&["kern=cu126,cu128:cp312"]);
+        let ours = Gates {
+            cells: &cells,
+            gpus: &[],
+        };
+        for (included, expected) in [
+            (vec!["kern=cu126,cu128:cp312"], true),
+            (vec!["k*=cu126,cu128:cp311,cp312"], true),
+            (vec!["kern=cu126:cp312", "k*=cu128:cp312"], true),
+            (vec!["kern=cu126:cp312", "reef=cu128:cp312"], false),
+            (vec![], false),
+        ] {
+            let cells = gates(&included);
+            let theirs = Gates {
+                cells: &cells,
+                gpus: &[],
+            };
+            assert_eq!(theirs.ask_all_of(ours, &kern), expected, "{included:?}");
+        }
+
+        let gpus: [Gpu; 1] = ["sm_90".parse().unwrap()];
+        let with_gpu = Gates {
+            gpus: &gpus,
+            ..ours
+        };
+        assert!(with_gpu.ask_all_of(ours, &kern));
+        assert!(!ours.ask_all_of(with_gpu, &kern));
+    }
+
+    #[test]
+    fn gpus_gate_every_project_unless_a_gate_names_some() {
+        let reef: ProjectName = "reef".parse().unwrap();
+        let gpus: [Gpu; 1] = ["sm_90".parse().unwrap()];
+        for (texts, expected) in [(vec![], true), (vec!["kern=cu128:cp312"], false)] {
+            let cells = gates(&texts);
+            let all = Gates {
+                cells: &cells,
+                gpus: &gpus,
+            };
+            assert_eq!(all.cover(&reef), expected, "{texts:?}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_is_a_letter_away_is_a_likely_typo() {
+        let kern: ProjectName = "kern".parse().unwrap();
+        for (named, expected) in [
+            ("kerm", true),
+            ("kren", true),
+            ("kern", false),
+            ("reef", false),
+            ("ker*", false),
+        ] {
+            let gate: Gate = format!("{named}=cu128:cp312").parse().unwrap();
+            assert_eq!(gate.nearly_names(&kern), expected, "{named}");
+        }
+    }
+}

@@ -54,11 +54,32 @@ impl GpuGate<'_> {
             .copied()
             .filter(|entry| entry.is_offered() && entry.filename.is_wheel())
             .collect();
+        let has_builds = wheels.iter().any(|entry| is_build(entry));
+        let mut failures = self.failures_of_wheels(&wheels, has_builds);
+        if failures.len() > MOST_NAMED_FAILURES {
+            let more = failures.split_off(MOST_NAMED_FAILURES).len();
+            failures.push(format!("There are {more} more such failures."));
+        }
+        let release = format!("{} {}", first.family(), first.release());
+        for gpu in self.gpus {
+            if !wheels
+                .iter()
+                .any(|entry| self.serves(entry, *gpu, has_builds))
+            {
+                failures.push(format!(
+                    "No wheel of {release} is built for {}.",
+                    gpu.in_full()
+                ));
+            }
+        }
+        failures
+    }
+
+    /// The sentences for wheels that are unread, have a mismatch, or fail on a GPU that they must run on.
+    fn failures_of_wheels(&self, wheels: &[&Entry], has_builds: bool) -> Vec<String> {
         let mut failures = Vec::new();
-        let mut is_served = vec![false; self.gpus.len()];
         // The wheels of one build for several Pythons mostly fail alike.
         let mut unfit: BTreeMap<_, Vec<String>> = BTreeMap::new();
-        let has_builds = wheels.iter().any(|entry| is_build(entry));
         for entry in wheels {
             let label = entry.label();
             let Some(summary) = &entry.binaries.summary else {
@@ -67,44 +88,33 @@ impl GpuGate<'_> {
                 ));
                 continue;
             };
-            failures.extend(
-                entry
-                    .mismatches()
-                    .iter()
-                    .map(|mismatch| format!("{label}: {}", mismatch.message)),
-            );
-            for (gpu, is_served) in self.gpus.iter().zip(&mut is_served) {
-                let objection = self.objection(summary, *gpu);
-                if is_for(entry, *gpu) && (is_build(entry) || !has_builds) {
-                    *is_served = true;
-                    if let Some(why) = objection {
-                        unfit
-                            .entry((entry.matrix_variant(), gpu.to_string(), why))
-                            .or_default()
-                            .push(label.clone());
-                    }
-                } else {
-                    *is_served |= objection.is_none() && summary.verdict(*gpu).has_code();
+            for mismatch in entry.mismatches() {
+                failures.push(format!("{label}: {}", mismatch.message));
+            }
+            for gpu in self.gpus {
+                if must_run_on(entry, *gpu, has_builds)
+                    && let Some(why) = self.objection(summary, *gpu)
+                {
+                    unfit
+                        .entry((entry.matrix_variant(), gpu.to_string(), why))
+                        .or_default()
+                        .push(label.clone());
                 }
             }
         }
         for ((_, gpu, why), labels) in unfit {
             failures.push(describe_unfit(&labels, &gpu, &why));
         }
-        if failures.len() > MOST_NAMED_FAILURES {
-            let more = failures.split_off(MOST_NAMED_FAILURES).len();
-            failures.push(format!("There are {more} more such failures."));
-        }
-        let release = format!("{} {}", first.family(), first.release());
-        for (gpu, is_served) in self.gpus.iter().zip(is_served) {
-            if !is_served {
-                failures.push(format!(
-                    "No wheel of {release} is built for {}.",
-                    gpu.in_full()
-                ));
-            }
-        }
         failures
+    }
+
+    /// Whether a wheel counts as built for a GPU: it is meant to run there, or it has code for it all the same.
+    fn serves(&self, entry: &Entry, gpu: Gpu, has_builds: bool) -> bool {
+        let Some(summary) = &entry.binaries.summary else {
+            return false;
+        };
+        must_run_on(entry, gpu, has_builds)
+            || (self.objection(summary, gpu).is_none() && summary.verdict(gpu).has_code())
     }
 
     /// Why a wheel does not pass for a GPU, if it does not.
@@ -128,6 +138,11 @@ fn describe_unfit(labels: &[String], gpu: &str, why: &str) -> String {
     }
     let others = count(labels.len() - 1, "more wheel");
     format!("{first} So does that build in {others}.")
+}
+
+/// Whether a wheel is held to a GPU. A pure one is only if its release has no builds.
+fn must_run_on(entry: &Entry, gpu: Gpu, has_builds: bool) -> bool {
+    is_for(entry, gpu) && (is_build(entry) || !has_builds)
 }
 
 /// Whether a wheel has native code. One in pure Python has none, such as the fallback that some releases have beside their builds.

@@ -168,3 +168,24 @@ impl Member {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_chain_of_includes_is_found_and_the_shortest_is_first() {
+        let channels = Channels::sample(&[
+            ("nightly", json!({"include": ["staging", "main"]})),
+            ("staging", json!({"include": ["main"]})),
+            ("main", json!({})),
+            ("other", json!({"include": ["main"]})),
+        ]);
+        let reach = channels.reach_of(channels.get("nightly").unwrap());
+        assert_eq!(reach.ids(), [1, 2, 3]);
+        assert_eq!(reach.ways_to(0), [vec![0]]);
+        assert_eq!(reach.ways_to(2), [vec![0, 2], vec![0, 1, 2]]);
+    }
+}

@@ -126,6 +126,32 @@ mod tests {
         assert_eq!(verdicts, [Verdict::Prune, Verdict::Newest, Verdict::Newest]);
     }
 
+    #[test]
+    fn bad_builds_never_push_out_the_last_good_one() {
+        let build = |id: i64| Entry::sample(id, &format!("kern-1.{id}.tar.gz"));
+        let blocked = |id| Entry {
+            withheld: Some("blocked".to_owned()),
+            ..build(id)
+        };
+        let yanked = |id| Entry {
+            yanked: Some(String::new()),
+            ..build(id)
+        };
+        let keep_one = |entries: &[Entry]| decide(entries, &policy(Some(1), None), Moment(9));
+        assert_eq!(
+            keep_one(&[build(1), blocked(2), blocked(3)]),
+            [Verdict::Newest, Verdict::Prune, Verdict::Newest]
+        );
+        assert_eq!(
+            keep_one(&[build(1), build(2), yanked(3)]),
+            [Verdict::Prune, Verdict::Newest, Verdict::Prune]
+        );
+        assert_eq!(
+            keep_one(&[yanked(1), yanked(2)]),
+            [Verdict::Prune, Verdict::Newest]
+        );
+    }
+
     prop_compose! {
         fn channel()(files in proptest::collection::vec(
             ("kern|reef", 1..7, "(\\+cu118|\\+cu121)?", "cp31[01]", any::<[bool; 3]>(), 0..20i64),

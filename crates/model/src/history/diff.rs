@@ -105,66 +105,94 @@ fn newest<'a>(files: &BTreeMap<String, &'a Entry>) -> BTreeMap<impl Ord + use<'a
         .collect()
 }
 
+/// What has happened to the file with one label.
+fn changes_of(old: Option<&Entry>, new: Option<&Entry>) -> Vec<ChangeKind> {
+    let Some(new) = new else {
+        return vec![ChangeKind::Removed];
+    };
+    let mut kinds = Vec::new();
+    match old {
+        None => kinds.push(ChangeKind::Added),
+        Some(old) if old.sha256 != new.sha256 => kinds.push(ChangeKind::Replaced),
+        Some(_) => {}
+    }
+    let old_yank = old.and_then(|old| old.yanked.as_ref());
+    if new.yanked.as_ref() != old_yank {
+        kinds.push(match new.yanked {
+            Some(_) => ChangeKind::Yanked,
+            None => ChangeKind::Unyanked,
+        });
+    }
+    kinds
+}
+
+/// The changes of one project, by version and then by kind.
+fn release_changes(
+    before: &BTreeMap<String, &Entry>,
+    after: &BTreeMap<String, &Entry>,
+) -> Vec<ReleaseChange> {
+    let mut changes: BTreeMap<(Version, ChangeKind), Vec<&Entry>> = BTreeMap::new();
+    // Each label's latest entry.
+    let mut latest: BTreeMap<&String, &Entry> = BTreeMap::new();
+    for (label, entry) in before.iter().chain(after) {
+        latest.insert(label, *entry);
+    }
+    for (label, entry) in latest {
+        for kind in changes_of(before.get(label).copied(), after.get(label).copied()) {
+            changes
+                .entry((entry.release(), kind))
+                .or_default()
+                .push(entry);
+        }
+    }
+    changes
+        .into_iter()
+        .map(|((version, change), files)| ReleaseChange {
+            change,
+            project: files[0].filename.project.to_string(),
+            version: version.to_string(),
+            files: files.into_iter().map(Entry::label).collect(),
+        })
+        .collect()
+}
+
+/// Each replaced file with its replacement, and the newest builds of each cell where they differ.
+fn pairs_to_compare<'a>(
+    before: &BTreeMap<String, &'a Entry>,
+    after: &BTreeMap<String, &'a Entry>,
+) -> Vec<(&'a Entry, &'a Entry)> {
+    let mut pairs = BTreeMap::new();
+    for (label, old) in before {
+        if let Some(new) = after.get(label)
+            && new.sha256 != old.sha256
+        {
+            pairs.insert((label.clone(), label.clone()), (*old, *new));
+        }
+    }
+    let newest_after = newest(after);
+    for (cell, old) in newest(before) {
+        if let Some(new) = newest_after.get(&cell)
+            && new.sha256 != old.sha256
+        {
+            pairs.insert((old.label(), new.label()), (old, *new));
+        }
+    }
+    pairs.into_values().collect()
+}
+
 impl Comparison {
     /// Takes in the listed files of one project.
     pub fn add(&mut self, before: &[&Entry], after: &[&Entry]) {
         let before = by_label(before);
         let after = by_label(after);
-        let mut changes: BTreeMap<(Version, ChangeKind), Vec<&Entry>> = BTreeMap::new();
-        let mut note = |kind, entry| {
-            changes
-                .entry((Entry::release(entry), kind))
-                .or_default()
-                .push(entry)
-        };
-        let mut pairs = BTreeMap::new();
-        for label in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-            match (before.get(label).copied(), after.get(label).copied()) {
-                (Some(old), Some(new)) => {
-                    if old.sha256 != new.sha256 {
-                        note(ChangeKind::Replaced, new);
-                        pairs.insert((label.clone(), label.clone()), (old, new));
-                    }
-                    match &new.yanked {
-                        yanked if *yanked == old.yanked => {}
-                        Some(_) => note(ChangeKind::Yanked, new),
-                        None => note(ChangeKind::Unyanked, new),
-                    }
-                }
-                (Some(old), None) => note(ChangeKind::Removed, old),
-                (None, Some(new)) => {
-                    note(ChangeKind::Added, new);
-                    if new.yanked.is_some() {
-                        note(ChangeKind::Yanked, new);
-                    }
-                }
-                (None, None) => {}
-            }
-        }
-        for ((version, change), files) in changes {
-            self.releases.push(ReleaseChange {
-                change,
-                project: files[0].filename.project.to_string(),
-                version: version.to_string(),
-                files: files.into_iter().map(Entry::label).collect(),
-            });
-        }
-        let newest_after = newest(&after);
-        for (cell, old) in newest(&before) {
-            if let Some(new) = newest_after.get(&cell)
-                && new.sha256 != old.sha256
-            {
-                pairs.insert((old.label(), new.label()), (old, new));
-            }
-        }
+        self.releases.extend(release_changes(&before, &after));
+
+        let pairs = pairs_to_compare(&before, &after);
         let room = MOST_COMPARED_BUILDS - self.pairs.len();
         self.pairs_left_out += pairs.len().saturating_sub(room);
-        self.pairs.extend(
-            pairs
-                .into_values()
-                .take(room)
-                .map(|(old, new)| (old.clone(), new.clone())),
-        );
+        for (old, new) in pairs.into_iter().take(room) {
+            self.pairs.push((old.clone(), new.clone()));
+        }
     }
 }
 
@@ -200,5 +228,36 @@ impl RequirementChange {
             added: new.difference(old).cloned().collect(),
             removed: old.difference(new).cloned().collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replaced_files_and_the_newest_builds_are_compared() {
+        let replaced = Entry::sample(1, "kern-1.0.tar.gz");
+        let removed = Entry::sample(2, "kern-2.0.tar.gz");
+        let replacement = Entry::sample(3, "kern-1.0.tar.gz");
+        let added = Entry::sample(4, "kern-3.0.tar.gz");
+        let mut comparison = Comparison::default();
+        comparison.add(&[&replaced, &removed], &[&replacement, &added]);
+
+        let kinds: Vec<_> = comparison
+            .releases
+            .iter()
+            .map(|release| release.change)
+            .collect();
+        assert_eq!(
+            kinds,
+            [ChangeKind::Replaced, ChangeKind::Removed, ChangeKind::Added]
+        );
+        let pairs: Vec<_> = comparison
+            .pairs
+            .iter()
+            .map(|(old, new)| (old.id, new.id))
+            .collect();
+        assert_eq!(pairs, [(1, 3), (2, 4)]);
     }
 }

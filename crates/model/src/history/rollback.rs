@@ -136,3 +136,75 @@ fn restore(then: &Entry, holder: Option<&Entry>, is_due: bool) -> Option<Step> {
         pins,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(id: i64, state: State) -> Entry {
+        Entry {
+            state,
+            ..Entry::sample(id, &format!("kern-1.{id}.tar.gz"))
+        }
+    }
+
+    fn outcomes(project: &Project, keep_last: Option<u32>) -> Vec<(i64, &'static str)> {
+        let settings = ChannelSettings {
+            keep_last,
+            ..ChannelSettings::default()
+        };
+        let steps = project.plan(&settings, Moment(9));
+        steps
+            .iter()
+            .map(|step| (step.entry().id, step.outcome()))
+            .collect()
+    }
+
+    #[test]
+    fn each_file_returns_to_the_state_that_it_had() {
+        let yanked = Entry {
+            yanked: Some(String::new()),
+            ..file(2, State::Listed)
+        };
+        let project = Project {
+            then: vec![
+                file(1, State::Listed),
+                file(2, State::Listed),
+                file(3, State::Listed),
+                file(4, State::Pruned),
+            ],
+            today: vec![
+                file(1, State::Listed),
+                yanked,
+                file(3, State::Deleted),
+                file(4, State::Listed),
+                file(5, State::Listed),
+                file(6, State::Listed),
+            ],
+            deleted_then: HashSet::from([6]),
+        };
+        assert_eq!(
+            outcomes(&project, None),
+            [
+                (2, "unyanked"),
+                (3, "listed"),
+                (4, "pruned"),
+                (5, "unlisted"),
+                (6, "deleted")
+            ]
+        );
+    }
+
+    #[test]
+    fn a_file_that_retention_would_prune_at_once_is_pinned() {
+        let project = Project {
+            then: vec![file(1, State::Listed), file(2, State::Listed)],
+            today: vec![file(1, State::Deleted), file(2, State::Deleted)],
+            deleted_then: HashSet::new(),
+        };
+        assert_eq!(
+            outcomes(&project, Some(1)),
+            [(1, "listed and pinned"), (2, "listed")]
+        );
+    }
+}

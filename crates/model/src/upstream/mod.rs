@@ -8,6 +8,8 @@ pub mod supply;
 mod login;
 mod path;
 mod secrets;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::str::FromStr;
