@@ -6,13 +6,12 @@ use serde::de::DeserializeOwned;
 
 use model::access::Caller;
 use model::refusal::Refusal;
-use wheel::packaging::text::ascii_line;
+use wheel::packaging::text::{ascii_line, without_bom};
 
 use super::problem::{Answer, Refused};
 use crate::http::SharedApp;
 use crate::http::inbound::Inbound;
 use crate::http::peer::Sender;
-use wheel::packaging::text::without_bom;
 
 const MAX_VISITOR_BODY_BYTES: u64 = 64 << 10;
 /// The limit on a JSON body. It is low because a parsed list of short items takes many times the memory of its text.
@@ -76,15 +75,14 @@ impl<T: DeserializeOwned> FromRequestParts<SharedApp> for Params<T> {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, _: &SharedApp) -> Answer<Self> {
-        let query = Query::try_from_uri(&parts.uri).map(|Query(query)| Self(query));
-        query.map_err(|error| {
-            not_understood(
-                "query",
-                error
-                    .body_text()
-                    .trim_start_matches("Failed to deserialize query string: "),
-            )
-        })
+        match Query::try_from_uri(&parts.uri) {
+            Ok(Query(query)) => Ok(Self(query)),
+            Err(error) => {
+                let text = error.body_text();
+                let why = text.trim_start_matches("Failed to deserialize query string: ");
+                Err(not_understood("query", why))
+            }
+        }
     }
 }
 

@@ -130,11 +130,8 @@ async fn is_name_held(
         .catalog
         .destination(query.channel, &caller, Skipping::asked_if(false))
         .await?;
-    Ok(Json(
-        app.catalog
-            .holds_name(&query.filename.parse()?, &destination)
-            .await?,
-    ))
+    let filename = query.filename.parse()?;
+    Ok(Json(app.catalog.holds_name(&filename, &destination).await?))
 }
 
 /// Settle a file by its name and hash. The answer is null if its bytes must be sent
@@ -146,15 +143,10 @@ async fn offer(
 ) -> Answer<Json<Option<Published>>> {
     let offer = async {
         let destination = destination(&app, &query, &caller).await?;
-        Ok(Json(
-            app.catalog
-                .offer(
-                    &query.filename.parse()?,
-                    query.sha256.parse()?,
-                    &destination,
-                )
-                .await?,
-        ))
+        let filename = query.filename.parse()?;
+        let sha256 = query.sha256.parse()?;
+        let published = app.catalog.offer(&filename, sha256, &destination).await?;
+        Ok(Json(published))
     };
     Ok(offer
         .await

@@ -100,12 +100,8 @@ async fn rollback(
             ..report
         }))
     };
-    Ok(
-        answer_in_background(&app, &app.budget.prunes, sender, async move {
-            work.await.map_err(Refused).into_response()
-        })
-        .await?,
-    )
+    let answer = async move { work.await.map_err(Refused).into_response() };
+    Ok(answer_in_background(&app, &app.budget.prunes, sender, answer).await?)
 }
 
 /// Give each file of an action the state, reason and pin that it had

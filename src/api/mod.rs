@@ -38,6 +38,7 @@ use crate::http::{Response, SharedApp, error};
 #[openapi(info(title = "Wheelyard", description = "The management API."), servers((url = "../..")), components(schemas(Problem)))]
 struct Document;
 
+/// The routes, and their OpenAPI description.
 fn parts() -> (Router<SharedApp>, utoipa::openapi::OpenApi) {
     let routes = channels::routes()
         .merge(blocks::routes())
@@ -56,20 +57,17 @@ fn parts() -> (Router<SharedApp>, utoipa::openapi::OpenApi) {
 }
 
 pub fn router(app: SharedApp) -> Router<SharedApp> {
-    parts()
-        .0
+    let no_such_route = async || {
+        Refused(Refusal::absent(
+            "The API has no such route. /api/v1/openapi.json lists them.",
+        ))
+    };
+    let wrong_method = async || Refused(error::wrong_method("one that /api/v1/openapi.json lists"));
+    let (routes, _) = parts();
+    routes
         .route("/api/v1/openapi.json", get(async || Json(document())))
-        .route(
-            "/api/{*rest}",
-            any(async || {
-                Refused(Refusal::absent(
-                    "The API has no such route. /api/v1/openapi.json lists them.",
-                ))
-            }),
-        )
-        .method_not_allowed_fallback(async || {
-            Refused(error::wrong_method("one that /api/v1/openapi.json lists"))
-        })
+        .route("/api/{*rest}", any(no_such_route))
+        .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(app, read_in_background))
         .layer(SetResponseHeaderLayer::overriding(
             header::CACHE_CONTROL,
@@ -92,7 +90,7 @@ async fn read_in_background(
 
 /// The OpenAPI document, with what holds for every route added to it.
 fn document() -> utoipa::openapi::OpenApi {
-    let mut document = parts().1;
+    let (_, mut document) = parts();
     document.info.license = None;
     for (name, scheme) in [
         ("token", HttpAuthScheme::Bearer),
@@ -115,20 +113,16 @@ fn document() -> utoipa::openapi::OpenApi {
         .content("application/problem+json", content)
         .build();
     for path in document.paths.paths.values_mut() {
-        for operation in [
+        let operations = [
             &mut path.get,
             &mut path.post,
             &mut path.put,
             &mut path.patch,
             &mut path.delete,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            operation
-                .responses
-                .responses
-                .insert("default".to_owned(), problem.clone().into());
+        ];
+        for operation in operations.into_iter().flatten() {
+            let responses = &mut operation.responses.responses;
+            responses.insert("default".to_owned(), problem.clone().into());
         }
     }
     document

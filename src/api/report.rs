@@ -17,10 +17,6 @@ pub async fn report<T: Serialize>(
     sender: Sender,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Answer<Response> {
-    Ok(
-        answer_in_background(app, &app.budget.reports, sender, async move {
-            work.await.map(Json).map_err(Refused).into_response()
-        })
-        .await?,
-    )
+    let answer = async move { work.await.map(Json).map_err(Refused).into_response() };
+    Ok(answer_in_background(app, &app.budget.reports, sender, answer).await?)
 }

@@ -86,80 +86,34 @@ impl Dispatcher {
     ) -> Result<Response> {
         let app = &*self.app;
         let is_read = matches!(head.method, Method::GET | Method::HEAD);
-        let prefix = app
-            .config
-            .public_url
-            .as_ref()
-            .map_or("", |url| url.prefix());
-        // Comparing with an empty text costs a hundredth of a warm request.
-        let below_prefix = if prefix.is_empty() {
-            Some(head.uri.path())
-        } else {
-            head.uri.path().strip_prefix(prefix)
-        };
-        let path = match below_prefix {
-            Some("") if is_read => return Ok(add_slash(prefix, &head)),
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => rest,
-            _ => head.uri.path(),
+        let prefix = self.prefix();
+        let Some(path) = path_below(prefix, head.uri.path(), is_read) else {
+            return Ok(add_slash(prefix, &head));
         };
         *kind = kind_of(path, is_read);
-        let site = || Site::of(&app.config, connection, &head.headers);
-        if !is_read && site().is_cross_site(&head.headers) {
-            return Err(Refusal::forbidden(
-                "Another site's page sent this request. Use this server's own pages.",
-            ));
+        if !is_read {
+            self.refuse_cross_site(&head, connection)?;
         }
         // Monitoring goes on through an outage.
         if *kind != RouteKind::Other {
             app.need_current_state().await?;
         }
         if *kind != RouteKind::Other || path == "/metrics" {
-            let authorization = head
-                .headers
-                .get(header::AUTHORIZATION)
-                .map(HeaderValue::as_bytes);
-            *caller = app.auth.authenticate(authorization, address).await?;
+            *caller = app.auth.authenticate(authorization(&head), address).await?;
         }
         match *kind {
             RouteKind::Page if head.uri.query() == Some(web::LINKED_FROM_A_PAGE) => {
-                let download = async {
-                    *caller = web::visitor(app, &head.headers, caller).await?;
-                    pypi::Read {
-                        app,
-                        path,
-                        head: &head,
-                        caller,
-                        connection,
-                    }
-                    .answer(kind)
-                    .await
-                };
-                Box::pin(download)
-                    .await
-                    .or_else(|refusal| web::send_to_sign_in(refusal, &site(), path, &head.headers))
+                Box::pin(self.download_from_page(path, &head, connection, kind, caller)).await
             }
             RouteKind::Page => {
-                pypi::Read {
-                    app,
-                    path,
-                    head: &head,
-                    caller,
-                    connection,
-                }
-                .answer(kind)
-                .await
+                self.read(path, &head, caller, connection)
+                    .answer(kind)
+                    .await
             }
             RouteKind::Upload if head.method != Method::POST => Ok(wrong_method()),
             RouteKind::Upload => Box::pin(pypi::upload(app, path, caller, &head, body)).await,
             _ => {
-                let takes_gzip = allows_gzip(text(&head.headers, header::ACCEPT_ENCODING));
-                let sender = Sender {
-                    caller: caller.clone(),
-                    address,
-                    site: site(),
-                    connection: connection.clone(),
-                    takes_gzip,
-                };
+                let sender = self.sender(&head, caller, address, connection);
                 head.uri = uri_of(path, head.uri.query())?;
                 head.extensions.insert(sender.clone());
                 let Ok(response) =
@@ -168,6 +122,101 @@ impl Dispatcher {
             }
         }
     }
+
+    /// The path of the public URL, such as `/whl`, or empty.
+    fn prefix(&self) -> &str {
+        self.app
+            .config
+            .public_url
+            .as_ref()
+            .map_or("", |url| url.prefix())
+    }
+
+    fn site(&self, head: &Parts, connection: &Connection) -> Site {
+        Site::of(&self.app.config, connection, &head.headers)
+    }
+
+    fn refuse_cross_site(&self, head: &Parts, connection: &Connection) -> Result<()> {
+        if self.site(head, connection).is_cross_site(&head.headers) {
+            return Err(Refusal::forbidden(
+                "Another site's page sent this request. Use this server's own pages.",
+            ));
+        }
+        Ok(())
+    }
+
+    fn read<'a>(
+        &'a self,
+        path: &'a str,
+        head: &'a Parts,
+        caller: &'a Caller,
+        connection: &'a Connection,
+    ) -> pypi::Read<'a> {
+        pypi::Read {
+            app: &self.app,
+            path,
+            head,
+            caller,
+            connection,
+        }
+    }
+
+    /// Answers a link on one of the web pages, whose visitor may be known by a cookie.
+    async fn download_from_page(
+        &self,
+        path: &str,
+        head: &Parts,
+        connection: &Connection,
+        kind: &mut RouteKind,
+        caller: &mut Caller,
+    ) -> Result<Response> {
+        let download = async {
+            *caller = web::visitor(&self.app, &head.headers, caller).await?;
+            self.read(path, head, caller, connection).answer(kind).await
+        };
+        download.await.or_else(|refusal| {
+            web::send_to_sign_in(refusal, &self.site(head, connection), path, &head.headers)
+        })
+    }
+
+    /// What axum's handlers are told of who sent the request.
+    fn sender(
+        &self,
+        head: &Parts,
+        caller: &Caller,
+        address: IpAddr,
+        connection: &Connection,
+    ) -> Sender {
+        Sender {
+            caller: caller.clone(),
+            address,
+            site: self.site(head, connection),
+            connection: connection.clone(),
+            takes_gzip: allows_gzip(text(&head.headers, header::ACCEPT_ENCODING)),
+        }
+    }
+}
+
+/// The path without the public URL's prefix, which a proxy may have cut already. A read of the bare prefix gives None,
+/// since it is redirected.
+fn path_below<'a>(prefix: &str, path: &'a str, is_read: bool) -> Option<&'a str> {
+    // Comparing with an empty text costs a hundredth of a warm request.
+    let below_prefix = if prefix.is_empty() {
+        Some(path)
+    } else {
+        path.strip_prefix(prefix)
+    };
+    match below_prefix {
+        Some("") if is_read => None,
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => Some(rest),
+        _ => Some(path),
+    }
+}
+
+fn authorization(head: &Parts) -> Option<&[u8]> {
+    head.headers
+        .get(header::AUTHORIZATION)
+        .map(HeaderValue::as_bytes)
 }
 
 /// What a request is for, as far as the first segment of its path tells.

@@ -16,7 +16,7 @@ use wheel::packaging::variant::{Target, Variant};
 /// Importing torch from a network disk is slow.
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
 const LONGEST_ANSWER: u64 = 1 << 20;
-/// The working folder leaves the path, since it may be torch's own source.
+/// A script that prints torch's versions. It takes the working folder off the path, since that may be torch's source.
 const ASK_TORCH: &str = "\
 import importlib.util, sys
 sys.path = [folder for folder in sys.path if folder]
@@ -41,6 +41,7 @@ enum Answer {
     Printed(String),
 }
 
+/// Runs a program, and collects what it prints.
 async fn ask(program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<Answer> {
     let name = program.as_ref().display().to_string();
     let mut command = Command::new(program);
@@ -105,36 +106,36 @@ impl Hardware {
             (Answer::NoSuchProgram, _) => return Ok(()),
         };
         for row in rows.lines().filter(|row| !row.trim().is_empty()) {
-            let Some((name, gpu, driver)) = read_nvidia_row(row) else {
-                bail!(
-                    "nvidia-smi answered {}, which names no GPU. Run it yourself to see why.",
-                    quote(row)
-                );
-            };
-            if !self.gpus.contains(&gpu) {
-                self.gpus.add(gpu)?;
-                self.findings.push(format!(
-                    "This machine has {name} ({gpu}), with the driver {driver}."
-                ));
-            }
-            self.driver_cuda = driver
-                .parse()
-                .ok()
-                .map(|driver| Dotted(vec![TABLE.cuda_of_driver(&driver).unwrap_or(0)]));
+            self.add_nvidia_row(row)?;
         }
-        if let Answer::Printed(overview) = overview {
-            let stated = overview
-                .split_once("CUDA Version:")
-                .and_then(|(_, rest)| rest.split_whitespace().next());
-            self.driver_cuda = stated
-                .and_then(|version| version.parse().ok())
-                .or(self.driver_cuda.take());
+        if let Answer::Printed(overview) = overview
+            && let Some(cuda) = stated_cuda(&overview)
+        {
+            self.driver_cuda = Some(cuda);
         }
-        self.findings.extend(
-            self.driver_cuda
-                .as_ref()
-                .map(|cuda| format!("The driver knows CUDA {cuda}.")),
-        );
+        if let Some(cuda) = &self.driver_cuda {
+            self.findings.push(format!("The driver knows CUDA {cuda}."));
+        }
+        Ok(())
+    }
+
+    fn add_nvidia_row(&mut self, row: &str) -> Result<()> {
+        let Some((name, gpu, driver)) = read_nvidia_row(row) else {
+            bail!(
+                "nvidia-smi answered {}, which names no GPU. Run it yourself to see why.",
+                quote(row)
+            );
+        };
+        if !self.gpus.contains(&gpu) {
+            self.gpus.add(gpu)?;
+            self.findings.push(format!(
+                "This machine has {name} ({gpu}), with the driver {driver}."
+            ));
+        }
+        self.driver_cuda = driver
+            .parse()
+            .ok()
+            .map(|driver| Dotted(vec![TABLE.cuda_of_driver(&driver).unwrap_or(0)]));
         Ok(())
     }
 
@@ -157,17 +158,20 @@ impl Hardware {
     }
 }
 
-/// `NVIDIA H100 80GB HBM3, 9.0, 570.86.15`
+/// The CUDA version in the heading of nvidia-smi's overview.
+fn stated_cuda(overview: &str) -> Option<Dotted> {
+    let (_, rest) = overview.split_once("CUDA Version:")?;
+    rest.split_whitespace().next()?.parse().ok()
+}
+
+/// The name, GPU and driver version in a row such as `NVIDIA H100 80GB HBM3, 9.0, 570.86.15`.
 fn read_nvidia_row(row: &str) -> Option<(&str, Gpu, &str)> {
     let mut fields = row.rsplitn(3, ',').map(str::trim);
     let driver = fields.next()?;
     let capability = fields.next()?;
     let name = fields.next()?;
-    Some((
-        name,
-        format!("sm{}", capability.replace('.', "")).parse().ok()?,
-        driver,
-    ))
+    let gpu = format!("sm{}", capability.replace('.', "")).parse().ok()?;
+    Some((name, gpu, driver))
 }
 
 /// The version of the torch that a Python has, and its view. Without `python`, it is the one on the path, if any.
@@ -195,13 +199,19 @@ pub async fn find_torch(python: Option<&OsStr>) -> Result<Option<(String, Varian
     let [_, version, cuda, hip] = line.split(' ').collect::<Vec<_>>()[..] else {
         return Ok(None);
     };
-    let major_and_minor = |version: &str| {
-        version
-            .split(['.', '+', '-'])
-            .take(2)
-            .collect::<Vec<_>>()
-            .join(".")
-    };
+    Ok(Some((
+        version.to_owned(),
+        view_of_torch(version, cuda, hip),
+    )))
+}
+
+fn major_and_minor(version: &str) -> String {
+    let parts: Vec<&str> = version.split(['.', '+', '-']).take(2).collect();
+    parts.join(".")
+}
+
+/// The view for a torch, from its own version and those of its CUDA and HIP, which may be the word `None`.
+fn view_of_torch(version: &str, cuda: &str, hip: &str) -> Variant {
     let labelled = version
         .split_once('+')
         .and_then(|(_, label)| Variant::from_label(label).view().accelerator);
@@ -210,11 +220,8 @@ pub async fn find_torch(python: Option<&OsStr>) -> Result<Option<(String, Varian
         .or(Target::from_word(&format!("rocm{}", major_and_minor(hip))))
         .or(Target::from_word("cpu"));
     let framework = Target::from_word(&format!("torch{}", major_and_minor(version)));
-    Ok(Some((
-        version.to_owned(),
-        Variant {
-            accelerator,
-            framework,
-        },
-    )))
+    Variant {
+        accelerator,
+        framework,
+    }
 }

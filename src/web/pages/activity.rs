@@ -4,7 +4,7 @@ use askama::Template;
 
 use model::api::{Activity, DropInfo, LogQuery};
 use model::journal::event::actions;
-use model::refusal::Cause;
+use model::refusal::{Cause, Result};
 use wheel::packaging::name::ProjectName;
 
 use crate::http::Response;
@@ -58,80 +58,87 @@ fn filters(visit: &Visit) -> Form {
 }
 
 pub async fn events(visit: Visit) -> Response {
-    let page = async {
-        let index = &visit.app.index;
-        let mut form = filters(&visit);
-        let [channel, project, actor, action, since, rows] =
-            FILTERS.map(|name| visit.query.given(name).map(str::to_owned));
-        if let Err(mistake) = visit.query.optional::<ProjectName>("project") {
-            form = form.blaming(&mistake);
+    visit.answer(build(&visit)).await
+}
+
+async fn build(visit: &Visit) -> Result<Response> {
+    let mut form = filters(visit);
+    if let Err(mistake) = visit.query.optional::<ProjectName>("project") {
+        form = form.blaming(&mistake);
+    }
+    let query = log_query(visit);
+    let mut events = match read_rows(visit, &query).await {
+        Err(refusal) if refusal.cause == Cause::Invalid => {
+            form = form.blaming(&refusal.into());
+            Vec::new()
         }
-        let [after, before] = ["after", "before"].map(|name| visit.query.get(name).parse().ok());
-        let query = LogQuery {
-            channel,
-            project,
-            actor,
-            action,
-            since,
-            after,
-            before,
-            limit: Some(PER_PAGE),
-        };
-        let found = match rows {
-            Some(_) => index
-                .journal(&query, &visit.caller)
-                .await
-                .map(|all| all.into_iter().map(Activity::from).collect()),
-            None => index.activity(&query, &visit.caller).await,
-        };
-        let mut events = match found {
-            Err(refusal) if refusal.cause == Cause::Invalid => {
-                form = form.blaming(&refusal.into());
-                Vec::new()
-            }
-            found => found?,
-        };
-        events.sort_by_key(|event| std::cmp::Reverse(event.last_serial));
-        let link = |side, serial: Option<i64>| {
-            let serial = serial?.to_string();
-            Some(query_of(
-                FILTERS
-                    .map(|name| (name, visit.query.get(name)))
-                    .into_iter()
-                    .chain([(side, &*serial)]),
-            ))
-        };
-        let is_full = events.len() == PER_PAGE as usize;
-        let (has_newer, has_older) = if after.is_some() {
-            (is_full, true)
-        } else {
-            (before.is_some(), is_full)
-        };
-        let newest = events.first().map(|event| event.last_serial);
-        let oldest = events
-            .iter()
-            .map(|event| event.first_serial)
-            .min()
-            .or(after.map(|serial| serial.saturating_add(1)));
-        let newer = if has_newer {
-            link("after", newest)
-        } else {
-            None
-        };
-        let older = if has_older {
-            link("before", oldest)
-        } else {
-            None
-        };
-        render(&ActivityPage {
-            visit: &visit,
-            form,
-            events,
-            newer,
-            older,
-        })
+        found => found?,
     };
-    visit.answer(page).await
+    events.sort_by_key(|event| std::cmp::Reverse(event.last_serial));
+    render(&ActivityPage {
+        visit,
+        form,
+        newer: newer_link(visit, &query, &events),
+        older: older_link(visit, &query, &events),
+        events,
+    })
+}
+
+fn log_query(visit: &Visit) -> LogQuery {
+    let filter = |name: &str| visit.query.given(name).map(str::to_owned);
+    LogQuery {
+        channel: filter("channel"),
+        project: filter("project"),
+        actor: filter("actor"),
+        action: filter("action"),
+        since: filter("since"),
+        after: visit.query.get("after").parse().ok(),
+        before: visit.query.get("before").parse().ok(),
+        limit: Some(PER_PAGE),
+    }
+}
+
+/// A row for each action, or for each file if the visitor asks for that.
+async fn read_rows(visit: &Visit, query: &LogQuery) -> Result<Vec<Activity>> {
+    let index = &visit.app.index;
+    if visit.query.given("rows").is_none() {
+        return index.activity(query, &visit.caller).await;
+    }
+    let events = index.journal(query, &visit.caller).await?;
+    Ok(events.into_iter().map(Activity::from).collect())
+}
+
+fn is_full(events: &[Activity]) -> bool {
+    events.len() == PER_PAGE as usize
+}
+
+fn newer_link(visit: &Visit, query: &LogQuery, events: &[Activity]) -> Option<String> {
+    let has_newer = if query.after.is_some() {
+        is_full(events)
+    } else {
+        query.before.is_some()
+    };
+    if !has_newer {
+        return None;
+    }
+    Some(page_link(visit, "after", events.first()?.last_serial))
+}
+
+fn older_link(visit: &Visit, query: &LogQuery, events: &[Activity]) -> Option<String> {
+    let has_older = query.after.is_some() || is_full(events);
+    if !has_older {
+        return None;
+    }
+    let oldest = events.iter().map(|event| event.first_serial).min();
+    let serial = oldest.or(query.after.map(|serial| serial.saturating_add(1)))?;
+    Some(page_link(visit, "before", serial))
+}
+
+/// The link to the events on one side of a serial, with the same filters.
+fn page_link(visit: &Visit, side: &'static str, serial: i64) -> String {
+    let serial = serial.to_string();
+    let filters = FILTERS.map(|name| (name, visit.query.get(name)));
+    query_of(filters.into_iter().chain([(side, serial.as_str())]))
 }
 
 pub async fn drops(visit: Visit) -> Response {

@@ -151,6 +151,37 @@ impl ProjectPage<'_> {
     }
 }
 
+/// The release that the page is about, and what was read to find it.
+struct Subject {
+    project: ProjectName,
+    /// The project, and its builds for other accelerators.
+    members: BTreeSet<String>,
+    version: Version,
+    nearby: Releases,
+    /// The listed files of all releases: their number and size.
+    storage: (u64, u64),
+}
+
+impl Subject {
+    /// The project's name, spelled as in `file` unless that is of another member.
+    fn name(&self, file: &Entry) -> String {
+        if file.filename.project == self.project {
+            file.display_name.clone()
+        } else {
+            self.project.to_string()
+        }
+    }
+
+    /// The family's name, if it is not the project's own.
+    fn family(&self) -> Option<String> {
+        let family = Variant::family_of(&self.project);
+        if family == self.project.as_str() {
+            return None;
+        }
+        Some(family)
+    }
+}
+
 pub async fn page(visit: Visit) -> Response {
     visit.answer(build(&visit)).await
 }
@@ -175,89 +206,87 @@ async fn build(visit: &Visit) -> Result<Response> {
         None => index.newest_final_release(&reading, &members).await?,
         asked => asked.clone(),
     };
-    let Releases {
-        mut entries,
-        has_older,
-        has_newer,
-    } = index
+    let mut nearby = index
         .releases(&reading, &members, wanted.as_ref(), RELEASES_READ)
         .await?;
+    let Some(version) = version_shown(wanted, &nearby.entries) else {
+        return unlisted(visit, &reading, &project, &members, asked, &nearby.entries).await;
+    };
+    let shown = move_to_front(&version, &mut nearby.entries);
+    index.add_torch_checks(&reading, shown).await?;
+    let storage = (
+        family.iter().map(|row| row.files).sum(),
+        family.iter().map(|row| row.bytes).sum(),
+    );
+    let subject = Subject {
+        project,
+        members,
+        version,
+        nearby,
+        storage,
+    };
+    show(visit, &reading, &subject).await
+}
+
+/// The wanted version, or else the newest, if it has any files.
+fn version_shown(wanted: Option<Version>, entries: &[Entry]) -> Option<Version> {
     let newest = entries
         .iter()
         .max_by_key(|entry| (entry.is_offered(), entry.release()))
         .map(Entry::release);
-    let Some(version) = wanted
-        .or(newest)
-        .filter(|version| entries.iter().any(|entry| entry.release() == *version))
-    else {
-        return unlisted(visit, &reading, &project, &members, asked, &entries).await;
-    };
+    let version = wanted.or(newest)?;
+    let has_files = entries.iter().any(|entry| entry.release() == version);
+    has_files.then_some(version)
+}
+
+/// Sorts the entries with those of `version` first, and returns those.
+fn move_to_front<'a>(version: &Version, entries: &'a mut [Entry]) -> &'a mut [Entry] {
     entries.sort_by_cached_key(|entry| {
         (
-            entry.release() != version,
+            entry.release() != *version,
             entry.matrix_variant(),
             entry.label(),
         )
     });
-    let shown = entries.partition_point(|entry| entry.release() == version);
-    index
-        .add_torch_checks(&reading, &mut entries[..shown])
-        .await?;
-    let releases = releases(&entries);
-    let current = releases.partition_point(|files| files[0].release() < version);
+    let shown = entries.partition_point(|entry| entry.release() == *version);
+    &mut entries[..shown]
+}
+
+async fn show(visit: &Visit, reading: &Reading, subject: &Subject) -> Result<Response> {
+    let index = &visit.app.index;
+    let version = &subject.version;
+    let releases = releases(&subject.nearby.entries);
+    let current = releases.partition_point(|files| files[0].release() < *version);
     let files = releases[current].clone();
-    let recent = releases[current.saturating_sub(REMEMBERED)..=current].concat();
-    let picker = Picker::new(
-        &visit.query,
-        &visit.last_choice,
-        &files,
-        &recent,
-        &releases.concat(),
-    );
+    let picker = picker_for(visit, &releases, current);
     let described = picker.file.unwrap_or(files[0]);
     let about = About::read(&index.metadata(described.metadata_sha256).await?);
-    let query = latest_events(&reading, described);
+    let query = latest_events(reading, described);
     // The page is worth showing without the last few seconds' counts.
     let _ = index.save_downloads().await;
+    let removed = index.removed_of(reading, &subject.members, version).await?;
+    let required = about.always_required.clone();
     let page = render(&ProjectPage {
         visit,
-        reading: &reading,
+        reading,
         channel: &reading.channel,
-        name: if described.filename.project == project {
-            described.display_name.clone()
-        } else {
-            project.to_string()
+        name: subject.name(described),
+        family: subject.family(),
+        versions: versions_newest_first(&releases),
+        has_more_versions: subject.nearby.has_older || subject.nearby.has_newer,
+        removals: removals(visit, reading, &removed).await?,
+        commands: match picker.file {
+            Some(file) => commands::install(&visit.sender.site, reading, file, &files),
+            None => Vec::new(),
         },
-        family: Some(Variant::family_of(&project)).filter(|family| family != project.as_str()),
-        versions: releases
-            .iter()
-            .rev()
-            .map(|files| files[0].release().to_string())
-            .collect(),
-        has_more_versions: has_older || has_newer,
-        removals: removals(
-            visit,
-            &reading,
-            &index.removed_of(&reading, &members, &version).await?,
-        )
-        .await?,
-        commands: picker
-            .file
-            .map(|file| commands::install(&visit.sender.site, &reading, file, &files))
-            .unwrap_or_default(),
-        lacking: index
-            .lacking(&reading, about.always_required.clone())
-            .await?,
-        facts: facts(visit, &reading, picker.file).await,
+        lacking: index.lacking(reading, required).await?,
+        facts: facts(visit, reading, picker.file).await,
         board: Board::new(&releases, current, &picker),
         gpus: GpuGrid::new(&files, &picker),
         downloads_by_entry: index.downloads_of(&files).await?,
-        downloads: downloads(visit, &reading, &members).await?,
+        downloads: downloads(visit, reading, &subject.members).await?,
         sizes: sizes(visit, &releases),
-        storage: (
-            family.iter().map(|row| row.files).sum(),
-            family.iter().map(|row| row.bytes).sum(),
-        ),
+        storage: subject.storage,
         events: index.activity(&query, &visit.caller).await?,
         version: version.to_string(),
         picker: &picker,
@@ -265,6 +294,25 @@ async fn build(visit: &Visit) -> Result<Response> {
         about,
     })?;
     Ok(remember_choice(visit, &picker, page))
+}
+
+fn picker_for<'a>(visit: &Visit, releases: &[Vec<&'a Entry>], current: usize) -> Picker<'a> {
+    let recent = releases[current.saturating_sub(REMEMBERED)..=current].concat();
+    Picker::new(
+        &visit.query,
+        &visit.last_choice,
+        &releases[current],
+        &recent,
+        &releases.concat(),
+    )
+}
+
+fn versions_newest_first(releases: &[Vec<&Entry>]) -> Vec<String> {
+    releases
+        .iter()
+        .rev()
+        .map(|files| files[0].release().to_string())
+        .collect()
 }
 
 fn latest_events(reading: &Reading, file: &Entry) -> LogQuery {

@@ -41,15 +41,8 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
     let api = server.connect()?;
     match command {
         Command::Set { name, grant } => {
-            let group: Group = api
-                .post(
-                    "groups",
-                    &Group {
-                        name,
-                        grant: grant.checked(&api).await,
-                    },
-                )
-                .await?;
+            let grant = grant.checked(&api).await;
+            let group: Group = api.post("groups", &Group { name, grant }).await?;
             out.done(
                 &group,
                 format!("Set the group {} ({}).", group.name, group.grant),

@@ -9,6 +9,7 @@ use model::api::{InspectRequest, WheelReport};
 use model::channel::MAIN;
 use model::channel::view::Scope;
 use model::release::selector::Selector;
+use model::release::torch::TorchVersion;
 use wheel::native::{Gpu, Gpus, Kernels, Verdict};
 use wheel::packaging::text::count;
 use wheel::packaging::variant::Variant;
@@ -40,115 +41,152 @@ pub struct Args {
     server: Server,
 }
 
-pub async fn run(
-    Args {
+pub async fn run(args: Args, out: Output) -> Result<()> {
+    let Args {
         wheels,
         channel,
         gate,
         torch,
         server,
-    }: Args,
-    out: Output,
-) -> Result<()> {
+    } = args;
     let gpus = Gpus::of(gate.gpus.iter().chain(channel.gpus.iter()).copied())?;
     let (files, names) = sort_arguments(wheels)?;
-    let (torch_wheel, version) = match &torch {
-        Some(Torch::Wheel(path)) => (Some(TorchWheel::read(path).await?), None),
-        Some(Torch::OnServer(version)) => (None, Some(version.clone())),
-        None => (None, None),
+    let mut inspection = Inspection {
+        server,
+        channel,
+        gpus,
+        torch_wheel: None,
+        torch_version: None,
     };
-    // A server is needed for a version. Without one it only adds to the answer.
-    let mut api = match server.connect() {
-        Ok(api) => Some(api),
-        Err(error) if version.is_some() => {
-            return Err(error.context("--torch with a version needs a server"));
-        }
-        Err(_) => None,
-    };
-    let mut reports = Vec::new();
-    for (path, folders) in files {
-        let scope = Scope::new(channel.channel.clone(), folders.or(&channel.view));
-        let Some(mut report) = inspect_here(&path, &scope, &gpus).await? else {
-            continue;
-        };
-        if torch_wheel.is_none()
-            && let Some(asked) = &api
-        {
-            let question = ask_server(asked, &path, &report, scope, version.clone());
-            let answer = if version.is_some() {
-                Ok(question.await?)
-            } else {
-                if_answered_soon(question).await
-            };
-            match answer {
-                Ok(Some(findings)) => report.add(findings),
-                Ok(None) => {}
-                Err(error) => {
-                    say(format!(
-                        "warning: The server's torch wheels were not compared. {error:#}"
-                    ));
-                    api = None;
-                }
-            }
-        }
-        reports.push(report);
+    match &torch {
+        Some(Torch::Wheel(path)) => inspection.torch_wheel = Some(TorchWheel::read(path).await?),
+        Some(Torch::OnServer(version)) => inspection.torch_version = Some(version.clone()),
+        None => {}
     }
+    let mut reports = inspection.of_files(files).await?;
     if !names.is_empty() {
-        let select = names
-            .iter()
-            .map(|name| name.parse())
-            .collect::<Result<Vec<Selector>, _>>()?;
-        let api = server
-            .connect()
-            .map_err(|error| error.context(format!("There is no file {} here", names[0])))?;
-        let with_torch_needs = torch_wheel.is_some();
-        let request = InspectRequest {
-            channel,
-            select,
-            gpus: gpus.to_vec(),
-            torch: version,
-            with_torch_needs,
-        };
-        reports.extend(api.post::<Vec<_>>("inspect", &request).await?);
+        reports.extend(inspection.of_listed(&names).await?);
     }
     ensure!(
         !reports.is_empty(),
         "There is no wheel there. Build one first, with 'python -m build' or 'uv build'."
     );
-    let is_torch_unknown = |report: &WheelReport| {
-        torch.is_some()
-            && report.torch.is_none()
-            && !(report.libraries.is_empty() && report.notes.is_empty())
-    };
     for report in &mut reports {
-        if let Some(torch_wheel) = &torch_wheel {
+        inspection.finish(report)?;
+    }
+    out.result(&reports, || {
+        let descriptions: Vec<_> = reports.iter().map(describe).collect();
+        descriptions.join(&String::new())
+    })?;
+    let failed = reports
+        .iter()
+        .filter(|report| inspection.fails(report, gate.strict))
+        .count();
+    if failed > 0 {
+        bail!(
+            "{} did not pass. The reasons are above.",
+            count(failed, "wheel")
+        );
+    }
+    Ok(())
+}
+
+/// What each wheel is judged against.
+struct Inspection {
+    server: Server,
+    channel: Scope,
+    gpus: Gpus,
+    torch_wheel: Option<TorchWheel>,
+    torch_version: Option<TorchVersion>,
+}
+
+impl Inspection {
+    /// Reads wheels on this machine, and has a server compare them with its torch wheels.
+    async fn of_files(&self, files: BTreeMap<PathBuf, Variant>) -> Result<Vec<WheelReport>> {
+        let needs_server = self.torch_version.is_some();
+        let mut api = match self.server.connect() {
+            Ok(api) => Some(api),
+            Err(error) if needs_server => {
+                return Err(error.context("--torch with a version needs a server"));
+            }
+            Err(_) => None,
+        };
+        let mut reports = Vec::new();
+        for (path, folders) in files {
+            let scope = Scope::new(self.channel.channel.clone(), folders.or(&self.channel.view));
+            let Some(mut report) = inspect_here(&path, &scope, &self.gpus).await? else {
+                continue;
+            };
+            if self.torch_wheel.is_none()
+                && let Some(asked) = &api
+            {
+                let question = ask_server(asked, &path, &report, scope, self.torch_version.clone());
+                let answer = if needs_server {
+                    Ok(question.await?)
+                } else {
+                    if_answered_soon(question).await
+                };
+                match answer {
+                    Ok(Some(findings)) => report.add(findings),
+                    Ok(None) => {}
+                    Err(error) => {
+                        say(format!(
+                            "warning: The server's torch wheels were not compared. {error:#}"
+                        ));
+                        api = None;
+                    }
+                }
+            }
+            reports.push(report);
+        }
+        Ok(reports)
+    }
+
+    /// Asks the server about wheels that the channel lists. There is at least one name.
+    async fn of_listed(&self, names: &[String]) -> Result<Vec<WheelReport>> {
+        let select = names
+            .iter()
+            .map(|name| name.parse())
+            .collect::<Result<Vec<Selector>, _>>()?;
+        let api = self
+            .server
+            .connect()
+            .map_err(|error| error.context(format!("There is no file {} here", names[0])))?;
+        let request = InspectRequest {
+            channel: self.channel.clone(),
+            select,
+            gpus: self.gpus.to_vec(),
+            torch: self.torch_version.clone(),
+            with_torch_needs: self.torch_wheel.is_some(),
+        };
+        api.post("inspect", &request).await
+    }
+
+    /// Checks the report against a torch wheel on this machine, and makes it ready to be shown.
+    fn finish(&self, report: &mut WheelReport) -> Result<()> {
+        if let Some(torch_wheel) = &self.torch_wheel {
             torch_wheel.check(report)?;
         }
         report.torch_needs = None;
-        if is_torch_unknown(report) {
+        if self.is_torch_unknown(report) {
             report.notes.push(TORCH_UNKNOWN.to_owned());
         }
+        Ok(())
     }
-    out.result(&reports, || {
-        reports
-            .iter()
-            .map(describe)
-            .collect::<Vec<_>>()
-            .join(&String::new())
-    })?;
-    let fails_on =
-        |verdict: &Verdict| *verdict == Verdict::No || (gate.strict && *verdict != Verdict::Yes);
-    let fails = |report: &&WheelReport| {
+
+    /// Whether `--torch` got no answer for a wheel that may need torch.
+    fn is_torch_unknown(&self, report: &WheelReport) -> bool {
+        let is_asked = self.torch_wheel.is_some() || self.torch_version.is_some();
+        let may_need_torch = !report.libraries.is_empty() || !report.notes.is_empty();
+        is_asked && may_need_torch && report.torch.is_none()
+    }
+
+    fn fails(&self, report: &WheelReport, strict: bool) -> bool {
+        let fails_on =
+            |verdict: &Verdict| *verdict == Verdict::No || (strict && *verdict != Verdict::Yes);
         !report.mismatches.is_empty()
             || report.gpus.values().any(fails_on)
-            || (gate.strict && is_torch_unknown(report))
-    };
-    match reports.iter().filter(fails).count() {
-        0 => Ok(()),
-        number => bail!(
-            "{} did not pass. The reasons are above.",
-            count(number, "wheel")
-        ),
+            || (strict && self.is_torch_unknown(report))
     }
 }
 
@@ -244,7 +282,9 @@ fn facts(report: &WheelReport) -> String {
         1 => format!("1 binary, for {machines}"),
         number => format!("{number} binaries, for {machines}"),
     }];
-    facts.extend(report.glibc.as_ref().map(|glibc| format!("glibc {glibc}")));
+    if let Some(glibc) = &report.glibc {
+        facts.push(format!("glibc {glibc}"));
+    }
     if !report.runtimes.is_empty() {
         facts.push(report.runtimes.clone());
     }

@@ -1,6 +1,7 @@
 //! `wheelyard login`, `logout` and `whoami`
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -142,23 +143,56 @@ async fn revoke(server: &Server, login: &SavedLogin) -> Result<()> {
     }
 }
 
-pub async fn run(
-    Args {
-        address,
-        user,
-        password,
-        no_browser,
-        server,
-    }: Args,
-    out: Output,
-) -> Result<()> {
-    let given = address
-        .as_deref()
-        .map(base_of)
-        .transpose()
-        .ok()
-        .context("That is no http or https URL. Write it as https://wheels.example.org.")?;
-    let given = given.or(server.given_url()?);
+/// Revokes the token of the login that a new one replaces. A failure is only a warning.
+async fn revoke_earlier(server: &Server, earlier: &SavedLogin) {
+    if let Err(error) = revoke(server, earlier).await {
+        say(format!(
+            "warning: The token {} of the login before this one still works. {error}",
+            earlier.name
+        ));
+    }
+}
+
+impl Args {
+    /// The server's address from the argument, or else from the flag or the environment.
+    fn given_url(&self) -> Result<Option<String>> {
+        let address = self
+            .address
+            .as_deref()
+            .map(base_of)
+            .transpose()
+            .ok()
+            .context("That is no http or https URL. Write it as https://wheels.example.org.")?;
+        Ok(address.or(self.server.given_url()?))
+    }
+
+    /// Gets a personal token, through the browser or with a password.
+    async fn create_token(&self, url: &str, ca_file: Option<&Path>) -> Result<CreatedToken> {
+        let connect = |credential| self.server.connect_as(url.to_owned(), credential, ca_file);
+        let ways: LoginWays = connect(Credential::None)?.get("login", &()).await?;
+        if self.user.is_none() && (ways.single_sign_on || self.no_browser) {
+            let api = connect(Credential::None)?;
+            return through_browser(&api, &ways.page, !self.no_browser).await;
+        }
+        let user = match &self.user {
+            Some(user) => user.clone(),
+            None => ask_for_user(&self.password)?,
+        };
+        let new = NewToken {
+            name: token_name(),
+            grant: None,
+            expires: None,
+            personal: true,
+        };
+        let password = self.password.read()?;
+        let api = connect(Credential::Password { user, password })?;
+        api.post("tokens", &new).await
+    }
+}
+
+pub async fn run(args: Args, out: Output) -> Result<()> {
+    let server = &args.server;
+    let given = args.given_url()?;
     let path = saved_login::path()?;
     let earlier = SavedLogins::read()?.find(given.as_deref());
     let url = given
@@ -173,39 +207,16 @@ pub async fn run(
         .map(std::path::absolute)
         .transpose()?
         .or(earlier.as_ref().and_then(|login| login.ca_file.clone()));
-    let connect = |credential| server.connect_as(url.clone(), credential, ca_file.as_deref());
-    let ways: LoginWays = connect(Credential::None)?.get("login", &()).await?;
-    let created: CreatedToken = if user.is_none() && (ways.single_sign_on || no_browser) {
-        through_browser(&connect(Credential::None)?, &ways.page, !no_browser).await?
-    } else {
-        let user = user.map_or_else(|| ask_for_user(&password), Ok)?;
-        let new = NewToken {
-            name: token_name(),
-            grant: None,
-            expires: None,
-            personal: true,
-        };
-        let password = password.read()?;
-        let api = connect(Credential::Password { user, password })?;
-        api.post("tokens", &new).await?
+    let CreatedToken { token, info } = args.create_token(&url, ca_file.as_deref()).await?;
+    let login = SavedLogin {
+        url: url.clone(),
+        name: info.name.clone(),
+        token,
+        ca_file,
     };
-    let CreatedToken { token, info } = created;
-    SavedLogins::save(
-        &url,
-        Some(SavedLogin {
-            url: url.clone(),
-            name: info.name.clone(),
-            token,
-            ca_file,
-        }),
-    )?;
-    if let Some(earlier) = earlier
-        && let Err(error) = revoke(&server, &earlier).await
-    {
-        say(format!(
-            "warning: The token {} of the login before this one still works. {error}",
-            earlier.name
-        ));
+    SavedLogins::save(&url, Some(login))?;
+    if let Some(earlier) = earlier {
+        revoke_earlier(server, &earlier).await;
     }
     say(format!(
         "Logged in to {url} as {}. The token {} is in {}.",

@@ -77,10 +77,17 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         )
     })?;
     warn_of_mismatches(files.iter().map(|promoted| &promoted.file));
-    files
-        .iter()
-        .flat_map(|promoted| &promoted.warnings)
-        .for_each(|warning| say(format!("warning: {warning}")));
+    for warning in files.iter().flat_map(|promoted| &promoted.warnings) {
+        say(format!("warning: {warning}"));
+    }
+    sum_up(&request, &files);
+    offer_undo(files.first().and_then(|file| file.action));
+    Ok(())
+}
+
+/// Says how many files were promoted, and how many the channel had already.
+fn sum_up(request: &PromoteRequest, files: &[Published]) {
+    let dry_run = request.dry_run;
     let moved = files
         .iter()
         .filter(|promoted| !matches!(promoted.outcome, Outcome::Identical | Outcome::Skipped))
@@ -105,6 +112,4 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         request.from,
         request.to
     ));
-    offer_undo(files.first().and_then(|file| file.action));
-    Ok(())
 }

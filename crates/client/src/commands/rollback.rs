@@ -50,10 +50,9 @@ pub async fn run(
     };
     let mut report: RollbackReport = api.post("rollback", &request).await?;
     out.result(&report, || describe(&report.difference))?;
-    report
-        .warnings
-        .iter()
-        .for_each(|warning| say(format!("warning: {warning}")));
+    for warning in &report.warnings {
+        say(format!("warning: {warning}"));
+    }
     let files = count(report.files, "file");
     let channel = request.channel.clone();
     let to = request.to.clone();

@@ -30,16 +30,12 @@ pub async fn run(
     out: Output,
 ) -> Result<()> {
     let api = server.connect()?;
-    let mut report: UndoReport = api
-        .post(
-            "undo",
-            &UndoRequest {
-                action,
-                dry_run: !yes,
-                plan: None,
-            },
-        )
-        .await?;
+    let mut request = UndoRequest {
+        action,
+        dry_run: !yes,
+        plan: None,
+    };
+    let mut report: UndoReport = api.post("undo", &request).await?;
     let files = count(report.change.changed.len(), "file");
     if !yes {
         say(format!(
@@ -48,10 +44,9 @@ pub async fn run(
         ));
     }
     out.result(&report, || {
+        let changed = &report.change.changed;
         table(
-            report
-                .change
-                .changed
+            changed
                 .iter()
                 .map(|file| vec![file.label(), file.condition()]),
         )
@@ -65,16 +60,9 @@ pub async fn run(
     warn_of_effects(&report.change);
     if !yes {
         confirm("Undo it?")?;
-        report = api
-            .post(
-                "undo",
-                &UndoRequest {
-                    action,
-                    dry_run: false,
-                    plan: Some(report.change.plan),
-                },
-            )
-            .await?;
+        request.dry_run = false;
+        request.plan = Some(report.change.plan);
+        report = api.post("undo", &request).await?;
     }
     say(format!(
         "Undid the {} in {}, which changed {files}.",

@@ -78,6 +78,17 @@ fn names(locked: &Locked, filename: &Filename, sha256: Sha256) -> bool {
         .is_some_and(|hashes| hashes.is_empty() || hashes.contains(&sha256))
 }
 
+/// Why a machine gets no file of a package, of which the channel has the files `named`.
+fn why_lacking(named: &[&(Filename, ExportFile)]) -> String {
+    match named.iter().find_map(|(_, file)| file.blocked.as_ref()) {
+        Some(rule) => format!("It is {rule}. Lock another version."),
+        None => {
+            "The channel hosts and keeps no such file. Run 'wheelyard mirror' on the lock file."
+                .to_owned()
+        }
+    }
+}
+
 impl Choice {
     /// Leaves in `files` those that are exported, and gives the packages that some machine needs and gets no file of.
     /// What the folder lists stays in it, so that a second lock file adds to the first.
@@ -89,40 +100,15 @@ impl Choice {
     ) -> Vec<String> {
         let mut chosen = HashSet::new();
         let mut lacking = Vec::new();
-        for Wanted { locked, needs } in self
-            .wanted
-            .iter()
-            .filter_map(|wanted| wanted.get(project))
-            .flatten()
-        {
+        let packages = self.wanted.as_ref().and_then(|wanted| wanted.get(project));
+        for package in packages.into_iter().flatten() {
+            let locked = &package.locked;
             let named: Vec<_> = files
                 .iter()
                 .filter(|(filename, file)| names(locked, filename, file.sha256))
                 .collect();
-            let open = named.iter().filter(|(_, file)| file.blocked.is_none());
-            let open: Vec<Filename> = open.map(|(filename, _)| filename.clone()).collect();
-            let mut unmet = Need::No;
-            for (machine, need) in self.machines.iter().zip(needs) {
-                if *need == Need::No {
-                    continue;
-                }
-                let fitting = files_for(machine, &open);
-                if fitting.is_empty() {
-                    unmet = unmet.max(*need);
-                }
-                let is_fitting =
-                    |file: &ExportFile| fitting.iter().any(|name| name.as_str() == file.filename);
-                chosen.extend(
-                    named
-                        .iter()
-                        .filter(|(_, file)| is_fitting(file))
-                        .map(|(_, file)| file.sha256),
-                );
-            }
-            let why = match named.iter().find_map(|(_, file)| file.blocked.as_ref()) {
-                Some(rule) => format!("It is {rule}. Lock another version."),
-                None => "The channel hosts and keeps no such file. Run 'wheelyard mirror' on the lock file.".to_owned(),
-            };
+            let unmet = self.choose_for_machines(package, &named, &mut chosen);
+            let why = why_lacking(&named);
             match unmet {
                 Need::No => {}
                 Need::Maybe => tally.pass_over(
@@ -144,5 +130,35 @@ impl Choice {
             file.blocked.is_none() && (stays || chosen.contains(&file.sha256))
         });
         lacking
+    }
+
+    /// Adds to `chosen` those of a package's files that some machine takes. Returns the strongest need that none meets.
+    fn choose_for_machines(
+        &self,
+        package: &Wanted,
+        named: &[&(Filename, ExportFile)],
+        chosen: &mut HashSet<Sha256>,
+    ) -> Need {
+        let unblocked: Vec<Filename> = named
+            .iter()
+            .filter(|(_, file)| file.blocked.is_none())
+            .map(|(filename, _)| filename.clone())
+            .collect();
+        let mut unmet = Need::No;
+        for (machine, need) in self.machines.iter().zip(&package.needs) {
+            if *need == Need::No {
+                continue;
+            }
+            let fitting = files_for(machine, &unblocked);
+            if fitting.is_empty() {
+                unmet = unmet.max(*need);
+            }
+            for (_, file) in named {
+                if fitting.iter().any(|name| name.as_str() == file.filename) {
+                    chosen.insert(file.sha256);
+                }
+            }
+        }
+        unmet
     }
 }

@@ -93,44 +93,24 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         channel: args.channel.clone(),
     };
     let plan: ExportPlan = api.get("export", &query).await?;
-    let mut projects: BTreeSet<ProjectName> = plan
-        .projects
-        .iter()
-        .map(|name| name.parse())
-        .collect::<Result<_, _>>()?;
-    if let Some(wanted) = &wanted {
-        projects.retain(|project| before.projects.contains(project));
-        projects.extend(wanted.keys().cloned());
-    }
+    let choice = Choice {
+        wanted,
+        machines,
+        before,
+    };
+    let projects = choose_projects(&plan, &choice)?;
     let nothing = format!(
         "There is nothing to export from {}. Publish or mirror something first.",
         args.channel
     );
     ensure!(
-        !projects.is_empty() || !before.projects.is_empty(),
+        !projects.is_empty() || !choice.before.projects.is_empty(),
         "{nothing}"
     );
     if let Some(since) = &args.since {
-        // A moment that the server refuses must not leave an unfinished export.
-        let channel = Scope {
-            when: Some(since.clone()),
-            ..args.channel.clone()
-        };
-        api.get::<ExportPlan>("export", &ExportQuery { channel })
-            .await?;
-        if wanted.is_some() {
-            say(
-                "warning: --since also leaves out old files that no earlier export's lock file named.",
-            );
-        }
+        check_since(&api, &args.channel, since, &choice).await?;
     }
-    let mut views = vec![Variant::default()];
-    if !args.channel.view.is_empty() {
-        views.push(args.channel.view);
-    }
-    for words in &plan.views {
-        views.push(parse_view(words)?);
-    }
+    let views = views_of(args.channel.view, &plan)?;
     let export = Export {
         views: views.iter().map(Variant::to_string).collect(),
         folder: Folder::open(&args.folder, plan.channel.to_string(), views)?,
@@ -139,26 +119,54 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         turns: Semaphore::new(args.jobs.into()),
         api,
         tally,
-        choice: Choice {
-            wanted,
-            machines,
-            before,
-        },
+        choice,
     };
-    let ending = export.add_projects(&projects).await;
-    let Export {
-        tally,
-        folder,
-        channel,
-        ..
-    } = export;
-    let mut ending = ending
-        .and_then(|()| folder.finish())
-        .map(|unlisted| announce(&args.folder, unlisted, &channel, &tally));
-    if ending.is_ok() && tally.is_empty() && !args.lock.is_empty() {
-        ending = Err(anyhow!(nothing));
+    let if_empty = if args.lock.is_empty() {
+        None
+    } else {
+        Some(nothing)
+    };
+    export.write(&projects, &args.folder, if_empty).await
+}
+
+/// The channel's projects. With lock files, only those that they name or that the folder has already.
+fn choose_projects(plan: &ExportPlan, choice: &Choice) -> Result<BTreeSet<ProjectName>> {
+    let mut projects: BTreeSet<ProjectName> = plan
+        .projects
+        .iter()
+        .map(|name| name.parse())
+        .collect::<Result<_, _>>()?;
+    if let Some(wanted) = &choice.wanted {
+        projects.retain(|project| choice.before.projects.contains(project));
+        projects.extend(wanted.keys().cloned());
     }
-    tally.finish(ending, "exported")
+    Ok(projects)
+}
+
+/// Tries `--since` on the server, because a moment that it refuses must not leave an unfinished export.
+async fn check_since(api: &Api, channel: &Scope, since: &When, choice: &Choice) -> Result<()> {
+    let channel = Scope {
+        when: Some(since.clone()),
+        ..channel.clone()
+    };
+    api.get::<ExportPlan>("export", &ExportQuery { channel })
+        .await?;
+    if choice.wanted.is_some() {
+        say("warning: --since also leaves out old files that no earlier export's lock file named.");
+    }
+    Ok(())
+}
+
+/// The views that get pages: the whole export, the view that was asked for, and the narrower ones.
+fn views_of(asked: Variant, plan: &ExportPlan) -> Result<Vec<Variant>> {
+    let mut views = vec![Variant::default()];
+    if !asked.is_empty() {
+        views.push(asked);
+    }
+    for words in &plan.views {
+        views.push(parse_view(words)?);
+    }
+    Ok(views)
 }
 
 /// Says how many files no page lists any more, and where the next export can begin.
@@ -185,6 +193,32 @@ fn announce(folder: &Path, unlisted: usize, channel: &Scope, tally: &Tally) {
 }
 
 impl Export {
+    /// Copies the projects into the folder at `path`, and sums up. `if_empty` is the error for an export of no files.
+    async fn write(
+        self,
+        projects: &BTreeSet<ProjectName>,
+        path: &Path,
+        if_empty: Option<String>,
+    ) -> Result<()> {
+        let ending = self.add_projects(projects).await;
+        let Self {
+            tally,
+            folder,
+            channel,
+            ..
+        } = self;
+        let mut ending = ending
+            .and_then(|()| folder.finish())
+            .map(|unlisted| announce(path, unlisted, &channel, &tally));
+        if ending.is_ok()
+            && tally.is_empty()
+            && let Some(message) = if_empty
+        {
+            ending = Err(anyhow!(message));
+        }
+        tally.finish(ending, "exported")
+    }
+
     /// Copies several projects at once, and writes their pages in order.
     async fn add_projects(&self, projects: &BTreeSet<ProjectName>) -> Result<()> {
         let each = stream::iter(projects)

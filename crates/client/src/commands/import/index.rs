@@ -23,6 +23,7 @@ use crate::connection::download::{Miss, save, temporary_file};
 use crate::connection::retry::{Outage, retrying};
 use crate::manifest;
 use crate::manifest::MANIFEST;
+use crate::terminal::tally::Tally;
 
 const PAGES_AT_ONCE: usize = 8;
 /// As in `whl/` `nightly/` `cu128/` `torch2.8/` `simple/` `kern/`.
@@ -126,15 +127,7 @@ async fn walk(remote: Arc<Remote>, root: SourcePage, finds: Finds) -> Result<()>
         if let Some((page, depth)) = next.take() {
             let below = pages_below(&page, &finds);
             pages += below.len();
-            let most = if finds.projects.is_empty() {
-                MOST_PAGES_UNASKED
-            } else {
-                MOST_PAGES
-            };
-            ensure!(
-                pages <= most,
-                "It lists over {most} projects, as a public index does. Name yours with --project."
-            );
+            check_page_count(pages, &finds)?;
             if depth < DEEPEST {
                 due.extend(below.into_iter().rev().map(|url| (url, depth + 1)));
             } else if !below.is_empty() {
@@ -152,13 +145,8 @@ async fn walk(remote: Arc<Remote>, root: SourcePage, finds: Finds) -> Result<()>
             let remote = remote.clone();
             let tally = finds.tally.clone();
             fetches.spawn(async move {
-                let page = retrying(
-                    &shown(&url),
-                    |line| tally.say(line),
-                    || page::fetch(&remote, &url),
-                )
-                .await;
-                (page.and_then(|page| check(page, &url)), url, depth)
+                let page = fetch_below(&remote, &url, &tally).await;
+                (page, url, depth)
             });
         }
         let Some(fetched) = fetches.join_next().await else {
@@ -169,12 +157,40 @@ async fn walk(remote: Arc<Remote>, root: SourcePage, finds: Finds) -> Result<()>
         match page {
             Ok(page) => next = Some((page, depth)),
             // A name that nothing has is reported at the end.
-            Err(error)
-                if is_refusal(&error, &[404])
-                    && finds.is_named(url.path().rsplit('/').nth(1).unwrap_or_default()) => {}
+            Err(error) if is_absent_by_name(&error, &url, &finds) => {}
             Err(error) => finds.tally.refuse(&shown(&url), format!("{error:#}")),
         }
     }
+}
+
+fn check_page_count(pages: usize, finds: &Finds) -> Result<()> {
+    let most = if finds.projects.is_empty() {
+        MOST_PAGES_UNASKED
+    } else {
+        MOST_PAGES
+    };
+    ensure!(
+        pages <= most,
+        "It lists over {most} projects, as a public index does. Name yours with --project."
+    );
+    Ok(())
+}
+
+/// Fetches and checks a page below the first.
+async fn fetch_below(remote: &Remote, url: &Url, tally: &Tally) -> Result<SourcePage> {
+    let page = retrying(
+        &shown(url),
+        |line| tally.say(line),
+        || page::fetch(remote, url),
+    )
+    .await?;
+    check(page, url)
+}
+
+/// Whether the index has no page for a project that `--project` names in full.
+fn is_absent_by_name(error: &anyhow::Error, url: &Url, finds: &Finds) -> bool {
+    let project = url.path().rsplit('/').nth(1).unwrap_or_default();
+    is_refusal(error, &[404]) && finds.is_named(project)
 }
 
 fn pages_below(page: &SourcePage, finds: &Finds) -> Vec<Url> {

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use url::Url;
 
 use model::api::{ChannelInfo, Holding, ImportCheck, ImportChecked, Incoming, MOST_CHECKED};
@@ -72,6 +73,16 @@ enum Source {
     Index(Arc<Remote>),
 }
 
+impl Source {
+    /// Starts the task that passes the source's files to `finds`.
+    fn find_in_background(self, finds: Finds) -> JoinHandle<Result<()>> {
+        match self {
+            Self::Folder(path) => tokio::task::spawn_blocking(move || folder::find(&path, &finds)),
+            Self::Index(index) => tokio::spawn(index::find(index, finds)),
+        }
+    }
+}
+
 impl Args {
     /// Parses the source. No message quotes a URL, which may hold a password.
     fn source(&self) -> Result<Source> {
@@ -122,10 +133,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         overruled,
         tally: tally.clone(),
     };
-    let finder = match source {
-        Source::Folder(path) => tokio::task::spawn_blocking(move || folder::find(&path, &finds)),
-        Source::Index(index) => tokio::spawn(index::find(index, finds)),
-    };
+    let finder = source.find_in_background(finds);
     let transfer = Transfer {
         api,
         remote,
@@ -141,18 +149,22 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         import_all(&transfer, found, args.jobs.into()).await?;
         finder.await??;
         refuse_unmatched(&args.project, &matched.lock(), &tally);
-        let cure = "Name a simple index, a page of links or a folder. Where an index has no list, use --project.";
-        ensure!(
-            !tally.is_empty(),
-            "The source has no such wheel or sdist. {cure}"
-        );
-        Ok(())
+        need_some_file(&tally)
     };
     let ending = unless_interrupted(work).await.and_then(|ending| ending);
     if args.dry_run && ending.is_ok() {
         tally.say("Nothing was changed. Run it without --dry-run to import.".to_owned());
     }
     tally.finish(ending, "imported")
+}
+
+fn need_some_file(tally: &Tally) -> Result<()> {
+    let cure = "Name a simple index, a page of links or a folder. Where an index has no list, use --project.";
+    ensure!(
+        !tally.is_empty(),
+        "The source has no such wheel or sdist. {cure}"
+    );
+    Ok(())
 }
 
 /// What the source's URL names on the axes that the view `to` has too.
@@ -249,55 +261,76 @@ async fn import_all(
             .try_buffer_unordered(jobs)
     );
     let mut outage = Outage::default();
-    let mut warned = HashSet::new();
-    let mut absent = None;
+    let mut outcomes = Outcomes {
+        tally,
+        warned: HashSet::new(),
+        absent: None,
+    };
     while let Some((outcome, label)) = imports.try_next().await? {
         outage.note(outcome.as_ref().err())?;
         match outcome {
-            Ok(Done::New(warnings)) => {
+            Ok(done) => outcomes.record(done, label),
+            Err(error) if dooms_all_uploads(&error) => return Err(error),
+            Err(error) => tally.refuse(&label, format!("{error:#}")),
+        }
+    }
+    outcomes.warn_of_absent();
+    Ok(())
+}
+
+/// Counts what became of each file, and says what needs saying.
+struct Outcomes<'a> {
+    tally: &'a Tally,
+    /// The warnings that were given, so that none is repeated.
+    warned: HashSet<String>,
+    /// The first of the files that an export leaves to an earlier one and the channel lacks, and their number.
+    absent: Option<(String, usize)>,
+}
+
+impl Outcomes<'_> {
+    fn record(&mut self, done: Done, label: String) {
+        let tally = self.tally;
+        match done {
+            Done::New(warnings) => {
                 tally.count(Count::New, &label);
                 for warning in warnings {
-                    if warned.len() < MOST_WARNINGS && warned.insert(warning.clone()) {
+                    if self.warned.len() < MOST_WARNINGS && self.warned.insert(warning.clone()) {
                         tally.say(format!("warning: {warning}"));
                     }
                 }
             }
-            Ok(Done::Present) => tally.count(Count::Present, &label),
-            Ok(Done::Deleted) => {
-                tally.pass_over(
-                    &label,
-                    "It was deleted from the channel. 'wheelyard undelete' brings it back."
-                        .to_owned(),
-                );
+            Done::Present => tally.count(Count::Present, &label),
+            Done::Deleted => {
+                let why = "It was deleted from the channel. 'wheelyard undelete' brings it back.";
+                tally.pass_over(&label, why.to_owned());
                 tally.count(Count::Deleted, &label);
             }
-            Ok(Done::RolledBack) => {
-                tally.pass_over(
-                    &label,
-                    "A rollback has unlisted it. Undo that, or publish it again.".to_owned(),
-                );
+            Done::RolledBack => {
+                let why = "A rollback has unlisted it. Undo that, or publish it again.";
+                tally.pass_over(&label, why.to_owned());
                 tally.count(Count::Deleted, &label);
             }
-            Ok(Done::Skipped) => {
+            Done::Skipped => {
                 tally.say(format!(
                     "{:9} {label}: The channel keeps its other bytes.",
                     "skipped"
                 ));
                 tally.count(Count::Present, &label);
             }
-            Ok(Done::Absent) => {
+            Done::Absent => {
                 tally.count(Count::Earlier, &label);
-                absent.get_or_insert((label, 0)).1 += 1;
+                let (_, files) = self.absent.get_or_insert((label, 0));
+                *files += 1;
             }
-            Err(error) if dooms_all_uploads(&error) => return Err(error),
-            Err(error) => tally.refuse(&label, format!("{error:#}")),
         }
     }
-    if let Some((first, files)) = absent {
-        tally.say(format!(
-            "warning: This export leaves {} to an earlier one, such as {first}, which the channel lacks. Import that too.",
-            count(files, "file")
-        ));
+
+    fn warn_of_absent(&self) {
+        if let Some((first, files)) = &self.absent {
+            self.tally.say(format!(
+                "warning: This export leaves {} to an earlier one, such as {first}, which the channel lacks. Import that too.",
+                count(*files, "file")
+            ));
+        }
     }
-    Ok(())
 }
