@@ -14,7 +14,7 @@ use model::simple::write::ProjectPage;
 use model::simple::{Format, GZIP_FROM_BYTES};
 use store::blobs::{Draft, Scratch};
 
-use super::items::Page;
+use super::items::RenderedPage;
 
 /// For a page of more files, the usual compression would take longer than all the rest.
 const QUICKLY_COMPRESSED_FROM_FILES: u64 = 20_000;
