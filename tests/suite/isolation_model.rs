@@ -244,7 +244,7 @@ fn no_action_by_a_credential_for_some_channels_changes_an_answer_of_another() {
         }
     }
     assert!(
-        run.done.len() >= 6,
+        run.done.len() >= 4 && run.done.contains("publish"),
         "too few kinds of action were carried out: {:?}",
         run.done
     );

@@ -214,3 +214,19 @@ fn undoing_an_old_action_does_not_reverse_a_later_one_of_its_kind() {
     app.cli(&first);
     assert_eq!(app.versions(PAGE), "1 2");
 }
+
+#[test]
+fn a_pruned_file_whose_deletion_has_outlasted_the_grace_period_does_not_come_back() {
+    let app = TestApp::start();
+    app.publish_pure("/", "kern-1 kern-2");
+    prune(&app);
+    app.cli("delete kern==1 --yes");
+    app.cli("channel set main --keep-history 0s");
+    app.run("undelete kern==1")
+        .fails("longer ago than the grace-period");
+    app.cli("snapshot create after");
+    assert_eq!(
+        [app.versions(PAGE), app.versions("/main@after/simple/kern/")],
+        ["2", "2"]
+    );
+}

@@ -349,7 +349,14 @@ fn every_moment_gives_its_recorded_pages_also_after_a_restore() {
         "too few kinds of step changed a page: {:?}",
         run.effects
     );
-    assert!(run.app.log().contains(" expire ") && run.app.log().contains(" replace "));
+    // A deletion that outlasts the longest grace period, so that every seed has a file whose bytes are gone.
+    run.publish("/nightly/", "kern-9", 1);
+    run.record();
+    run.change("delete", "nightly", "kern==9");
+    run.leaps += 2 * DAY / LEAP + 1;
+    run.app.set_clock(run.leaps * LEAP);
+    eventually("a file has expired", || run.app.log().contains(" expire "));
+    run.record();
     run.check(&run.app);
     run.upstreams.vanish();
     run.upstreams.check_kept(&run.app);

@@ -119,7 +119,7 @@ impl UndoStep {
         Some(entry)
     }
 
-    /// The entry in the state that it had before this step. None if it was listed, and is past being listed again.
+    /// The entry in the state that it had before this step. None if that needs bytes which are past keeping.
     pub fn with_earlier_state(
         &self,
         mut entry: Entry,
@@ -128,7 +128,10 @@ impl UndoStep {
     ) -> Option<Entry> {
         let before = self.before.as_ref()?;
         let is_lost = entry.expired || (entry.is_deleted() && entry.is_past(grace, now));
-        if before.state == State::Listed && is_lost {
+        let would_be_on_page =
+            before.state == State::Listed || (before.state.lingers() && now < before.shown_until);
+        // A deletion that has cost the bytes stays one, so that a snapshot of the file can say why they are gone.
+        if is_lost && (would_be_on_page || entry.is_deleted()) {
             return None;
         }
         entry.state = before.state;
