@@ -131,7 +131,9 @@ impl UndoStep {
         let would_be_on_page =
             before.state == State::Listed || (before.state.lingers() && now < before.shown_until);
         // A deletion that has cost the bytes stays one, so that a snapshot of the file can say why they are gone.
-        if is_lost && (would_be_on_page || entry.is_deleted()) {
+        // Deleting a file whose bytes were gone already leaves `removed_at` as it was.
+        let had_bytes_when_deleted = entry.is_deleted() && entry.removed_at != before.removed_at;
+        if is_lost && (would_be_on_page || had_bytes_when_deleted) {
             return None;
         }
         entry.state = before.state;
