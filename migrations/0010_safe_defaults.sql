@@ -85,3 +85,15 @@ ALTER TABLE upstream_pages RENAME COLUMN was_served TO served_since;
 UPDATE upstream_pages SET etag = NULL, last_modified = NULL,
     -- Empty bytes, which the two databases spell differently. SQLite's SUBSTR of none is NULL.
     departed = CASE WHEN LENGTH(links) = 0 THEN links ELSE SUBSTR(links, 1, 0) END;
+
+-- The upstream files that were downloaded through the snapshots of one moment while their page offered them. Each keeps
+-- its name on that page, whatever other builds of that name come later.
+CREATE TABLE snapshot_downloads (
+    channel_id BIGINT NOT NULL REFERENCES channels (id) ON DELETE CASCADE,
+    snapshot_at BIGINT NOT NULL,
+    project TEXT NOT NULL,
+    url_key TEXT NOT NULL,
+    source TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (channel_id, snapshot_at, project, url_key, source)
+);

@@ -1,12 +1,9 @@
 //! Wheelyard: a private Python package index that understands wheel matrices.
 //!
-//! The product is the `wheelyard` command. This library holds its entry point, the server, and the server's three faces.
+//! The product is the `wheelyard` command. This library holds its entry point, the server, and the face that installers see.
 
-mod api;
 mod cli;
-mod http;
 mod pypi;
 mod server;
-mod web;
 
 pub use cli::run;

@@ -5,7 +5,7 @@ use http::HeaderValue;
 use model::advice::Advice;
 use model::refusal::Refusal;
 
-use crate::http::{Response, error};
+use serving::{Response, error};
 
 /// `accept` is the request's header of that name.
 pub fn refuse(refusal: &Refusal, accept: Option<&HeaderValue>) -> Response {

@@ -17,12 +17,12 @@ use services::upstream::{Content, Growing};
 use store::blobs::Opened;
 use store::config::Downloads;
 
-use crate::http::Response;
-use crate::http::answer::{content_body, relayed, room_to_relay};
-use crate::http::connection::Connection;
-use crate::http::file_body::FileBody;
-use crate::http::headers::{is_unchanged, text};
 use model::range::{self, Wanted};
+use serving::Response;
+use serving::answer::{content_body, relayed, room_to_relay};
+use serving::connection::Connection;
+use serving::file_body::FileBody;
+use serving::headers::{is_unchanged, text};
 
 const IMMUTABLE: HeaderValue = HeaderValue::from_static("private, max-age=31536000, immutable");
 const OCTETS: HeaderValue = HeaderValue::from_static("application/octet-stream");

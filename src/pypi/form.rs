@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use model::refusal::{Refusal, Result};
 
-use crate::http::inbound::Inbound;
+use serving::inbound::Inbound;
 
 const MAX_PART_HEADER_BYTES: usize = 1 << 20;
 /// Beyond this size, a part's headers count against the budget.

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use model::refusal::{Cause, Refusal, Result};
 
-use crate::http::inbound::Inbound;
-use crate::http::{Response, SharedApp, error};
+use serving::inbound::Inbound;
+use serving::{Response, SharedApp, error};
 
 const MAX_BODY_BYTES: u64 = 64 << 10;
 

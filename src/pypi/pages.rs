@@ -13,11 +13,11 @@ use model::simple::route::{Base, PageKind};
 use services::app::App;
 use services::index::{PageRequest, Reading};
 
-use crate::http::Response;
-use crate::http::answer::content_body;
-use crate::http::connection::Connection;
-use crate::http::headers::{is_unchanged, text};
-use crate::http::peer::Site;
+use serving::Response;
+use serving::answer::content_body;
+use serving::connection::Connection;
+use serving::headers::{is_unchanged, text};
+use serving::peer::Site;
 
 const NO_CACHE: HeaderValue = HeaderValue::from_static("private, no-cache");
 const VARY: HeaderValue = HeaderValue::from_static("Accept, Accept-Encoding");

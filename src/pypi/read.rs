@@ -12,9 +12,9 @@ use wheel::packaging::text::quote;
 
 use super::download::Download;
 use super::pages;
-use crate::http::Response;
-use crate::http::connection::Connection;
 use model::simple::route::{Resource, Route};
+use serving::Response;
+use serving::connection::Connection;
 
 pub struct Read<'a> {
     pub app: &'a App,

@@ -22,9 +22,9 @@ use wheel::packaging::text::{count, human_bytes, quote};
 use wheel::packaging::version;
 
 use super::form::Form;
-use crate::http::Response;
-use crate::http::inbound::Inbound;
 use model::simple::route::{misspelled_view, upload_scope};
+use serving::Response;
+use serving::inbound::Inbound;
 
 /// The fields of the form that are used. All other facts are read from the archive.
 const KEPT_FIELDS: [&str; 6] = [

@@ -20,10 +20,10 @@ use store::config::Config;
 use super::dispatch::Dispatcher;
 use super::door::{Door, Ticket};
 use super::tls::Certificates;
-use crate::http::SharedApp;
-use crate::http::connection::{Backlog, Connection};
-use crate::http::sendfile::Handover;
-use crate::http::socket::Socket;
+use serving::SharedApp;
+use serving::connection::{Backlog, Connection};
+use serving::sendfile::Handover;
+use serving::socket::Socket;
 
 const BACKLOG: u32 = 8192;
 /// The most that TLS may hold unsent, which is one full record.

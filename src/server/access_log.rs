@@ -13,8 +13,8 @@ use http_body::{Frame, SizeHint};
 
 use model::access::Caller;
 
-use crate::http::Response;
-use crate::http::peer::SignedIn;
+use serving::Response;
+use serving::peer::SignedIn;
 
 pub struct Line {
     method: Method,

@@ -16,13 +16,13 @@ use model::simple::accept::allows_gzip;
 use services::metrics::RouteKind;
 
 use super::{access_log, health};
-use crate::http::answer::pack;
-use crate::http::connection::Connection;
-use crate::http::headers::text;
-use crate::http::inbound::Drained;
-use crate::http::peer::{Sender, Site};
-use crate::http::{Response, SharedApp, error, peer};
-use crate::{api, pypi, web};
+use crate::pypi;
+use serving::answer::pack;
+use serving::connection::Connection;
+use serving::headers::text;
+use serving::inbound::Drained;
+use serving::peer::{Sender, Site};
+use serving::{Response, SharedApp, error, peer};
 
 pub struct Dispatcher {
     pub app: SharedApp,

@@ -6,8 +6,8 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use http::header;
 
-use crate::http::peer::Sender;
-use crate::http::{Response, SharedApp, error};
+use serving::peer::Sender;
+use serving::{Response, SharedApp, error};
 
 pub fn router() -> Router<SharedApp> {
     Router::new()

@@ -33,12 +33,14 @@ fn files_naming(folder: &Path, name: &str) -> Vec<String> {
 #[test]
 fn the_faces_do_not_touch_the_database_and_the_database_knows_no_rights() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    for face in ["api", "http", "pypi", "server", "web"] {
-        assert_eq!(
-            files_naming(&root.join("src").join(face), "db"),
-            [""; 0],
-            "{face}"
-        );
+    for face in [
+        "crates/api/src",
+        "crates/serving/src",
+        "crates/web/src",
+        "src/pypi",
+        "src/server",
+    ] {
+        assert_eq!(files_naming(&root.join(face), "db"), [""; 0], "{face}");
     }
     for name in ["Caller", "Role"] {
         assert_eq!(

@@ -55,6 +55,29 @@ fn a_snapshot_serves_its_own_bytes_when_the_upstream_gives_their_name_to_others(
 }
 
 #[test]
+fn a_file_that_came_through_a_snapshot_keeps_its_name_there() {
+    let (mock, other) = (Mock::new(), Mock::new());
+    let (first, second) = (wheel("numpy-1"), wheel("numpy-1").rebuilt(2));
+    offer_dated(&mock, "", "numpy", &[&first]);
+    offer_dated(&other, "", "numpy", &[&second]);
+    let app = start(&mock);
+    app.cli("snapshot create older");
+    app.cli("snapshot create paper");
+    let first_link = app.links("/main@older/simple/numpy/").remove(0);
+
+    app.cli(&format!("channel set main --upstream {}", other.url));
+    fetch(&app, THEN, &second);
+    app.cli(&format!("channel set main --upstream {}", mock.url));
+    app.get(&first_link).has_bytes(&first.bytes());
+    // Nor does a URL that its page does not have change that page.
+    app.get(&first_link.replace("@older", "@paper"))
+        .has_bytes(&first.bytes());
+
+    assert_eq!(app.offered(THEN), [second.filename.as_str()]);
+    app.get(&app.links(THEN)[0]).has_bytes(&second.bytes());
+}
+
+#[test]
 fn a_snapshot_and_its_export_keep_a_file_when_the_channel_gets_another_upstream() {
     let (mock, other, first) = (Mock::new(), Mock::new(), wheel("numpy-1"));
     offer_dated(&mock, "", "numpy", &[&first]);

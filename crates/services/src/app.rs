@@ -25,6 +25,7 @@ use crate::inspector::Inspector;
 use crate::jobs::{Jobs, Supervisor};
 use crate::metrics::Metrics;
 use crate::remote::Client;
+use crate::reports::Reports;
 use crate::setup::Settings;
 use crate::upstream::{Feed, Upstreams};
 use crate::vitals::Vitals;
@@ -47,6 +48,7 @@ pub struct App {
     pub vitals: Vitals,
     pub catalog: Arc<Catalog>,
     pub index: Arc<Index>,
+    pub reports: Arc<Reports>,
     inspector: Arc<Inspector>,
     pub upstreams: Arc<Upstreams>,
 }
@@ -99,6 +101,7 @@ impl App {
                 catalog: catalog.clone(),
                 upstreams: upstreams.clone(),
             },
+            reports: Arc::new(Reports::new(index.clone())),
             vitals: new_vitals(&config, &store),
             auth,
             config,
@@ -208,7 +211,10 @@ impl App {
         self.auth.save_token_uses().await?;
         self.index.save_downloads().await?;
         let mut write = self.store.db.write().await?;
-        write.release_leases(&self.store.node).await?;
+        write
+            .housekeeping()
+            .release_leases(&self.store.node)
+            .await?;
         write.commit().await?;
         self.store.db.close().await;
         Ok(())
@@ -337,9 +343,10 @@ async fn bootstrap(db: &Db, config: &Config, admin_token: Option<&str>) -> Resul
             name: MAIN.parse()?,
             settings: ChannelSettings::default(),
         };
-        write.save_channel(&main).await?;
+        write.channels().save(&main).await?;
         let at = write.at;
         write
+            .history()
             .note_inclusions(&main, &Default::default(), at)
             .await?;
         write.log(
@@ -351,7 +358,7 @@ async fn bootstrap(db: &Db, config: &Config, admin_token: Option<&str>) -> Resul
         );
     }
     let supplied = admin_token.map(|token| Sha256::of(token).to_string());
-    if is_new || (supplied.is_some() && supplied != write.fact(SUPPLIED_TOKEN).await?) {
+    if is_new || (supplied.is_some() && supplied != write.schema().fact(SUPPLIED_TOKEN).await?) {
         set_admin_token(
             &mut write,
             admin_token,
@@ -360,6 +367,7 @@ async fn bootstrap(db: &Db, config: &Config, admin_token: Option<&str>) -> Resul
         )
         .await?;
         write
+            .schema()
             .set_fact(SUPPLIED_TOKEN, &supplied.unwrap_or_default())
             .await?;
     }

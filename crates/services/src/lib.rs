@@ -11,6 +11,7 @@ pub mod jobs;
 pub mod maintenance;
 pub mod metrics;
 pub mod remote;
+pub mod reports;
 pub mod setup;
 pub mod upstream;
 pub mod vitals;

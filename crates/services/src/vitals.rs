@@ -58,16 +58,18 @@ impl Vitals {
         self.db.need_reachable()?;
         let mut conn = self.db.read().await?;
         let now = self.db.clock.now();
-        let (hooks_failing, deliveries_waiting) = conn.hook_totals().await?;
+        let (hooks_failing, deliveries_waiting) = conn.hooks().totals().await?;
         Ok(Arc::new(Figures {
-            channels: conn.channel_totals().await?,
+            channels: conn.summaries().channel_totals().await?,
             last_backup: conn
+                .schema()
                 .fact(LAST_BACKUP_FACT)
                 .await?
                 .and_then(|text| text.parse().ok())
                 .unwrap_or(0),
             tokens_expiring: conn
-                .count_tokens_ending(now, now.plus(EXPIRING_WITHIN))
+                .tokens()
+                .count_ending(now, now.plus(EXPIRING_WITHIN))
                 .await?,
             hooks_failing,
             deliveries_waiting,

@@ -33,12 +33,12 @@ impl Store {
         let store = Self::claim(locations, bucket, clock).await?;
         let upgrade = async |conn: &mut Conn| {
             // The server would be ready with no files, and no restore could then fill it.
-            if conn.format().await? > 0 && conn.fact(RESTORING).await?.is_some() {
+            if conn.schema().format().await? > 0 && conn.schema().fact(RESTORING).await?.is_some() {
                 return Err(Refusal::invalid(
                     "A restore into this database is running, or was cut short. Run 'wheelyard restore' to its end first.",
                 ));
             }
-            conn.upgrade(store.db.clock.now()).await
+            conn.schema().upgrade(store.db.clock.now()).await
         };
         store.db.change_schema(upgrade).await?;
         store.paired().await
@@ -52,13 +52,13 @@ impl Store {
     ) -> Result<Self> {
         let store = Self::claim(locations, bucket, Clock::from_environment()).await?;
         let prepare = async |conn: &mut Conn| {
-            let found = conn.format().await?;
+            let found = conn.schema().format().await?;
             // A restore that was cut short has left the backup's schema and no events.
-            if found > 0 && (found != format || conn.last_serial().await? > 0) {
+            if found > 0 && (found != format || conn.journal().last_serial().await? > 0) {
                 return Err(holds_data());
             }
-            conn.migrate_to(format).await?;
-            conn.set_fact(RESTORING, "").await
+            conn.schema().migrate_to(format).await?;
+            conn.schema().set_fact(RESTORING, "").await
         };
         store.db.change_schema(prepare).await?;
         store.paired().await
@@ -103,7 +103,7 @@ impl Store {
     /// Gives a new database and a new storage one id, or checks that they have one.
     async fn paired(self) -> Result<Self> {
         let mut write = self.db.write().await?;
-        let ours = write.fact(INSTANCE).await?;
+        let ours = write.schema().fact(INSTANCE).await?;
         let theirs = self.blobs.instance().await?;
         if write.serial() > 0 || theirs.is_some() {
             drop(write);
@@ -113,7 +113,7 @@ impl Store {
             });
         }
         let instance = ours.unwrap_or_else(|| random::hex(16));
-        write.set_fact(INSTANCE, &instance).await?;
+        write.schema().set_fact(INSTANCE, &instance).await?;
         write.commit().await?;
         self.blobs.set_instance(&instance).await?;
         Ok(Self { instance, ..self })
@@ -123,7 +123,7 @@ impl Store {
     pub async fn visit(locations: &Locations, bucket: BucketSettings) -> Result<Self> {
         let blobs = Blobs::open(locations, "visitor", bucket)?;
         let db = Self::visit_database(locations).await?;
-        let ours = db.read().await?.fact(INSTANCE).await?;
+        let ours = db.read().await?.schema().fact(INSTANCE).await?;
         let instance = shared_id(ours, blobs.instance().await?, &blobs)?;
         Ok(Self {
             db: Arc::new(db),
@@ -150,9 +150,9 @@ impl Store {
         )
         .await?;
         let mut conn = db.read().await?;
-        let format = conn.format().await?;
+        let format = conn.schema().format().await?;
         need_known(format, 0)?;
-        if format == 0 || conn.last_serial().await? == 0 {
+        if format == 0 || conn.journal().last_serial().await? == 0 {
             return Err(nothing("this database".to_owned()));
         }
         Ok(db)

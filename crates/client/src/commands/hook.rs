@@ -7,7 +7,7 @@ use model::api::{CreatedHook, HookInfo};
 use model::glob::Glob;
 use model::journal::hook::{Hook, HookFormat};
 
-use crate::connection::api::{Server, segment};
+use crate::connection::api::{Api, Server, segment};
 use crate::grant::warn_of_unknown;
 use crate::terminal::output::{Output, say};
 
@@ -61,7 +61,6 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             channel,
             format,
         } => {
-            warn_of_unknown(&channel, &api).await;
             let hook = Hook {
                 name,
                 url: target,
@@ -70,52 +69,49 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
                 format,
                 secret: String::new(),
             };
-            let created: CreatedHook = api.post("hooks", &hook).await?;
-            say(format!(
-                "Added the hook {}. Its signing secret is shown only this once.",
-                created.info.name
-            ));
-            out.result(&created, || vec![created.secret.clone()])
+            add(&api, hook, out).await
         }
-        Command::List => {
-            let hooks: Vec<HookInfo> = api.get("hooks", &()).await?;
-            out.rows(
-                &hooks,
-                "There are no hooks.",
-                ["HOOK", "URL", "FORMAT", "ON", "WAITING", "STATE"],
-                |hook| {
-                    let HookInfo {
-                        name,
-                        url,
-                        format,
-                        waiting,
-                        ..
-                    } = hook;
-                    [
-                        name.clone(),
-                        url.clone(),
-                        format.to_string(),
-                        hook.interests(),
-                        waiting.to_string(),
-                        hook.state(),
-                    ]
-                },
-            )
-        }
-        Command::Test { name } => {
-            api.post::<()>(&format!("hooks/{}/test", segment(&name)), &())
-                .await?;
-            out.done(
-                &json!({ "delivered": name }),
-                format!("The hook {name} took the message."),
-            )
-        }
-        Command::Remove { name } => {
-            api.delete(&format!("hooks/{}", segment(&name))).await?;
-            out.done(
-                &json!({ "removed": name }),
-                format!("Removed the hook {name}."),
-            )
-        }
+        Command::List => list(&api, out).await,
+        Command::Test { name } => test(&api, &name, out).await,
+        Command::Remove { name } => remove(&api, &name, out).await,
     }
+}
+
+async fn add(api: &Api, hook: Hook, out: Output) -> Result<()> {
+    warn_of_unknown(&hook.channels, api).await;
+    let created: CreatedHook = api.post("hooks", &hook).await?;
+    say(format!(
+        "Added the hook {}. Its signing secret is shown only this once.",
+        created.info.name
+    ));
+    out.result(&created, || vec![created.secret.clone()])
+}
+
+async fn list(api: &Api, out: Output) -> Result<()> {
+    let hooks: Vec<HookInfo> = api.get("hooks", &()).await?;
+    let headings = ["HOOK", "URL", "FORMAT", "ON", "WAITING", "STATE"];
+    let row = |hook: &HookInfo| {
+        [
+            hook.name.clone(),
+            hook.url.clone(),
+            hook.format.to_string(),
+            hook.interests(),
+            hook.waiting.to_string(),
+            hook.state(),
+        ]
+    };
+    out.rows(&hooks, "There are no hooks.", headings, row)
+}
+
+async fn test(api: &Api, name: &str, out: Output) -> Result<()> {
+    let path = format!("hooks/{}/test", segment(name));
+    api.post::<()>(&path, &()).await?;
+    let message = format!("The hook {name} took the message.");
+    out.done(&json!({ "delivered": name }), message)
+}
+
+async fn remove(api: &Api, name: &str, out: Output) -> Result<()> {
+    api.delete(&format!("hooks/{}", segment(name))).await?;
+    let message = format!("Removed the hook {name}.");
+    out.done(&json!({ "removed": name }), message)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use model::api::Publisher;
 
-use crate::connection::api::{Server, segment};
+use crate::connection::api::{Api, Server, segment};
 use crate::grant::GrantArgs;
 use crate::terminal::output::{Output, say};
 
@@ -65,72 +65,78 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             lifetime,
             grant,
         } => {
-            let claims: BTreeMap<String, String> = claim.iter().cloned().collect();
-            ensure!(
-                claims.len() == claim.len(),
-                "A claim is given twice, and both cannot hold. Add a publisher for each value."
-            );
-            let publisher: Publisher = api
-                .post(
-                    "publishers",
-                    &Publisher {
-                        name,
-                        issuer,
-                        claims,
-                        lifetime,
-                        grant: grant.checked(&api).await,
-                    },
-                )
-                .await?;
-            if !publisher.issuer.contains("://")
-                && !publisher.claims.keys().any(|key| key.ends_with("_id"))
-            {
-                say(
-                    "warning: A name that is given up can be taken by anyone. Add the claim repository_owner_id or namespace_id.",
-                );
-            }
-            out.done(
-                &publisher,
-                format!(
-                    "Added the publisher {} ({}).",
-                    publisher.name, publisher.grant
-                ),
-            )
-        }
-        Command::List => {
-            let publishers: Vec<Publisher> = api.get("publishers", &()).await?;
-            out.rows(
-                &publishers,
-                "There are no publishers.",
-                ["PUBLISHER", "ACCESS", "ISSUER", "CLAIMS"],
-                |publisher| {
-                    let claims: Vec<String> = publisher
-                        .claims
-                        .iter()
-                        .map(|(key, value)| format!("{key}={value}"))
-                        .collect();
-                    let lifetime = publisher
-                        .lifetime
-                        .iter()
-                        .map(|lifetime| format!(", lasting {lifetime}"));
-                    let access =
-                        lifetime.fold(publisher.grant.to_string(), |access, more| access + &more);
-                    [
-                        publisher.name.clone(),
-                        access,
-                        publisher.issuer.clone(),
-                        claims.join(" "),
-                    ]
+            let claims = by_key(claim)?;
+            let grant = grant.checked(&api).await;
+            add(
+                &api,
+                Publisher {
+                    name,
+                    issuer,
+                    claims,
+                    lifetime,
+                    grant,
                 },
+                out,
             )
+            .await
         }
-        Command::Remove { name } => {
-            api.delete(&format!("publishers/{}", segment(&name)))
-                .await?;
-            out.done(
-                &json!({ "removed": name }),
-                format!("Removed the publisher {name}."),
-            )
-        }
+        Command::List => list(&api, out).await,
+        Command::Remove { name } => remove(&api, &name, out).await,
     }
+}
+
+/// The claims as a map. It fails if two have one key.
+fn by_key(claims: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
+    let given = claims.len();
+    let map = BTreeMap::from_iter(claims);
+    ensure!(
+        map.len() == given,
+        "A claim is given twice, and both cannot hold. Add a publisher for each value."
+    );
+    Ok(map)
+}
+
+async fn add(api: &Api, new: Publisher, out: Output) -> Result<()> {
+    let publisher: Publisher = api.post("publishers", &new).await?;
+    let is_shared_issuer = !publisher.issuer.contains("://");
+    let has_id = publisher.claims.keys().any(|key| key.ends_with("_id"));
+    if is_shared_issuer && !has_id {
+        say(
+            "warning: A name that is given up can be taken by anyone. Add the claim repository_owner_id or namespace_id.",
+        );
+    }
+    let message = format!(
+        "Added the publisher {} ({}).",
+        publisher.name, publisher.grant
+    );
+    out.done(&publisher, message)
+}
+
+async fn list(api: &Api, out: Output) -> Result<()> {
+    let publishers: Vec<Publisher> = api.get("publishers", &()).await?;
+    let headings = ["PUBLISHER", "ACCESS", "ISSUER", "CLAIMS"];
+    let row = |publisher: &Publisher| {
+        let claims: Vec<String> = publisher
+            .claims
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        let access = match &publisher.lifetime {
+            Some(lifetime) => format!("{}, lasting {lifetime}", publisher.grant),
+            None => publisher.grant.to_string(),
+        };
+        [
+            publisher.name.clone(),
+            access,
+            publisher.issuer.clone(),
+            claims.join(" "),
+        ]
+    };
+    out.rows(&publishers, "There are no publishers.", headings, row)
+}
+
+async fn remove(api: &Api, name: &str, out: Output) -> Result<()> {
+    api.delete(&format!("publishers/{}", segment(name))).await?;
+    let message = format!("Removed the publisher {name}.");
+    out.done(&json!({ "removed": name }), message)
 }

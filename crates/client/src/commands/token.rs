@@ -7,7 +7,7 @@ use model::api::{CreatedToken, NewToken, Rotation, TokenInfo};
 use model::time::{Moment, Period};
 use system::clock::Clock;
 
-use crate::connection::api::{Server, segment};
+use crate::connection::api::{Api, Server, segment};
 use crate::connection::saved_login::SavedLogins;
 use crate::grant::GrantArgs;
 use crate::terminal::output::{Output, say};
@@ -62,80 +62,79 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             expires,
             personal,
         } => {
-            let created: CreatedToken = api
-                .post(
-                    "tokens",
-                    &NewToken {
-                        name,
-                        grant: Some(grant.checked(&api).await),
-                        expires,
-                        personal,
-                    },
-                )
-                .await?;
-            say(format!(
-                "Created the token {} ({}). It is shown only this once.",
-                created.info.name,
-                created.info.access()
-            ));
-            out.result(&created, || vec![created.token.clone()])
-        }
-        Command::Rotate { name, overlap } => {
-            let created: CreatedToken = api
-                .post(
-                    &format!("tokens/{}/rotate", segment(&name)),
-                    &Rotation { overlap },
-                )
-                .await?;
-            let old = overlap.map_or("has ended".to_owned(), |period| {
-                format!("works for up to {period} more, and any before it has ended")
-            });
-            say(format!(
-                "The token {} has a new secret, which is shown only this once. The old one {old}.",
-                created.info.name
-            ));
-            SavedLogins::replace_token(&api.public_url()?, &created)?;
-            out.result(&created, || vec![created.token.clone()])
-        }
-        Command::List => {
-            let tokens: Vec<TokenInfo> = api.get("tokens", &()).await?;
-            let time =
-                |moment: Option<Moment>| moment.map_or("never".to_owned(), Moment::to_the_second);
-            out.rows(
-                &tokens,
-                "There are no tokens.",
-                [
-                    "TOKEN",
-                    "ACCESS",
-                    "EXPIRES (UTC)",
-                    "LAST USED (UTC)",
-                    "MADE BY",
-                ],
-                |token| {
-                    let ended = if token
-                        .expires_at
-                        .is_some_and(|end| end <= Clock::from_environment().now())
-                    {
-                        " (expired)"
-                    } else {
-                        ""
-                    };
-                    [
-                        token.name.clone(),
-                        token.access(),
-                        time(token.expires_at) + ended,
-                        time(token.last_used_at),
-                        token.created_by.to_string(),
-                    ]
+            let grant = Some(grant.checked(&api).await);
+            create(
+                &api,
+                NewToken {
+                    name,
+                    grant,
+                    expires,
+                    personal,
                 },
+                out,
             )
+            .await
         }
-        Command::Revoke { name } => {
-            api.delete(&format!("tokens/{}", segment(&name))).await?;
-            out.done(
-                &json!({ "revoked": name }),
-                format!("Revoked the token {name}."),
-            )
-        }
+        Command::Rotate { name, overlap } => rotate(&api, &name, overlap, out).await,
+        Command::List => list(&api, out).await,
+        Command::Revoke { name } => revoke(&api, &name, out).await,
     }
+}
+
+async fn create(api: &Api, new: NewToken, out: Output) -> Result<()> {
+    let created: CreatedToken = api.post("tokens", &new).await?;
+    say(format!(
+        "Created the token {} ({}). It is shown only this once.",
+        created.info.name,
+        created.info.access()
+    ));
+    out.result(&created, || vec![created.token.clone()])
+}
+
+async fn rotate(api: &Api, name: &str, overlap: Option<Period>, out: Output) -> Result<()> {
+    let path = format!("tokens/{}/rotate", segment(name));
+    let created: CreatedToken = api.post(&path, &Rotation { overlap }).await?;
+    let old = match overlap {
+        Some(period) => format!("works for up to {period} more, and any before it has ended"),
+        None => "has ended".to_owned(),
+    };
+    say(format!(
+        "The token {} has a new secret, which is shown only this once. The old one {old}.",
+        created.info.name
+    ));
+    SavedLogins::replace_token(&api.public_url()?, &created)?;
+    out.result(&created, || vec![created.token.clone()])
+}
+
+async fn list(api: &Api, out: Output) -> Result<()> {
+    let tokens: Vec<TokenInfo> = api.get("tokens", &()).await?;
+    let now = Clock::from_environment().now();
+    let time = |moment: Option<Moment>| moment.map_or("never".to_owned(), Moment::to_the_second);
+    let headings = [
+        "TOKEN",
+        "ACCESS",
+        "EXPIRES (UTC)",
+        "LAST USED (UTC)",
+        "MADE BY",
+    ];
+    let row = |token: &TokenInfo| {
+        let mut expires = time(token.expires_at);
+        if token.expires_at.is_some_and(|end| end <= now) {
+            expires.push_str(" (expired)");
+        }
+        [
+            token.name.clone(),
+            token.access(),
+            expires,
+            time(token.last_used_at),
+            token.created_by.to_string(),
+        ]
+    };
+    out.rows(&tokens, "There are no tokens.", headings, row)
+}
+
+async fn revoke(api: &Api, name: &str, out: Output) -> Result<()> {
+    api.delete(&format!("tokens/{}", segment(name))).await?;
+    let message = format!("Revoked the token {name}.");
+    out.done(&json!({ "revoked": name }), message)
 }

@@ -1,6 +1,6 @@
 //! `wheelyard user`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use reqwest::Method;
@@ -12,7 +12,7 @@ use model::api::{ImportReport, NewPassword, NewUser, TokenInfo, UserChange, User
 use model::glob::Glob;
 use wheel::packaging::text::{count, read_saved};
 
-use crate::connection::api::{Server, segment};
+use crate::connection::api::{Api, Server, segment};
 use crate::grant::{GrantArgs, warn_of_unknown};
 use crate::terminal::output::{Output, say};
 use crate::terminal::password::Password;
@@ -81,20 +81,18 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             grant,
             password,
         } => {
-            let user: UserInfo = api
-                .post(
-                    "users",
-                    &NewUser {
-                        name,
-                        grant: grant.checked(&api).await,
-                        password: password.read_new()?,
-                    },
-                )
-                .await?;
-            out.done(
-                &user,
-                format!("Added the user {} ({}).", user.name, user.access()),
+            let grant = grant.checked(&api).await;
+            let password = password.read_new()?;
+            add(
+                &api,
+                NewUser {
+                    name,
+                    grant,
+                    password,
+                },
+                out,
             )
+            .await
         }
         Command::Set {
             name,
@@ -102,114 +100,115 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
             channel,
             project,
         } => {
-            warn_of_unknown(channel.as_deref().unwrap_or_default(), &api).await;
             let change = UserChange {
                 role,
                 channels: channel,
                 projects: project,
             };
-            let user: UserInfo = api
-                .send(Method::PATCH, &format!("users/{}", segment(&name)), &change)
-                .await?;
-            out.done(
-                &user,
-                format!("Changed the user {} ({}).", user.name, user.access()),
-            )
+            set(&api, &name, change, out).await
         }
-        Command::List => {
-            let users: Vec<UserInfo> = api.get("users", &()).await?;
-            out.rows(
-                &users,
-                "There are no users.",
-                ["USER", "ACCESS", "PASSWORD", "ADDED"],
-                |user| {
-                    [
-                        user.name.clone(),
-                        user.access(),
-                        user.password_kind.clone(),
-                        user.created_at.date(),
-                    ]
-                },
-            )
-        }
-        Command::Passwd { name, password } => {
-            let path = format!("users/{}/password", segment(&name));
-            let new = NewPassword {
-                password: password.read_new()?,
-            };
-            api.send::<()>(Method::PUT, &path, &new).await?;
-            out.done(
-                &json!({ "changed": name }),
-                format!("Set the password of {name}."),
-            )
-        }
-        Command::Remove { name } => {
-            let (users, tokens): (Vec<UserInfo>, Vec<TokenInfo>) =
-                (api.get("users", &()).await?, api.get("tokens", &()).await?);
-            api.delete(&format!("users/{}", segment(&name))).await?;
-            let made = tokens.iter().filter(|token| {
-                token.owner.is_none() && token.created_by == Actor::User(name.clone())
-            });
-            let made: Vec<&str> = made.map(|token| token.name.as_str()).collect();
-            out.done(
-                &json!({ "removed": name, "service_tokens": made }),
-                format!("Removed the user {name}."),
-            )?;
-            if !made.is_empty() {
-                say(format!(
-                    "warning: {name} made these tokens for services, which still work: {}. Rotate or revoke them.",
-                    made.join(", ")
-                ));
-            }
-            if users
-                .iter()
-                .any(|user| user.name == name && user.signed_in_at.is_some())
-            {
-                say(format!(
-                    "warning: {name} can sign in again for as long as the provider gives them a group."
-                ));
-            }
-            Ok(())
-        }
-        Command::Import {
-            htpasswd: path,
-            grant,
-        } => {
-            let htpasswd = read_saved(&path)
-                .map_err(|why| anyhow!("{} {why}. Check its path.", path.display()))?;
-            let report: ImportReport = api
-                .post(
-                    "htpasswd",
-                    &UserImport {
-                        htpasswd,
-                        grant: grant.checked(&api).await,
-                    },
-                )
-                .await?;
-            report
-                .existing
-                .iter()
-                .for_each(|name| say(format!("{name} exists already, and is left as it is.")));
-            report.problems.iter().for_each(|skipped| {
-                say(format!(
-                    "Skipped line {}: {}",
-                    skipped.line, skipped.problem
-                ))
-            });
-            report
-                .warnings
-                .iter()
-                .for_each(|doubt| say(format!("warning: Line {}: {}", doubt.line, doubt.problem)));
-            out.done(
-                &report,
-                format!("Imported {}.", count(report.imported.len(), "user")),
-            )?;
-            ensure!(
-                report.imported.len() + report.existing.len() > 0,
-                "{} has no user. Give an htpasswd file.",
-                path.display()
-            );
-            Ok(())
-        }
+        Command::List => list(&api, out).await,
+        Command::Passwd { name, password } => set_password(&api, &name, password, out).await,
+        Command::Remove { name } => remove(&api, &name, out).await,
+        Command::Import { htpasswd, grant } => import(&api, &htpasswd, grant, out).await,
     }
+}
+
+async fn add(api: &Api, new: NewUser, out: Output) -> Result<()> {
+    let user: UserInfo = api.post("users", &new).await?;
+    let message = format!("Added the user {} ({}).", user.name, user.access());
+    out.done(&user, message)
+}
+
+async fn set(api: &Api, name: &str, change: UserChange, out: Output) -> Result<()> {
+    warn_of_unknown(change.channels.as_deref().unwrap_or_default(), api).await;
+    let path = format!("users/{}", segment(name));
+    let user: UserInfo = api.send(Method::PATCH, &path, &change).await?;
+    let message = format!("Changed the user {} ({}).", user.name, user.access());
+    out.done(&user, message)
+}
+
+async fn list(api: &Api, out: Output) -> Result<()> {
+    let users: Vec<UserInfo> = api.get("users", &()).await?;
+    let headings = ["USER", "ACCESS", "PASSWORD", "ADDED"];
+    let row = |user: &UserInfo| {
+        [
+            user.name.clone(),
+            user.access(),
+            user.password_kind.clone(),
+            user.created_at.date(),
+        ]
+    };
+    out.rows(&users, "There are no users.", headings, row)
+}
+
+async fn set_password(api: &Api, name: &str, password: Password, out: Output) -> Result<()> {
+    let path = format!("users/{}/password", segment(name));
+    let password = password.read_new()?;
+    api.send::<()>(Method::PUT, &path, &NewPassword { password })
+        .await?;
+    let message = format!("Set the password of {name}.");
+    out.done(&json!({ "changed": name }), message)
+}
+
+/// Removes a user, and warns of the ways in that they still have.
+async fn remove(api: &Api, name: &str, out: Output) -> Result<()> {
+    let users: Vec<UserInfo> = api.get("users", &()).await?;
+    let tokens: Vec<TokenInfo> = api.get("tokens", &()).await?;
+    api.delete(&format!("users/{}", segment(name))).await?;
+
+    let actor = Actor::User(name.to_owned());
+    let service_tokens: Vec<&str> = tokens
+        .iter()
+        .filter(|token| token.owner.is_none() && token.created_by == actor)
+        .map(|token| token.name.as_str())
+        .collect();
+    let report = json!({ "removed": name, "service_tokens": service_tokens });
+    out.done(&report, format!("Removed the user {name}."))?;
+    if !service_tokens.is_empty() {
+        say(format!(
+            "warning: {name} made these tokens for services, which still work: {}. Rotate or revoke them.",
+            service_tokens.join(", ")
+        ));
+    }
+    let is_from_sign_on = |user: &UserInfo| user.name == name && user.signed_in_at.is_some();
+    if users.iter().any(is_from_sign_on) {
+        say(format!(
+            "warning: {name} can sign in again for as long as the provider gives them a group."
+        ));
+    }
+    Ok(())
+}
+
+async fn import(api: &Api, path: &Path, grant: GrantArgs, out: Output) -> Result<()> {
+    let shown_path = path.display();
+    let htpasswd =
+        read_saved(path).map_err(|why| anyhow!("{shown_path} {why}. Check its path."))?;
+    let grant = grant.checked(api).await;
+    let report: ImportReport = api
+        .post("htpasswd", &UserImport { htpasswd, grant })
+        .await?;
+
+    for name in &report.existing {
+        say(format!("{name} exists already, and is left as it is."));
+    }
+    for skipped in &report.problems {
+        say(format!(
+            "Skipped line {}: {}",
+            skipped.line, skipped.problem
+        ));
+    }
+    for warning in &report.warnings {
+        say(format!(
+            "warning: Line {}: {}",
+            warning.line, warning.problem
+        ));
+    }
+    let imported = report.imported.len();
+    out.done(&report, format!("Imported {}.", count(imported, "user")))?;
+    ensure!(
+        imported + report.existing.len() > 0,
+        "{shown_path} has no user. Give an htpasswd file."
+    );
+    Ok(())
 }

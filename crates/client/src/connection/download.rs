@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use reqwest::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
 use model::hash::{Hasher, Sha256};
-use system::outbound::{describe, read_body};
+use system::outbound::{MAX_REDIRECTS, describe, read_body, redirect_of, without_credentials};
 use wheel::packaging::text::{ascii_line, human_bytes};
 
 /// How long the other side may say nothing.
 pub const SILENCE: Duration = Duration::from_secs(60);
-const MAX_REDIRECTS: usize = 10;
 const LONGEST_EXPLANATION: u64 = 600;
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -106,17 +105,13 @@ impl Miss {
 }
 
 /// Follows redirects to an answer of 200. `request_for` decides for each URL whether it gets credentials.
-pub async fn get(
-    mut url: Url,
-    request_for: impl Fn(&Url) -> RequestBuilder,
-) -> Result<Response, Miss> {
+pub async fn get(url: Url, request_for: impl Fn(&Url) -> RequestBuilder) -> Result<Response, Miss> {
     let final_miss = |why: &str| Miss {
         may_pass: false,
         ..Miss::broken(why)
     };
+    let mut url = without_credentials(&url);
     for _ in 0..MAX_REDIRECTS {
-        let _ = url.set_username("");
-        let _ = url.set_password(None);
         let response = request_for(&url)
             .send()
             .await
@@ -124,16 +119,10 @@ pub async fn get(
         if response.status() == StatusCode::OK {
             return Ok(response);
         }
-        let location = match response.headers().get(LOCATION) {
-            Some(location) if response.status().is_redirection() => location,
-            _ => return Err(Miss::refused(response).await),
-        };
-        let next = location
-            .to_str()
-            .ok()
-            .and_then(|location| url.join(location).ok());
-        let next = next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
-        url = next.ok_or_else(|| final_miss("it redirects to something other than https"))?;
+        match redirect_of(&response).map_err(final_miss)? {
+            Some(next) => url = next,
+            None => return Err(Miss::refused(response).await),
+        }
     }
     Err(final_miss("it redirects in a circle"))
 }

@@ -229,4 +229,24 @@ mod tests {
             Some(late)
         );
     }
+
+    #[test]
+    fn a_deletion_that_has_cost_the_bytes_stays_and_one_that_found_them_gone_is_undone() {
+        let mut pruned = Entry::sample(1, "kern-1.0.tar.gz");
+        pruned.linger(State::Pruned, DAY, Moment(5));
+        let late = Moment(0).plus(DAY * 3);
+        let undone_late = |before: &Entry| {
+            let mut deleted = before.clone();
+            deleted.delete(Moment(10));
+            let deletion = step(before, &deleted);
+            deleted.expired = true;
+            deletion
+                .undone(&deleted, DAY, late)
+                .map(|entry| entry.state)
+        };
+
+        assert_eq!(undone_late(&pruned), None);
+        pruned.expired = true;
+        assert_eq!(undone_late(&pruned), Some(State::Pruned));
+    }
 }

@@ -32,7 +32,11 @@ impl Auth {
             .fingerprint
             .ok_or_else(|| Refusal::internal("a user has no fingerprint"))?;
         let ends = write.now.plus(COLLECTED_WITHIN);
-        if !write.insert_login(code, fingerprint, ends).await? {
+        if !write
+            .credentials()
+            .insert_login(code, fingerprint, ends)
+            .await?
+        {
             return Err(Refusal::invalid(
                 "Someone else has approved that code. Run 'wheelyard login' again.",
             ));
@@ -45,15 +49,21 @@ impl Auth {
         let code = LoginCode::of_secret(&claim.secret);
         let now = self.db.clock.now();
         // Anyone can ask, and must not get the write lock for it.
-        let approver = self.db.read().await?.login_fingerprint(code, now).await?;
+        let approver = self
+            .db
+            .read()
+            .await?
+            .credentials()
+            .login_fingerprint(code, now)
+            .await?;
         if approver.is_none() {
             return Ok(None);
         }
         let mut write = self.db.write().await?;
-        let Some(fingerprint) = write.login_fingerprint(code, now).await? else {
+        let Some(fingerprint) = write.credentials().login_fingerprint(code, now).await? else {
             return Ok(None);
         };
-        write.delete_login(code).await?;
+        write.credentials().delete_login(code).await?;
         let new = NewToken {
             name: claim.name,
             grant: None,

@@ -13,6 +13,7 @@ use wheel::packaging::text::printable;
 
 use super::discovery::is_secure;
 use super::oidc::Claims;
+use model::access::actor::Run;
 
 pub const FOREIGN_CODE_EVENT: &str = "pull_request_target";
 const MAX_TEXT: usize = 500;
@@ -49,12 +50,8 @@ const CASELESS_CLAIMS: [&str; 4] = [
     "project_path",
     "namespace_path",
 ];
-/// How a run is shown, from the first of each set of claims that its token has.
-const RUN_FACTS: [(&str, &[&str]); 3] = [
-    ("", &["repository", "project_path", "sub"]),
-    ("commit ", &["sha"]),
-    ("run ", &["run_id", "pipeline_id"]),
-];
+/// The most characters of a claim that the journal keeps.
+const LONGEST_KEPT_CLAIM: usize = 200;
 
 pub fn issuer_url(publisher: &Publisher) -> &str {
     let shared = SHARED_ISSUERS
@@ -175,14 +172,16 @@ fn names_an_owner(key: &str, pattern: &str, owners: Option<&[&str; 5]>) -> bool 
     }
 }
 
-/// The repository, commit and run, as the journal shows them.
-pub fn describe_run(claims: &Claims) -> String {
-    let facts = RUN_FACTS.iter().filter_map(|(label, keys)| {
+/// The run that an identity token is from. Issuers have different names for each fact, so several are tried.
+pub fn run_of(claims: &Claims) -> Run {
+    let first_of = |keys: &[&str]| {
         let value = keys.iter().find_map(|key| text(claims, key))?;
-        Some(format!(
-            "{label}{}",
-            printable(&value.chars().take(200).collect::<String>())
-        ))
-    });
-    facts.collect::<Vec<_>>().join(", ")
+        let start: String = value.chars().take(LONGEST_KEPT_CLAIM).collect();
+        Some(printable(&start).to_string())
+    };
+    Run {
+        source: first_of(&["repository", "project_path", "sub"]),
+        commit: first_of(&["sha"]),
+        id: first_of(&["run_id", "pipeline_id"]),
+    }
 }

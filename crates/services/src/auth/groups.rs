@@ -25,8 +25,8 @@ pub async fn save_group(write: &mut Write<'_>, group: &Group, by: &Actor) -> Res
         )));
     }
     grant.check()?;
-    write.save_group(group).await?;
-    if write.groups().await?.len() > MOST_GROUPS {
+    write.users().save_group(group).await?;
+    if write.users().groups().await?.len() > MOST_GROUPS {
         return Err(Refusal::invalid(format!(
             "There are {MOST_GROUPS} groups, which is the limit. Remove some."
         )));
@@ -42,7 +42,7 @@ pub async fn save_group(write: &mut Write<'_>, group: &Group, by: &Actor) -> Res
 }
 
 pub async fn delete_group(write: &mut Write<'_>, name: &str, by: &Actor) -> Result<()> {
-    write.delete_group(name).await?;
+    write.users().delete_group(name).await?;
     write.log_credential(
         by,
         CredentialChange::GroupRemove {
@@ -55,7 +55,7 @@ pub async fn delete_group(write: &mut Write<'_>, name: &str, by: &Actor) -> Resu
 impl Auth {
     pub async fn groups(&self, caller: &Caller) -> Result<Vec<Group>> {
         let admin = caller.need_role(Role::Admin)?;
-        let mut groups = self.db.read().await?.groups().await?;
+        let mut groups = self.db.read().await?.users().groups().await?;
         groups.retain(|group| admin.manages(&group.grant));
         Ok(groups)
     }
@@ -65,7 +65,7 @@ impl Auth {
         let (mut write, caller) = self.begin(caller).await?;
         caller.need_to_manage(&group.grant)?;
         caller.need_lasting()?;
-        let groups = write.groups().await?;
+        let groups = write.users().groups().await?;
         if let Some(old) = groups.iter().find(|old| old.name == group.name) {
             caller.need_to_manage(&old.grant)?;
         }
@@ -76,7 +76,7 @@ impl Auth {
     pub async fn remove_group(&self, name: &str, caller: &Caller) -> Result<()> {
         let admin = caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
-        let groups = write.groups().await?;
+        let groups = write.users().groups().await?;
         let Some(group) = groups.iter().find(|group| group.name == name) else {
             let managed = groups.iter().filter(|group| admin.manages(&group.grant));
             let near = suggest(name, managed.map(|group| &group.name));

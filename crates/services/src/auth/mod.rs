@@ -168,7 +168,7 @@ impl Auth {
         }
         let mut write = self.db.write().await?;
         for (name, at) in &uses {
-            write.note_token_use(name, *at).await?;
+            write.tokens().note_use(name, *at).await?;
         }
         write.commit().await?;
         self.uses

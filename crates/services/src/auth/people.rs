@@ -123,7 +123,11 @@ async fn enrol(write: &mut Write<'_>, person: &Person) -> Result<String> {
         person.name.clone(),
         format!("{}+{}", person.name, person.subject.first_digits(8)),
     ] {
-        if write.insert_subject(&name, person.subject, now).await? {
+        if write
+            .users()
+            .insert_subject(&name, person.subject, now)
+            .await?
+        {
             return Ok(name);
         }
     }
@@ -138,24 +142,28 @@ impl Auth {
     pub async fn admit(&self, mut person: Person) -> Result<String> {
         let mut write = self.db.write().await?;
         let now = write.now;
-        let groups = write.groups().await?;
+        let groups = write.users().groups().await?;
         let has_rights = |name: &String| groups.iter().any(|group| group.name == *name);
         // Groups without rights are kept too, as far as there is room, so that `group set` needs no new sign-in.
         person.groups.sort_by_cached_key(|name| !has_rights(name));
         person.groups.truncate(MOST_GROUPS);
-        let name = match write.user_with_subject(person.subject).await? {
+        let name = match write.users().with_subject(person.subject).await? {
             Some(user) => {
                 if self.end_of(&user.identity).is_some_and(|end| end <= now) {
-                    write.delete_tokens_of(&user.name).await?;
+                    write.tokens().delete_all_of(&user.name).await?;
                 }
                 user.name
             }
             None if person.groups.iter().any(has_rights) => enrol(&mut write, &person).await?,
             None => return Err(person.without_rights()),
         };
-        write.note_sign_in(&name, &person.groups, now).await?;
+        write
+            .users()
+            .note_sign_in(&name, &person.groups, now)
+            .await?;
         let user = write
-            .user(&name)
+            .users()
+            .get(&name)
             .await?
             .ok_or_else(|| Refusal::internal("a user was not stored"))?;
         let rights = user

@@ -16,12 +16,11 @@ use model::time::{DAY, Moment};
 use store::db::Write;
 use wheel::packaging::text::quote;
 
-use super::claims::{
-    FOREIGN_CODE_EVENT, check, describe_run, fits, is_unwanted_event, issuer_url, text,
-};
+use super::claims::{FOREIGN_CODE_EVENT, check, fits, is_unwanted_event, issuer_url, run_of, text};
 use super::oidc::{Claims, LEEWAY, refused};
 use super::tokens::{new_secret, parse_lifetime};
 use super::{Auth, oidc};
+use model::access::actor::Job;
 
 const MINTED_TOKENS_LAST: Duration = Duration::from_secs(15 * 60);
 const LONGEST_LIFETIME: Duration = DAY;
@@ -49,7 +48,7 @@ fn choose_publisher(
     issuer: &str,
     claims: &Claims,
 ) -> Result<Publisher> {
-    let run = describe_run(claims);
+    let run = run_of(claims);
     let closest = publishers
         .into_iter()
         .filter(|publisher| trusts(publisher, issuer) && fits(publisher, claims))
@@ -79,7 +78,11 @@ async fn spend(write: &mut Write<'_>, token: &str, issuer: &str, claims: &Claims
         .and_then(Value::as_f64)
         .unwrap_or(f64::MAX);
     let ends = Moment((expiry_seconds * 1e6) as i64).plus(LEEWAY * 2);
-    if !write.spend_identity_token(Sha256::of(id), ends).await? {
+    if !write
+        .credentials()
+        .spend_identity_token(Sha256::of(id), ends)
+        .await?
+    {
         return Err(refused("was used before. Get a new one for each exchange."));
     }
     Ok(())
@@ -94,7 +97,7 @@ pub async fn insert_publisher(
     lifetime(publisher)?;
     publisher.grant.check()?;
     let name = &publisher.name;
-    if !write.insert_publisher(publisher).await? {
+    if !write.credentials().insert_publisher(publisher).await? {
         return Err(Refusal::invalid(format!(
             "The publisher {name} exists already. Remove it first, or choose another name."
         )));
@@ -110,7 +113,7 @@ pub async fn insert_publisher(
 }
 
 pub async fn delete_publisher(write: &mut Write<'_>, name: &str, by: &Actor) -> Result<()> {
-    write.delete_publisher(name).await?;
+    write.credentials().delete_publisher(name).await?;
     write.log_credential(
         by,
         CredentialChange::PublisherRemove {
@@ -123,7 +126,7 @@ pub async fn delete_publisher(write: &mut Write<'_>, name: &str, by: &Actor) -> 
 impl Auth {
     pub async fn publishers(&self, caller: &Caller) -> Result<Vec<Publisher>> {
         let admin = caller.need_role(Role::Admin)?;
-        let mut publishers = self.db.read().await?.publishers().await?;
+        let mut publishers = self.db.read().await?.credentials().publishers().await?;
         publishers.retain(|publisher| admin.manages(&publisher.grant));
         Ok(publishers)
     }
@@ -140,7 +143,7 @@ impl Auth {
     pub async fn remove_publisher(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
-        let publishers = write.publishers().await?;
+        let publishers = write.credentials().publishers().await?;
         let Some(publisher) = publishers.iter().find(|publisher| publisher.name == name) else {
             return Err(
                 Refusal::absent(format!("There is no publisher {}.", quote(name)))
@@ -156,7 +159,7 @@ impl Auth {
         if issuer.ends_with("//") {
             return Ok(false);
         }
-        let publishers = self.db.read().await?.publishers().await?;
+        let publishers = self.db.read().await?.credentials().publishers().await?;
         Ok(publishers.iter().any(|publisher| trusts(publisher, issuer)))
     }
 
@@ -173,10 +176,14 @@ impl Auth {
             .issuers
             .verify(identity_token, &issuer, &self.audience)
             .await?;
-        let run = describe_run(&claims);
         let mut write = self.db.write().await?;
-        let publisher = choose_publisher(write.publishers().await?, &issuer, &claims)?;
+        let publisher =
+            choose_publisher(write.credentials().publishers().await?, &issuer, &claims)?;
         spend(&mut write, identity_token, &issuer, &claims).await?;
+        let job = Job {
+            publisher: publisher.name.clone(),
+            run: run_of(&claims),
+        };
         let token = new_secret();
         let now = write.now;
         let expires_at = Some(now.plus(lifetime(&publisher)?));
@@ -184,13 +191,14 @@ impl Auth {
             name: format!("{}/{}", publisher.name, random::hex(8)),
             grant: publisher.grant,
             created_at: now,
-            created_by: Actor::Publisher(format!("{} ({run})", publisher.name)),
+            created_by: Actor::Publisher(Box::new(job)),
             expires_at,
             last_used_at: None,
             owner: None,
         };
         write
-            .insert_token(&info, Sha256::of(&token), Some(&publisher.name))
+            .tokens()
+            .insert(&info, Sha256::of(&token), Some(&publisher.name))
             .await?;
         let change = CredentialChange::TokenMint {
             name: info.name.clone(),
@@ -209,7 +217,7 @@ impl Auth {
             return Ok(());
         };
         let mut write = self.db.write().await?;
-        write.delete_token(&token.name).await?;
+        write.tokens().delete(&token.name).await?;
         write.log_credential(
             &token.identity.actor,
             CredentialChange::TokenRevoke {

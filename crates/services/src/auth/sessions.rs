@@ -18,6 +18,7 @@ pub(super) async fn start_session(write: &mut Write<'_>, fingerprint: Sha256) ->
     let secret = random::hex(32);
     let ends = write.now.plus(SESSION_LENGTH);
     write
+        .credentials()
         .insert_session(Sha256::of(&secret), fingerprint, ends)
         .await?;
     Ok(secret)
@@ -49,7 +50,8 @@ impl Auth {
     /// The fingerprint of the credential behind a session that has not ended.
     async fn find_session(&self, secret: &str) -> Result<Option<Sha256>> {
         let mut conn = self.db.read().await?;
-        conn.session_fingerprint(Sha256::of(secret), self.db.clock.now())
+        conn.credentials()
+            .session_fingerprint(Sha256::of(secret), self.db.clock.now())
             .await
     }
 
@@ -59,7 +61,10 @@ impl Auth {
             return Ok(());
         }
         let mut write = self.db.write().await?;
-        write.delete_session(Sha256::of(secret)).await?;
+        write
+            .credentials()
+            .delete_session(Sha256::of(secret))
+            .await?;
         write.commit().await
     }
 }

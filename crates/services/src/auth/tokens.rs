@@ -59,8 +59,12 @@ pub async fn set_admin_token(
         last_used_at: None,
         owner: None,
     };
-    write.delete_token(ADMIN).await?;
-    if !write.insert_token(&info, Sha256::of(&secret), None).await? {
+    write.tokens().delete(ADMIN).await?;
+    if !write
+        .tokens()
+        .insert(&info, Sha256::of(&secret), None)
+        .await?
+    {
         return Err(Refusal::invalid(
             "WHEELYARD_ADMIN_TOKEN is the secret of another token. Choose a new one.",
         ));
@@ -198,7 +202,7 @@ pub(super) async fn issue(
     };
     need_to_outlast(caller, expires_at)?;
     if let Some(owner) = owner
-        && write.tokens_of(owner).await?.len() >= MOST_PERSONAL_TOKENS
+        && write.tokens().of_user(owner).await?.len() >= MOST_PERSONAL_TOKENS
     {
         let message =
             format!("{owner} has {MOST_PERSONAL_TOKENS} tokens, which is the limit. Revoke some.");
@@ -214,7 +218,11 @@ pub(super) async fn issue(
         owner: owner.map(str::to_owned),
     };
     let token = new_secret();
-    if !write.insert_token(&info, Sha256::of(&token), None).await? {
+    if !write
+        .tokens()
+        .insert(&info, Sha256::of(&token), None)
+        .await?
+    {
         return Err(Refusal::invalid(format!(
             "A token named {} exists already. Revoke it first, or choose another name.",
             info.name
@@ -245,7 +253,7 @@ async fn find(write: &mut Write<'_>, name: &str, caller: &Caller) -> Result<Toke
         candidates.push(format!("{prefix}{}", name.trim_start_matches(&prefix)));
     }
     for name in candidates {
-        if let Some(token) = write.token(&name).await? {
+        if let Some(token) = write.tokens().get(&name).await? {
             return Ok(token);
         }
     }
@@ -321,8 +329,8 @@ impl Auth {
         // The list is worth showing without the last few seconds' uses.
         let _ = self.save_token_uses().await;
         let mut tokens = match asker.user() {
-            Some(user) if !is_admin(caller) => self.db.read().await?.tokens_of(user).await?,
-            _ => self.db.read().await?.tokens().await?,
+            Some(user) if !is_admin(caller) => self.db.read().await?.tokens().of_user(user).await?,
+            _ => self.db.read().await?.tokens().all().await?,
         };
         let is_of_asker =
             |token: &TokenInfo| token.owner.is_some() && token.owner.as_deref() == asker.user();
@@ -352,7 +360,7 @@ impl Auth {
         if !is_own(&token, caller.identity()?) {
             caller.need_to_manage_all(&self.rights_behind(&token))?;
         }
-        write.delete_token(&token.name).await?;
+        write.tokens().delete(&token.name).await?;
         write.log_credential(
             caller.actor(),
             CredentialChange::TokenRevoke { name: token.name },
@@ -389,7 +397,8 @@ impl Auth {
             ..old
         };
         write
-            .rotate_token(&info, Sha256::of(&token), old_ends_at)
+            .tokens()
+            .rotate(&info, Sha256::of(&token), old_ends_at)
             .await?;
         write.log_credential(
             caller.actor(),

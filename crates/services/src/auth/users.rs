@@ -47,6 +47,7 @@ impl Auth {
         let hash = self.passwords.hash(password).await?;
         let mut write = self.db.write().await?;
         if write
+            .users()
             .swap_password_hash(&user.name, &user.password_hash, &hash)
             .await?
         {
@@ -62,7 +63,7 @@ impl Auth {
 
     pub async fn users(&self, caller: &Caller) -> Result<Vec<UserInfo>> {
         let admin = caller.need_role(Role::Admin)?;
-        let users = self.db.read().await?.users().await?.into_iter();
+        let users = self.db.read().await?.users().all().await?.into_iter();
         let mut users: Vec<UserInfo> = users
             .filter(|user| admin.manages_all(&user.identity.grants))
             .map(info)
@@ -77,7 +78,8 @@ impl Auth {
             .db
             .read()
             .await?
-            .user(name)
+            .users()
+            .get(name)
             .await?
             .ok_or_else(|| no_user(name))?;
         caller.need_to_manage_all(&user.identity.grants)?;
@@ -97,7 +99,11 @@ impl Auth {
         let (mut write, caller) = self.begin(caller).await?;
         need_to_add(&caller, &grant)?;
         let created_at = write.now;
-        if !write.insert_user(&name, &hash, &grant, created_at).await? {
+        if !write
+            .users()
+            .insert(&name, &hash, &grant, created_at)
+            .await?
+        {
             return Err(Refusal::invalid(format!("The user {name} exists already."))
                 .advising(Advice::ChangeUser));
         }
@@ -120,7 +126,11 @@ impl Auth {
     ) -> Result<UserInfo> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
-        let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+        let user = write
+            .users()
+            .get(name)
+            .await?
+            .ok_or_else(|| no_user(name))?;
         caller.need_to_manage_all(&user.identity.grants)?;
         let Some(old) = info(user).grant else {
             return Err(Refusal::invalid(format!(
@@ -134,7 +144,7 @@ impl Auth {
             projects: change.projects.unwrap_or(old.projects),
         };
         need_to_add(&caller, &grant)?;
-        write.set_user_grant(name, &grant).await?;
+        write.users().set_grant(name, &grant).await?;
         write.log_credential(
             caller.actor(),
             CredentialChange::UserSet {
@@ -161,7 +171,11 @@ impl Auth {
         check_new_password(&password)?;
         let hash = self.passwords.hash(password).await?;
         let (mut write, caller) = self.begin(caller).await?;
-        let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+        let user = write
+            .users()
+            .get(name)
+            .await?
+            .ok_or_else(|| no_user(name))?;
         if !is_own {
             caller.need_to_manage_all(&user.identity.grants)?;
         }
@@ -171,6 +185,7 @@ impl Auth {
             )));
         }
         write
+            .users()
             .swap_password_hash(name, &user.password_hash, &hash)
             .await?;
         write.log_credential(
@@ -183,9 +198,13 @@ impl Auth {
     pub async fn remove_user(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
-        let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+        let user = write
+            .users()
+            .get(name)
+            .await?
+            .ok_or_else(|| no_user(name))?;
         caller.need_to_manage_all(&user.identity.grants)?;
-        write.delete_user(name).await?;
+        write.users().delete(name).await?;
         write.log_credential(
             caller.actor(),
             CredentialChange::UserRemove { name: user.name },
@@ -218,7 +237,10 @@ impl Auth {
         need_to_add(&caller, &import.grant)?;
         let now = write.now;
         for (name, hash) in hashed {
-            let is_new = write.insert_user(name, &hash, &import.grant, now).await?;
+            let is_new = write
+                .users()
+                .insert(name, &hash, &import.grant, now)
+                .await?;
             if is_new {
                 report.imported.push(name.to_owned());
             } else {
@@ -262,7 +284,11 @@ fn info(user: StoredUser) -> UserInfo {
 }
 
 async fn commit_with_info(mut write: Write<'_>, name: &str) -> Result<UserInfo> {
-    let user = write.user(name).await?.ok_or_else(|| no_user(name))?;
+    let user = write
+        .users()
+        .get(name)
+        .await?
+        .ok_or_else(|| no_user(name))?;
     write.commit().await.map(|()| info(user))
 }
 

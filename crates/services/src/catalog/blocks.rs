@@ -44,12 +44,12 @@ impl Downloads {
     ) -> Result<Self> {
         let mut projects = match requirement.projects.literal() {
             Some(project) => vec![project],
-            None => conn.served_projects(served_as).await?,
+            None => conn.served().projects(served_as).await?,
         };
         projects.retain(|project| requirement.projects.matches(project));
         let mut found = Self::default();
         for project in projects {
-            for served in conn.served(&project, served_as).await? {
+            for served in conn.served().of_project(&project, served_as).await? {
                 let Ok(filename) = Filename::parse(&served.filename, project.parse().ok().as_ref())
                 else {
                     continue;
@@ -120,7 +120,7 @@ impl Catalog {
                 .any(|one| caller.is_insider_of(one) && glob.matches(one.name.as_str()))
         };
         let mut blocks = Vec::new();
-        for (_, mut block) in self.db.read().await?.blocks().await? {
+        for (_, mut block) in self.db.read().await?.blocks().all().await? {
             if !block.channels.is_empty() && !caller.is_admin_of_everything() {
                 block.channels.retain(is_known);
                 if block.channels.is_empty() {
@@ -160,7 +160,7 @@ impl Catalog {
         need_channels(&request.channels, &channels, caller)?;
 
         let (mut write, caller) = self.begin(caller).await?;
-        let mut stored = write.blocks().await?;
+        let mut stored = write.blocks().all().await?;
         let mut added = AddedBlocks {
             blocks: Vec::new(),
             fetched: Vec::new(),
@@ -208,9 +208,9 @@ impl Catalog {
         let visible = self.blocks(caller).await?;
         let (mut write, caller) = self.begin(caller).await?;
         let mut removed = Vec::new();
-        for (id, block) in write.blocks().await? {
+        for (id, block) in write.blocks().all().await? {
             if block.requirement == *requirement && need_right_to(&block, &caller).is_ok() {
-                write.delete_block(id).await?;
+                write.blocks().delete(id).await?;
                 write.log(
                     caller.actor(),
                     Change::Block {
@@ -242,6 +242,7 @@ impl Catalog {
             let mut ids = Vec::new();
             for id in advisories {
                 if write
+                    .served()
                     .note_advisory(channel.id, filename.as_str(), &id)
                     .await?
                 {
@@ -276,7 +277,7 @@ async fn store_block(
         return Ok(same.clone());
     }
     let id = write.serial() + 1;
-    write.insert_block(id, &block).await?;
+    write.blocks().insert(id, &block).await?;
     let change = Change::Block {
         block: block.clone(),
         is_removed: false,
@@ -284,7 +285,7 @@ async fn store_block(
     write.log(caller.actor(), change);
     match existing {
         Some((old_id, _)) => {
-            write.delete_block(old_id).await?;
+            write.blocks().delete(old_id).await?;
             stored.retain(|(other, _)| *other != old_id);
         }
         None => downloads.log(write, caller.actor(), &block.describe()),

@@ -38,7 +38,7 @@ impl Catalog {
         let mut report = ChangeReport::default();
         let mut removals = HashMap::new();
         if action == Action::Undelete {
-            removals = write.removals(&entries).await?;
+            removals = write.undo().removals(&entries).await?;
             report.warnings = narrow_to_one_removal(&mut entries, request, &removals);
             forget_displaced(&entries, &mut removals);
         }
@@ -110,7 +110,7 @@ impl Catalog {
                 write.update_entry(&entry, before.state).await?;
             }
             if entry.state == State::Deleted {
-                write.forbid_forgotten_namesakes(&entry).await?;
+                write.entries().forbid_forgotten_namesakes(&entry).await?;
                 let namesakes = self.included_namesakes(write, channel, &entry).await?;
                 report.still_included.extend(namesakes);
             }
@@ -138,7 +138,7 @@ impl Catalog {
             .map(|entry| entry.id)
             .collect();
         let mut names = BTreeSet::new();
-        for (channel_id, name) in conn.snapshots_holding(channel.id, &ids).await? {
+        for (channel_id, name) in conn.snapshots().holding(channel.id, &ids).await? {
             if let Some(channel) = channels
                 .by_id(channel_id)
                 .filter(|channel| caller.can_read(channel))
@@ -166,7 +166,7 @@ impl Catalog {
             return Ok(Vec::new());
         }
         let mut namesakes = Vec::new();
-        for other in conn.entries_named(entry.filename.as_str()).await? {
+        for other in conn.entries().named(entry.filename.as_str()).await? {
             if other.is_listed()
                 && other.variant.is_in(&entry.placement)
                 && let Some(home) = included.iter().find(|one| one.id == other.channel_id)
@@ -180,9 +180,10 @@ impl Catalog {
     /// Forgets a file that has left a watched folder, and unlists its entry if nobody else has sent it.
     pub async fn withdraw(&self, folder: &str, path: &str, caller: &Caller) -> Result<()> {
         let mut write = self.db.write().await?;
-        if let Some(id) = write.forget_watched_file(folder, path).await?
+        if let Some(id) = write.folders().forget_watched_file(folder, path).await?
             && let Some(mut entry) = write
-                .entry(id)
+                .entries()
+                .get(id)
                 .await?
                 .filter(|entry| entry.is_listed() && entry.added_by.is_watched_folder())
             && let Some(channel) = self.db.in_memory.channels().by_id(entry.channel_id)
@@ -246,10 +247,13 @@ async fn purge(write: &mut Write<'_>, entry: &Entry, was: State, caller: &Caller
     write.delete_entry(entry, was).await?;
     // A retired name was some other channel's, and keeps upstreams out of all of them.
     if caller.is_admin_of_everything() {
-        write.unretire(entry.filename.project.as_str()).await?;
+        write
+            .entries()
+            .unretire(entry.filename.project.as_str())
+            .await?;
     }
     let now = write.now;
-    write.release_blobs(&[entry.sha256], now).await
+    write.blobs().release(&[entry.sha256], now).await
 }
 
 fn event(action: Action, reason: String) -> FileChange {

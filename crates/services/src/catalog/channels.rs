@@ -290,7 +290,7 @@ impl Catalog {
         if !step.is_new {
             channels.check_includers_of(name, caller)?;
         }
-        write.save_channel(channel).await?;
+        write.channels().save(channel).await?;
         self.follow_settings(write, step, channels).await?;
         let change = if step.is_new {
             ChannelEdit::Create(settings.redacted())
@@ -318,18 +318,24 @@ impl Catalog {
         let settings = &channel.settings;
         let at = write.at;
         if settings.keep_upstream && !old.keep_upstream {
-            write.keep_all_fetched(channel.id, at).await?;
-            write.secure_kept(None).await?;
+            write.fetched().keep_all(channel.id, at).await?;
+            write.cached().secure_kept(None).await?;
         }
         let changes_history = step.is_new
             || settings.include != old.include
             || PastSettings::of(settings) != PastSettings::of(old);
         if changes_history {
-            write.note_inclusions(channel, channels, at).await?;
+            write
+                .history()
+                .note_inclusions(channel, channels, at)
+                .await?;
         }
         if settings.keep_history != old.keep_history {
             let grace = settings.grace(self.grace);
-            write.move_end_of_grace(channel.id, grace, at).await?;
+            write
+                .entries()
+                .move_end_of_grace(channel.id, grace, at)
+                .await?;
         }
         Ok(())
     }
@@ -354,7 +360,7 @@ pub async fn remove_channel(
     caller: &Caller,
 ) -> Result<()> {
     let name = &channel.name;
-    let files = write.total_usage(&[channel.id]).await?.files;
+    let files = write.summaries().total_usage(&[channel.id]).await?.files;
     if name.as_str() == MAIN {
         return Err(Refusal::invalid(
             "The channel main answers at /simple/, so it stays. Delete its files instead.",
@@ -366,7 +372,7 @@ pub async fn remove_channel(
             Refusal::invalid(format!("{name} still lists {files}.")).advising(Advice::EmptyChannel)
         );
     }
-    if write.is_in_a_snapshot(channel.id).await? {
+    if write.snapshots().any_holds(channel.id).await? {
         return Err(Refusal::invalid(format!(
             "A snapshot of {name}, or of a channel that included it, keeps its files."
         ))
@@ -374,7 +380,7 @@ pub async fn remove_channel(
     }
     channels.check_includers_of(name, caller)?;
     let at = write.at;
-    write.delete_channel(channel, at).await?;
+    write.channels().delete(channel, at).await?;
     write.log(
         caller.actor(),
         Change::Channel {

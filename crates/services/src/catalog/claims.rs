@@ -44,7 +44,7 @@ impl Catalog {
         if !self.checks_names_for(target) {
             return Ok(());
         }
-        let claim = self.db.read().await?.claim(&file.project).await?;
+        let claim = self.db.read().await?.entries().claim(&file.project).await?;
         if claim.hosts.contains(&target.id) {
             return Ok(());
         }
@@ -68,9 +68,21 @@ impl Catalog {
 
     /// Checks each name of a channel whose names are about to bar upstreams everywhere.
     pub(super) async fn admit_claims(&self, channel: &Channel, caller: &Caller) -> Result<()> {
-        let names = self.db.read().await?.project_names(&[channel.id]).await?;
+        let names = self
+            .db
+            .read()
+            .await?
+            .entries()
+            .project_names(&[channel.id])
+            .await?;
         for name in names {
-            let claim = self.db.read().await?.claim(&name.parse()?).await?;
+            let claim = self
+                .db
+                .read()
+                .await?
+                .entries()
+                .claim(&name.parse()?)
+                .await?;
             self.need_free_name(&claim, &Variant::default(), channel, caller)
                 .await?;
         }
@@ -114,7 +126,13 @@ impl Catalog {
             .map(|other| other.id)
             .chain([channel.id])
             .collect();
-        let projects = self.db.read().await?.listed_projects(&ids).await?;
+        let projects = self
+            .db
+            .read()
+            .await?
+            .summaries()
+            .listed_projects(&ids)
+            .await?;
         Ok(projects
             .into_iter()
             .filter_map(|(project, _)| project.parse().ok())
@@ -193,6 +211,7 @@ impl Catalog {
                 .db
                 .read()
                 .await?
+                .upstream_pages()
                 .has_served(&upstream.source(), project.as_str())
                 .await?
         {
@@ -224,7 +243,8 @@ impl Catalog {
                 .db
                 .read()
                 .await?
-                .pages_served_by(&upstream.source())
+                .upstream_pages()
+                .served_by(&upstream.source())
                 .await?;
             for remote in pages
                 .iter()

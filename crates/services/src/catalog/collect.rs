@@ -25,7 +25,7 @@ impl Catalog {
     /// Gives up whatever this server was storing when it last stopped.
     pub async fn recover(&self) -> Result<()> {
         let mut write = self.db.write().await?;
-        write.abandon_all_of(&self.keys.owner).await?;
+        write.blobs().abandon_all_of(&self.keys.owner).await?;
         self.keys.sweep_wanted.notify_one();
         write.commit().await
     }
@@ -41,7 +41,10 @@ impl Catalog {
         self.forget_old_counts().await?;
         let mut write = self.db.write().await?;
         let now = write.now;
-        write.abandon_overdue_keys(&self.keys.owner, now).await?;
+        write
+            .blobs()
+            .abandon_overdue_keys(&self.keys.owner, now)
+            .await?;
         write.commit().await?;
         self.sweep().await
     }
@@ -62,7 +65,8 @@ impl Catalog {
         loop {
             let mut conn = self.db.read().await?;
             let batch = conn
-                .entries_removed_by(latest, last.as_ref(), BATCH)
+                .entries()
+                .removed_by(latest, last.as_ref(), BATCH)
                 .await?;
             let Some(end) = batch.last().cloned() else {
                 return Ok(());
@@ -96,7 +100,8 @@ impl Catalog {
                     .is_some_and(|(at, grace)| at.plus(grace) <= now)
         });
         let held = conn
-            .held_by_snapshots(&entries.iter().map(|entry| entry.id).collect::<Vec<_>>())
+            .snapshots()
+            .held_among(&entries.iter().map(|entry| entry.id).collect::<Vec<_>>())
             .await?;
         entries.retain(|entry| entry.is_deleted() || !held.contains(&entry.id));
         Ok(entries)
@@ -104,12 +109,13 @@ impl Catalog {
 
     async fn expire_if_still_due(&self, ids: &[i64], action: Option<i64>) -> Result<Option<i64>> {
         let mut write = self.db.write().await?;
-        let entries = write.entries(ids).await?;
+        let entries = write.entries().by_ids(ids).await?;
         let channels = self.db.in_memory.channels();
         let at = write.at;
         let entries = self.overdue(&mut write, entries).await?;
         write
-            .expire_entries(
+            .entries()
+            .expire(
                 &entries.iter().map(|entry| entry.id).collect::<Vec<_>>(),
                 at,
             )
@@ -136,14 +142,15 @@ impl Catalog {
                 .db
                 .read()
                 .await?
-                .unused_blobs_after(last, BATCH)
+                .blobs()
+                .unused_after(last, BATCH)
                 .await?;
             if unused.is_empty() {
                 return Ok(());
             }
             let mut write = self.db.write().await?;
             let now = write.now;
-            write.release_blobs(&unused, now).await?;
+            write.blobs().release(&unused, now).await?;
             write.commit().await?;
             crash::point("collect-released");
             last = unused.last().copied();
@@ -162,6 +169,7 @@ impl Catalog {
                 .db
                 .read()
                 .await?
+                .housekeeping()
                 .find_leftovers(kind, &batch, most, &self.circumstances())
                 .await?;
             if batch.is_empty() {
@@ -169,6 +177,7 @@ impl Catalog {
             }
             let mut write = self.db.write().await?;
             write
+                .housekeeping()
                 .delete_leftovers(kind, &batch, &self.circumstances())
                 .await?;
             write.commit().await?;
@@ -190,7 +199,7 @@ impl Catalog {
         loop {
             let mut write = self.db.write().await?;
             let first_kept = write.now.minus(self.download_retention).day();
-            if !write.forget_a_day_of_counts(first_kept).await? {
+            if !write.downloads().forget_a_day_of_counts(first_kept).await? {
                 return Ok(());
             }
             write.commit().await?;
@@ -208,7 +217,13 @@ impl Catalog {
         let began = self.db.clock.now();
         let mut outcome = Ok(());
         loop {
-            let due = self.db.read().await?.due_objects(began, BATCH).await?;
+            let due = self
+                .db
+                .read()
+                .await?
+                .blobs()
+                .due_objects(began, BATCH)
+                .await?;
             if due.is_empty() {
                 return outcome;
             }
@@ -235,8 +250,8 @@ impl Catalog {
             crash::point("collect-removed");
             let mut write = self.db.write().await?;
             let later = write.now.max(began).plus(RETRY_REMOVAL_AFTER);
-            write.forget_keys(&removed).await?;
-            write.remove_at(&failed, later).await?;
+            write.blobs().forget_keys(&removed).await?;
+            write.blobs().remove_at(&failed, later).await?;
             write.commit().await?;
             // The storage itself is down.
             if removed.is_empty() {

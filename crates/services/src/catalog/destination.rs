@@ -105,7 +105,7 @@ impl Destination {
             Some(holder)
                 if may_reverse
                     && holder.state != State::Withdrawn
-                    && write.has_had(holder, sha256).await? =>
+                    && write.entries().has_had(holder, sha256).await? =>
             {
                 Ok(Outcome::Skipped)
             }
@@ -116,7 +116,7 @@ impl Destination {
     /// Gives a listed file what its import says of it: a yank, and that it is the company's own.
     pub(super) async fn carry_marks(&self, write: &mut Write<'_>, entry: &mut Entry) -> Result<()> {
         if entry.is_third_party && self.imported.owner == Some(Owner::Own) {
-            write.mark_as_own(entry).await?;
+            write.entries().mark_as_own(entry).await?;
             write.log_file(
                 self.caller.actor(),
                 &self.channel.name,

@@ -114,11 +114,12 @@ impl Catalog {
                 added_at: now,
                 added_by: &server,
             };
-            file.file_id = Some(write.save_file(new).await?.file_id);
+            file.file_id = Some(write.entries().save_file(new).await?.file_id);
         }
-        write.save_fetched(&file).await?;
+        write.fetched().save(&file).await?;
         if is_rebuilt {
             write
+                .fetched()
                 .note_rebuilt(&file.link.key(), &file.source, &file.key)
                 .await?;
         }
@@ -132,7 +133,7 @@ impl Catalog {
         {
             if is_download {
                 let at = write.at;
-                write.note_use(&used, at).await?;
+                write.fetched().note_use(&used, at).await?;
             }
             if is_rebuilt || file.project == TORCH {
                 self.log_fetch(&mut write, &file, used.channel_id);
@@ -160,7 +161,11 @@ impl Catalog {
         size: u64,
     ) -> Result<()> {
         let now = write.now;
-        if !write.claim_key(&reservation.key, &self.keys.owner).await? {
+        if !write
+            .blobs()
+            .claim_key(&reservation.key, &self.keys.owner)
+            .await?
+        {
             self.keys.discard_spare();
             return Err(Refusal::new(
                 Cause::Unavailable,
@@ -168,12 +173,14 @@ impl Catalog {
             ));
         }
         let old = write
-            .save_cached(sha256, size, &reservation.key, now)
+            .cached()
+            .save(sha256, size, &reservation.key, now)
             .await?;
         write
+            .blobs()
             .remove_at(&old, now.plus(self.blobs.readers_finish_within()))
             .await?;
-        write.secure_kept(Some(sha256)).await?;
+        write.cached().secure_kept(Some(sha256)).await?;
         Ok(())
     }
 
@@ -182,12 +189,13 @@ impl Catalog {
     pub async fn note_use(&self, used: &Use) -> Result<bool> {
         let mut write = self.db.write().await?;
         let file = write
-            .fetched_from(&[used.channel_id], &used.key, &used.source)
+            .fetched()
+            .get(&[used.channel_id], &used.key, &used.source)
             .await?;
         let at = write.at;
-        write.note_use(used, at).await?;
+        write.fetched().note_use(used, at).await?;
         if let Some(file) = &file {
-            write.secure_kept(Some(file.sha256)).await?;
+            write.cached().secure_kept(Some(file.sha256)).await?;
             if file.project == TORCH && file.used_by.is_none() {
                 self.log_fetch(&mut write, file, used.channel_id);
             }
@@ -204,8 +212,8 @@ impl Catalog {
         let mut write = self.db.write().await?;
         let at = write.at;
         for (file, used) in &files {
-            write.save_fetched(file).await?;
-            write.note_use(used, at).await?;
+            write.fetched().save(file).await?;
+            write.fetched().note_use(used, at).await?;
         }
         write.commit().await
     }
@@ -245,8 +253,8 @@ impl Catalog {
             caller.need_to_write(Role::Maintain, channel.name.as_str(), &filename.project)?;
             if file.is_kept() != keep {
                 let kept_at = keep.then_some(write.at);
-                write.set_kept(channel.id, file, kept_at).await?;
-                write.secure_kept(Some(file.sha256)).await?;
+                write.fetched().set_kept(channel.id, file, kept_at).await?;
+                write.cached().secure_kept(Some(file.sha256)).await?;
 
                 let reason = reason.clone();
                 let change = if keep {
@@ -265,18 +273,18 @@ impl Catalog {
 
     /// Notes when bytes were last used, and evicts until the rest fit in `room`.
     pub async fn evict(&self, room: u64, mut used_at: HashMap<Sha256, Moment>) -> Result<()> {
-        while !used_at.is_empty() || self.db.read().await?.cached_bytes().await? > room {
+        while !used_at.is_empty() || self.db.read().await?.cached().total_bytes().await? > room {
             let mut write = self.db.write().await?;
             let batch: Vec<_> = used_at
                 .extract_if(|_, _| true)
                 .take(TOUCHED_AT_ONCE)
                 .collect();
             for (sha256, at) in batch {
-                write.touch_cached(sha256, at).await?;
+                write.cached().touch(sha256, at).await?;
             }
             let due_at = write.now.plus(self.blobs.readers_finish_within());
             if used_at.is_empty() {
-                write.evict(room, due_at).await?;
+                write.cached().evict(room, due_at).await?;
             }
             write.commit().await?;
             self.keys.sweep_wanted.notify_one();
@@ -304,7 +312,8 @@ impl Catalog {
             .db
             .read()
             .await?
-            .channels_that_fetched(project.as_str())
+            .fetched()
+            .channels_of_project(project.as_str())
             .await?;
         let mut others: Vec<_> = ids.iter().filter_map(|id| channels.by_id(*id)).collect();
         others.retain(|other| {

@@ -54,6 +54,7 @@ async fn listed_families(
         .collect();
     // The summaries do not know of this transaction yet.
     let listed = conn
+        .summaries()
         .listed_projects(&[channel.id])
         .await?
         .into_iter()
@@ -64,7 +65,8 @@ async fn listed_families(
     for project in projects {
         if let Some(family) = families.get_mut(&Variant::family_of(&project)) {
             family.extend(
-                conn.project_entries(&[channel.id], project.as_str(), Which::Listed)
+                conn.listings()
+                    .project_entries(&[channel.id], project.as_str(), Which::Listed)
                     .await?,
             );
         }
@@ -114,7 +116,8 @@ impl Catalog {
             let listed = &families[&family];
             let project = files[0].filename.project.as_str();
             let in_source = conn
-                .latest_entries(source.id, project, BUILDS_SOUGHT_AMONG)
+                .entries()
+                .latest(source.id, project, BUILDS_SOUGHT_AMONG)
                 .await?;
             let is_ever_built = listed
                 .iter()
@@ -271,6 +274,7 @@ impl Catalog {
     ) -> Result<Vec<PromotionWarning>> {
         let channels = self.db.in_memory.channels();
         let pins = conn
+            .entries()
             .requirements_of(&release.iter().map(|entry| entry.id).collect::<Vec<_>>())
             .await?;
         let mut candidates: HashMap<&ProjectName, Option<Vec<Entry>>> = HashMap::new();
@@ -310,6 +314,7 @@ async fn without_extras(
         return Ok(pins);
     }
     let metadata = conn
+        .entries()
         .core_metadata(wheel.metadata_sha256)
         .await?
         .unwrap_or_default();
@@ -325,13 +330,14 @@ async fn hosted_files(
     channels: &Channels,
     project: &ProjectName,
 ) -> Result<Option<Vec<Entry>>> {
-    let claim = conn.claim(project).await?;
+    let claim = conn.entries().claim(project).await?;
     let reach = channels.reach_of(target);
     let supply = Supply::new(&reach, channels, &claim, None);
     if supply.channel_ids.contains(&target.id) || !supply.routes.is_empty() {
         return Ok(None);
     }
-    conn.project_entries(&reach.ids(), project.as_str(), Which::Listed)
+    conn.listings()
+        .project_entries(&reach.ids(), project.as_str(), Which::Listed)
         .await
         .map(Some)
 }

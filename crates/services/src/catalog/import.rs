@@ -55,6 +55,7 @@ async fn holding(conn: &mut Conn, file: &Incoming, to: &Destination) -> Result<H
     };
     to.precheck(&filename)?;
     let holder = conn
+        .entries()
         .holder_of(
             to.channel.id,
             filename.as_str(),
@@ -68,7 +69,13 @@ async fn holding(conn: &mut Conn, file: &Incoming, to: &Destination) -> Result<H
     let size = holder.size;
     match holder.state {
         // Sending its bytes again repairs it.
-        State::Listed if conn.blob(sha256).await?.is_none_or(|blob| blob.damaged) => {
+        State::Listed
+            if conn
+                .blobs()
+                .get(sha256)
+                .await?
+                .is_none_or(|blob| blob.damaged) =>
+        {
             Ok(Holding::Free)
         }
         State::Listed => Ok(Holding::Listed {

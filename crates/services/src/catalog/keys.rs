@@ -60,7 +60,7 @@ impl Keys {
                     let batch: Vec<ObjectKey> = (0..BATCH).map(|_| ObjectKey::random()).collect();
                     let mut write = db.write().await?;
                     let now = write.now;
-                    write.reserve_keys(&batch, &self.owner, now).await?;
+                    write.blobs().reserve_keys(&batch, &self.owner, now).await?;
                     write.commit().await?;
                     self.spare
                         .lock()
@@ -97,7 +97,7 @@ impl Keys {
                 return Ok(());
             }
             let mut write = db.write().await?;
-            write.abandon_keys(&keys).await?;
+            write.blobs().abandon_keys(&keys).await?;
             write.commit().await?;
             self.abandoned.lock().retain(|key| !keys.contains(key));
         }

@@ -281,7 +281,10 @@ async fn resolve(
 
 /// Refuses entries of a past moment whose bytes are no longer served.
 async fn need_stored(conn: &mut Conn, entries: &[Entry]) -> Result<()> {
-    let availabilities = conn.availability_of(&Vec::from_iter(entries)).await?;
+    let availabilities = conn
+        .history()
+        .availability_of(&Vec::from_iter(entries))
+        .await?;
     for (entry, availability) in entries.iter().zip(availabilities) {
         if availability != Availability::Stored {
             let message = format!(
@@ -325,6 +328,7 @@ async fn list_in(
 ) -> Result<(Outcome, Entry)> {
     caller.need_to_write(Role::Promote, target.name.as_str(), &entry.filename.project)?;
     let holder = write
+        .entries()
         .holder_of(target.id, entry.filename.as_str(), &entry.placement)
         .await?;
     let outcome = conflict::decide(holder.as_ref(), entry.sha256, target, Skipping::CannotAsk)?;

@@ -142,7 +142,7 @@ impl Catalog {
     /// The entries of a batch, in the order of the plan.
     async fn entries_of(&self, batch: &[Doomed]) -> Result<Vec<Entry>> {
         let ids: Vec<i64> = batch.iter().map(|doomed| doomed.id).collect();
-        let found = self.db.read().await?.entries(&ids).await?;
+        let found = self.db.read().await?.entries().by_ids(&ids).await?;
         let mut by_id: HashMap<i64, Entry> =
             found.into_iter().map(|entry| (entry.id, entry)).collect();
         Ok(ids.iter().filter_map(|id| by_id.remove(id)).collect())
@@ -168,6 +168,7 @@ impl Catalog {
         if progress.began_at.is_some() || !progress.is_at_last_batch {
             let at = write.at;
             let began_at = write
+                .history()
                 .note_prune_batch(channel.id, progress.began_at, at, progress.is_at_last_batch)
                 .await?;
             progress.began_at = Some(began_at);
@@ -195,6 +196,7 @@ impl Plan {
     async fn is_overtaken(&self, write: &mut Write<'_>) -> Result<bool> {
         let mut arrivals = Vec::new();
         for change in write
+            .journal()
             .changes_after(self.serial, self.channel.name.as_str())
             .await?
         {
@@ -235,8 +237,8 @@ impl Plan {
 
     /// Whether one of the entries with these ids could spare a doomed file.
     async fn is_overtaken_by_arrivals(&self, write: &mut Write<'_>, ids: &[i64]) -> Result<bool> {
-        let entries = write.entries(ids).await?;
-        let requirements = write.requirements_of(ids).await?;
+        let entries = write.entries().by_ids(ids).await?;
+        let requirements = write.entries().requirements_of(ids).await?;
         for entry in &entries {
             let project = &entry.filename.project;
             // A yanked file may have replaced the build that was to be kept.

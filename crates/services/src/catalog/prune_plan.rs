@@ -46,7 +46,7 @@ impl Plan {
         let policy = db.policy_of(&channel);
         let mut plan = Self {
             channel,
-            serial: snapshot.last_serial().await?,
+            serial: snapshot.journal().last_serial().await?,
             doomed: Vec::new(),
             doomed_ids: HashSet::new(),
             doomed_releases: HashMap::new(),
@@ -99,13 +99,16 @@ impl Plan {
         let channel = self.channel.clone();
         let mut newest = Vec::new();
         let projects = snapshot
+            .listings()
             .count_by_project(&[channel.id], Which::Listed)
             .await?;
         for slice in snapshot
+            .listings()
             .slices(&[channel.id], Which::Listed, projects)
             .await?
         {
             let mut entries = snapshot
+                .listings()
                 .slice_entries(&[channel.id], Which::Listed, &slice)
                 .await?;
             policy.note_withheld(&mut entries);
@@ -156,6 +159,7 @@ impl Plan {
         let mut last_id = 0;
         while !self.doomed_ids.is_empty() {
             let mut kept = snapshot
+                .entries()
                 .requirer_ids_after(self.channel.id, last_id)
                 .await?;
             let Some(last) = kept.last() else { break };
@@ -175,8 +179,8 @@ impl Plan {
         ids: &[i64],
         snapshot: &mut Conn,
     ) -> Result<Vec<i64>> {
-        let mut requirers = snapshot.entries(ids).await?;
-        let requirements = snapshot.requirements_of(ids).await?;
+        let mut requirers = snapshot.entries().by_ids(ids).await?;
+        let requirements = snapshot.entries().requirements_of(ids).await?;
         requirers.sort_by_key(|entry| std::cmp::Reverse(entry.id));
         let mut spared = Vec::new();
         let mut seen = HashSet::new();
@@ -188,6 +192,7 @@ impl Plan {
                 }
                 let release = Slice::release(project.as_str(), pin);
                 for entry in snapshot
+                    .listings()
                     .slice_entries(&[self.channel.id], Which::Listed, &release)
                     .await?
                 {
@@ -209,9 +214,10 @@ impl Plan {
     async fn count_shared_bytes_once(&mut self, snapshot: &mut Conn) -> Result<()> {
         for batch in self.doomed.chunks_mut(IDS_AT_ONCE) {
             let ids: Vec<i64> = batch.iter().map(|doomed| doomed.id).collect();
-            let sharers = snapshot.listed_sharers(&ids).await?;
+            let sharers = snapshot.entries().listed_sharers(&ids).await?;
             let kept: HashSet<i64> = snapshot
-                .held_by_snapshots(&ids)
+                .snapshots()
+                .held_among(&ids)
                 .await?
                 .into_iter()
                 .collect();

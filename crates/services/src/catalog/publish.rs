@@ -157,7 +157,8 @@ impl Catalog {
             .db
             .read()
             .await?
-            .latest_entries(entry.channel_id, project, RIVALS_SOUGHT_AMONG)
+            .entries()
+            .latest(entry.channel_id, project, RIVALS_SOUGHT_AMONG)
             .await?;
         let is_rival = |other: &Entry| {
             other.variant == entry.variant && is_other_commit(&entry.filename, &other.filename)
@@ -207,6 +208,7 @@ impl Catalog {
             .db
             .read()
             .await?
+            .entries()
             .holder_of(to.channel.id, filename.as_str(), &placement)
             .await?
             .is_some())
@@ -223,6 +225,7 @@ impl Catalog {
         let mut write = self.db.write().await?;
         let to = to.confirmed(&self.db)?;
         let holder = write
+            .entries()
             .holder_of(to.channel.id, filename.as_str(), &to.scope.place(filename)?)
             .await?;
         let Some(mut holder) = holder else {
@@ -233,11 +236,11 @@ impl Catalog {
         let outcome = to
             .unless_imported_before(&mut write, outcome, Some(&holder), sha256)
             .await?;
-        let blob = write.blob(sha256).await?;
+        let blob = write.blobs().get(sha256).await?;
         if outcome == Outcome::Skipped {
             to.log(&mut write, outcome, &holder, sha256);
         } else if outcome == Outcome::Identical && holder.pass_to(to.caller.actor()) {
-            write.update_sender(&holder).await?;
+            write.entries().update_sender(&holder).await?;
         }
         if outcome == Outcome::Identical {
             to.carry_marks(&mut write, &mut holder).await?;

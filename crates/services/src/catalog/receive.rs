@@ -192,7 +192,10 @@ impl Catalog {
         let reservation = self.keys.reserve(&self.db).await?;
         let parts = bucket.start_parts(&reservation.key).await?;
         let mut write = self.db.write().await?;
-        write.note_multipart(&reservation.key, &parts.id).await?;
+        write
+            .blobs()
+            .note_multipart(&reservation.key, &parts.id)
+            .await?;
         write.commit().await?;
         Ok((reservation, parts))
     }

@@ -180,6 +180,7 @@ impl Recorder {
             Err(refusal) => return not_stored(Err(refusal)),
         };
         let holder = write
+            .entries()
             .holder_of(to.channel.id, inspection.filename.as_str(), &placement)
             .await?;
         let outcome = match conflict::decide(holder.as_ref(), file.sha256, &to.channel, to.skipping)
@@ -202,7 +203,7 @@ impl Recorder {
         {
             return not_stored(Err(refusal));
         }
-        if !write.claim_key(key, &self.keys.owner).await? {
+        if !write.blobs().claim_key(key, &self.keys.owner).await? {
             self.keys.discard_spare();
             let message =
                 "The upload took too long, or the database has failed over. Send it again.";
@@ -244,7 +245,7 @@ impl Recorder {
             added_at: now,
             added_by: to.caller.actor(),
         };
-        let mut candidate = write.save_file(new).await?;
+        let mut candidate = write.entries().save_file(new).await?;
         candidate.is_third_party = to.imported.owner == Some(Owner::ThirdParty);
         if let Some((findings, binaries)) = &file.findings {
             let filename = inspection.filename.as_str().to_owned();
@@ -254,7 +255,10 @@ impl Recorder {
                 sha256: file.sha256,
                 size: file.size,
             };
-            write.save_findings(&unread, Some(findings)).await?;
+            write
+                .binaries()
+                .save_findings(&unread, Some(findings))
+                .await?;
             candidate.binaries = binaries.clone();
         } else {
             let torches = Torches::of(&to.channel);
@@ -274,7 +278,8 @@ impl Recorder {
         holder: Option<&Entry>,
     ) -> Result<Option<ObjectKey>> {
         let Some(old) = write
-            .save_blob(file.sha256, file.size, &file.reservation.key)
+            .blobs()
+            .save(file.sha256, file.size, &file.reservation.key)
             .await?
         else {
             return Ok(None);
@@ -291,6 +296,7 @@ impl Recorder {
         }
         let due_at = write.now.plus(self.readers_finish_within);
         write
+            .blobs()
             .remove_at(std::slice::from_ref(&old.key), due_at)
             .await?;
         Ok(self.readers_finish_within.is_zero().then_some(old.key))
@@ -311,7 +317,7 @@ pub(super) async fn admit(
             Outcome::New | Outcome::Skipped => return Ok(holder),
             Outcome::Identical => {
                 if holder.pass_to(&candidate.added_by) {
-                    write.update_sender(&holder).await?;
+                    write.entries().update_sender(&holder).await?;
                 }
                 return Ok(holder);
             }
@@ -340,7 +346,7 @@ pub(super) async fn admit(
 
 /// The yank that these bytes last had in this place. Bytes that were yanked and then replaced come back yanked.
 async fn earlier_yank(write: &mut Write<'_>, candidate: &Entry) -> Result<Option<String>> {
-    let mut earlier = write.entries_named(candidate.filename.as_str()).await?;
+    let mut earlier = write.entries().named(candidate.filename.as_str()).await?;
     earlier.retain(|entry| {
         entry.channel_id == candidate.channel_id
             && entry.file_id == candidate.file_id
@@ -358,7 +364,7 @@ pub(super) async fn displace(
 ) -> Result<()> {
     let was = holder.state;
     // The successor's bytes are about to be listed again, and so no longer count as deleted.
-    for mut earlier in write.entries_of_files(&[successor.file_id]).await? {
+    for mut earlier in write.entries().of_files(&[successor.file_id]).await? {
         let is_same_place =
             earlier.channel_id == successor.channel_id && earlier.placement == successor.placement;
         if is_same_place && earlier.state == State::Discarded {

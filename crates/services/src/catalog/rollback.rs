@@ -152,7 +152,7 @@ impl Catalog {
             }
             Step::Delete { entry } => {
                 // An earlier step may have replaced it.
-                let entry = write.entry(entry.id).await?.unwrap_or(entry);
+                let entry = write.entries().get(entry.id).await?.unwrap_or(entry);
                 update(write, entry, |entry| entry.delete(now)).await
             }
         }
@@ -224,7 +224,10 @@ impl Rollback {
     }
 
     async fn warnings(&self, conn: &mut Conn) -> Result<Vec<String>> {
-        let mut warnings = warn_of_deleted(&self.undeleted, &conn.removals(&self.undeleted).await?);
+        let mut warnings = warn_of_deleted(
+            &self.undeleted,
+            &conn.undo().removals(&self.undeleted).await?,
+        );
         let pinned = self
             .steps
             .iter()
@@ -262,6 +265,7 @@ async fn projects_named(
     for which in [Which::OnPageAt(cut), Which::OnPage(write.now)] {
         projects.extend(
             write
+                .listings()
                 .count_by_project(&[channel.id], which)
                 .await?
                 .into_iter()
@@ -287,12 +291,16 @@ async fn projects_named(
 
 async fn read_project(conn: &mut Conn, channel: &Channel, name: &str, cut: Cut) -> Result<Project> {
     let on_page = conn
+        .listings()
         .project_entries(&[channel.id], name, Which::OnPageAt(cut))
         .await?;
     let (mut then, lingering): (Vec<Entry>, Vec<Entry>) =
         on_page.into_iter().partition(Entry::is_listed);
     // A file that was only there as yanked comes back if it can. It is no reason to refuse the rollback.
-    let availabilities = conn.availability_of(&Vec::from_iter(&lingering)).await?;
+    let availabilities = conn
+        .history()
+        .availability_of(&Vec::from_iter(&lingering))
+        .await?;
     then.extend(
         lingering
             .into_iter()
@@ -303,9 +311,10 @@ async fn read_project(conn: &mut Conn, channel: &Channel, name: &str, cut: Cut) 
     Ok(Project {
         then,
         today: conn
+            .listings()
             .project_entries(&[channel.id], name, Which::All)
             .await?,
-        deleted_then: conn.deleted_at(channel.id, name, cut.at).await?,
+        deleted_then: conn.undo().deleted_at(channel.id, name, cut.at).await?,
     })
 }
 
@@ -315,7 +324,7 @@ async fn need_bytes(conn: &mut Conn, steps: &[Step]) -> Result<()> {
         .filter(|step| matches!(step, Step::Restore { .. }))
         .map(Step::entry)
         .collect();
-    let availabilities = conn.availability_of(&needed).await?;
+    let availabilities = conn.history().availability_of(&needed).await?;
     let mut lost = needed
         .iter()
         .zip(availabilities)

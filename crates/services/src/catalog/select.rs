@@ -25,6 +25,7 @@ pub async fn projects_named(
         return Ok(vec![project]);
     }
     let projects = conn
+        .listings()
         .count_by_project(&[channel_id], which)
         .await?
         .into_iter()
@@ -67,6 +68,7 @@ impl Selection<'_> {
                 projects_named(conn, self.channel.id, self.which, &selector.projects).await?
             {
                 let entries = conn
+                    .listings()
                     .project_entries(&ids, &project, self.which)
                     .await?
                     .into_iter();
@@ -86,7 +88,7 @@ impl Selection<'_> {
                 return Err(selector.nothing_matches(
                     &self.scope.to_string(),
                     &others,
-                    &conn.project_names(&ids).await?,
+                    &conn.entries().project_names(&ids).await?,
                 ));
             }
             if selector.filename.is_some() {

@@ -62,7 +62,7 @@ impl Catalog {
                 let reach = self.db.in_memory.channels().reach_of(&channel);
                 let at = write.at;
                 Arc::new(Past {
-                    cut: write.cut_at(&reach.ids(), at).await?,
+                    cut: write.history().cut_at(&reach.ids(), at).await?,
                     reach,
                 })
             }
@@ -81,8 +81,8 @@ impl Catalog {
             is_deleted: false,
         };
         write.log(caller.actor(), change);
-        write.insert_snapshot(&info, &past).await?;
-        write.secure_kept(None).await?;
+        write.snapshots().insert(&info, &past).await?;
+        write.cached().secure_kept(None).await?;
         crash::point("snapshot-recorded");
         write.commit().await?;
         crash::point("snapshot-committed");
@@ -109,6 +109,7 @@ impl Catalog {
             .db
             .read()
             .await?
+            .listings()
             .not_kept(&past.reach.ids(), listed, MOST_NAMED_FILES)
             .await?;
         let named = filenames
@@ -131,10 +132,11 @@ impl Catalog {
         caller.need_for_all_projects(Role::Maintain, channel.as_str())?;
         let channel = self.channel(channel, &caller, Role::Maintain)?;
         let at = write
-            .snapshot_moment(channel.id, name)
+            .snapshots()
+            .moment_of(channel.id, name)
             .await?
             .ok_or_else(|| no_such_snapshot(&channel, name))?;
-        write.delete_snapshot(channel.id, name).await?;
+        write.snapshots().delete(channel.id, name).await?;
         write.log(
             caller.actor(),
             Change::Snapshot {
@@ -154,7 +156,7 @@ async fn need_room_for(
     channel: &Channel,
     name: &SnapshotName,
 ) -> Result<()> {
-    if let Some(at) = write.snapshot_moment(channel.id, name).await? {
+    if let Some(at) = write.snapshots().moment_of(channel.id, name).await? {
         let message = format!(
             "{} has a snapshot {name} already, of {}. Choose another name.",
             channel.name,
@@ -162,7 +164,7 @@ async fn need_room_for(
         );
         return Err(Refusal::invalid(message));
     }
-    if write.count_snapshots(&[channel.id]).await? >= MOST_SNAPSHOTS {
+    if write.snapshots().count(&[channel.id]).await? >= MOST_SNAPSHOTS {
         let message = format!(
             "{} has {MOST_SNAPSHOTS} snapshots, which is the limit. Delete some first.",
             channel.name

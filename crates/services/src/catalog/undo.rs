@@ -84,7 +84,11 @@ impl Catalog {
                 "There is no action {action} on files. Its number is the group of its events in 'wheelyard log --json'."
             ))
         };
-        let (actor, event) = write.first_event_of(action).await?.ok_or_else(absent)?;
+        let (actor, event) = write
+            .journal()
+            .first_event_of(action)
+            .await?
+            .ok_or_else(absent)?;
         let Change::File {
             channel: name,
             change,
@@ -124,7 +128,7 @@ impl Catalog {
         caller: &Caller,
         report: &mut ChangeReport,
     ) -> Result<Vec<Reversal>> {
-        let overtaken = write.overtaken(steps).await?;
+        let overtaken = write.undo().overtaken(steps).await?;
         let by_name = with_entries_by_name(write, steps).await?;
         let gone = steps.len() - by_name.values().map(Vec::len).sum::<usize>();
         let mut reversals = Vec::new();
@@ -185,6 +189,7 @@ impl Catalog {
             }
             let any = &reversals[0].before;
             let holder = write
+                .entries()
                 .holder_of(channel.id, any.filename.as_str(), &any.placement)
                 .await?;
             let gives_way = |holder: Entry| {
@@ -216,7 +221,7 @@ impl Catalog {
                 .collect()
         };
         let undeleted = entries_where(|before, after| before.is_deleted() && !after.is_deleted());
-        let removals = write.removals(&undeleted).await?;
+        let removals = write.undo().removals(&undeleted).await?;
         report
             .warnings
             .extend(warn_of_deleted(&undeleted, &removals));
@@ -257,7 +262,7 @@ async fn store_reversal(
 }
 
 async fn read_steps(write: &mut Write<'_>, action: i64) -> Result<Vec<UndoStep>> {
-    let steps = write.undo_steps(action, MOST_FILES + 1).await?;
+    let steps = write.undo().steps(action, MOST_FILES + 1).await?;
     let why = match steps.first() {
         Some(_) if steps.len() > MOST_FILES => format!("it changed over {MOST_FILES} files"),
         Some(first) if write.now.since(first.at) < UNDO_LASTS => return Ok(steps),
@@ -278,7 +283,8 @@ async fn with_entries_by_name<'a>(
     for batch in steps.chunks(IDS_AT_ONCE) {
         let ids: Vec<i64> = batch.iter().map(|step| step.entry_id).collect();
         let mut entries: HashMap<i64, Entry> = write
-            .entries(&ids)
+            .entries()
+            .by_ids(&ids)
             .await?
             .into_iter()
             .map(|entry| (entry.id, entry))

@@ -24,12 +24,14 @@ impl<'a> Ledger<'a> {
     pub async fn load(folder: &'a Folder) -> Result<Self> {
         let mut conn = folder.services.db.read().await?;
         let open = conn
+            .folders()
             .open_drops(&folder.id)
             .await?
             .into_iter()
             .map(|info| (info.path.clone(), info))
             .collect();
         let read = conn
+            .folders()
             .watched_files(&folder.id)
             .await?
             .into_iter()
@@ -149,13 +151,13 @@ impl<'a> Ledger<'a> {
         let id = &self.folder.id;
         for (path, info) in &self.unsaved_reports {
             match info {
-                Some(info) => write.save_drop(id, info).await?,
-                None => write.delete_drop(id, path).await?,
+                Some(info) => write.folders().save_drop(id, info).await?,
+                None => write.folders().delete_drop(id, path).await?,
             }
         }
         for path in &self.unsaved_reads {
             if let Some(file) = self.read.get(path) {
-                write.save_watched_file(id, file).await?;
+                write.folders().save_watched_file(id, file).await?;
             }
         }
         write.commit().await?;

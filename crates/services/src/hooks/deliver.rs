@@ -40,12 +40,12 @@ impl Hooks {
 
     async fn due_hooks(&self, queued_up_to: &mut i64) -> Result<Vec<i64>> {
         self.db.need_reachable()?;
-        let last_serial = self.db.read().await?.last_serial().await?;
+        let last_serial = self.db.read().await?.journal().last_serial().await?;
         if last_serial != *queued_up_to {
             self.queue().await?;
             *queued_up_to = last_serial;
         }
-        self.db.read().await?.due_hooks(self.db.clock.now()).await
+        self.db.read().await?.hooks().due(self.db.clock.now()).await
     }
 
     async fn drain(self: Arc<Self>, hook_id: i64) {
@@ -56,18 +56,19 @@ impl Hooks {
     async fn deliver_next(&self, hook_id: i64) -> Result<bool> {
         let mut write = self.db.write().await?;
         let now = write.now;
-        let Some(mut delivery) = write.due_delivery(hook_id, now).await? else {
+        let Some(mut delivery) = write.hooks().due_delivery(hook_id, now).await? else {
             return Ok(false);
         };
         let Some(stored) = write
-            .claim_hook(hook_id, now, now.plus(CLAIM_LASTS))
+            .hooks()
+            .claim(hook_id, now, now.plus(CLAIM_LASTS))
             .await?
         else {
             return Ok(false);
         };
         // From here on its text stays as it is, since its id may have been seen.
         delivery.attempts += 1;
-        write.save_delivery(&delivery).await?;
+        write.hooks().save_delivery(&delivery).await?;
         write.commit().await?;
         crash::point("hook-claimed");
 
@@ -92,8 +93,8 @@ impl Hooks {
         let now = write.now;
         match outcome {
             Ok(()) => {
-                write.delete_delivery(&delivery.id).await?;
-                write.note_delivered(hook_id, now).await?;
+                write.hooks().delete_delivery(&delivery.id).await?;
+                write.hooks().note_delivered(hook_id, now).await?;
             }
             Err(why) => {
                 tracing::warn!(
@@ -103,9 +104,11 @@ impl Hooks {
                 );
                 // It goes behind the others, in case it is this one that the receiver refuses.
                 write
+                    .hooks()
                     .postpone_delivery(&delivery.id, now.plus(pause_after(delivery.attempts)))
                     .await?;
                 write
+                    .hooks()
                     .note_undelivered(hook_id, why, now.plus(pause_after(stored.failures + 1)))
                     .await?;
                 drop_stale(&mut write, stored).await?;

@@ -43,7 +43,7 @@ pub async fn save_hook(
     mut hook: Hook,
     by: &Actor,
 ) -> Result<Option<String>> {
-    let all = write.hooks().await?;
+    let all = write.hooks().all().await?;
     let is_new = !all.iter().any(|other| other.hook.name == hook.name);
     if is_new && all.len() >= MAX_LIST {
         return Err(Refusal::invalid(format!(
@@ -58,7 +58,7 @@ pub async fn save_hook(
     send::key_of(&hook)?;
     send::target_of(&hook)?;
     let id = write.serial() + 1;
-    write.save_hook(id, &hook).await?;
+    write.hooks().save(id, &hook).await?;
     let name = hook.name;
     let change = if is_new {
         CredentialChange::HookAdd { name }
@@ -70,7 +70,7 @@ pub async fn save_hook(
 }
 
 pub async fn delete_hook(write: &mut Write<'_>, name: &str, by: &Actor) -> Result<()> {
-    write.delete_hook(name).await?;
+    write.hooks().delete(name).await?;
     write.log_credential(
         by,
         CredentialChange::HookRemove {
@@ -84,11 +84,11 @@ async fn find(conn: &mut Conn, name: &str) -> Result<StoredHook> {
     let absent = || {
         Refusal::absent(format!("There is no hook {}.", quote(name))).advising(Advice::List("hook"))
     };
-    conn.hook(name).await?.ok_or_else(absent)
+    conn.hooks().get(name).await?.ok_or_else(absent)
 }
 
 async fn info(conn: &mut Conn, stored: StoredHook) -> Result<HookInfo> {
-    let waiting = conn.count_deliveries(stored.id).await?;
+    let waiting = conn.hooks().count_deliveries(stored.id).await?;
     let hook = stored.hook;
     Ok(HookInfo {
         url: hook.shown_url(),
@@ -121,7 +121,7 @@ impl Hooks {
         caller.need_admin_of_everything()?;
         let mut conn = self.db.read().await?;
         let mut all = Vec::new();
-        for stored in conn.hooks().await? {
+        for stored in conn.hooks().all().await? {
             all.push(info(&mut conn, stored).await?);
         }
         Ok(all)
@@ -134,7 +134,7 @@ impl Hooks {
         caller.need_admin_of_everything()?;
         let name = hook.name.clone();
         let given = hook.secret.clone();
-        if write.hook(&name).await?.is_some() {
+        if write.hooks().get(&name).await?.is_some() {
             return Err(Refusal::invalid(format!(
                 "The hook {name} exists already. Remove it first, or choose another name."
             )));

@@ -24,11 +24,12 @@ const MOST_WAITING: usize = 10_000;
 
 /// The next events that some hook may have missed, and the hooks.
 async fn next_events(conn: &mut Conn) -> Result<(Vec<Event>, Vec<StoredHook>)> {
-    let hooks = conn.hooks().await?;
+    let hooks = conn.hooks().all().await?;
     let Some(oldest_hook) = hooks.iter().map(|hook| hook.id).min() else {
         return Ok(Default::default());
     };
     let cursor = conn
+        .schema()
         .fact(CURSOR)
         .await?
         .and_then(|text| text.parse().ok())
@@ -38,7 +39,7 @@ async fn next_events(conn: &mut Conn) -> Result<(Vec<Event>, Vec<StoredHook>)> {
         limit: BATCH,
         ..JournalFilter::default()
     };
-    Ok((conn.journal(filter).await?, hooks))
+    Ok((conn.journal().events(filter).await?, hooks))
 }
 
 fn is_for(event: &Event, stored: &StoredHook) -> bool {
@@ -49,6 +50,7 @@ fn is_for(event: &Event, stored: &StoredHook) -> bool {
 pub async fn drop_stale(write: &mut Write<'_>, stored: &StoredHook) -> Result<()> {
     let oldest = write.now.minus(KEPT_FOR);
     let dropped = write
+        .hooks()
         .drop_deliveries(stored.id, oldest, MOST_WAITING)
         .await?;
     if dropped > 0 {
@@ -80,7 +82,10 @@ impl Hooks {
             for hook in &hooks {
                 self.queue_for(&mut write, hook, &events).await?;
             }
-            write.set_fact(CURSOR, &last.serial.to_string()).await?;
+            write
+                .schema()
+                .set_fact(CURSOR, &last.serial.to_string())
+                .await?;
             write.commit().await?;
         }
     }
@@ -120,19 +125,22 @@ impl Hooks {
     ) -> Result<()> {
         let now = write.now;
         let made_after = now.minus(LONGEST_ACTION.max(self.delay));
-        let (id, created_at, notice) =
-            match write.open_delivery(hook_id, &topic, made_after).await? {
-                Some(open) => {
-                    let mut joined: Notice =
-                        serde_json::from_str(&open.notice).map_err(Refusal::internal)?;
-                    joined.join(notice);
-                    (open.id, open.created_at, joined)
-                }
-                None => {
-                    let id = format!("msg_{:016x}{}", first.serial, random::hex(6));
-                    (id, now, notice)
-                }
-            };
+        let (id, created_at, notice) = match write
+            .hooks()
+            .open_delivery(hook_id, &topic, made_after)
+            .await?
+        {
+            Some(open) => {
+                let mut joined: Notice =
+                    serde_json::from_str(&open.notice).map_err(Refusal::internal)?;
+                joined.join(notice);
+                (open.id, open.created_at, joined)
+            }
+            None => {
+                let id = format!("msg_{:016x}{}", first.serial, random::hex(6));
+                (id, now, notice)
+            }
+        };
         let delivery = Delivery {
             id,
             hook_id,
@@ -142,7 +150,7 @@ impl Hooks {
             due_at: now.plus(self.wait_after(first)),
             attempts: 0,
         };
-        write.save_delivery(&delivery).await
+        write.hooks().save_delivery(&delivery).await
     }
 
     /// How long a delivery waits for more events of the same action.

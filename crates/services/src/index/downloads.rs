@@ -32,8 +32,8 @@ impl Index {
         }
         let saved = async {
             let day = write.now.day();
-            write.add_downloads(day, &by_entry).await?;
-            write.add_counts(day, &in_full).await?;
+            write.downloads().add_to_entries(day, &by_entry).await?;
+            write.downloads().add_counts(day, &in_full).await?;
             write.commit().await
         };
         saved.await.inspect_err(|_| {

@@ -32,7 +32,7 @@ const SMALL_FILE_BYTES: u64 = 128 << 10;
 const KEY_TRUSTED_FOR: Duration = Duration::from_secs(60 * 60);
 
 /// How often a file's metadata is in memory while it is read: the database's copies, the driver's and ours.
-pub(super) const COPIES_OF_METADATA: u64 = 4;
+const COPIES_OF_METADATA: u64 = 4;
 
 fn damaged(what: &str) -> Refusal {
     Refusal::internal(format!(
@@ -132,10 +132,12 @@ impl Index {
     ) -> Result<Vec<(Entry, Option<Moment>)>> {
         let mut conn = self.db.read().await?;
         let mut entries = conn
+            .listings()
             .entries_named_at(&past.reach.ids(), name, hash, past.cut)
             .await?;
         entries.retain(|entry| entry.url_hash() == hash);
         let availabilities = conn
+            .history()
             .availability_of(&entries.iter().collect::<Vec<_>>())
             .await?;
         let home = reading.scope.home();
@@ -169,7 +171,7 @@ impl Index {
         let channels = self.db.in_memory.channels();
         let now = self.db.clock.now();
         let ids = reading.renewed(&channels).reach(&channels);
-        let mut entries = self.db.read().await?.entries_named(name).await?;
+        let mut entries = self.db.read().await?.entries().named(name).await?;
         entries.retain(|entry| ids.contains(&entry.channel_id) && entry.url_hash() == hash);
 
         let grace = |entry: &Entry| {
@@ -235,7 +237,7 @@ impl Index {
         // The key whose object could not be read. A re-upload may have moved the bytes to another.
         let mut tried = None;
         loop {
-            let blob = self.db.read().await?.blob(sha256).await?;
+            let blob = self.db.read().await?.blobs().get(sha256).await?;
             let blob = blob.filter(|blob| !blob.damaged && Some(&blob.key) != tried.as_ref());
             let object_key = blob.ok_or_else(|| damaged(entry.filename.as_str()))?.key;
             let mut content = None;
@@ -272,7 +274,7 @@ impl Index {
                 None => {}
             }
             self.cache.forget(&file.cached_as);
-            let blob = self.db.read().await?.blob(file.sha256).await?;
+            let blob = self.db.read().await?.blobs().get(file.sha256).await?;
             next_key = blob.map(|blob| blob.key).filter(|moved| *moved != key);
         }
         Err(damaged(&format!("sha256 {}", file.sha256)))
@@ -282,7 +284,7 @@ impl Index {
     pub async fn file_at_path(&self, reading: &Reading, name: &str) -> Result<Entry> {
         self.db.need_reachable()?;
         let ids = reading.reach(&self.db.in_memory.channels());
-        let mut entries = self.db.read().await?.entries_named(name).await?;
+        let mut entries = self.db.read().await?.entries().named(name).await?;
         entries.retain(|entry| ids.contains(&entry.channel_id));
         for entry in &mut entries {
             entry.lingers = entry.lingers_at(self.db.clock.now());
@@ -324,7 +326,7 @@ impl Index {
             };
             link.key_by_content() == key
         };
-        let entries = self.db.read().await?.entries_named(name).await?;
+        let entries = self.db.read().await?.entries().named(name).await?;
         Ok(entries
             .into_iter()
             .find(|entry| ids.contains(&entry.channel_id) && has_key(entry)))
@@ -332,11 +334,17 @@ impl Index {
 
     /// The core metadata of a wheel that is hosted or was fetched.
     pub async fn core_metadata(&self, reading: &Reading, sha256: Sha256) -> Result<Content> {
-        let size = self.db.read().await?.core_metadata_size(sha256).await?;
+        let size = self
+            .db
+            .read()
+            .await?
+            .entries()
+            .core_metadata_size(sha256)
+            .await?;
         let db = self.db.clone();
         let scratch = self.scratch.clone();
         let load = async move {
-            let bytes = db.read().await?.core_metadata(sha256).await?;
+            let bytes = db.read().await?.entries().core_metadata(sha256).await?;
             let bytes =
                 bytes.ok_or_else(|| damaged(&format!("the metadata with sha256 {sha256}")))?;
             blocking(move || scratch.keep(&bytes)).await
@@ -344,6 +352,26 @@ impl Index {
         self.budget
             .build(reading.client(), size * COPIES_OF_METADATA, load)
             .await
+    }
+
+    /// A file's core metadata, which is empty if it is lost.
+    pub async fn metadata(&self, sha256: Sha256) -> Result<Vec<u8>> {
+        let size = self
+            .db
+            .read()
+            .await?
+            .entries()
+            .core_metadata_size(sha256)
+            .await?;
+        self.budget.hold_for_read(size * COPIES_OF_METADATA).await?;
+        Ok(self
+            .db
+            .read()
+            .await?
+            .entries()
+            .core_metadata(sha256)
+            .await?
+            .unwrap_or_default())
     }
 }
 

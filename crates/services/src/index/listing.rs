@@ -39,7 +39,7 @@ impl Sources {
 }
 
 /// The entries of a view as candidates. The others would only be left out, and there may be many.
-pub(super) fn candidates_in_view(entries: Vec<Entry>, reading: &Reading) -> Vec<Candidate> {
+pub(crate) fn candidates_in_view(entries: Vec<Entry>, reading: &Reading) -> Vec<Candidate> {
     entries
         .into_iter()
         .filter(|entry| entry.variant.is_in(&reading.scope.view))
@@ -49,7 +49,7 @@ pub(super) fn candidates_in_view(entries: Vec<Entry>, reading: &Reading) -> Vec<
 
 impl Index {
     /// A project with no file for this view gets an empty page: after a 404, installers would try their next index.
-    pub(super) async fn sources(
+    pub(crate) async fn sources(
         &self,
         reading: &Reading,
         project: &ProjectName,
@@ -60,6 +60,7 @@ impl Index {
             .db
             .read()
             .await?
+            .listings()
             .count_project_entries(&ids, project.as_str(), on_page)
             .await?;
         let Upstreamed {
@@ -87,7 +88,7 @@ impl Index {
 
     /// Fills in how wheels link against torch, as far as the view's pages go by that. A view with GPUs goes by its own
     /// torch too. Other pages of the past go by none, so that they do not change when a torch comes.
-    pub(super) async fn check_for_view(
+    pub(crate) async fn check_for_view(
         &self,
         files: &mut [Candidate],
         reading: &Reading,
@@ -105,7 +106,7 @@ impl Index {
     }
 
     /// All that the view may offer of a project, hosted and from upstreams.
-    pub(super) async fn candidates(
+    pub(crate) async fn candidates(
         &self,
         reading: &Reading,
         project: &ProjectName,
@@ -117,6 +118,7 @@ impl Index {
             .db
             .read()
             .await?
+            .listings()
             .project_entries(&ids, project.as_str(), on_page)
             .await?;
         let mut files = candidates_in_view(entries, reading);

@@ -1,28 +1,17 @@
-//! Every read: a view's pages from hosted and upstream files, downloads, and what the commands and web pages show.
+//! What installers read: a view's pages from hosted and upstream files, and the downloads that they link to.
 
-mod binaries;
-mod browse;
 mod cache;
 mod counted;
 mod downloads;
-mod export;
 mod files;
-mod history;
 mod items;
-mod journal;
 mod lifetime;
 mod listing;
-mod matrices;
 mod pages;
 mod pypi_json;
 mod reading;
-mod releases;
 mod render;
-mod reports;
-mod torch;
 mod upstream;
-mod usage;
-mod why;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,23 +31,24 @@ use crate::inspector::Inspector;
 use crate::metrics::Metrics;
 use crate::upstream::Upstreams;
 
-pub use browse::{ProjectRow, REMOVED_PER_PAGE};
 pub use items::{HostedFile, PageRequest};
 pub use reading::Reading;
-pub use releases::Releases;
+
+pub(crate) use listing::candidates_in_view;
+pub(crate) use upstream::Upstreamed;
 
 /// What one file costs while a page or a report is built: its entry, its link and its text.
-const BYTES_PER_FILE: u64 = 2 << 10;
+pub(crate) const BYTES_PER_FILE: u64 = 2 << 10;
 
 pub struct Index {
-    db: Arc<Db>,
+    pub(crate) db: Arc<Db>,
     blobs: Arc<Blobs>,
-    budget: Arc<Budget>,
+    pub(crate) budget: Arc<Budget>,
     pub scratch: Arc<Scratch>,
-    upstreams: Arc<Upstreams>,
-    inspector: Arc<Inspector>,
+    pub(crate) upstreams: Arc<Upstreams>,
+    pub(crate) inspector: Arc<Inspector>,
     cache: cache::Cache,
-    grace: Duration,
+    pub(crate) grace: Duration,
     counts_downloads: bool,
     downloads: Mutex<counted::Unsaved>,
 }

@@ -146,7 +146,13 @@ impl Index {
     ) -> Result<Finished> {
         let which = self.at_one_moment(reading).await?;
         let ids = reading.reach(channels);
-        let projects = self.db.read().await?.count_by_project(&ids, which).await?;
+        let projects = self
+            .db
+            .read()
+            .await?
+            .listings()
+            .count_by_project(&ids, which)
+            .await?;
         let title = reading.channel.name.as_str();
         self.hosted_page(reading, request, title, projects, which)
             .await
@@ -162,10 +168,10 @@ impl Index {
     }
 
     /// The numbers of listed projects and files, those of included channels too.
-    pub(super) async fn count_listed(&self, reading: &Reading) -> Result<(u64, u64)> {
+    pub(crate) async fn count_listed(&self, reading: &Reading) -> Result<(u64, u64)> {
         let ids = reading.reach(&self.db.in_memory.channels());
         if reading.past.is_none() {
-            let usage = self.db.read().await?.total_usage(&ids).await?;
+            let usage = self.db.read().await?.summaries().total_usage(&ids).await?;
             return Ok((usage.projects, usage.files));
         }
         let _permit = self.budget.large_pages.enter(reading.client()).await?;
@@ -173,6 +179,7 @@ impl Index {
             .db
             .read()
             .await?
+            .listings()
             .count_by_project(&ids, reading.listed())
             .await?;
         Ok((
@@ -192,6 +199,7 @@ impl Index {
         self.db
             .snapshot()
             .await?
+            .listings()
             .each_variant_sample(&ids, reading.listed(), take)
             .await?;
         let projects: Vec<_> = projects
@@ -222,12 +230,19 @@ impl Index {
         );
         let mut page = ProjectPage::begin(title, true, None, request.format);
         let mut lifetime = Lifetime::default();
-        let slices = self.db.read().await?.slices(&ids, which, projects).await?;
+        let slices = self
+            .db
+            .read()
+            .await?
+            .listings()
+            .slices(&ids, which, projects)
+            .await?;
         for slice in slices {
             let mut entries = self
                 .db
                 .read()
                 .await?
+                .listings()
                 .slice_entries(&ids, which, &slice)
                 .await?;
             if reading.past.is_none() {
@@ -293,6 +308,8 @@ impl Index {
         }
         names.push(reading.channel.name.as_str());
         let mut conn = self.db.read().await?;
-        conn.last_serial_of(project, names, reading.moment()).await
+        conn.journal()
+            .last_serial_of(project, names, reading.moment())
+            .await
     }
 }

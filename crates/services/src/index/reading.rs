@@ -12,11 +12,12 @@ use model::history::when::When;
 use model::refusal::{Cause, Refusal};
 use model::release::policy::Policy;
 use model::time::Moment;
-use store::db::{Db, Which};
+use store::db::{Db, SnapshotPage, Which};
 use wheel::packaging::variant::Variant;
 
 use super::items::{Key, Subject};
 use crate::inspector::Torches;
+use wheel::packaging::name::ProjectName;
 
 /// Only `Index::open` makes one, so whoever has it may read its channel. Pages, downloads, reports, the web pages and
 /// the cache's keys all start from it, and so cannot disagree about what a view holds.
@@ -25,8 +26,8 @@ pub struct Reading {
     pub scope: Scope,
     pub channel: Arc<Channel>,
     /// The past moment that is being read, or `None` for today.
-    pub(super) past: Option<Arc<Past>>,
-    pub(super) reader: Caller,
+    pub(crate) past: Option<Arc<Past>>,
+    pub(crate) reader: Caller,
 }
 
 impl Reading {
@@ -54,23 +55,23 @@ impl Reading {
     }
 
     /// The moment that is being read, or `None` for today.
-    pub(super) fn moment(&self) -> Option<Moment> {
+    pub(crate) fn moment(&self) -> Option<Moment> {
         self.past.as_ref().map(|past| past.cut.at)
     }
 
-    pub(super) fn listed(&self) -> Which {
+    pub(crate) fn listed(&self) -> Which {
         self.past
             .as_ref()
             .map_or(Which::Listed, |past| Which::ListedAt(past.cut))
     }
 
-    pub(super) fn on_page(&self, now: Moment) -> Which {
+    pub(crate) fn on_page(&self, now: Moment) -> Which {
         self.past
             .as_ref()
             .map_or(Which::OnPage(now), |past| Which::OnPageAt(past.cut))
     }
 
-    pub(super) fn client(&self) -> &Actor {
+    pub(crate) fn client(&self) -> &Actor {
         self.reader.actor()
     }
 
@@ -79,7 +80,7 @@ impl Reading {
         self.reader.is_insider_of(&self.channel)
     }
 
-    pub(super) fn may_read(&self, channel: &Channel) -> bool {
+    pub(crate) fn may_read(&self, channel: &Channel) -> bool {
         self.reader.can_read(channel)
     }
 
@@ -95,7 +96,7 @@ impl Reading {
     }
 
     /// The ids of the channel and of those that it includes, in the order in which they win.
-    pub(super) fn reach(&self, channels: &Channels) -> Vec<i64> {
+    pub(crate) fn reach(&self, channels: &Channels) -> Vec<i64> {
         match &self.past {
             Some(past) => past.reach.ids(),
             None => channels
@@ -107,12 +108,12 @@ impl Reading {
     }
 
     /// What the pages of this view do with files.
-    pub(super) fn policy(&self, db: &Db) -> Policy {
+    pub(crate) fn policy(&self, db: &Db) -> Policy {
         db.policy(&self.channel, self.scope.clone(), self.past.as_deref())
     }
 
     /// The torches that wheels are checked against, including the view's own.
-    pub(super) fn torches(&self) -> Torches {
+    pub(crate) fn torches(&self) -> Torches {
         Torches {
             channel: self.channel.clone(),
             view: self.scope.view.clone(),
@@ -120,15 +121,24 @@ impl Reading {
     }
 
     /// The moment of the snapshot that is being read, if one is.
-    pub(super) fn snapshot_moment(&self) -> Option<Moment> {
+    pub(crate) fn snapshot_moment(&self) -> Option<Moment> {
         match self.scope.when {
             Some(When::Snapshot(_)) => self.moment(),
             _ => None,
         }
     }
 
+    /// A project's page in the snapshot that is being read, if one is.
+    pub(super) fn snapshot_page(&self, project: &ProjectName) -> Option<SnapshotPage> {
+        Some(SnapshotPage {
+            channel_id: self.channel.id,
+            at: self.snapshot_moment()?,
+            project: project.clone(),
+        })
+    }
+
     /// The same channel and moment, through another view.
-    pub(super) fn in_view(&self, view: Variant) -> Self {
+    pub(crate) fn in_view(&self, view: Variant) -> Self {
         Self {
             scope: Scope {
                 view,
@@ -139,7 +149,7 @@ impl Reading {
     }
 
     /// `words` about the channel's upstreams or reserved names, or for an outsider `otherwise`.
-    pub(super) fn for_insiders(&self, words: String, otherwise: &str) -> String {
+    pub(crate) fn for_insiders(&self, words: String, otherwise: &str) -> String {
         if self.is_by_insider() {
             words
         } else {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use model::access::{Caller, Role};
-use model::api::{FetchedInfo, FileQuery, MirrorRequest, Mirrored};
+use model::api::{MirrorRequest, Mirrored};
 use model::refusal::{Refusal, Result};
-use model::release::candidate::Candidate;
+use model::release::candidate::{Candidate, Presence};
 use model::release::link::Link;
 use model::release::policy::{BanKind, Policy, Treatment};
 use model::time::Moment;
@@ -19,6 +19,7 @@ use super::Index;
 use super::counted::Counted;
 use super::reading::Reading;
 use crate::upstream::{Asking, Content, Listed, Listing, Purpose, Request};
+use store::db::SnapshotPage;
 
 const NO_UPSTREAMS: &str = "Publish it, or give the channel an --upstream.";
 const NONE_HAS_IT: &str = "No upstream has it for this view. Check its name, and that each upstream's URL is that of a simple index.";
@@ -46,7 +47,7 @@ impl Index {
     /// Where a project may come from. Every way to an upstream goes through this.
     pub(super) async fn supply(&self, reading: &Reading, project: &ProjectName) -> Result<Supply> {
         let mut conn = self.db.read().await?;
-        let mut claim = conn.claim(project).await?;
+        let mut claim = conn.entries().claim(project).await?;
         let today = self.supply_by(reading, &claim);
         let Some(past) = &reading.past else {
             return Ok(today);
@@ -54,6 +55,7 @@ impl Index {
 
         // A moment goes by who hosted the name then. One that has come to be ours since is sent to nobody.
         let hosted_then = conn
+            .history()
             .hosts_by(
                 &[claim.hosts.clone(), past.reach.ids()].concat(),
                 project.as_str(),
@@ -95,7 +97,7 @@ impl Index {
         ))
     }
 
-    pub(super) async fn ask_upstreams(
+    pub(crate) async fn ask_upstreams(
         &self,
         reading: &Reading,
         project: &ProjectName,
@@ -124,7 +126,8 @@ impl Index {
                 .db
                 .read()
                 .await?
-                .count_fetched(project.as_str())
+                .fetched()
+                .count(project.as_str())
                 .await?
                 == 0
         {
@@ -160,7 +163,12 @@ impl Index {
         }
         upstreamed.notes.append(&mut answer.notes);
         upstreamed.good_until = (!supply.routes.is_empty()).then_some(answer.good_until);
-        upstreamed.listing = Some(self.upstreams.listing(supply, view, answer).await?);
+        let snapshot = reading.snapshot_page(project);
+        let listing = self
+            .upstreams
+            .listing(supply, view, snapshot, answer)
+            .await?;
+        upstreamed.listing = Some(listing);
         Ok(upstreamed)
     }
 
@@ -199,8 +207,12 @@ impl Index {
             .strip_suffix(".metadata")
             .map_or((name, false), |name| (name, true));
         let file = self.find_allowed(reading, key, name).await?;
-        let counted = (wants_body && !wants_metadata)
-            .then(|| Counted::upstream(reading.channel.id, file.filename()));
+        let mut counted = None;
+        let mut offered_on = None;
+        if wants_body && !wants_metadata {
+            counted = Some(Counted::upstream(reading.channel.id, file.filename()));
+            offered_on = self.page_to_record_on(reading, &file).await?;
+        }
         let request = Request {
             channel: &reading.channel,
             client: reading.client(),
@@ -210,6 +222,7 @@ impl Index {
                 Purpose::Head
             },
             snapshot_at: reading.snapshot_moment(),
+            offered_on: offered_on.as_ref(),
         };
         let content = if wants_metadata {
             self.upstreams.open_metadata(file, request).await
@@ -219,6 +232,48 @@ impl Index {
         content
             .map(|content| (content, counted))
             .map_err(|refusal| reading.hide_from_outsiders(refusal))
+    }
+
+    /// The snapshot's page that must record this download, so that the file keeps its name there.
+    /// None if it has done so, or offers another build: a URL that the page never had must not change it.
+    async fn page_to_record_on(
+        &self,
+        reading: &Reading,
+        file: &Listed,
+    ) -> Result<Option<SnapshotPage>> {
+        let project = &file.filename().project;
+        let Some(page) = reading.snapshot_page(project) else {
+            return Ok(None);
+        };
+        let downloaded = self.db.read().await?.snapshots().downloads(&page).await?;
+        if downloaded.contains_key(&file.file_key()) {
+            return Ok(None);
+        }
+        // A link leaves out the view of its page, which may be the one that the file's label names.
+        let mut views = vec![reading.scope.view.clone(), file.filename().variant().view()];
+        views.dedup();
+        for view in views {
+            if self.is_on_stored_page(&reading.in_view(view), file).await? {
+                return Ok(Some(page));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether a view's page has this very file, and not only as one that has left its upstream. No upstream is asked.
+    async fn is_on_stored_page(&self, reading: &Reading, file: &Listed) -> Result<bool> {
+        let project = &file.filename().project;
+        let asked = self
+            .ask_upstreams(reading, project, Asking::StoredPages)
+            .await?;
+        let Some(listing) = asked.listing else {
+            return Ok(false);
+        };
+        let key = file.file_key().key;
+        let is_this_file = |candidate: &Candidate| {
+            candidate.presence == Presence::Current && candidate.link.key() == key
+        };
+        Ok(listing.candidates().await?.iter().any(is_this_file))
     }
 
     pub async fn mirror(&self, asked: &MirrorRequest, caller: &Caller) -> Result<Mirrored> {
@@ -286,26 +341,6 @@ impl Index {
             reading.channel.name,
             quote(name)
         )))
-    }
-
-    /// The files that a channel has fetched from upstreams. The list is not for those who read a channel only because it is public.
-    pub async fn fetched(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FetchedInfo>> {
-        let machine = query.machine()?;
-        let reading = self.open(query.channel.clone(), caller).await?;
-        caller.need(Role::Read, reading.channel.name.as_str())?;
-        let admits =
-            |name: &Filename, requires: Option<&str>| machine.objection(name, requires).is_none();
-        let mut files = self
-            .upstreams
-            .list(
-                &reading.channel,
-                &reading.scope.view,
-                query.project.as_slice(),
-                admits,
-            )
-            .await?;
-        files.retain(|file| reading.moment().is_none_or(|at| file.fetched_at <= at));
-        Ok(files)
     }
 }
 

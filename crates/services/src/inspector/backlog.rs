@@ -77,10 +77,22 @@ impl Inspector {
             return Ok(None);
         }
         if !wanted.is_empty() {
-            let files = self.db.read().await?.unread_among(&wanted).await?;
+            let files = self
+                .db
+                .read()
+                .await?
+                .binaries()
+                .unread_among(&wanted)
+                .await?;
             return Ok(Some((files, Urgency::SomeoneWaits)));
         }
-        let files = self.db.read().await?.unread_files(failed, BATCH).await?;
+        let files = self
+            .db
+            .read()
+            .await?
+            .binaries()
+            .unread_files(failed, BATCH)
+            .await?;
         let is_stuck = failed.len() >= MOST_FAILED;
         if files.is_empty() || is_stuck || !self.db.hold_lease("inspector", &self.node, LEASE).await
         {
@@ -132,7 +144,13 @@ impl Inspector {
         let mut tried = None;
         let bytes = loop {
             // The same bytes, sent again, move to another key.
-            let blob = self.db.read().await?.stored_object(file.sha256).await?;
+            let blob = self
+                .db
+                .read()
+                .await?
+                .cached()
+                .stored_object(file.sha256)
+                .await?;
             let Some(blob) = blob.filter(|blob| tried.as_ref() != Some(&blob.key)) else {
                 return Ok(None);
             };
@@ -173,7 +191,7 @@ impl Inspector {
     ) -> Result<()> {
         let filename: Filename = file.filename.parse()?;
         let channels = self.db.in_memory.channels();
-        for id in write.channels_that_fetched_file(file.id).await? {
+        for id in write.fetched().channels_of_file(file.id).await? {
             let Some(channel) = channels.by_id(id) else {
                 continue;
             };
@@ -206,11 +224,15 @@ impl Inspector {
                 .as_ref()
                 .is_some_and(|findings| !findings.contents.libraries.is_empty());
             let before = if may_mismatch {
-                write.listed_entries_of_file(file.id).await?
+                write.entries().listed_of_file(file.id).await?
             } else {
                 Vec::new()
             };
-            if !write.save_findings(file, findings.as_ref()).await? {
+            if !write
+                .binaries()
+                .save_findings(file, findings.as_ref())
+                .await?
+            {
                 continue;
             }
             let Some(findings) = findings else { continue };

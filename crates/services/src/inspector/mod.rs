@@ -242,7 +242,13 @@ impl Inspector {
         self.want(&ids(&pending));
         while !pending.is_empty() && Instant::now() < deadline {
             let progress = self.progress.notified();
-            let known = self.db.read().await?.binaries_of(&ids(&pending)).await?;
+            let known = self
+                .db
+                .read()
+                .await?
+                .binaries()
+                .of_files(&ids(&pending))
+                .await?;
             for entry in &mut pending {
                 *entry.binaries_mut() = entry
                     .file_id()

@@ -115,6 +115,7 @@ impl Linker {
             .db
             .read()
             .await?
+            .listings()
             .project_entries(&ids, TORCH, Which::Listed)
             .await?;
         let mut torches: Vec<Candidate> = hosted.into_iter().map(Candidate::hosted).collect();
@@ -124,7 +125,8 @@ impl Linker {
             .db
             .read()
             .await?
-            .fetched_of(&supply.channel_ids, TORCH)
+            .fetched()
+            .of_project(&supply.channel_ids, TORCH)
             .await?
         {
             if file.used_by.is_some() && (file.is_kept() || supply.route_of(&file.source).is_some())
@@ -277,6 +279,7 @@ impl Linker {
             .db
             .read()
             .await?
+            .binaries()
             .torch_symbols(&file_ids)
             .await?
             .into_iter()
@@ -295,6 +298,7 @@ impl Linker {
             .db
             .read()
             .await?
+            .binaries()
             .torch_symbols(torch.file_id.as_slice())
             .await?
             .pop();

@@ -40,7 +40,7 @@ enum Copy {
 
 /// Backs the server up into a folder. An earlier backup there stays whole until this one is.
 pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Result<Report> {
-    let format = store.db.read().await?.format().await?;
+    let format = store.db.read().await?.schema().format().await?;
     let _lock = claim(store, folder, format)?;
     let mut copied = 0;
     for _ in 0..ATTEMPTS {
@@ -84,6 +84,7 @@ pub async fn backup(store: &Store, folder: &Path, progress: Progress<'_>) -> Res
 async fn note_backup(store: &Store, began: Moment) -> Result<()> {
     let mut write = store.db.write().await?;
     write
+        .schema()
         .set_fact(LAST_BACKUP_FACT, &began.seconds().to_string())
         .await?;
     write.commit().await
@@ -149,16 +150,16 @@ async fn dump_rows(store: &Store, folder: &Path) -> Result<Dump> {
             .and_then(|()| writeln!(out))
             .map_err(failed)
     };
-    let format = snapshot.format().await?;
+    let format = snapshot.schema().format().await?;
     need_known(format, 0)?;
     write_line(Line::of_format(format))?;
     for table in &TABLES {
-        let Some(layout) = snapshot.layout(table).await? else {
+        let Some(layout) = snapshot.dump().layout(table).await? else {
             continue;
         };
-        let mut rows = snapshot.export(&layout, None).await?;
+        let mut rows = snapshot.dump().export(&layout, None).await?;
         while !rows.is_empty() {
-            let next = snapshot.export(&layout, rows.last()).await?;
+            let next = snapshot.dump().export(&layout, rows.last()).await?;
             for row in rows {
                 write_line(Line {
                     table: table.name.to_owned(),
@@ -171,7 +172,7 @@ async fn dump_rows(store: &Store, folder: &Path) -> Result<Dump> {
     let mut blobs: Vec<Blob> = Vec::new();
     loop {
         let last = blobs.last().map(|blob| blob.sha256);
-        let more = snapshot.blobs_after(last).await?;
+        let more = snapshot.blobs().after(last).await?;
         if more.is_empty() {
             break;
         }
@@ -216,7 +217,7 @@ async fn copy(store: &Store, folder: &Path, blob: &Blob) -> Result<Copy> {
                 .map(|_| Copy::Made)
                 .map_err(failed);
         }
-        let now = store.db.read().await?.blob(blob.sha256).await?;
+        let now = store.db.read().await?.blobs().get(blob.sha256).await?;
         match now {
             None => return Ok(Copy::Collected),
             Some(moved) if moved.key != key => key = moved.key,

@@ -51,7 +51,7 @@ pub struct Fault {
 impl Fault {
     async fn of_bytes(db: &Db, sha256: Sha256, problem: String) -> Result<Self> {
         Ok(Self {
-            files: db.read().await?.names_of_bytes(sha256).await?,
+            files: db.read().await?.entries().names_of_bytes(sha256).await?,
             sha256: Some(sha256),
             problem,
         })

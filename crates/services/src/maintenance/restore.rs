@@ -41,18 +41,18 @@ pub async fn restore(
     }
 
     let fill = async |conn: &mut Conn| {
-        if conn.last_serial().await? > 0 {
+        if conn.journal().last_serial().await? > 0 {
             return Err(holds_data());
         }
-        conn.delete_fact(RESTORING).await?;
+        conn.schema().delete_fact(RESTORING).await?;
         load_rows(conn, folder).await?;
         for blob in &blobs {
             let is_damaged = damaged.contains(&blob.sha256);
             if is_damaged || blob.damaged {
-                conn.set_damaged(blob.sha256, is_damaged).await?;
+                conn.blobs().set_damaged(blob.sha256, is_damaged).await?;
             }
         }
-        conn.upgrade(store.db.clock.now()).await
+        conn.schema().upgrade(store.db.clock.now()).await
     };
     store.db.change_schema(fill).await?;
     for sha256 in damaged {
@@ -74,7 +74,7 @@ async fn load_rows(conn: &mut Conn, folder: &Path) -> Result<()> {
             .iter()
             .find(|table| table.name == first.table)
             .ok_or_else(unknown)?;
-        let layout = conn.layout(table).await?.ok_or_else(unknown)?;
+        let layout = conn.dump().layout(table).await?.ok_or_else(unknown)?;
         let mut rows = vec![first.row];
         while rows.len() < table.rows_at_once
             && let Some(Ok(line)) =
@@ -86,7 +86,7 @@ async fn load_rows(conn: &mut Conn, folder: &Path) -> Result<()> {
         rows.retain(|row| {
             table.name != "facts" || row.get("name").is_some_and(|name| name != INSTANCE)
         });
-        conn.import(&layout, &rows).await?;
+        conn.dump().import(&layout, &rows).await?;
     }
     Ok(())
 }

@@ -18,10 +18,10 @@ use store::db::FORMAT_VERSION;
 pub async fn verify(store: &Store, is_deep: bool, progress: Progress<'_>) -> Result<Report> {
     let mut report = Report::default();
     let mut last = None;
-    store.db.read().await?.check_integrity().await?;
-    let total = store.db.read().await?.stored_bytes().await?;
+    store.db.read().await?.schema().check_integrity().await?;
+    let total = store.db.read().await?.blobs().stored_bytes().await?;
     loop {
-        let blobs = store.db.read().await?.blobs_after(last).await?;
+        let blobs = store.db.read().await?.blobs().after(last).await?;
         let Some(end) = blobs.last() else { break };
         last = Some(end.sha256);
         let doubtful = store
@@ -46,7 +46,13 @@ pub async fn verify(store: &Store, is_deep: bool, progress: Progress<'_>) -> Res
             progress(report.bytes, total);
         }
     }
-    let without_rows = store.db.read().await?.entries_without_rows().await?;
+    let without_rows = store
+        .db
+        .read()
+        .await?
+        .blobs()
+        .entries_without_rows()
+        .await?;
     for file in without_rows {
         report.faults.push(Fault {
             files: vec![file],
@@ -79,17 +85,17 @@ async fn find_problem(store: &Store, blob: &Blob, is_deep: bool) -> Result<Optio
 
 /// Marks bytes as damaged by `problem`, or without one as repaired, and logs that for each entry that has them.
 async fn mark(write: &mut Write<'_>, sha256: Sha256, problem: Option<String>) -> Result<()> {
-    write.set_damaged(sha256, problem.is_some()).await?;
+    write.blobs().set_damaged(sha256, problem.is_some()).await?;
     // This release cannot read the entries of a database that it has not migrated.
-    if write.format().await? < FORMAT_VERSION {
+    if write.schema().format().await? < FORMAT_VERSION {
         return Ok(());
     }
-    let channels = Channels::from_iter(write.channels().await?);
+    let channels = Channels::from_iter(write.channels().all().await?);
     let change = match problem {
         Some(problem) => FileChange::Damage { problem },
         None => FileChange::Repair,
     };
-    for entry in write.entries_holding(sha256).await? {
+    for entry in write.entries().holding(sha256).await? {
         if let Some(channel) = channels.by_id(entry.channel_id) {
             write.log_file(
                 &System::Verify.into(),
@@ -111,7 +117,7 @@ async fn check(store: &Store, mut blob: Blob, is_deep: bool) -> Result<(u64, Opt
         }
         // A running server may have moved or collected the bytes meanwhile.
         let mut write = store.db.write().await?;
-        match write.blob(blob.sha256).await? {
+        match write.blobs().get(blob.sha256).await? {
             None => return Ok((blob.size, None)),
             Some(moved) if moved.key != blob.key => {
                 blob = moved;
@@ -135,7 +141,7 @@ async fn check_metadata(store: &Store, report: &mut Report) -> Result<()> {
     let mut last = String::new();
     loop {
         let mut conn = store.db.read().await?;
-        let batch = conn.core_metadata_after(&last).await?;
+        let batch = conn.entries().core_metadata_after(&last).await?;
         if batch.is_empty() {
             return Ok(());
         }
@@ -143,7 +149,7 @@ async fn check_metadata(store: &Store, report: &mut Report) -> Result<()> {
             if Sha256::of(content).to_string() != sha256 {
                 let problem = "its stored metadata does not match its hash".to_owned();
                 report.faults.push(Fault {
-                    files: conn.files_with_metadata(&sha256).await?,
+                    files: conn.blobs().files_with_metadata(&sha256).await?,
                     sha256: None,
                     problem,
                 });

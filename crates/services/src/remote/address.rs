@@ -3,14 +3,8 @@
 use url::Url;
 
 use model::upstream::{Upstream, without_tokens};
+use system::outbound::without_credentials;
 use wheel::packaging::name::{ProjectName, normalize};
-
-pub fn without_credentials(url: &Url) -> Url {
-    let mut url = url.clone();
-    let _ = url.set_username("");
-    let _ = url.set_password(None);
-    url
-}
 
 /// An upstream, as one view reaches it.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{LOCATION, RETRY_AFTER};
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use reqwest::Response;
@@ -16,13 +16,12 @@ use model::time::Moment;
 use system::clock::Clock;
 use system::outbound;
 use system::outbound::guard::Addresses;
-use system::outbound::{Trust, guard};
+use system::outbound::{MAX_REDIRECTS, Trust, guard, redirect_of, without_credentials};
 
-use super::address::{Remote, without_credentials};
+use super::address::Remote;
 use super::fault::Fault;
 use crate::metrics::Metrics;
 
-const MAX_REDIRECTS: usize = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
 
 pub struct Client {
@@ -72,19 +71,10 @@ impl Client {
         let mut url = without_credentials(url);
         for _ in 0..MAX_REDIRECTS {
             let response = self.get_once(remote, &url, headers.clone()).await?;
-            if !response.status().is_redirection() {
-                return Ok(response);
-            }
-            let Some(location) = response.headers().get(LOCATION) else {
+            let Some(next) = redirect_of(&response)? else {
                 return Ok(response);
             };
-            let next = location
-                .to_str()
-                .ok()
-                .and_then(|location| url.join(location).ok());
-            let next =
-                next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
-            url = without_credentials(&next.ok_or("it redirects to something other than https")?);
+            url = next;
             if asked == Asked::Page && remote.upstream.is_exclusive() && !remote.is_at(&url) {
                 return Ok(response);
             }

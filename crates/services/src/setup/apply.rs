@@ -270,8 +270,8 @@ impl Run<'_> {
 
     async fn groups_and_publishers(&mut self, wanted: &Setup) -> Result<()> {
         let by = self.caller.actor().clone();
-        let groups = self.write.groups().await?;
-        let publishers = self.write.publishers().await?;
+        let groups = self.write.users().groups().await?;
+        let publishers = self.write.credentials().publishers().await?;
         for group in self.note_removals(&groups, &wanted.groups) {
             delete_group(&mut self.write, &group.name, &by).await?;
         }
@@ -310,6 +310,7 @@ impl Run<'_> {
         let stored: Vec<Hook> = self
             .write
             .hooks()
+            .all()
             .await?
             .into_iter()
             .map(|stored| stored.hook)
@@ -413,16 +414,16 @@ impl Settings {
         caller.need_admin_of_everything()?;
         let mut conn = self.db.snapshot().await?;
         let mut tables = vec![HEADING.to_owned()];
-        for channel in Channels::from_iter(conn.channels().await?).iter() {
+        for channel in Channels::from_iter(conn.channels().all().await?).iter() {
             tables.push(setup::write(&item_of(channel).dumped())?);
         }
-        for group in conn.groups().await? {
+        for group in conn.users().groups().await? {
             tables.push(setup::write(&group)?);
         }
-        for publisher in conn.publishers().await? {
+        for publisher in conn.credentials().publishers().await? {
             tables.push(setup::write(&publisher)?);
         }
-        for stored in conn.hooks().await? {
+        for stored in conn.hooks().all().await? {
             tables.push(setup::write(&stored.hook.dumped())?);
         }
         Ok(tables.join("\n"))

@@ -102,7 +102,7 @@ impl Upstreams {
             Asking::Upstreams => Ok(Some(self.page(remote, project, Freshness::Usual).await?)),
             Asking::StoredPages => {
                 let name = remote.page_name(project);
-                let stored = self.db.read().await?.upstream_page(&name).await?;
+                let stored = self.db.read().await?.upstream_pages().get(&name).await?;
                 Ok(stored.map(|page| UpstreamPage::new(page, good_until, None)))
             }
             Asking::Nobody => Ok(None),

@@ -106,6 +106,7 @@ impl Upstreams {
                 .db
                 .read()
                 .await?
+                .served()
                 .reported_advisories(channel.id, filename.as_str())
                 .await?;
             ids.retain(|id| !known.contains(id));
@@ -115,9 +116,10 @@ impl Upstreams {
 
     async fn projects_with_advisories(&self, channel: &Channel) -> Result<Vec<String>> {
         let mut conn = self.db.read().await?;
-        let mut projects = conn.fetched_projects(&[channel.id]).await?;
+        let mut projects = conn.fetched().projects(&[channel.id]).await?;
         projects.extend(
-            conn.listed_projects(&[channel.id])
+            conn.summaries()
+                .listed_projects(&[channel.id])
                 .await?
                 .into_iter()
                 .map(|(project, _)| project),
@@ -144,7 +146,12 @@ impl Upstreams {
             {
                 files.push((
                     filename,
-                    self.db.read().await?.fetchers(channel.id, &file).await?,
+                    self.db
+                        .read()
+                        .await?
+                        .fetched()
+                        .fetchers(channel.id, &file)
+                        .await?,
                 ));
             }
         }
@@ -153,6 +160,7 @@ impl Upstreams {
             .db
             .read()
             .await?
+            .summaries()
             .listed_files(&[channel.id], project)
             .await?;
         self.budget.hold_for_read(hosted * BYTES_PER_FILE).await?;
@@ -160,6 +168,7 @@ impl Upstreams {
             .db
             .read()
             .await?
+            .listings()
             .project_entries(&[channel.id], project, Which::Listed)
             .await?;
         entries.retain(|entry| entry.is_third_party || channel.settings.no_claim);
@@ -183,7 +192,13 @@ impl Upstreams {
         channel: &Channel,
         project: &str,
     ) -> Result<BTreeMap<String, Vec<Fetcher>>> {
-        let mut downloads = self.db.read().await?.served(project, Origins::All).await?;
+        let mut downloads = self
+            .db
+            .read()
+            .await?
+            .served()
+            .of_project(project, Origins::All)
+            .await?;
         downloads.retain(|served| served.home_id == Some(channel.id));
         downloads.sort_by_key(|served| served.first_at);
         let mut by_name: BTreeMap<String, Vec<Fetcher>> = BTreeMap::new();

@@ -280,7 +280,7 @@ impl Feed {
         let client = self
             .trust
             .client()
-            .redirect(reqwest::redirect::Policy::limited(10))
+            .redirect(reqwest::redirect::Policy::limited(outbound::MAX_REDIRECTS))
             .timeout(LONGEST_DOWNLOAD);
         let request = client
             .build()

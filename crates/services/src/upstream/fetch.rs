@@ -44,6 +44,7 @@ impl Wanted {
             actor: request.client.to_string(),
             is_kept: file.is_to_be_kept,
             snapshot_at: request.snapshot_at,
+            offered_on: request.offered_on.cloned(),
         };
         Self {
             file,
@@ -148,7 +149,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_from(
+            .fetched()
+            .get(
                 &[wanted.used.channel_id],
                 &wanted.file.key,
                 &wanted.file.source,

@@ -37,7 +37,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_as(&supply.channel_ids, key)
+            .fetched()
+            .with_key(&supply.channel_ids, key)
             .await?;
         fetched.retain(|file| {
             file.project == supply.project.as_str() && file.link.filename == filename.as_str()
@@ -72,6 +73,7 @@ impl Upstreams {
         }
         for source in sources {
             if conn
+                .upstream_pages()
                 .is_quarantined(&source, supply.project.as_str())
                 .await?
             {
@@ -92,14 +94,15 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .upstream_pages_of(project.as_str())
+            .upstream_pages()
+            .of_project(project.as_str())
             .await?;
         for route in &supply.routes {
             for (name, _) in stored
                 .iter()
                 .filter(|(_, source)| *source == route.upstream.source())
             {
-                let page = self.db.read().await?.upstream_page(name).await?;
+                let page = self.db.read().await?.upstream_pages().get(name).await?;
                 if let Some(links) = page.and_then(PackedLinks::of)
                     && let Some(link) = pick(links.unpack().await?, filename, key)
                 {
@@ -151,7 +154,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_from(&[request.channel.id], &key, &wheel.source)
+            .fetched()
+            .get(&[request.channel.id], &key, &wheel.source)
             .await?;
         let expected = promised.or(fetched.as_ref().map(|file| file.sha256));
         if let Some(sha256) = self.metadata_in(&wheel, expected).await? {
@@ -189,7 +193,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_from(&[], &wheel.key, &wheel.source)
+            .fetched()
+            .get(&[], &wheel.key, &wheel.source)
             .await?;
         if !wheel.filename().is_wheel() {
             return Ok(None);
@@ -229,7 +234,7 @@ impl Upstreams {
 
     /// Opens the bytes with this hash. None if the storage lacks them.
     pub(super) async fn stored(&self, sha256: Sha256) -> Result<Option<Content>> {
-        let Some(blob) = self.db.read().await?.stored_object(sha256).await? else {
+        let Some(blob) = self.db.read().await?.cached().stored_object(sha256).await? else {
             return Ok(None);
         };
         if self.blobs.bucket().is_some() {

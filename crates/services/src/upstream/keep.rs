@@ -151,7 +151,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_from(&[channel.id], &file.key, &file.source)
+            .fetched()
+            .get(&[channel.id], &file.key, &file.source)
             .await?;
         let was_kept = before.is_some_and(|known| known.is_kept() && known.size.is_some());
         let request = Request {
@@ -159,6 +160,7 @@ impl Upstreams {
             client: caller.actor(),
             purpose: Purpose::Download,
             snapshot_at: None,
+            offered_on: None,
         };
         self.store_whole(file.clone(), request).await?;
 
@@ -212,6 +214,7 @@ impl Upstreams {
                     .db
                     .read()
                     .await?
+                    .fetched()
                     .kept_without_bytes(&channel_ids, held_at, last.as_ref())
                     .await?;
                 let Some(end) = batch.last().cloned() else {
@@ -291,6 +294,7 @@ impl Upstreams {
             client: &System::Server.into(),
             purpose: Purpose::Keep,
             snapshot_at: None,
+            offered_on: None,
         };
         self.store_whole(listed, request).await?;
         let file = self.recorded(channel, &key, &source).await?;
@@ -304,7 +308,8 @@ impl Upstreams {
         self.db
             .read()
             .await?
-            .fetched_from(&[channel.id], key, source)
+            .fetched()
+            .get(&[channel.id], key, source)
             .await?
             .ok_or_else(not_stored)
     }

@@ -7,7 +7,7 @@ use model::release::candidate::Candidate;
 use model::release::link::Link;
 use model::time::Moment;
 use model::upstream::supply::{Route, Supply};
-use store::db::Fetched;
+use store::db::{Fetched, FileKey, SnapshotPage};
 use wheel::packaging::filename::Filename;
 
 use crate::remote::Remote;
@@ -36,6 +36,8 @@ pub struct Request<'a> {
     pub purpose: Purpose,
     /// The moment of the snapshot through which it is asked for, if it is.
     pub snapshot_at: Option<Moment>,
+    /// That snapshot's page, if it offers the file and has yet to record a download of it.
+    pub offered_on: Option<&'a SnapshotPage>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,6 +109,13 @@ impl Listed {
 
     pub fn filename(&self) -> &Filename {
         &self.candidate.filename
+    }
+
+    pub fn file_key(&self) -> FileKey {
+        FileKey {
+            key: self.key.clone(),
+            source: self.source.clone(),
+        }
     }
 
     pub fn was_fetched(&self) -> bool {

@@ -30,7 +30,13 @@ impl Upstreams {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let (source, key) = name.split_once('-').unwrap_or_default();
-            let known = self.db.read().await?.fetched_from(&[], key, source).await?;
+            let known = self
+                .db
+                .read()
+                .await?
+                .fetched()
+                .get(&[], key, source)
+                .await?;
             if let Some(file) = known {
                 // One that cannot be read stays, and holds up no other.
                 let Ok(bytes) = File::open(entry.path()) else {

@@ -75,7 +75,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .upstream_page(&remote.page_name(project))
+            .upstream_pages()
+            .get(&remote.page_name(project))
             .await?;
         let fresh = |page: StoredPage| {
             let good_until = self.good_until(&page);
@@ -132,7 +133,7 @@ impl Upstreams {
             .page_turns
             .get_or_insert_with(&name, || Ok::<_, Refusal>(Arc::default()))?;
         let mut last_failure = turn.lock().await;
-        let mut stored = self.db.read().await?.upstream_page(&name).await?;
+        let mut stored = self.db.read().await?.upstream_pages().get(&name).await?;
         let asked_on_clock = self.db.clock.now().minus(asked_at.elapsed());
         if let Some(page) = stored.take_if(|page| {
             Some(page.fetched_at) != outdated && self.good_until(page) > asked_on_clock
@@ -170,15 +171,15 @@ impl Upstreams {
     /// Stores a page, and notes which fetched files have left it or are back on it. `names` are None if it has not changed.
     async fn save_page(&self, page: &StoredPage, names: Option<Names>) -> Result<()> {
         let mut write = self.db.write().await?;
-        write.save_upstream_page(page).await?;
+        write.upstream_pages().save(page).await?;
         if let Some(names) = names {
             let at = write.at;
-            for file in write.fetched_of(&[], &page.project).await? {
+            for file in write.fetched().of_project(&[], &page.project).await? {
                 if file.source == page.source
                     && let Some(has_left) = names.has_left(&file)
                     && has_left != file.left_at.is_some()
                 {
-                    write.note_presence(&file, at).await?;
+                    write.fetched().note_presence(&file, at).await?;
                 }
             }
         }

@@ -158,7 +158,8 @@ impl Upstreams {
                 .read()
                 .await
                 .ok()?
-                .upstream_pages_of(project.as_str())
+                .upstream_pages()
+                .of_project(project.as_str())
                 .await
                 .ok()?;
             let own = pages

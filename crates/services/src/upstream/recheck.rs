@@ -65,7 +65,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .upstream_page(&remote.page_name(&project))
+            .upstream_pages()
+            .get(&remote.page_name(&project))
             .await?;
         if let Some(page) = stored
             && self.good_until(&page) <= self.db.clock.now()

@@ -27,7 +27,7 @@ impl Upstreams {
         project: &str,
         others: usize,
     ) -> Result<Vec<(Filename, Fetched)>> {
-        let count = self.db.read().await?.count_fetched(project).await?;
+        let count = self.db.read().await?.fetched().count(project).await?;
         self.budget
             .hold_for_read((count + others as u64) * BYTES_PER_FILE)
             .await?;
@@ -35,7 +35,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_of(channel_ids, project)
+            .fetched()
+            .of_project(channel_ids, project)
             .await?;
         let used = files.into_iter().filter(|file| file.used_by.is_some());
         let mut files: Vec<_> = used
@@ -61,7 +62,13 @@ impl Upstreams {
             .map(|one| one.source())
             .collect();
         let mut found = BTreeSet::new();
-        let projects = self.db.read().await?.fetched_projects(channel_ids).await?;
+        let projects = self
+            .db
+            .read()
+            .await?
+            .fetched()
+            .projects(channel_ids)
+            .await?;
         for project in projects {
             let (names, files): (Vec<_>, Vec<_>) = self
                 .served(channel_ids, &project, found.len())
@@ -87,7 +94,8 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .fetched_projects(&[channel.id])
+            .fetched()
+            .projects(&[channel.id])
             .await?;
         let mut found = Vec::new();
         let is_named = |project: &&String| {
@@ -120,6 +128,7 @@ impl Upstreams {
                 .db
                 .read()
                 .await?
+                .upstream_pages()
                 .is_quarantined(&file.source, &file.project)
                 .await?;
             candidate.mark_quarantined(is_quarantined);

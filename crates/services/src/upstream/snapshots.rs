@@ -53,11 +53,24 @@ impl Upstreams {
             .db
             .read()
             .await?
-            .projects_fetched_elsewhere(&ids, &sources)
+            .fetched()
+            .projects_from_elsewhere(&ids, &sources)
             .await?;
         for project in projects {
-            let fetched = self.db.read().await?.fetched_of(&ids, &project).await?;
-            let pages = self.db.read().await?.upstream_pages_of(&project).await?;
+            let fetched = self
+                .db
+                .read()
+                .await?
+                .fetched()
+                .of_project(&ids, &project)
+                .await?;
+            let pages = self
+                .db
+                .read()
+                .await?
+                .upstream_pages()
+                .of_project(&project)
+                .await?;
             for (page, source) in pages.iter().filter(|(_, source)| sources.contains(source)) {
                 let files = self.same_files_on(page, source, &fetched).await?;
                 let with_use = |file: Fetched| {
@@ -68,6 +81,7 @@ impl Upstreams {
                         actor: Actor::from(System::Server).to_string(),
                         is_kept: false,
                         snapshot_at: Some(at),
+                        offered_on: None,
                     };
                     (file, used)
                 };
@@ -86,7 +100,7 @@ impl Upstreams {
         source: &str,
         fetched: &[Fetched],
     ) -> Result<Vec<Fetched>> {
-        let stored = self.db.read().await?.upstream_page(page).await?;
+        let stored = self.db.read().await?.upstream_pages().get(page).await?;
         let Some(links) = stored.and_then(PackedLinks::of) else {
             return Ok(Vec::new());
         };

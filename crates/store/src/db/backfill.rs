@@ -7,7 +7,7 @@ use model::journal::event::{Change, FileChange};
 use model::refusal::Result;
 use model::upstream::Upstream;
 
-use super::connection::Conn;
+use super::schema::SchemaQueries;
 use super::value::{from_json, to_json};
 
 /// Format 1 did not record an event's entry. Zero would mean that the file has none, as an upstream's does.
@@ -81,7 +81,7 @@ impl WordedEvent {
     }
 }
 
-impl Conn {
+impl SchemaQueries<'_> {
     /// Completes the rows of a database that has just been migrated to format 10. No channel can be read before that.
     pub(super) async fn backfill_for_format_10(&mut self) -> Result<()> {
         self.backfill_upstream_identities().await?;
@@ -93,13 +93,13 @@ impl Conn {
         let select = "SELECT id, settings FROM channels WHERE upstream_numbers IS NULL";
         let update = "UPDATE channels SET upstream_sources = COALESCE(upstream_sources, $2), upstream_numbers = $3, \
                       limited_upstreams = '[]' WHERE id = $1";
-        let channels: Vec<(i64, String)> = self.all(select, args![], Ok).await?;
+        let channels: Vec<(i64, String)> = self.conn.all(select, args![], Ok).await?;
         for (id, settings) in channels {
             let settings: ChannelSettings = from_json(&settings)?;
             let sources: Vec<String> = settings.upstreams.iter().map(Upstream::source).collect();
             let numbers: Vec<usize> = (1..=sources.len()).collect();
             let values = args![id, to_json(&sources)?, to_json(&numbers)?];
-            self.run(update, values).await?;
+            self.conn.run(update, values).await?;
         }
         Ok(())
     }
@@ -111,7 +111,7 @@ impl Conn {
                       ORDER BY serial LIMIT 5000";
         let mut last_serial = 0_i64;
         loop {
-            let events: Vec<WordedEvent> = self.all(select, args![last_serial], Ok).await?;
+            let events: Vec<WordedEvent> = self.conn.all(select, args![last_serial], Ok).await?;
             let Some(last) = events.last() else {
                 return Ok(());
             };
@@ -122,12 +122,13 @@ impl Conn {
                     rows.push(args![event.serial, to_json(&change)?]);
                 }
             }
-            self.insert_many(
-                "UPDATE journal SET fields = fresh.column2 FROM (",
-                rows,
-                ") fresh WHERE journal.serial = fresh.column1",
-            )
-            .await?;
+            self.conn
+                .insert_many(
+                    "UPDATE journal SET fields = fresh.column2 FROM (",
+                    rows,
+                    ") fresh WHERE journal.serial = fresh.column1",
+                )
+                .await?;
         }
     }
 }

@@ -51,23 +51,36 @@ fn unread((id, filename, sha256, size): (i64, String, String, i64)) -> Result<Un
     })
 }
 
+/// The queries about what has been read from wheels' binaries.
+pub struct BinaryQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn binaries(&mut self) -> BinaryQueries<'_> {
+        BinaryQueries { conn: self }
+    }
+}
+
+impl BinaryQueries<'_> {
     /// The files whose binaries are yet to be read. Those that were never read come first, and of those the newest.
     pub async fn unread_files(&mut self, except: &[i64], most: usize) -> Result<Vec<UnreadFile>> {
         let except = id_list(&[except, &[0]].concat());
         let sql =
             format!("{SELECT_UNREAD} AND id NOT IN ({except}) ORDER BY reader, id DESC LIMIT $2");
-        self.all(AssertSqlSafe(sql), args![READER_VERSION, most], unread)
+        self.conn
+            .all(AssertSqlSafe(sql), args![READER_VERSION, most], unread)
             .await
     }
 
     pub async fn unread_among(&mut self, file_ids: &[i64]) -> Result<Vec<UnreadFile>> {
         let sql = format!("{SELECT_UNREAD} AND id IN ({})", id_list(file_ids));
-        self.all(AssertSqlSafe(sql), args![READER_VERSION], unread)
+        self.conn
+            .all(AssertSqlSafe(sql), args![READER_VERSION], unread)
             .await
     }
 
-    pub async fn binaries_of(&mut self, file_ids: &[i64]) -> Result<HashMap<i64, Binaries>> {
+    pub async fn of_files(&mut self, file_ids: &[i64]) -> Result<HashMap<i64, Binaries>> {
         let sql = format!(
             "SELECT id, binaries, reader FROM files WHERE id IN ({})",
             id_list(file_ids)
@@ -75,6 +88,7 @@ impl Conn {
         let row =
             |(id, summary, reader): (i64, Option<String>, i64)| Ok((id, binaries(summary, reader)));
         Ok(self
+            .conn
             .all(AssertSqlSafe(sql), args![], row)
             .await?
             .into_iter()
@@ -100,7 +114,7 @@ impl Conn {
             file.sha256,
             &file.filename
         ];
-        if self.run(sql, values).await? == 0 {
+        if self.conn.run(sql, values).await? == 0 {
             return Ok(false);
         }
         if let Some(Findings {
@@ -109,19 +123,23 @@ impl Conn {
             ..
         }) = findings
         {
-            self.run(
-                "DELETE FROM wheel_contents WHERE file_id = $1",
-                args![file.id],
-            )
-            .await?;
+            self.conn
+                .run(
+                    "DELETE FROM wheel_contents WHERE file_id = $1",
+                    args![file.id],
+                )
+                .await?;
             if !contents.libraries.is_empty() || !contents.notes.is_empty() {
                 let sql = "INSERT INTO wheel_contents (file_id, contents) VALUES ($1, $2)";
-                self.run(sql, args![file.id, to_json(contents)?]).await?;
+                self.conn
+                    .run(sql, args![file.id, to_json(contents)?])
+                    .await?;
             }
             if !torch_symbols.is_empty() {
                 let sql = "INSERT INTO torch_symbols (file_id, hashes) VALUES ($1, $2) \
                            ON CONFLICT (file_id) DO UPDATE SET hashes = excluded.hashes";
-                self.run(sql, args![file.id, &torch_symbols.to_bytes()[..]])
+                self.conn
+                    .run(sql, args![file.id, &torch_symbols.to_bytes()[..]])
                     .await?;
             }
         }
@@ -134,6 +152,7 @@ impl Conn {
             id_list(file_ids)
         );
         Ok(self
+            .conn
             .number(AssertSqlSafe(sql), args![])
             .await?
             .unsigned_abs())
@@ -141,6 +160,7 @@ impl Conn {
 
     pub async fn contents_of(&mut self, file_id: i64) -> Result<Contents> {
         let stored: Vec<String> = self
+            .conn
             .column(
                 "SELECT contents FROM wheel_contents WHERE file_id = $1",
                 args![file_id],
@@ -157,11 +177,12 @@ impl Conn {
             "SELECT file_id, hashes FROM torch_symbols WHERE file_id IN ({})",
             id_list(file_ids)
         );
-        self.all(
-            AssertSqlSafe(sql),
-            args![],
-            |(id, hashes): (i64, Vec<u8>)| Ok((id, Symbols::from_bytes(&hashes))),
-        )
-        .await
+        self.conn
+            .all(
+                AssertSqlSafe(sql),
+                args![],
+                |(id, hashes): (i64, Vec<u8>)| Ok((id, Symbols::from_bytes(&hashes))),
+            )
+            .await
     }
 }

@@ -64,89 +64,102 @@ fn is_unused() -> String {
     )
 }
 
+/// The queries about stored objects and their keys.
+pub struct BlobQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
-    pub async fn blob(&mut self, sha256: Sha256) -> Result<Option<Blob>> {
+    pub fn blobs(&mut self) -> BlobQueries<'_> {
+        BlobQueries { conn: self }
+    }
+}
+
+impl BlobQueries<'_> {
+    pub async fn get(&mut self, sha256: Sha256) -> Result<Option<Blob>> {
         let sql = "SELECT sha256, size, object_key, damaged FROM blobs WHERE sha256 = $1";
-        self.optional(sql, args![sha256], blob).await
+        self.conn.optional(sql, args![sha256], blob).await
     }
 
     /// The next blobs in the order of their hashes.
-    pub async fn blobs_after(&mut self, last: Option<Sha256>) -> Result<Vec<Blob>> {
+    pub async fn after(&mut self, last: Option<Sha256>) -> Result<Vec<Blob>> {
         let sql = "SELECT sha256, size, object_key, damaged FROM blobs WHERE sha256 > $1 ORDER BY sha256 LIMIT 1000";
-        self.all(
-            sql,
-            args![last.map(|last| last.to_string()).unwrap_or_default()],
-            blob,
-        )
-        .await
+        self.conn
+            .all(
+                sql,
+                args![last.map(|last| last.to_string()).unwrap_or_default()],
+                blob,
+            )
+            .await
     }
 
     pub async fn stored_bytes(&mut self) -> Result<u64> {
         Ok(self
+            .conn
             .number("SELECT CAST(SUM(size) AS BIGINT) FROM blobs", args![])
             .await?
             .unsigned_abs())
     }
 
     /// Makes `key` the home of these bytes. Gives their home before, if they had one.
-    pub async fn save_blob(
+    pub async fn save(
         &mut self,
         sha256: Sha256,
         size: u64,
         key: &ObjectKey,
     ) -> Result<Option<Blob>> {
         let sql = "INSERT INTO blobs (sha256, size, object_key, damaged) VALUES ($1, $2, $3, 0) ON CONFLICT (sha256) DO NOTHING";
-        if self.run(sql, args![sha256, size, key]).await? == 1 {
+        if self.conn.run(sql, args![sha256, size, key]).await? == 1 {
             return Ok(None);
         }
-        let old = self.blob(sha256).await?;
-        self.run(
-            "UPDATE blobs SET object_key = $2, damaged = 0 WHERE sha256 = $1",
-            args![sha256, key],
-        )
-        .await?;
+        let old = self.get(sha256).await?;
+        self.conn
+            .run(
+                "UPDATE blobs SET object_key = $2, damaged = 0 WHERE sha256 = $1",
+                args![sha256, key],
+            )
+            .await?;
         Ok(old)
     }
 
     pub async fn set_damaged(&mut self, sha256: Sha256, is_damaged: bool) -> Result<()> {
-        self.run(
-            "UPDATE blobs SET damaged = $2 WHERE sha256 = $1",
-            args![sha256, is_damaged],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "UPDATE blobs SET damaged = $2 WHERE sha256 = $1",
+                args![sha256, is_damaged],
+            )
+            .await
+            .map(drop)
     }
 
     /// The names of the files that have this core metadata. `sha256` is the text as stored.
     pub async fn files_with_metadata(&mut self, sha256: &str) -> Result<Vec<String>> {
-        self.column(
-            "SELECT filename FROM files WHERE metadata_sha256 = $1",
-            args![sha256],
-        )
-        .await
+        self.conn
+            .column(
+                "SELECT filename FROM files WHERE metadata_sha256 = $1",
+                args![sha256],
+            )
+            .await
     }
 
     /// The next blobs that no entry needs. `release_blobs` checks again.
-    pub async fn unused_blobs_after(
-        &mut self,
-        last: Option<Sha256>,
-        most: usize,
-    ) -> Result<Vec<Sha256>> {
+    pub async fn unused_after(&mut self, last: Option<Sha256>, most: usize) -> Result<Vec<Sha256>> {
         let sql = format!(
             "SELECT sha256 FROM blobs WHERE sha256 > $1 AND {} ORDER BY sha256 LIMIT $2",
             is_unused()
         );
         let last = last.map(|last| last.to_string()).unwrap_or_default();
-        self.all(
-            AssertSqlSafe(sql),
-            args![last, most],
-            |(sha256,): (String,)| parsed(&sha256),
-        )
-        .await
+        self.conn
+            .all(
+                AssertSqlSafe(sql),
+                args![last, most],
+                |(sha256,): (String,)| parsed(&sha256),
+            )
+            .await
     }
 
     /// Gives the objects of those blobs that no entry needs up for removal.
-    pub async fn release_blobs(&mut self, hashes: &[Sha256], now: Moment) -> Result<()> {
+    pub async fn release(&mut self, hashes: &[Sha256], now: Moment) -> Result<()> {
         let sql = format!(
             "DELETE FROM blobs WHERE sha256 IN ({}) AND {} RETURNING object_key",
             placeholders(1, hashes.len()),
@@ -154,6 +167,7 @@ impl Conn {
         );
         let hashes = hashes.iter().copied().map(Value::from).collect();
         let keys = self
+            .conn
             .all(AssertSqlSafe(sql), hashes, |(key,): (String,)| parsed(&key))
             .await?;
         self.remove_at(&keys, now).await
@@ -170,34 +184,37 @@ impl Conn {
             .iter()
             .map(|key| args![key, owner, now.plus(DAY)])
             .collect();
-        self.insert_many(
-            "INSERT INTO loose_objects (object_key, owner, due_at)",
-            rows,
-            "",
-        )
-        .await
+        self.conn
+            .insert_many(
+                "INSERT INTO loose_objects (object_key, owner, due_at)",
+                rows,
+                "",
+            )
+            .await
     }
 
     /// Schedules objects that no blob names for removal once `due_at` has come.
     pub async fn remove_at(&mut self, keys: &[ObjectKey], due_at: Moment) -> Result<()> {
         let rows = keys.iter().map(|key| args![key, NOBODY, due_at]).collect();
         let tail = "ON CONFLICT (object_key) DO UPDATE SET owner = excluded.owner, due_at = excluded.due_at";
-        self.insert_many(
-            "INSERT INTO loose_objects (object_key, owner, due_at)",
-            rows,
-            tail,
-        )
-        .await
+        self.conn
+            .insert_many(
+                "INSERT INTO loose_objects (object_key, owner, due_at)",
+                rows,
+                tail,
+            )
+            .await
     }
 
     pub async fn note_multipart(&mut self, key: &ObjectKey, multipart_id: &str) -> Result<()> {
         let sql = "UPDATE loose_objects SET multipart_id = $2 WHERE object_key = $1";
-        self.run(sql, args![key, multipart_id]).await.map(drop)
+        self.conn.run(sql, args![key, multipart_id]).await.map(drop)
     }
 
     /// Takes a reserved key for a blob. Returns false if the key is no longer reserved.
     pub async fn claim_key(&mut self, key: &ObjectKey, owner: &str) -> Result<bool> {
         Ok(self
+            .conn
             .run(
                 "DELETE FROM loose_objects WHERE object_key = $1 AND owner = $2",
                 args![key, owner],
@@ -223,28 +240,31 @@ impl Conn {
                 "{statement} WHERE object_key IN ({})",
                 placeholders(1, keys.len())
             );
-            self.run(AssertSqlSafe(sql), keys.iter().map(Value::from).collect())
+            self.conn
+                .run(AssertSqlSafe(sql), keys.iter().map(Value::from).collect())
                 .await?;
         }
         Ok(())
     }
 
     pub async fn abandon_all_of(&mut self, owner: &str) -> Result<()> {
-        self.run(
-            "UPDATE loose_objects SET owner = '', due_at = 0 WHERE owner = $1",
-            args![owner],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "UPDATE loose_objects SET owner = '', due_at = 0 WHERE owner = $1",
+                args![owner],
+            )
+            .await
+            .map(drop)
     }
 
     /// Gives up the keys of servers that are gone. A key must be found overdue twice, a day apart, so that a clock
     /// which jumps takes none from a running upload. `living` is this server, which knows its own keys.
     pub async fn abandon_overdue_keys(&mut self, living: &str, now: Moment) -> Result<()> {
         let sql = "UPDATE loose_objects SET owner = '' WHERE due_at <= $1 AND owner NOT IN ('', $2) AND is_overdue = 1";
-        self.run(sql, args![now, living]).await?;
+        self.conn.run(sql, args![now, living]).await?;
         let sql = "UPDATE loose_objects SET is_overdue = 1, due_at = $3 WHERE due_at <= $1 AND owner NOT IN ('', $2)";
-        self.run(sql, args![now, living, now.plus(DAY)])
+        self.conn
+            .run(sql, args![now, living, now.plus(DAY)])
             .await
             .map(drop)
     }
@@ -258,7 +278,7 @@ impl Conn {
                 multipart_id,
             })
         };
-        self.all(sql, args![now, most], object).await
+        self.conn.all(sql, args![now, most], object).await
     }
 
     /// Filenames of entries that need bytes or metadata for which there is no row.
@@ -268,6 +288,6 @@ impl Conn {
                    SELECT id FROM files WHERE sha256 IN (SELECT sha256 FROM files EXCEPT SELECT sha256 FROM blobs) \
                    UNION SELECT id FROM files WHERE metadata_sha256 IN \
                    (SELECT metadata_sha256 FROM files EXCEPT SELECT sha256 FROM core_metadata))";
-        self.column(sql, args![]).await
+        self.conn.column(sql, args![]).await
     }
 }

@@ -44,23 +44,36 @@ fn channel(row: Row) -> Result<Channel> {
     Ok(channel)
 }
 
+/// The queries about channels.
+pub struct ChannelQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
-    pub async fn channels(&mut self) -> Result<Vec<Channel>> {
-        self.all(SELECT, args![], channel).await
+    pub fn channels(&mut self) -> ChannelQueries<'_> {
+        ChannelQueries { conn: self }
+    }
+}
+
+impl ChannelQueries<'_> {
+    pub async fn all(&mut self) -> Result<Vec<Channel>> {
+        self.conn.all(SELECT, args![], channel).await
     }
 
-    pub(super) async fn channel(&mut self, name: &ChannelName) -> Result<Option<Channel>> {
-        self.optional(
-            AssertSqlSafe(format!("{SELECT} WHERE name = $1")),
-            args![name.as_str()],
-            channel,
-        )
-        .await
+    pub(super) async fn get(&mut self, name: &ChannelName) -> Result<Option<Channel>> {
+        self.conn
+            .optional(
+                AssertSqlSafe(format!("{SELECT} WHERE name = $1")),
+                args![name.as_str()],
+                channel,
+            )
+            .await
     }
 
     /// Adds or updates a channel. Stored settings that this release does not know stay as they are.
-    pub async fn save_channel(&mut self, channel: &Channel) -> Result<()> {
+    pub async fn save(&mut self, channel: &Channel) -> Result<()> {
         let stored: Vec<String> = self
+            .conn
             .column(
                 "SELECT settings FROM channels WHERE id = $1",
                 args![channel.id],
@@ -89,19 +102,20 @@ impl Conn {
             to_json(&numbers)?,
             to_json(&limited)?
         ];
-        self.run(sql, values).await.map(drop)
+        self.conn.run(sql, values).await.map(drop)
     }
 
     /// Deletes a channel with its unlisted entries.
-    pub async fn delete_channel(&mut self, channel: &Channel, at: Moment) -> Result<()> {
+    pub async fn delete(&mut self, channel: &Channel, at: Moment) -> Result<()> {
         let id = channel.id;
         let retire = "INSERT INTO retired_projects (project) SELECT DISTINCT project FROM entries WHERE channel_id = $1 \
                       ON CONFLICT DO NOTHING";
         if !channel.settings.no_claim {
-            self.run(retire, args![id]).await?;
+            self.conn.run(retire, args![id]).await?;
         }
-        self.delete_entries_of(id, at).await?;
-        self.run("DELETE FROM channels WHERE id = $1", args![id])
+        self.conn.entries().delete_all_of(id, at).await?;
+        self.conn
+            .run("DELETE FROM channels WHERE id = $1", args![id])
             .await
             .map(drop)
     }

@@ -20,6 +20,7 @@ use super::value::{Value, placeholders};
 /// Rows per statement where many are written at once, well within both databases' limits on parameters.
 const BATCH_ROWS: usize = 200;
 
+/// A connection, or a transaction on one. Each subject has a type for its queries, which a method such as `tokens` gives.
 pub struct Conn {
     pub(super) link: Link,
     /// Counts this connection among those that may use its pool at once.

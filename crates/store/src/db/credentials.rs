@@ -9,14 +9,26 @@ use model::time::Moment;
 use super::connection::Conn;
 use super::value::{from_json, parsed, to_json};
 
+/// The queries about trusted publishers, sessions and logins.
+pub struct CredentialQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn credentials(&mut self) -> CredentialQueries<'_> {
+        CredentialQueries { conn: self }
+    }
+}
+
+impl CredentialQueries<'_> {
     pub async fn publishers(&mut self) -> Result<Vec<Publisher>> {
-        self.all(
-            "SELECT definition FROM publishers ORDER BY name",
-            args![],
-            |(definition,): (String,)| from_json(&definition),
-        )
-        .await
+        self.conn
+            .all(
+                "SELECT definition FROM publishers ORDER BY name",
+                args![],
+                |(definition,): (String,)| from_json(&definition),
+            )
+            .await
     }
 
     /// Adds a publisher. Returns false if the name is taken.
@@ -24,6 +36,7 @@ impl Conn {
         let sql =
             "INSERT INTO publishers (name, definition) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         Ok(self
+            .conn
             .run(sql, args![&publisher.name, to_json(publisher)?])
             .await?
             == 1)
@@ -31,9 +44,11 @@ impl Conn {
 
     /// Deletes a publisher and the tokens that were minted for it.
     pub async fn delete_publisher(&mut self, name: &str) -> Result<()> {
-        self.run("DELETE FROM tokens WHERE publisher = $1", args![name])
+        self.conn
+            .run("DELETE FROM tokens WHERE publisher = $1", args![name])
             .await?;
-        self.run("DELETE FROM publishers WHERE name = $1", args![name])
+        self.conn
+            .run("DELETE FROM publishers WHERE name = $1", args![name])
             .await
             .map(drop)
     }
@@ -45,7 +60,7 @@ impl Conn {
         expires_at: Moment,
     ) -> Result<bool> {
         let sql = "INSERT INTO spent_identity_tokens (sha256, expires_at) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![sha256, expires_at]).await? == 1)
+        Ok(self.conn.run(sql, args![sha256, expires_at]).await? == 1)
     }
 
     pub async fn insert_session(
@@ -56,7 +71,8 @@ impl Conn {
     ) -> Result<()> {
         let sql =
             "INSERT INTO sessions (secret_sha256, fingerprint, expires_at) VALUES ($1, $2, $3)";
-        self.run(sql, args![secret_sha256, fingerprint, expires_at])
+        self.conn
+            .run(sql, args![secret_sha256, fingerprint, expires_at])
             .await
             .map(drop)
     }
@@ -67,12 +83,13 @@ impl Conn {
         now: Moment,
     ) -> Result<Option<Sha256>> {
         let sql = "SELECT fingerprint FROM sessions WHERE secret_sha256 = $1 AND expires_at > $2";
-        self.optional(
-            sql,
-            args![secret_sha256, now],
-            |(fingerprint,): (String,)| parsed(&fingerprint),
-        )
-        .await
+        self.conn
+            .optional(
+                sql,
+                args![secret_sha256, now],
+                |(fingerprint,): (String,)| parsed(&fingerprint),
+            )
+            .await
     }
 
     /// Records that a credential approves a login, in place of any earlier one. Returns false if another credential
@@ -83,13 +100,15 @@ impl Conn {
         fingerprint: Sha256,
         expires_at: Moment,
     ) -> Result<bool> {
-        self.run(
-            "DELETE FROM logins WHERE fingerprint = $1",
-            args![fingerprint],
-        )
-        .await?;
+        self.conn
+            .run(
+                "DELETE FROM logins WHERE fingerprint = $1",
+                args![fingerprint],
+            )
+            .await?;
         let sql = "INSERT INTO logins (code, fingerprint, expires_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         Ok(self
+            .conn
             .run(sql, args![code.to_string(), fingerprint, expires_at])
             .await?
             == 1)
@@ -102,29 +121,32 @@ impl Conn {
         now: Moment,
     ) -> Result<Option<Sha256>> {
         let sql = "SELECT fingerprint FROM logins WHERE code = $1 AND expires_at > $2";
-        self.optional(
-            sql,
-            args![code.to_string(), now],
-            |(fingerprint,): (String,)| parsed(&fingerprint),
-        )
-        .await
+        self.conn
+            .optional(
+                sql,
+                args![code.to_string(), now],
+                |(fingerprint,): (String,)| parsed(&fingerprint),
+            )
+            .await
     }
 
     pub async fn delete_login(&mut self, code: LoginCode) -> Result<()> {
-        self.run(
-            "DELETE FROM logins WHERE code = $1",
-            args![code.to_string()],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "DELETE FROM logins WHERE code = $1",
+                args![code.to_string()],
+            )
+            .await
+            .map(drop)
     }
 
     pub async fn delete_session(&mut self, secret_sha256: Sha256) -> Result<()> {
-        self.run(
-            "DELETE FROM sessions WHERE secret_sha256 = $1",
-            args![secret_sha256],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "DELETE FROM sessions WHERE secret_sha256 = $1",
+                args![secret_sha256],
+            )
+            .await
+            .map(drop)
     }
 }

@@ -105,7 +105,7 @@ impl Db {
     pub async fn write(&self) -> Result<Write<'_>> {
         self.headroom.release_if_full();
         let mut conn = self.writer.connect(Mode::Write).await?;
-        let head = conn.head().await?;
+        let head = conn.journal().head().await?;
         need_known(head.format, head.parser_version())?;
         while self
             .in_memory
@@ -127,7 +127,10 @@ impl Db {
         let take = async {
             let mut write = self.write().await?;
             let now = write.now;
-            let is_held = write.take_lease(name, holder, length, now).await?;
+            let is_held = write
+                .housekeeping()
+                .take_lease(name, holder, length, now)
+                .await?;
             write.commit().await.map(|()| is_held)
         };
         !self.is_shared() || take.await.unwrap_or(false)
@@ -137,7 +140,7 @@ impl Db {
     pub async fn release_lease(&self, name: &str, holder: &str) {
         let release = async {
             let mut write = self.write().await?;
-            write.release_lease(name, holder).await?;
+            write.housekeeping().release_lease(name, holder).await?;
             write.commit().await
         };
         if self.is_shared() {

@@ -40,7 +40,18 @@ pub struct CountFilter<'a> {
     pub by_day: bool,
 }
 
+/// The queries about download counts.
+pub struct DownloadQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn downloads(&mut self) -> DownloadQueries<'_> {
+        DownloadQueries { conn: self }
+    }
+}
+
+impl DownloadQueries<'_> {
     pub async fn add_counts(&mut self, day: i64, counts: &BTreeMap<CountKey, u64>) -> Result<()> {
         let columns = "day, project, filename, variant, channel_id, home_id, actor, credential";
         let row = |(key, total): (&CountKey, &u64)| {
@@ -69,7 +80,8 @@ impl Conn {
             "ON CONFLICT ({columns}) DO UPDATE SET total = download_counts.total + excluded.total"
         );
         let head = format!("INSERT INTO download_counts ({columns}, total)");
-        self.insert_many(&head, counts.iter().map(row).collect(), &tail)
+        self.conn
+            .insert_many(&head, counts.iter().map(row).collect(), &tail)
             .await
     }
 
@@ -110,38 +122,42 @@ impl Conn {
              FROM download_counts WHERE day >= $1 {of_project} AND (channel_id IN ({ids}) OR home_id IN ({ids})) \
              GROUP BY project, channel_id, home_id{grouped}"
         );
-        self.all(AssertSqlSafe(sql), values, take).await.map(drop)
+        self.conn
+            .all(AssertSqlSafe(sql), values, take)
+            .await
+            .map(drop)
     }
 
     /// Forgets the oldest day, if it is before `first_kept`. False if there was none.
     pub async fn forget_a_day_of_counts(&mut self, first_kept: i64) -> Result<bool> {
         let sql = "DELETE FROM download_counts WHERE day < $1 AND day = (SELECT MIN(day) FROM download_counts)";
-        Ok(self.run(sql, args![first_kept]).await? > 0)
+        Ok(self.conn.run(sql, args![first_kept]).await? > 0)
     }
 
     /// Adds to a day's totals. `counts` are by entry id. Entries that are gone are passed over.
-    pub async fn add_downloads(&mut self, day: i64, counts: &BTreeMap<i64, u64>) -> Result<()> {
+    pub async fn add_to_entries(&mut self, day: i64, counts: &BTreeMap<i64, u64>) -> Result<()> {
         let head =
             "INSERT INTO downloads (entry_id, day, total) SELECT column1, column2, column3 FROM (";
         let tail = ") AS counts WHERE EXISTS (SELECT 1 FROM entries WHERE id = column1) \
                     ON CONFLICT (entry_id, day) DO UPDATE SET total = downloads.total + excluded.total";
-        self.insert_many(
-            head,
-            counts
-                .iter()
-                .map(|(id, total)| args![*id, day, *total])
-                .collect(),
-            tail,
-        )
-        .await
+        self.conn
+            .insert_many(
+                head,
+                counts
+                    .iter()
+                    .map(|(id, total)| args![*id, day, *total])
+                    .collect(),
+                tail,
+            )
+            .await
     }
 
     /// Each entry's id and its downloads in all.
-    pub async fn downloads_of(&mut self, entry_ids: &[i64]) -> Result<Vec<(i64, i64)>> {
+    pub async fn of_entries(&mut self, entry_ids: &[i64]) -> Result<Vec<(i64, i64)>> {
         let sql = format!(
             "SELECT entry_id, CAST(SUM(total) AS BIGINT) FROM downloads WHERE entry_id IN ({}) GROUP BY entry_id",
             id_list(entry_ids)
         );
-        self.all(AssertSqlSafe(sql), args![], Ok).await
+        self.conn.all(AssertSqlSafe(sql), args![], Ok).await
     }
 }

@@ -28,7 +28,7 @@ const fn table(name: &'static str, primary_key: &'static [&'static str]) -> Tabl
 }
 
 /// All that outlasts a server's run, in any format, each table after those that it refers to.
-pub const TABLES: [Table; 33] = [
+pub const TABLES: [Table; 34] = [
     table("facts", &["name"]),
     table("journal", &["serial"]),
     table("channels", &["id"]),
@@ -95,6 +95,10 @@ pub const TABLES: [Table; 33] = [
         "upstream_uses",
         &["url_key", "source", "channel_id", "actor"],
     ),
+    table(
+        "snapshot_downloads",
+        &["channel_id", "snapshot_at", "project", "url_key", "source"],
+    ),
 ];
 
 /// A table as one database has it.
@@ -138,7 +142,18 @@ impl Layout {
     }
 }
 
+/// The queries about whole tables, for backups.
+pub struct DumpQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn dump(&mut self) -> DumpQueries<'_> {
+        DumpQueries { conn: self }
+    }
+}
+
+impl DumpQueries<'_> {
     /// A table's columns and their types, or None if this database's format has no such table.
     pub async fn layout(&mut self, table: &'static Table) -> Result<Option<Layout>> {
         let kind = |name: &str| match name {
@@ -150,8 +165,13 @@ impl Conn {
                 table.name
             ))),
         };
-        let (columns, types): (Vec<String>, Vec<String>) =
-            self.columns_of(table.name).await?.into_iter().unzip();
+        let (columns, types): (Vec<String>, Vec<String>) = self
+            .conn
+            .schema()
+            .columns_of(table.name)
+            .await?
+            .into_iter()
+            .unzip();
         let kinds = types.iter().map(|name| kind(name)).collect::<Result<_>>()?;
         if columns.is_empty() {
             return Ok(None);
@@ -192,6 +212,7 @@ impl Conn {
                 .collect()
         };
         Ok(self
+            .conn
             .values(sql, values, &layout.kinds)
             .await?
             .into_iter()
@@ -212,7 +233,8 @@ impl Conn {
             layout.table.name,
             layout.columns.join(", ")
         );
-        self.insert_many(&head, records.iter().map(row).collect::<Result<_>>()?, "")
+        self.conn
+            .insert_many(&head, records.iter().map(row).collect::<Result<_>>()?, "")
             .await
     }
 }

@@ -121,21 +121,33 @@ pub struct NewEntry<'a> {
     pub added_by: &'a Actor,
 }
 
+/// The queries about files and their entries.
+pub struct EntryQueries<'a> {
+    pub(super) conn: &'a mut Conn,
+}
+
 impl Conn {
-    async fn entries_where(&mut self, condition: &str, values: Vec<Value>) -> Result<Vec<Entry>> {
-        self.all(AssertSqlSafe(select("entries", condition)), values, entry)
+    pub fn entries(&mut self) -> EntryQueries<'_> {
+        EntryQueries { conn: self }
+    }
+}
+
+impl EntryQueries<'_> {
+    async fn matching(&mut self, condition: &str, values: Vec<Value>) -> Result<Vec<Entry>> {
+        self.conn
+            .all(AssertSqlSafe(select("entries", condition)), values, entry)
             .await
     }
 
     /// The listed entries that came last.
-    pub async fn latest_entries(
+    pub async fn latest(
         &mut self,
         channel_id: i64,
         project: &str,
         most: usize,
     ) -> Result<Vec<Entry>> {
         let condition = "e.channel_id = $1 AND e.project = $2 AND e.state = 'listed' ORDER BY e.id DESC LIMIT $3";
-        self.entries_where(condition, args![channel_id, project, most])
+        self.matching(condition, args![channel_id, project, most])
             .await
     }
 
@@ -155,16 +167,18 @@ impl Conn {
                 release_key,
             })
         };
-        self.all(AssertSqlSafe(sql), args![id], derive).await
+        self.conn.all(AssertSqlSafe(sql), args![id], derive).await
     }
 
     /// The entries with this filename, in any channel and state.
-    pub async fn entries_named(&mut self, filename: &str) -> Result<Vec<Entry>> {
+    pub async fn named(&mut self, filename: &str) -> Result<Vec<Entry>> {
         let states = [HOLDS_NAME, "e.state = 'replaced'", "e.state = 'discarded'"];
         let sql = states
             .map(|state| select("entries", &format!("e.filename IN ($1) AND {state}")))
             .join(" UNION ALL ");
-        self.all(AssertSqlSafe(sql), args![filename], entry).await
+        self.conn
+            .all(AssertSqlSafe(sql), args![filename], entry)
+            .await
     }
 
     /// The entry that holds a filename in a channel and placement, listed or not.
@@ -178,7 +192,7 @@ impl Conn {
             "e.filename IN ($1) AND e.channel_id IN ($2) AND e.placement IN ($3) AND {HOLDS_NAME}"
         );
         Ok(self
-            .entries_where(
+            .matching(
                 &condition,
                 args![filename, channel_id, placement.to_string()],
             )
@@ -196,21 +210,21 @@ impl Conn {
             holder.channel_id,
             holder.placement.to_string()
         ];
-        Ok(self.number(sql, values).await? > 0)
+        Ok(self.conn.number(sql, values).await? > 0)
     }
 
-    pub async fn entry(&mut self, id: i64) -> Result<Option<Entry>> {
-        Ok(self.entries_where("e.id = $1", args![id]).await?.pop())
+    pub async fn get(&mut self, id: i64) -> Result<Option<Entry>> {
+        Ok(self.matching("e.id = $1", args![id]).await?.pop())
     }
 
-    pub async fn entries(&mut self, ids: &[i64]) -> Result<Vec<Entry>> {
-        self.entries_where(&format!("e.id IN ({})", id_list(ids)), args![])
+    pub async fn by_ids(&mut self, ids: &[i64]) -> Result<Vec<Entry>> {
+        self.matching(&format!("e.id IN ({})", id_list(ids)), args![])
             .await
     }
 
     /// The entries that still need these bytes.
-    pub async fn entries_holding(&mut self, sha256: Sha256) -> Result<Vec<Entry>> {
-        self.entries_where("f.sha256 IN ($1) AND e.expired = 0", args![sha256])
+    pub async fn holding(&mut self, sha256: Sha256) -> Result<Vec<Entry>> {
+        self.matching("f.sha256 IN ($1) AND e.expired = 0", args![sha256])
             .await
     }
 
@@ -223,22 +237,22 @@ impl Conn {
             let slash = if placement.is_empty() { "" } else { "/" };
             Ok(format!("{channel}/{placement}{slash}{filename}"))
         };
-        self.all(sql, args![sha256], name).await
+        self.conn.all(sql, args![sha256], name).await
     }
 
-    pub async fn listed_entries_of_file(&mut self, file_id: i64) -> Result<Vec<Entry>> {
-        self.entries_where("e.file_id IN ($1) AND e.state = 'listed'", args![file_id])
+    pub async fn listed_of_file(&mut self, file_id: i64) -> Result<Vec<Entry>> {
+        self.matching("e.file_id IN ($1) AND e.state = 'listed'", args![file_id])
             .await
     }
 
     /// The entries of these files, in any channel and state.
-    pub async fn entries_of_files(&mut self, file_ids: &[i64]) -> Result<Vec<Entry>> {
-        self.entries_where(&format!("e.file_id IN ({})", id_list(file_ids)), args![])
+    pub async fn of_files(&mut self, file_ids: &[i64]) -> Result<Vec<Entry>> {
+        self.matching(&format!("e.file_id IN ({})", id_list(file_ids)), args![])
             .await
     }
 
     /// The next entries in their grace period that were unlisted by `moment`, after `last` in the order of that time.
-    pub async fn entries_removed_by(
+    pub async fn removed_by(
         &mut self,
         moment: Moment,
         last: Option<&Entry>,
@@ -247,12 +261,12 @@ impl Conn {
         let (time, id) = last.map_or((None, 0), |entry| (entry.removed_at, entry.id));
         let condition = "e.removed_at IS NOT NULL AND e.expired = 0 AND e.removed_at <= $1 AND e.removed_at >= $2 \
                          AND (e.removed_at > $2 OR e.id > $3) ORDER BY e.removed_at, e.id LIMIT $4";
-        self.entries_where(condition, args![moment, time.unwrap_or_default(), id, most])
+        self.matching(condition, args![moment, time.unwrap_or_default(), id, most])
             .await
     }
 
     /// What a channel has deleted or pruned and still has the bytes of, latest first.
-    pub async fn removed_entries(
+    pub async fn removed(
         &mut self,
         channel_id: i64,
         skipped: usize,
@@ -260,7 +274,7 @@ impl Conn {
     ) -> Result<Vec<Entry>> {
         let condition = "e.removed_at IS NOT NULL AND e.expired = 0 AND e.channel_id = $1 AND e.state IN ('deleted', 'pruned') \
                          ORDER BY e.removed_at DESC, e.id DESC LIMIT $2 OFFSET $3";
-        self.entries_where(condition, args![channel_id, most, skipped])
+        self.matching(condition, args![channel_id, most, skipped])
             .await
     }
 
@@ -270,14 +284,15 @@ impl Conn {
             "SELECT DISTINCT project FROM entries WHERE channel_id IN ({})",
             id_list(channel_ids)
         );
-        self.column(AssertSqlSafe(sql), args![]).await
+        self.conn.column(AssertSqlSafe(sql), args![]).await
     }
 
     pub async fn claim(&mut self, name: &ProjectName) -> Result<Claim> {
         let project = name.as_str();
         let sql = "SELECT id FROM channels c WHERE EXISTS (SELECT 1 FROM entries e WHERE e.project = $1 AND e.channel_id = c.id) ORDER BY id";
-        let hosts: Vec<i64> = self.column(sql, args![project]).await?;
+        let hosts: Vec<i64> = self.conn.column(sql, args![project]).await?;
         let is_retired = self
+            .conn
             .number(
                 "SELECT COUNT(*) FROM retired_projects WHERE project = $1",
                 args![project],
@@ -286,7 +301,7 @@ impl Conn {
             > 0;
         let mut fetchers = Vec::new();
         if is_retired || !hosts.is_empty() {
-            fetchers = self.channels_that_fetched(project).await?;
+            fetchers = self.conn.fetched().channels_of_project(project).await?;
         }
         Ok(Claim {
             project: name.clone(),
@@ -298,12 +313,13 @@ impl Conn {
 
     /// Forgets that a deleted channel hosted a project. From here on, only its entries keep the name hosted.
     pub async fn unretire(&mut self, project: &str) -> Result<()> {
-        self.run(
-            "DELETE FROM retired_projects WHERE project = $1",
-            args![project],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "DELETE FROM retired_projects WHERE project = $1",
+                args![project],
+            )
+            .await
+            .map(drop)
     }
 
     /// Records the file's facts unless they are known. The entry is not stored yet.
@@ -318,7 +334,8 @@ impl Conn {
         let metadata_sha256 = Sha256::of(&file.metadata);
         let sql = "INSERT INTO core_metadata (sha256, content) VALUES ($1, $2) ON CONFLICT (sha256) DO UPDATE SET content = excluded.content \
                    WHERE core_metadata.content <> excluded.content";
-        self.run(sql, args![metadata_sha256, &file.metadata[..]])
+        self.conn
+            .run(sql, args![metadata_sha256, &file.metadata[..]])
             .await?;
         let pins: Vec<_> = file
             .exact_pins
@@ -342,7 +359,7 @@ impl Conn {
             file.lacks_local_version,
         ];
         let (file_id, summary, reader): (i64, Option<String>, i64) =
-            self.all(sql, values, Ok).await?.remove(0);
+            self.conn.all(sql, values, Ok).await?.remove(0);
         Ok(Entry {
             id: 0,
             channel_id: new.channel_id,
@@ -374,11 +391,12 @@ impl Conn {
 
     pub async fn core_metadata_size(&mut self, sha256: Sha256) -> Result<u64> {
         let sql = "SELECT CAST(LENGTH(content) AS BIGINT) FROM core_metadata WHERE sha256 = $1";
-        Ok(self.number(sql, args![sha256]).await?.unsigned_abs())
+        Ok(self.conn.number(sql, args![sha256]).await?.unsigned_abs())
     }
 
     pub async fn core_metadata(&mut self, sha256: Sha256) -> Result<Option<Vec<u8>>> {
         Ok(self
+            .conn
             .column(
                 "SELECT content FROM core_metadata WHERE sha256 = $1",
                 args![sha256],
@@ -391,7 +409,7 @@ impl Conn {
     pub async fn core_metadata_after(&mut self, sha256: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let sql =
             "SELECT sha256, content FROM core_metadata WHERE sha256 > $1 ORDER BY sha256 LIMIT 8";
-        self.all(sql, args![sha256], Ok).await
+        self.conn.all(sql, args![sha256], Ok).await
     }
 
     /// The next listed entries of a channel that require some exact version, in the order of their ids.
@@ -399,7 +417,7 @@ impl Conn {
         // The sum keeps it to one walk along the ids, where an index by channel would be sorted again for each batch.
         let sql = "SELECT e.id FROM entries e JOIN files f ON f.id = e.file_id WHERE e.id > $2 AND e.channel_id + 0 = $1 \
                    AND e.state = 'listed' AND f.exact_pins <> '[]' ORDER BY e.id LIMIT 1000";
-        self.column(sql, args![channel_id, id]).await
+        self.conn.column(sql, args![channel_id, id]).await
     }
 
     pub async fn requirements_of(&mut self, entry_ids: &[i64]) -> Result<Requirements> {
@@ -407,13 +425,15 @@ impl Conn {
             "SELECT f.id, f.exact_pins FROM entries e JOIN files f ON f.id = e.file_id WHERE e.id IN ({}) AND f.exact_pins <> '[]'",
             id_list(entry_ids)
         );
-        let files = self.all(AssertSqlSafe(sql), args![], |(id, pins): (i64, String)| {
-            let pins: Vec<(String, String)> = from_json(&pins)?;
-            let pins = pins.iter().filter_map(|(project, pin)| {
-                Some((project.parse().ok()?, version::parse(pin).ok()?))
+        let files = self
+            .conn
+            .all(AssertSqlSafe(sql), args![], |(id, pins): (i64, String)| {
+                let pins: Vec<(String, String)> = from_json(&pins)?;
+                let pins = pins.iter().filter_map(|(project, pin)| {
+                    Some((project.parse().ok()?, version::parse(pin).ok()?))
+                });
+                Ok((id, pins.collect()))
             });
-            Ok((id, pins.collect()))
-        });
         Ok(files.await?.into_iter().collect())
     }
 
@@ -425,6 +445,6 @@ impl Conn {
              (SELECT f.sha256 FROM entries e JOIN files f ON f.id = e.file_id WHERE e.id IN ({})) ORDER BY 1, 2",
             id_list(entry_ids)
         );
-        self.all(AssertSqlSafe(sql), args![], Ok).await
+        self.conn.all(AssertSqlSafe(sql), args![], Ok).await
     }
 }

@@ -18,6 +18,7 @@ use super::binaries::binaries;
 use super::blobs::USE_KEEPS;
 use super::connection::Conn;
 use super::served::Served;
+use super::snapshots::{FileKey, SnapshotPage};
 use super::value::{Value, from_json, id_list, parsed, to_json};
 
 /// The rows `u` of `upstream_files`, with what some channels have to do with each.
@@ -198,6 +199,13 @@ impl Fetched {
         candidate.binaries = self.binaries.clone();
     }
 
+    pub fn file_key(&self) -> FileKey {
+        FileKey {
+            key: self.key.clone(),
+            source: self.source.clone(),
+        }
+    }
+
     pub fn is_kept(&self) -> bool {
         self.kept_at.is_some()
     }
@@ -227,38 +235,52 @@ pub struct Use {
     pub is_kept: bool,
     /// The moment of the snapshot through which it came, if it did.
     pub snapshot_at: Option<Moment>,
+    /// That snapshot's page, if it offers the file and has yet to record a download of it.
+    pub offered_on: Option<SnapshotPage>,
+}
+
+/// The queries about upstreams' files that were fetched.
+pub struct FetchedQueries<'a> {
+    conn: &'a mut Conn,
 }
 
 impl Conn {
+    pub fn fetched(&mut self) -> FetchedQueries<'_> {
+        FetchedQueries { conn: self }
+    }
+}
+
+impl FetchedQueries<'_> {
     /// The files for which `condition` holds. `channel_ids` leave none out: they only say whose requests for a file count.
-    async fn fetched_where(
+    async fn matching(
         &mut self,
         channel_ids: &[i64],
         condition: &str,
         values: Vec<Value>,
     ) -> Result<Vec<Fetched>> {
-        self.all(
-            AssertSqlSafe(format!("{} WHERE {condition}", select(channel_ids))),
-            values,
-            fetched,
-        )
-        .await
-    }
-
-    /// The file with this key, once for each source through which it was fetched.
-    pub async fn fetched_as(&mut self, channel_ids: &[i64], key: &str) -> Result<Vec<Fetched>> {
-        self.fetched_where(channel_ids, "u.url_key = $1", args![key])
+        self.conn
+            .all(
+                AssertSqlSafe(format!("{} WHERE {condition}", select(channel_ids))),
+                values,
+                fetched,
+            )
             .await
     }
 
-    pub async fn fetched_from(
+    /// The file with this key, once for each source through which it was fetched.
+    pub async fn with_key(&mut self, channel_ids: &[i64], key: &str) -> Result<Vec<Fetched>> {
+        self.matching(channel_ids, "u.url_key = $1", args![key])
+            .await
+    }
+
+    pub async fn get(
         &mut self,
         channel_ids: &[i64],
         key: &str,
         source: &str,
     ) -> Result<Option<Fetched>> {
         Ok(self
-            .fetched_where(
+            .matching(
                 channel_ids,
                 "u.url_key = $1 AND u.source = $2",
                 args![key, source],
@@ -268,10 +290,9 @@ impl Conn {
     }
 
     /// A project's files from any source, without their `.metadata`. The latest come first.
-    pub async fn fetched_of(&mut self, channel_ids: &[i64], project: &str) -> Result<Vec<Fetched>> {
+    pub async fn of_project(&mut self, channel_ids: &[i64], project: &str) -> Result<Vec<Fetched>> {
         let condition = "u.project = $1 AND u.url_key NOT LIKE '%.metadata' ORDER BY u.appeared_at DESC, u.url_key";
-        self.fetched_where(channel_ids, condition, args![project])
-            .await
+        self.matching(channel_ids, condition, args![project]).await
     }
 
     /// The next files after `last` that the channels keep and whose bytes are not stored. With `held_at`, those that a
@@ -294,26 +315,26 @@ impl Conn {
             id_list(channel_ids)
         );
         let (key, source) = last.map_or(("", ""), |file| (&file.key, &file.source));
-        self.fetched_where(channel_ids, &condition, args![key, source])
+        self.matching(channel_ids, &condition, args![key, source])
             .await
     }
 
-    pub async fn count_fetched(&mut self, project: &str) -> Result<u64> {
+    pub async fn count(&mut self, project: &str) -> Result<u64> {
         let sql = "SELECT COUNT(*) FROM upstream_files WHERE project = $1";
-        Ok(self.number(sql, args![project]).await?.unsigned_abs())
+        Ok(self.conn.number(sql, args![project]).await?.unsigned_abs())
     }
 
     /// The projects of which the channels were asked for a file.
-    pub async fn fetched_projects(&mut self, channel_ids: &[i64]) -> Result<Vec<String>> {
+    pub async fn projects(&mut self, channel_ids: &[i64]) -> Result<Vec<String>> {
         let ids = id_list(channel_ids);
         let sql = format!(
             "SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({ids}) ORDER BY 1"
         );
-        self.column(AssertSqlSafe(sql), args![]).await
+        self.conn.column(AssertSqlSafe(sql), args![]).await
     }
 
     /// The projects of which the channels were asked for a file from another source than these.
-    pub async fn projects_fetched_elsewhere(
+    pub async fn projects_from_elsewhere(
         &mut self,
         channel_ids: &[i64],
         sources: &HashSet<String>,
@@ -327,18 +348,18 @@ impl Conn {
             "SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({}) AND s.source NOT IN (''{sources})",
             id_list(channel_ids)
         );
-        self.column(AssertSqlSafe(sql), args![]).await
+        self.conn.column(AssertSqlSafe(sql), args![]).await
     }
 
-    pub async fn channels_that_fetched(&mut self, project: &str) -> Result<Vec<i64>> {
+    pub async fn channels_of_project(&mut self, project: &str) -> Result<Vec<i64>> {
         let sql = format!("SELECT DISTINCT s.channel_id FROM {WITH_USES} WHERE u.project = $1");
-        self.column(AssertSqlSafe(sql), args![project]).await
+        self.conn.column(AssertSqlSafe(sql), args![project]).await
     }
 
     /// The channels that have fetched a file, by its id.
-    pub async fn channels_that_fetched_file(&mut self, file_id: i64) -> Result<Vec<i64>> {
+    pub async fn channels_of_file(&mut self, file_id: i64) -> Result<Vec<i64>> {
         let sql = format!("SELECT DISTINCT s.channel_id FROM {WITH_USES} WHERE u.file_id = $1");
-        self.column(AssertSqlSafe(sql), args![file_id]).await
+        self.conn.column(AssertSqlSafe(sql), args![file_id]).await
     }
 
     pub(super) async fn served_from_upstreams(&mut self, project: &str) -> Result<Vec<Served>> {
@@ -358,7 +379,9 @@ impl Conn {
                 last_at: at,
             })
         };
-        self.all(AssertSqlSafe(sql), args![project], served).await
+        self.conn
+            .all(AssertSqlSafe(sql), args![project], served)
+            .await
     }
 
     /// Notes that a file has left its upstream's page, or is back on it if it had left.
@@ -371,15 +394,16 @@ impl Conn {
             left_at = None;
         }
         let sql = "UPDATE upstream_files SET left_at = $3, absences = $4 WHERE url_key = $1 AND source = $2";
-        self.run(
-            sql,
-            args![&file.key, &file.source, left_at, to_json(&absences)?],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                sql,
+                args![&file.key, &file.source, left_at, to_json(&absences)?],
+            )
+            .await
+            .map(drop)
     }
 
-    pub async fn save_fetched(&mut self, file: &Fetched) -> Result<()> {
+    pub async fn save(&mut self, file: &Fetched) -> Result<()> {
         let sql = "INSERT INTO upstream_files (url_key, source, project, link, appeared_at, sha256, file_id) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (url_key, source) \
                    DO UPDATE SET link = $4, sha256 = $6, file_id = COALESCE($7, upstream_files.file_id)";
@@ -392,25 +416,29 @@ impl Conn {
             file_id,
             ..
         } = file;
-        self.run(
-            sql,
-            args![
-                key,
-                source,
-                project,
-                to_json(link)?,
-                link.appeared_at(),
-                *sha256,
-                *file_id
-            ],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                sql,
+                args![
+                    key,
+                    source,
+                    project,
+                    to_json(link)?,
+                    link.appeared_at(),
+                    *sha256,
+                    *file_id
+                ],
+            )
+            .await
+            .map(drop)
     }
 
     pub async fn note_rebuilt(&mut self, key: &str, source: &str, new_key: &str) -> Result<()> {
         let sql = "UPDATE upstream_files SET rebuilt_as = $3 WHERE url_key = $1 AND source = $2";
-        self.run(sql, args![key, source, new_key]).await.map(drop)
+        self.conn
+            .run(sql, args![key, source, new_key])
+            .await
+            .map(drop)
     }
 
     /// Records a request for a file. `at` is the transaction's place in history.
@@ -420,21 +448,29 @@ impl Conn {
                    DO UPDATE SET held_from = excluded.held_from WHERE excluded.held_from < upstream_uses.held_from";
         let kept_at = used.is_kept.then_some(at);
         let held_from = used.snapshot_at.unwrap_or(at);
-        self.run(
-            sql,
-            args![
-                &used.key,
-                &used.source,
-                used.channel_id,
-                &used.actor,
-                at,
-                kept_at,
-                held_from
-            ],
-        )
-        .await?;
+        self.conn
+            .run(
+                sql,
+                args![
+                    &used.key,
+                    &used.source,
+                    used.channel_id,
+                    &used.actor,
+                    at,
+                    kept_at,
+                    held_from
+                ],
+            )
+            .await?;
+        if let Some(page) = &used.offered_on {
+            let file = FileKey {
+                key: used.key.clone(),
+                source: used.source.clone(),
+            };
+            self.conn.snapshots().note_download(page, &file, at).await?;
+        }
         // So that every snapshot which is made after this has the file, also on a replica whose clock is behind.
-        self.seal(at).await
+        self.conn.history().seal(at).await
     }
 
     pub async fn set_kept(
@@ -445,23 +481,24 @@ impl Conn {
     ) -> Result<()> {
         let sql = "UPDATE upstream_uses SET kept_at = $5 WHERE url_key IN ($1, $2) AND source = $3 AND channel_id = $4";
         let metadata = format!("{}.metadata", file.key);
-        self.run(
-            sql,
-            args![
-                &file.key,
-                metadata,
-                &file.source,
-                channel_id,
-                kept_at.map(|at| at.0)
-            ],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                sql,
+                args![
+                    &file.key,
+                    metadata,
+                    &file.source,
+                    channel_id,
+                    kept_at.map(|at| at.0)
+                ],
+            )
+            .await
+            .map(drop)
     }
 
-    pub async fn keep_all_fetched(&mut self, channel_id: i64, now: Moment) -> Result<()> {
+    pub async fn keep_all(&mut self, channel_id: i64, now: Moment) -> Result<()> {
         let sql = "UPDATE upstream_uses SET kept_at = $2 WHERE channel_id = $1 AND kept_at IS NULL";
-        self.run(sql, args![channel_id, now]).await.map(drop)
+        self.conn.run(sql, args![channel_id, now]).await.map(drop)
     }
 
     /// Who asked a channel for a file. The earliest come first.
@@ -474,7 +511,8 @@ impl Conn {
                 first_at: Moment(at),
             })
         };
-        self.all(sql, args![&file.key, &file.source, channel_id], fetcher)
+        self.conn
+            .all(sql, args![&file.key, &file.source, channel_id], fetcher)
             .await
     }
 }

@@ -19,7 +19,7 @@ const MOST_EVENTS_BEHIND: i64 = 20_000;
 pub async fn follow(in_memory: &InMemory, conn: &mut Conn) -> Result<()> {
     // The position is taken first, so that an own commit in between does not look like a journal that went back.
     let mut known = in_memory.position();
-    let head = conn.head().await?;
+    let head = conn.journal().head().await?;
     need_known(head.format, head.parser_version()).inspect_err(|_| in_memory.note_wrong())?;
     let last = head.position();
     while known != Some(last) {
@@ -53,7 +53,7 @@ async fn news_since(
     let Some(known) = known.filter(|known| last.serial - known.serial <= MOST_EVENTS_BEHIND) else {
         return Ok(None);
     };
-    let mut events = conn.news_from(known.serial).await?.into_iter();
+    let mut events = conn.journal().news_from(known.serial).await?.into_iter();
     // After a failover that lost commits, the event that we know is gone, or another has its serial.
     if events.next().is_none_or(|(position, _)| position != known) {
         tracing::warn!(
@@ -86,7 +86,7 @@ pub async fn read_update(in_memory: &InMemory, conn: &mut Conn, news: Vec<News>)
             } => {}
             // What was built under a deleted snapshot's name is dropped, as when its channel changes.
             Change::Channel { name, .. } | Change::Snapshot { channel: name, .. } => {
-                let channel = conn.channel(&name).await?;
+                let channel = conn.channels().get(&name).await?;
                 update.channels.push((name, channel));
             }
             Change::Block { .. } => {
@@ -119,7 +119,7 @@ async fn read_credentials(
         | TokenMint { name, .. }
         | TokenRevoke { name }
         | TokenRotate { name } => {
-            let secrets = conn.token_secrets(&name).await?;
+            let secrets = conn.tokens().secrets(&name).await?;
             update.tokens.push((name, secrets));
         }
         UserAdd { name, .. }
@@ -128,19 +128,19 @@ async fn read_credentials(
         | UserPasswd { name }
         | UserRehash { name }
         | UserRemove { name } => {
-            let user = conn.user(&name).await?;
+            let user = conn.users().get(&name).await?;
             // Personal tokens have their owner's rights, so all are dropped and read again.
             for token in in_memory.token_names(|token| token.identity.user() == Some(&name)) {
                 update.tokens.push((token, Vec::new()));
             }
             if let Some(user) = &user {
-                let tokens = conn.stored_tokens_of(&name, &user.identity).await?;
+                let tokens = conn.tokens().stored_of(&name, &user.identity).await?;
                 update.tokens.extend(tokens);
             }
             update.users.push((name, user));
         }
         UserImport { .. } => {
-            for user in conn.users().await? {
+            for user in conn.users().all().await? {
                 update.users.push((user.name.clone(), Some(user)));
             }
         }
@@ -149,7 +149,7 @@ async fn read_credentials(
         PublisherAdd { .. } | HookAdd { .. } | HookSet { .. } | HookRemove { .. } => {}
         PublisherRemove { name } => {
             for token in in_memory.token_names(|token| token.publisher.as_ref() == Some(&name)) {
-                let secrets = conn.token_secrets(&token).await?;
+                let secrets = conn.tokens().secrets(&token).await?;
                 update.tokens.push((token, secrets));
             }
         }
@@ -159,13 +159,14 @@ async fn read_credentials(
 
 async fn read_everything(conn: &mut Conn) -> Result<Update> {
     let mut users: HashMap<String, StoredUser> = HashMap::new();
-    for user in conn.users().await? {
+    for user in conn.users().all().await? {
         users.insert(user.name.clone(), user);
     }
     let blocks = read_blocks(conn).await?;
-    let channels = conn.channels().await?;
+    let channels = conn.channels().all().await?;
     let tokens = conn
-        .stored_tokens(|owner| users.get(owner).map(|user| &*user.identity))
+        .tokens()
+        .all_stored(|owner| users.get(owner).map(|user| &*user.identity))
         .await?;
     Ok(Update {
         is_whole: true,
@@ -186,6 +187,7 @@ async fn read_everything(conn: &mut Conn) -> Result<Update> {
 async fn read_blocks(conn: &mut Conn) -> Result<Blocks> {
     Ok(conn
         .blocks()
+        .all()
         .await?
         .into_iter()
         .map(|(_, block)| block)

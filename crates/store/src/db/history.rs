@@ -21,17 +21,28 @@ use super::value::{from_json, id_list, to_json};
 /// A prune whose next batch has not come within this is taken to have been killed.
 const NEXT_BATCH_WITHIN: Duration = Duration::from_secs(60);
 
+/// The queries about a channel's past.
+pub struct HistoryQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn history(&mut self) -> HistoryQueries<'_> {
+        HistoryQueries { conn: self }
+    }
+}
+
+impl HistoryQueries<'_> {
     /// Records the settings of the channels that have none in history, which are those from before format 10.
-    pub(super) async fn begin_history(&mut self, now: Moment) -> Result<()> {
+    pub(super) async fn begin(&mut self, now: Moment) -> Result<()> {
         let sql = "SELECT id FROM channels c WHERE NOT EXISTS (SELECT 1 FROM inclusions i WHERE i.channel_id = c.id \
                    AND i.settings IS NOT NULL)";
-        let ids: Vec<i64> = self.column(sql, args![]).await?;
+        let ids: Vec<i64> = self.conn.column(sql, args![]).await?;
         if ids.is_empty() {
             return Ok(());
         }
-        let channels = Channels::from_iter(self.channels().await?);
-        let at = self.head().await?.next_moment(now);
+        let channels = Channels::from_iter(self.conn.channels().all().await?);
+        let at = self.conn.journal().head().await?.next_moment(now);
         for channel in ids.into_iter().filter_map(|id| channels.by_id(id)) {
             self.note_inclusions(channel, &channels, at).await?;
         }
@@ -40,7 +51,10 @@ impl Conn {
 
     /// Makes sure that every later change gets a later time than `at`, whatever its server's clock says.
     pub(super) async fn seal(&mut self, at: Moment) -> Result<()> {
-        self.set_fact(SEALED_FACT, &at.0.to_string()).await
+        self.conn
+            .schema()
+            .set_fact(SEALED_FACT, &at.0.to_string())
+            .await
     }
 
     /// Records what a channel includes from `at` on, and the settings that say which files it has.
@@ -57,26 +71,28 @@ impl Conn {
             .filter_map(|name| channels.get(name.as_str()));
         let ids: Vec<i64> = included.map(|other| other.id).collect();
         let sql = "INSERT INTO inclusions (channel_id, since, included, settings) VALUES ($1, $2, $3, $4)";
-        self.run(
-            sql,
-            args![
-                channel.id,
-                at,
-                to_json(&ids)?,
-                to_json(&PastSettings::of(&channel.settings))?
-            ],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                sql,
+                args![
+                    channel.id,
+                    at,
+                    to_json(&ids)?,
+                    to_json(&PastSettings::of(&channel.settings))?
+                ],
+            )
+            .await
+            .map(drop)
     }
 
-    pub(super) async fn history_begins(&mut self, channel_id: i64) -> Result<Moment> {
-        self.number(
-            "SELECT MIN(since) FROM inclusions WHERE channel_id = $1",
-            args![channel_id],
-        )
-        .await
-        .map(Moment)
+    pub(super) async fn beginning(&mut self, channel_id: i64) -> Result<Moment> {
+        self.conn
+            .number(
+                "SELECT MIN(since) FROM inclusions WHERE channel_id = $1",
+                args![channel_id],
+            )
+            .await
+            .map(Moment)
     }
 
     /// The channel and all that it included then, in the order of `Channels::reach_of`.
@@ -97,6 +113,7 @@ impl Conn {
                 continue;
             }
             let (included, settings) = self
+                .conn
                 .optional(sql, args![id, at], read)
                 .await?
                 .unwrap_or_default();
@@ -130,7 +147,9 @@ impl Conn {
         let earlier = has_row("past_entries");
         let sql =
             format!("SELECT id FROM channels c WHERE id IN ({ids}) AND ({today} OR {earlier})");
-        self.column(AssertSqlSafe(sql), args![project, at]).await
+        self.conn
+            .column(AssertSqlSafe(sql), args![project, at])
+            .await
     }
 
     pub async fn cut_at(&mut self, channel_ids: &[i64], at: Moment) -> Result<Cut> {
@@ -139,6 +158,7 @@ impl Conn {
             id_list(channel_ids)
         );
         let began: Option<i64> = self
+            .conn
             .column(AssertSqlSafe(sql), args![at])
             .await?
             .pop()
@@ -165,6 +185,7 @@ impl Conn {
         let sql = "UPDATE long_prunes SET ended_at = $3 WHERE channel_id = $1 AND began_at = $2 AND ended_at >= $4";
         if let Some(began_at) = began_at
             && self
+                .conn
                 .run(sql, args![channel_id, began_at, ends_at, at])
                 .await?
                 == 1
@@ -172,7 +193,8 @@ impl Conn {
             return Ok(began_at);
         }
         let sql = "INSERT INTO long_prunes (channel_id, began_at, ended_at) VALUES ($1, $2, $3)";
-        self.run(sql, args![channel_id, at, ends_at])
+        self.conn
+            .run(sql, args![channel_id, at, ends_at])
             .await
             .map(|_| at)
     }
@@ -183,7 +205,7 @@ impl Conn {
         for batch in entries.chunks(500) {
             let file_ids: Vec<i64> = batch.iter().map(|entry| entry.file_id).collect();
             let mut by_file: HashMap<i64, Vec<Entry>> = HashMap::new();
-            for entry in self.entries_of_files(&file_ids).await? {
+            for entry in self.conn.entries().of_files(&file_ids).await? {
                 by_file.entry(entry.file_id).or_default().push(entry);
             }
             for entry in batch {

@@ -51,65 +51,74 @@ fn stored_hook(row: HookRow) -> Result<StoredHook> {
     })
 }
 
+/// The queries about hooks and their deliveries.
+pub struct HookQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
-    async fn hooks_where(
-        &mut self,
-        condition: &str,
-        values: Vec<Value>,
-    ) -> Result<Vec<StoredHook>> {
+    pub fn hooks(&mut self) -> HookQueries<'_> {
+        HookQueries { conn: self }
+    }
+}
+
+impl HookQueries<'_> {
+    async fn matching(&mut self, condition: &str, values: Vec<Value>) -> Result<Vec<StoredHook>> {
         let sql = format!(
             "SELECT id, definition, failures, last_error, delivered_at FROM hooks WHERE {condition} ORDER BY name"
         );
-        self.all(AssertSqlSafe(sql), values, stored_hook).await
+        self.conn.all(AssertSqlSafe(sql), values, stored_hook).await
     }
 
-    pub async fn hooks(&mut self) -> Result<Vec<StoredHook>> {
-        self.hooks_where("1 = 1", args![]).await
+    pub async fn all(&mut self) -> Result<Vec<StoredHook>> {
+        self.matching("1 = 1", args![]).await
     }
 
-    pub async fn hook(&mut self, name: &str) -> Result<Option<StoredHook>> {
-        Ok(self.hooks_where("name = $1", args![name]).await?.pop())
+    pub async fn get(&mut self, name: &str) -> Result<Option<StoredHook>> {
+        Ok(self.matching("name = $1", args![name]).await?.pop())
     }
 
     /// Adds or updates a hook. One that exists keeps its id and its deliveries, and is tried again at once.
-    pub async fn save_hook(&mut self, id: i64, hook: &Hook) -> Result<()> {
+    pub async fn save(&mut self, id: i64, hook: &Hook) -> Result<()> {
         let sql = "INSERT INTO hooks (id, name, definition, free_at, failures) VALUES ($1, $2, $3, 0, 0) ON CONFLICT (name) \
                    DO UPDATE SET definition = $3, free_at = CASE WHEN hooks.failures > 0 THEN 0 ELSE hooks.free_at END";
-        self.run(sql, args![id, &hook.name, to_json(hook)?])
+        self.conn
+            .run(sql, args![id, &hook.name, to_json(hook)?])
             .await
             .map(drop)
     }
 
-    pub async fn delete_hook(&mut self, name: &str) -> Result<()> {
-        self.run("DELETE FROM hooks WHERE name = $1", args![name])
+    pub async fn delete(&mut self, name: &str) -> Result<()> {
+        self.conn
+            .run("DELETE FROM hooks WHERE name = $1", args![name])
             .await
             .map(drop)
     }
 
     /// The ids of the hooks that are free, and for which something is due.
-    pub async fn due_hooks(&mut self, now: Moment) -> Result<Vec<i64>> {
+    pub async fn due(&mut self, now: Moment) -> Result<Vec<i64>> {
         let sql = "SELECT id FROM hooks WHERE free_at <= $1 \
                    AND EXISTS (SELECT 1 FROM deliveries d WHERE d.hook_id = hooks.id AND d.due_at <= $1)";
-        self.column(sql, args![now]).await
+        self.conn.column(sql, args![now]).await
     }
 
     /// Keeps everyone else from sending to a hook until then. Returns the hook, or None if it was not free.
-    pub async fn claim_hook(
+    pub async fn claim(
         &mut self,
         id: i64,
         now: Moment,
         until: Moment,
     ) -> Result<Option<StoredHook>> {
         let sql = "UPDATE hooks SET free_at = $3 WHERE id = $1 AND free_at <= $2";
-        if self.run(sql, args![id, now, until]).await? == 0 {
+        if self.conn.run(sql, args![id, now, until]).await? == 0 {
             return Ok(None);
         }
-        Ok(self.hooks_where("id = $1", args![id]).await?.pop())
+        Ok(self.matching("id = $1", args![id]).await?.pop())
     }
 
     pub async fn note_delivered(&mut self, hook_id: i64, now: Moment) -> Result<()> {
         let sql = "UPDATE hooks SET free_at = 0, failures = 0, last_error = NULL, delivered_at = $2 WHERE id = $1";
-        self.run(sql, args![hook_id, now]).await.map(drop)
+        self.conn.run(sql, args![hook_id, now]).await.map(drop)
     }
 
     pub async fn note_undelivered(
@@ -120,7 +129,10 @@ impl Conn {
     ) -> Result<()> {
         let sql =
             "UPDATE hooks SET free_at = $3, failures = failures + 1, last_error = $2 WHERE id = $1";
-        self.run(sql, args![hook_id, why, free_at]).await.map(drop)
+        self.conn
+            .run(sql, args![hook_id, why, free_at])
+            .await
+            .map(drop)
     }
 
     async fn first_delivery(
@@ -132,7 +144,7 @@ impl Conn {
             "SELECT id, hook_id, topic, notice, created_at, due_at, attempts FROM deliveries \
              WHERE hook_id = $1 AND {condition} ORDER BY due_at, id LIMIT 1"
         );
-        self.optional(AssertSqlSafe(sql), values, Ok).await
+        self.conn.optional(AssertSqlSafe(sql), values, Ok).await
     }
 
     pub async fn due_delivery(&mut self, hook_id: i64, now: Moment) -> Result<Option<Delivery>> {
@@ -166,25 +178,28 @@ impl Conn {
             due_at,
             attempts,
         } = delivery;
-        self.run(
-            sql,
-            args![id, *hook_id, topic, notice, *created_at, *due_at, *attempts],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                sql,
+                args![id, *hook_id, topic, notice, *created_at, *due_at, *attempts],
+            )
+            .await
+            .map(drop)
     }
 
     pub async fn postpone_delivery(&mut self, id: &str, due_at: Moment) -> Result<()> {
-        self.run(
-            "UPDATE deliveries SET due_at = $2 WHERE id = $1",
-            args![id, due_at],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "UPDATE deliveries SET due_at = $2 WHERE id = $1",
+                args![id, due_at],
+            )
+            .await
+            .map(drop)
     }
 
     pub async fn delete_delivery(&mut self, id: &str) -> Result<()> {
-        self.run("DELETE FROM deliveries WHERE id = $1", args![id])
+        self.conn
+            .run("DELETE FROM deliveries WHERE id = $1", args![id])
             .await
             .map(drop)
     }
@@ -199,11 +214,12 @@ impl Conn {
     ) -> Result<u64> {
         let sql = "DELETE FROM deliveries WHERE hook_id = $1 AND (created_at < $2 \
                    OR id <= (SELECT id FROM deliveries WHERE hook_id = $1 ORDER BY id DESC LIMIT 1 OFFSET $3))";
-        self.run(sql, args![hook_id, oldest, most]).await
+        self.conn.run(sql, args![hook_id, oldest, most]).await
     }
 
     pub async fn count_deliveries(&mut self, hook_id: i64) -> Result<u64> {
         Ok(self
+            .conn
             .number(
                 "SELECT COUNT(*) FROM deliveries WHERE hook_id = $1",
                 args![hook_id],
@@ -213,8 +229,8 @@ impl Conn {
     }
 
     /// How many hooks are failing, and how many deliveries wait for any.
-    pub async fn hook_totals(&mut self) -> Result<(i64, i64)> {
+    pub async fn totals(&mut self) -> Result<(i64, i64)> {
         let sql = "SELECT (SELECT COUNT(*) FROM hooks WHERE failures > 0), (SELECT COUNT(*) FROM deliveries)";
-        Ok(self.all(sql, args![], Ok).await?.remove(0))
+        Ok(self.conn.all(sql, args![], Ok).await?.remove(0))
     }
 }

@@ -14,6 +14,34 @@ use super::value::{Value, placeholders};
 /// The fact that says when the last whole backup began, in Unix time.
 pub const LAST_BACKUP_FACT: &str = "last-backup";
 
+/// A removed file can come back for its whole grace period, however long that is.
+const STEP_IS_NOT_NEEDED: &str = "NOT EXISTS (SELECT 1 FROM entries e WHERE e.id = undo_steps.entry_id \
+    AND e.removed_at IS NOT NULL AND e.expired = 0)";
+const USE_HAS_NO_FILE: &str = "NOT EXISTS (SELECT 1 FROM upstream_files u \
+    WHERE u.url_key = upstream_uses.url_key AND u.source = upstream_uses.source)";
+/// It is evicted, and every channel that asked for it is gone.
+const UPSTREAM_FILE_IS_UNUSED: &str = "NOT EXISTS (SELECT 1 FROM upstream_uses s \
+    WHERE s.url_key = upstream_files.url_key AND s.source = upstream_files.source) \
+    AND NOT EXISTS (SELECT 1 FROM cached_objects c WHERE c.sha256 = upstream_files.sha256) \
+    AND NOT EXISTS (SELECT 1 FROM upstream_files first WHERE first.project = upstream_files.project \
+    AND first.source = upstream_files.source AND first.rebuilt_as = upstream_files.url_key)";
+/// While files from an upstream are left, its page says if they are quarantined.
+const PAGE_HAS_NO_FILE: &str = "NOT EXISTS (SELECT 1 FROM upstream_files u \
+    WHERE u.project = upstream_pages.project AND u.source = upstream_pages.source)";
+/// That an upstream lacks a project is worth keeping only where a later upstream has it.
+const ABSENCE_LEADS_NOWHERE: &str = "LENGTH(links) = 0 AND served_since = 0 AND NOT EXISTS \
+    (SELECT 1 FROM upstream_pages other WHERE other.project = upstream_pages.project AND LENGTH(other.links) > 0)";
+const FILE_IS_UNUSED: &str = "NOT EXISTS (SELECT 1 FROM entries e WHERE e.file_id = files.id) \
+    AND NOT EXISTS (SELECT 1 FROM past_entries p WHERE p.file_id = files.id) \
+    AND NOT EXISTS (SELECT 1 FROM upstream_files u WHERE u.file_id = files.id)";
+const SYMBOLS_ARE_UNUSED: &str = "NOT EXISTS (SELECT 1 FROM entries e \
+    WHERE e.file_id = torch_symbols.file_id AND e.expired = 0) \
+    AND NOT EXISTS (SELECT 1 FROM upstream_files u WHERE u.file_id = torch_symbols.file_id)";
+const METADATA_IS_UNUSED: &str = "NOT EXISTS (SELECT 1 FROM files f JOIN entries e ON e.file_id = f.id \
+    WHERE f.metadata_sha256 = core_metadata.sha256 AND e.expired = 0) \
+    AND NOT EXISTS (SELECT 1 FROM files f JOIN upstream_files u ON u.file_id = f.id \
+    WHERE f.metadata_sha256 = core_metadata.sha256)";
+
 /// A kind of row that has served its time.
 #[derive(Clone, Copy, strum::EnumIter)]
 pub enum Leftover {
@@ -21,10 +49,13 @@ pub enum Leftover {
     Logins,
     SpentIdentityTokens,
     MintedTokens,
+    /// The leases of fetches that a kill has cut short.
     Leases,
     UndoSteps,
+    /// Requests whose fetch failed.
     UnansweredUses,
     UpstreamFiles,
+    /// Pages of an upstream that no channel has.
     UpstreamPages,
     UpstreamAbsences,
     PublishedDrops,
@@ -62,122 +93,79 @@ impl Leftover {
     /// An upload that began in time may finish after its token has expired.
     pub const MINTED_TOKENS_STAY: Duration = DAY;
 
-    fn rule(self, Circumstances { now, sources }: &Circumstances) -> Rule {
-        let rule = |table, key, condition| Rule {
-            table,
-            key,
-            is_key_a_number: false,
-            condition,
-        };
+    /// The table that such rows are in, and the column that tells them apart.
+    fn table_and_key(self) -> (&'static str, &'static str) {
         match self {
-            Self::Sessions => rule(
-                "sessions",
-                "secret_sha256",
-                format!("expires_at < {}", now.0),
-            ),
-            Self::Logins => rule("logins", "code", format!("expires_at < {}", now.0)),
-            Self::SpentIdentityTokens => rule(
-                "spent_identity_tokens",
-                "sha256",
-                format!("expires_at < {}", now.0),
-            ),
+            Self::Sessions => ("sessions", "secret_sha256"),
+            Self::Logins => ("logins", "code"),
+            Self::SpentIdentityTokens => ("spent_identity_tokens", "sha256"),
+            Self::MintedTokens => ("tokens", "name"),
+            Self::Leases => ("leases", "name"),
+            Self::UndoSteps => ("undo_steps", "entry_id"),
+            Self::UnansweredUses => ("upstream_uses", "url_key"),
+            Self::UpstreamFiles => ("upstream_files", "url_key"),
+            Self::UpstreamPages | Self::UpstreamAbsences => ("upstream_pages", "url"),
+            Self::PublishedDrops => ("drops", "path"),
+            Self::Files => ("files", "id"),
+            Self::TorchSymbols => ("torch_symbols", "file_id"),
+            Self::Metadata => ("core_metadata", "sha256"),
+        }
+    }
+
+    /// The SQL condition that a row of its table is a leftover.
+    fn condition(self, Circumstances { now, sources }: &Circumstances) -> String {
+        let ago = |time: Duration| now.minus(time).0;
+        match self {
+            Self::Sessions | Self::Logins | Self::SpentIdentityTokens => {
+                format!("expires_at < {}", now.0)
+            }
             Self::MintedTokens => {
-                let ended = now.minus(Self::MINTED_TOKENS_STAY).0;
-                rule(
-                    "tokens",
-                    "name",
-                    format!("publisher IS NOT NULL AND expires_at < {ended}"),
-                )
+                let ended = ago(Self::MINTED_TOKENS_STAY);
+                format!("publisher IS NOT NULL AND expires_at < {ended}")
             }
-            // The leases of fetches that a kill has cut short.
-            Self::Leases => rule(
-                "leases",
-                "name",
-                format!("expires_at < {}", now.minus(DAY).0),
-            ),
-            // A removed file can come back for its whole grace period, however long that is.
-            Self::UndoSteps => {
-                let condition = format!(
-                    "at < {} AND NOT EXISTS (SELECT 1 FROM entries e WHERE e.id = undo_steps.entry_id \
-                     AND e.removed_at IS NOT NULL AND e.expired = 0)",
-                    now.minus(UNDO_LASTS).0
-                );
-                Rule {
-                    is_key_a_number: true,
-                    ..rule("undo_steps", "entry_id", condition)
-                }
-            }
-            // Requests whose fetch failed.
-            Self::UnansweredUses => {
-                let condition = format!(
-                    "first_at < {} AND NOT EXISTS (SELECT 1 FROM upstream_files u \
-                     WHERE u.url_key = upstream_uses.url_key AND u.source = upstream_uses.source)",
-                    now.minus(DAY).0
-                );
-                rule("upstream_uses", "url_key", condition)
-            }
-            // Evicted, and every channel that asked for it is gone.
-            Self::UpstreamFiles => {
-                let condition = "NOT EXISTS (SELECT 1 FROM upstream_uses s \
-                     WHERE s.url_key = upstream_files.url_key AND s.source = upstream_files.source) \
-                     AND NOT EXISTS (SELECT 1 FROM cached_objects c WHERE c.sha256 = upstream_files.sha256) \
-                     AND NOT EXISTS (SELECT 1 FROM upstream_files first WHERE first.project = upstream_files.project \
-                     AND first.source = upstream_files.source AND first.rebuilt_as = upstream_files.url_key)";
-                rule("upstream_files", "url_key", condition.to_owned())
-            }
-            // Pages of an upstream that no channel has. While files from it are left, its page says if they are quarantined.
+            Self::Leases => format!("expires_at < {}", ago(DAY)),
+            Self::UndoSteps => format!("at < {} AND {STEP_IS_NOT_NEEDED}", ago(UNDO_LASTS)),
+            Self::UnansweredUses => format!("first_at < {} AND {USE_HAS_NO_FILE}", ago(DAY)),
+            Self::UpstreamFiles => UPSTREAM_FILE_IS_UNUSED.to_owned(),
             Self::UpstreamPages => {
                 // A source is hex digits of our own.
                 let sources: String = sources
                     .iter()
                     .map(|source| format!(", '{source}'"))
                     .collect();
-                let condition = format!(
-                    "source NOT IN (''{sources}) AND NOT EXISTS (SELECT 1 FROM upstream_files u \
-                     WHERE u.project = upstream_pages.project AND u.source = upstream_pages.source)"
-                );
-                rule("upstream_pages", "url", condition)
+                format!("source NOT IN (''{sources}) AND {PAGE_HAS_NO_FILE}")
             }
-            // An absence is worth keeping only where it leads to a later upstream's page.
-            Self::UpstreamAbsences => {
-                let condition = "LENGTH(links) = 0 AND served_since = 0 AND NOT EXISTS (SELECT 1 FROM upstream_pages other \
-                                 WHERE other.project = upstream_pages.project AND LENGTH(other.links) > 0)";
-                rule("upstream_pages", "url", condition.to_owned())
-            }
-            Self::PublishedDrops => rule(
-                "drops",
-                "path",
-                format!("state = 'published' AND at < {}", now.minus(DAY * 7).0),
-            ),
-            Self::Files => {
-                let condition = "NOT EXISTS (SELECT 1 FROM entries e WHERE e.file_id = files.id) \
-                                 AND NOT EXISTS (SELECT 1 FROM past_entries p WHERE p.file_id = files.id) \
-                                 AND NOT EXISTS (SELECT 1 FROM upstream_files u WHERE u.file_id = files.id)";
-                Rule {
-                    is_key_a_number: true,
-                    ..rule("files", "id", condition.to_owned())
-                }
-            }
-            Self::TorchSymbols => {
-                let condition = "NOT EXISTS (SELECT 1 FROM entries e WHERE e.file_id = torch_symbols.file_id AND e.expired = 0) \
-                     AND NOT EXISTS (SELECT 1 FROM upstream_files u WHERE u.file_id = torch_symbols.file_id)";
-                Rule {
-                    is_key_a_number: true,
-                    ..rule("torch_symbols", "file_id", condition.to_owned())
-                }
-            }
-            Self::Metadata => {
-                let condition = "NOT EXISTS (SELECT 1 FROM files f JOIN entries e ON e.file_id = f.id \
-                                 WHERE f.metadata_sha256 = core_metadata.sha256 AND e.expired = 0) \
-                                 AND NOT EXISTS (SELECT 1 FROM files f JOIN upstream_files u ON u.file_id = f.id \
-                                 WHERE f.metadata_sha256 = core_metadata.sha256)";
-                rule("core_metadata", "sha256", condition.to_owned())
-            }
+            Self::UpstreamAbsences => ABSENCE_LEADS_NOWHERE.to_owned(),
+            Self::PublishedDrops => format!("state = 'published' AND at < {}", ago(DAY * 7)),
+            Self::Files => FILE_IS_UNUSED.to_owned(),
+            Self::TorchSymbols => SYMBOLS_ARE_UNUSED.to_owned(),
+            Self::Metadata => METADATA_IS_UNUSED.to_owned(),
+        }
+    }
+
+    fn rule(self, circumstances: &Circumstances) -> Rule {
+        let (table, key) = self.table_and_key();
+        Rule {
+            table,
+            key,
+            is_key_a_number: matches!(self, Self::UndoSteps | Self::Files | Self::TorchSymbols),
+            condition: self.condition(circumstances),
         }
     }
 }
 
+/// The queries about leases and leftovers.
+pub struct HousekeepingQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn housekeeping(&mut self) -> HousekeepingQueries<'_> {
+        HousekeepingQueries { conn: self }
+    }
+}
+
+impl HousekeepingQueries<'_> {
     /// Takes or renews a lease. False while another server holds it.
     pub async fn take_lease(
         &mut self,
@@ -189,22 +177,25 @@ impl Conn {
         let sql = "INSERT INTO leases (name, holder, expires_at) VALUES ($1, $2, $3) ON CONFLICT (name) \
                    DO UPDATE SET holder = $2, expires_at = $3 WHERE leases.holder = $2 OR leases.expires_at < $4";
         Ok(self
+            .conn
             .run(sql, args![name, holder, now.plus(length), now])
             .await?
             == 1)
     }
 
     pub async fn release_lease(&mut self, name: &str, holder: &str) -> Result<()> {
-        self.run(
-            "DELETE FROM leases WHERE name = $1 AND holder = $2",
-            args![name, holder],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                "DELETE FROM leases WHERE name = $1 AND holder = $2",
+                args![name, holder],
+            )
+            .await
+            .map(drop)
     }
 
     pub async fn release_leases(&mut self, holder: &str) -> Result<()> {
-        self.run("DELETE FROM leases WHERE holder = $1", args![holder])
+        self.conn
+            .run("DELETE FROM leases WHERE holder = $1", args![holder])
             .await
             .map(drop)
     }
@@ -233,7 +224,7 @@ impl Conn {
             "SELECT {key} FROM {table} WHERE {key} > $1 AND {condition} ORDER BY {key} LIMIT {most}"
         );
         Ok(Batch(
-            self.values(sql, vec![after], &[least]).await?.concat(),
+            self.conn.values(sql, vec![after], &[least]).await?.concat(),
         ))
     }
 
@@ -254,7 +245,8 @@ impl Conn {
             "DELETE FROM {table} WHERE {key} IN ({}) AND {condition}",
             placeholders(1, batch.0.len())
         );
-        self.run(AssertSqlSafe(sql), batch.0.clone())
+        self.conn
+            .run(AssertSqlSafe(sql), batch.0.clone())
             .await
             .map(drop)
     }

@@ -157,7 +157,18 @@ fn change_in(fields: Option<String>) -> Option<Change> {
     serde_json::from_str(&fields?).ok()
 }
 
+/// The queries about the journal.
+pub struct JournalQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn journal(&mut self) -> JournalQueries<'_> {
+        JournalQueries { conn: self }
+    }
+}
+
+impl JournalQueries<'_> {
     /// Reads where the journal ends. Every format must go on answering this, since it is how a replica learns of a later one.
     pub(super) async fn head(&mut self) -> Result<Head> {
         let sql = "SELECT (SELECT MAX(version) FROM migrations) AS format, \
@@ -165,11 +176,12 @@ impl Conn {
                    (SELECT value FROM facts WHERE name = $1) AS sealed, \
                    (SELECT MAX(serial) FROM journal) AS serial, \
                    (SELECT at FROM journal ORDER BY serial DESC LIMIT 1) AS at";
-        Ok(self.all(sql, args![SEALED_FACT], Ok).await?.remove(0))
+        Ok(self.conn.all(sql, args![SEALED_FACT], Ok).await?.remove(0))
     }
 
     pub async fn last_serial(&mut self) -> Result<i64> {
-        self.number("SELECT MAX(serial) FROM journal", args![])
+        self.conn
+            .number("SELECT MAX(serial) FROM journal", args![])
             .await
     }
 
@@ -186,11 +198,11 @@ impl Conn {
         );
         let mut values = args![project, at.unwrap_or(Moment(i64::MAX))];
         values.extend(channels.into_iter().map(Into::into));
-        self.number(AssertSqlSafe(sql), values).await
+        self.conn.number(AssertSqlSafe(sql), values).await
     }
 
     /// Stores events. `reset-admin-token` leaves a database in its format, so this writes to format 1 too.
-    pub(super) async fn append_to_journal(
+    pub(super) async fn append(
         &mut self,
         events: &[Logged],
         at: Moment,
@@ -223,20 +235,21 @@ impl Conn {
             rows.push(row);
         }
         let head = format!("INSERT INTO journal ({columns})");
-        self.insert_many(&head, rows, "").await
+        self.conn.insert_many(&head, rows, "").await
     }
 
     /// The event with this serial, and some that follow it.
     pub(super) async fn news_from(&mut self, serial: i64) -> Result<Vec<(Position, News)>> {
         let sql = "SELECT serial, at, project, CASE WHEN project IS NULL THEN fields END AS fields \
                    FROM journal WHERE serial >= $1 ORDER BY serial LIMIT 2000";
-        self.all(sql, args![serial], news).await
+        self.conn.all(sql, args![serial], news).await
     }
 
     /// Who took an action, and its first event. None if no action begins at this serial.
     pub async fn first_event_of(&mut self, action: i64) -> Result<Option<(Actor, Change)>> {
         let sql = "SELECT actor, fields FROM journal WHERE serial = $1 AND first_of_action = $1";
-        let row: Option<(String, Option<String>)> = self.optional(sql, args![action], Ok).await?;
+        let row: Option<(String, Option<String>)> =
+            self.conn.optional(sql, args![action], Ok).await?;
         let Some((actor, fields)) = row else {
             return Ok(None);
         };
@@ -251,14 +264,15 @@ impl Conn {
         channel: &str,
     ) -> Result<Vec<Option<Change>>> {
         let sql = "SELECT fields FROM journal WHERE serial > $1 AND channel = $2 ORDER BY serial";
-        self.all(sql, args![serial, channel], |(fields,)| {
-            Ok(change_in(fields))
-        })
-        .await
+        self.conn
+            .all(sql, args![serial, channel], |(fields,)| {
+                Ok(change_in(fields))
+            })
+            .await
     }
 
     /// The events that fit a filter. The newest come first, unless it has `after`.
-    pub async fn journal(&mut self, filter: JournalFilter<'_>) -> Result<Vec<Event>> {
+    pub async fn events(&mut self, filter: JournalFilter<'_>) -> Result<Vec<Event>> {
         let mut sql =
             "SELECT serial, first_of_action, at, actor, action, channel, project, detail, source_channel, fields \
                        FROM journal WHERE serial > $1 AND serial < $2 AND at >= $3"
@@ -303,11 +317,12 @@ impl Conn {
         } else {
             "DESC"
         };
-        self.all(
-            AssertSqlSafe(format!("{sql} ORDER BY serial {order} LIMIT $4")),
-            values,
-            event,
-        )
-        .await
+        self.conn
+            .all(
+                AssertSqlSafe(format!("{sql} ORDER BY serial {order} LIMIT $4")),
+                values,
+                event,
+            )
+            .await
     }
 }

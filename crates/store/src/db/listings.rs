@@ -111,7 +111,18 @@ impl Which {
 
 const OF_PROJECT: &str = "e.project IN ($3) AND";
 
+/// The queries about what channels list, today or at a moment.
+pub struct ListingQueries<'a> {
+    pub(super) conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn listings(&mut self) -> ListingQueries<'_> {
+        ListingQueries { conn: self }
+    }
+}
+
+impl ListingQueries<'_> {
     async fn find(
         &mut self,
         which: Which,
@@ -119,12 +130,13 @@ impl Conn {
         filter: &str,
         name: &str,
     ) -> Result<Vec<Entry>> {
-        self.all(
-            AssertSqlSafe(which.union(channel_ids, filter, select)),
-            which.values(name),
-            |row| which.entry(row),
-        )
-        .await
+        self.conn
+            .all(
+                AssertSqlSafe(which.union(channel_ids, filter, select)),
+                which.values(name),
+                |row| which.entry(row),
+            )
+            .await
     }
 
     pub async fn project_entries(
@@ -147,6 +159,7 @@ impl Conn {
         // `g` sorts after every digit of a hash.
         let sql = "SELECT id FROM files WHERE sha256 >= $1 AND sha256 < $2 AND filename = $3";
         let file_ids = self
+            .conn
             .column(
                 sql,
                 args![sha256_start, format!("{sha256_start}g"), filename],
@@ -172,6 +185,7 @@ impl Conn {
             which.rows(channel_ids, OF_PROJECT, "1 AS one")
         );
         Ok(self
+            .conn
             .number(AssertSqlSafe(sql), which.values(project))
             .await?
             .unsigned_abs())
@@ -184,14 +198,16 @@ impl Conn {
         which: Which,
     ) -> Result<Vec<(String, u64)>> {
         if matches!(which, Which::Listed) {
-            return self.listed_projects(channel_ids).await;
+            return self.conn.summaries().listed_projects(channel_ids).await;
         }
         let sql = format!(
             "SELECT project, COUNT(*) FROM ({}) found GROUP BY project",
             which.rows(channel_ids, "", "e.project")
         );
         let row = |(project, files): (String, i64)| Ok((project, files.unsigned_abs()));
-        self.all(AssertSqlSafe(sql), which.values(""), row).await
+        self.conn
+            .all(AssertSqlSafe(sql), which.values(""), row)
+            .await
     }
 
     /// The filenames of those past entries that are deleted by now, or past their grace period, and how many there are.
@@ -207,6 +223,7 @@ impl Conn {
             which.rows(channel_ids, "", "e.id, e.filename")
         );
         let total = self
+            .conn
             .number(
                 AssertSqlSafe(format!("SELECT COUNT(*) {rows}")),
                 which.values(""),
@@ -214,7 +231,9 @@ impl Conn {
             .await?;
         let sql = format!("SELECT filename {rows} ORDER BY filename LIMIT {most}");
         Ok((
-            self.column(AssertSqlSafe(sql), which.values("")).await?,
+            self.conn
+                .column(AssertSqlSafe(sql), which.values(""))
+                .await?,
             total.unsigned_abs(),
         ))
     }
@@ -241,7 +260,10 @@ impl Conn {
         let rows = which.rows(channel_ids, "", "e.id, e.project, e.variant");
         let sql =
             format!("SELECT MAX(id) FROM ({rows}) found GROUP BY project, variant ORDER BY 1");
-        let ids: Vec<i64> = self.column(AssertSqlSafe(sql), which.values("")).await?;
+        let ids: Vec<i64> = self
+            .conn
+            .column(AssertSqlSafe(sql), which.values(""))
+            .await?;
         for batch in ids.chunks(1000) {
             let filter = format!("e.id IN ({}) AND", id_list(batch));
             let mut samples = self.find(which, channel_ids, &filter, "").await?;

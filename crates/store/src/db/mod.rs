@@ -64,6 +64,7 @@ pub use pool::DEFAULT_FILE;
 pub use schema::{FORMAT_VERSION, need_known};
 pub use served::{Origins, Served};
 pub use slices::{FILES_PER_SLICE, Slice};
+pub use snapshots::{FileKey, SnapshotPage};
 pub use summaries::ProjectSummary;
 pub use tokens::StoredToken;
 pub use upstream::StoredPage;

@@ -33,13 +33,13 @@ impl Db {
 
     /// A moment that can be read, and that lies after every change so far.
     pub async fn latest_moment(&self) -> Result<Moment> {
-        let last_change = self.read().await?.head().await?.last_moment();
+        let last_change = self.read().await?.journal().head().await?.last_moment();
         Ok(last_change.max(self.clock.now().minus(Duration::from_micros(1))))
     }
 
     /// The last change so far. Every later one lies after it, so several reads at this point see one state.
     pub async fn present_cut(&self) -> Result<Cut> {
-        let at = self.read().await?.head().await?.last_moment();
+        let at = self.read().await?.journal().head().await?.last_moment();
         Ok(Cut { at, pruned_by: at })
     }
 
@@ -49,13 +49,14 @@ impl Db {
             When::Snapshot(name) => self
                 .read()
                 .await?
-                .snapshot_moment(channel.id, name)
+                .snapshots()
+                .moment_of(channel.id, name)
                 .await?
                 .ok_or_else(|| no_such_snapshot(channel, name))?,
             When::Time(at) => *at,
             When::Date(start) => start.end_of_day(),
         };
-        let begins = self.read().await?.history_begins(channel.id).await?;
+        let begins = self.read().await?.history().beginning(channel.id).await?;
         if at < begins {
             let name = &channel.name;
             let begins = begins.in_short();
@@ -65,9 +66,9 @@ impl Db {
         }
         self.seal(at, when).await?;
         let mut conn = self.read().await?;
-        let reach = conn.reach_at(channel.id, at).await?;
+        let reach = conn.history().reach_at(channel.id, at).await?;
         Ok(Past {
-            cut: conn.cut_at(&reach.ids(), at).await?,
+            cut: conn.history().cut_at(&reach.ids(), at).await?,
             reach,
         })
     }
@@ -75,8 +76,9 @@ impl Db {
     /// Makes sure that no change can come to lie at or before `at`: neither one that is being made, nor one by a replica
     /// whose clock is behind.
     async fn seal(&self, at: Moment, when: &When) -> Result<()> {
-        let is_sealed =
-            async || Ok::<_, Refusal>(at <= self.read().await?.head().await?.last_moment());
+        let is_sealed = async || {
+            Ok::<_, Refusal>(at <= self.read().await?.journal().head().await?.last_moment())
+        };
         if is_sealed().await? {
             return Ok(());
         }
@@ -100,7 +102,7 @@ impl Db {
             tokio::time::sleep(pause).await;
             let mut write = self.write().await?;
             let sealed = write.at.max(at);
-            write.seal(sealed).await?;
+            write.history().seal(sealed).await?;
             write.commit().await?;
             *last_seal = Some(Instant::now());
         }

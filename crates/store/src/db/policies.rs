@@ -37,7 +37,7 @@ impl Db {
 
     /// Where a channel gets a project from today.
     pub async fn supply(&self, channel: &Arc<Channel>, project: &ProjectName) -> Result<Supply> {
-        let claim = self.read().await?.claim(project).await?;
+        let claim = self.read().await?.entries().claim(project).await?;
         let channels = self.in_memory.channels();
         Ok(Supply::new(
             &channels.reach_of(channel),

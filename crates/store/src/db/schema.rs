@@ -56,25 +56,37 @@ pub fn need_known(format: i64, parser: i64) -> Result<()> {
     Err(Refusal::new(Cause::Unavailable, message))
 }
 
+/// The queries about the format of the data and the facts that are stored with it.
+pub struct SchemaQueries<'a> {
+    pub(super) conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn schema(&mut self) -> SchemaQueries<'_> {
+        SchemaQueries { conn: self }
+    }
+}
+
+impl SchemaQueries<'_> {
     /// The format of the data, which is zero for a database that no server has used.
     pub async fn format(&mut self) -> Result<i64> {
         if self.columns_of("migrations").await?.is_empty() {
             return Ok(0);
         }
-        self.number("SELECT MAX(version) FROM migrations", args![])
+        self.conn
+            .number("SELECT MAX(version) FROM migrations", args![])
             .await
     }
 
     /// Each column's name and type. Empty if there is no such table.
     pub(super) async fn columns_of(&mut self, table: &str) -> Result<Vec<(String, String)>> {
-        let sql = if self.is_postgres() {
+        let sql = if self.conn.is_postgres() {
             "SELECT CAST(attname AS TEXT), format_type(atttypid, NULL) FROM pg_attribute \
              WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         } else {
             "SELECT name, LOWER(type) FROM pragma_table_info($1) ORDER BY cid"
         };
-        self.all(sql, args![table], Ok).await
+        self.conn.all(sql, args![table], Ok).await
     }
 
     /// Applies the migrations that are missing, up to `format`.
@@ -82,10 +94,11 @@ impl Conn {
         let found = self.format().await?;
         need_known(found, 0)?;
         if found == 0 {
-            self.script(
-                "CREATE TABLE IF NOT EXISTS migrations (version BIGINT NOT NULL)".to_owned(),
-            )
-            .await?;
+            self.conn
+                .script(
+                    "CREATE TABLE IF NOT EXISTS migrations (version BIGINT NOT NULL)".to_owned(),
+                )
+                .await?;
         }
         for (version, sql) in (1..=format)
             .zip(MIGRATIONS)
@@ -94,18 +107,19 @@ impl Conn {
             if found > 0 {
                 tracing::info!(format = version, "migrating the database");
             }
-            let script = if self.is_postgres() {
+            let script = if self.conn.is_postgres() {
                 sql.to_owned()
             } else {
                 sql.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")
                     .replace("BYTEA", "BLOB")
             };
-            self.script(script).await?;
-            self.run(
-                "INSERT INTO migrations (version) VALUES ($1)",
-                args![version],
-            )
-            .await?;
+            self.conn.script(script).await?;
+            self.conn
+                .run(
+                    "INSERT INTO migrations (version) VALUES ($1)",
+                    args![version],
+                )
+                .await?;
             crash::point("migration-applied");
         }
         Ok(())
@@ -118,7 +132,7 @@ impl Conn {
         if found < 10 {
             self.backfill_for_format_10().await?;
         }
-        self.begin_history(now).await?;
+        self.conn.history().begin(now).await?;
         if self.fact(FETCHED_CONVERTED_FACT).await?.is_none() {
             self.convert_old_fetched(now).await?;
             self.set_fact(FETCHED_CONVERTED_FACT, "1").await?;
@@ -144,12 +158,15 @@ impl Conn {
     async fn convert_old_fetched(&mut self, now: Moment) -> Result<()> {
         let sql = "SELECT url_key, source, link, sha256 FROM upstream_files WHERE (url_key, source) > ($1, $2) \
                    AND (sha256 IS NULL OR link NOT LIKE '%\"key\":\"%') ORDER BY url_key, source LIMIT 200";
-        let channels = self.channels().await?;
-        let at = self.head().await?.next_moment(now);
+        let channels = self.conn.channels().all().await?;
+        let at = self.conn.journal().head().await?.next_moment(now);
         let mut last_key = String::new();
         let mut last_source = String::new();
         loop {
-            let batch: Vec<OldFetched> = self.all(sql, args![&last_key, &last_source], Ok).await?;
+            let batch: Vec<OldFetched> = self
+                .conn
+                .all(sql, args![&last_key, &last_source], Ok)
+                .await?;
             let Some(last) = batch.last() else {
                 return Ok(());
             };
@@ -171,8 +188,9 @@ impl Conn {
                             actor: Actor::from(System::Server).to_string(),
                             is_kept: false,
                             snapshot_at: None,
+                            offered_on: None,
                         };
-                        self.note_use(&used, at).await?;
+                        self.conn.fetched().note_use(&used, at).await?;
                     }
                 }
             }
@@ -200,14 +218,14 @@ impl Conn {
             to_json(&link)?,
             sha256.as_deref()
         ];
-        self.run(sql, values).await.map(drop)
+        self.conn.run(sql, values).await.map(drop)
     }
 
     /// Derives each entry's variant and release key again. All else that a filename says is derived whenever it is read.
     async fn derive_from_filenames(&mut self, table: &str) -> Result<()> {
         let mut last_id = 0;
         loop {
-            let batch = self.derived_after(table, last_id).await?;
+            let batch = self.conn.entries().derived_after(table, last_id).await?;
             let Some(last) = batch.last() else {
                 return Ok(());
             };
@@ -219,21 +237,22 @@ impl Conn {
             let head = format!(
                 "UPDATE {table} SET variant = fresh.column2, release_key = fresh.column3 FROM ("
             );
-            self.insert_many(
-                &head,
-                rows,
-                &format!(") fresh WHERE {table}.id = fresh.column1"),
-            )
-            .await?;
+            self.conn
+                .insert_many(
+                    &head,
+                    rows,
+                    &format!(") fresh WHERE {table}.id = fresh.column1"),
+                )
+                .await?;
         }
     }
 
     /// Reads every page of a SQLite file. PostgreSQL has its own tools for that.
     pub async fn check_integrity(&mut self) -> Result<()> {
-        if self.is_postgres() {
+        if self.conn.is_postgres() {
             return Ok(());
         }
-        let lines: Vec<String> = self.column("PRAGMA quick_check(1)", args![]).await?;
+        let lines: Vec<String> = self.conn.column("PRAGMA quick_check(1)", args![]).await?;
         let verdict = lines.concat();
         if verdict != "ok" {
             return Err(damaged(&verdict.replace('\n', " ")));
@@ -243,19 +262,21 @@ impl Conn {
 
     pub async fn fact(&mut self, name: &str) -> Result<Option<String>> {
         Ok(self
+            .conn
             .column("SELECT value FROM facts WHERE name = $1", args![name])
             .await?
             .pop())
     }
 
     pub async fn delete_fact(&mut self, name: &str) -> Result<()> {
-        self.run("DELETE FROM facts WHERE name = $1", args![name])
+        self.conn
+            .run("DELETE FROM facts WHERE name = $1", args![name])
             .await
             .map(drop)
     }
 
     pub async fn set_fact(&mut self, name: &str, value: &str) -> Result<()> {
         let sql = "INSERT INTO facts (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
-        self.run(sql, args![name, value]).await.map(drop)
+        self.conn.run(sql, args![name, value]).await.map(drop)
     }
 }

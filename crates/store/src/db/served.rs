@@ -28,23 +28,34 @@ pub enum Origins {
     Upstreams,
 }
 
+/// The queries about who has got which files.
+pub struct ServedQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn served(&mut self) -> ServedQueries<'_> {
+        ServedQueries { conn: self }
+    }
+}
+
+impl ServedQueries<'_> {
     /// The projects of which some file was downloaded.
-    pub async fn served_projects(&mut self, origins: Origins) -> Result<Vec<String>> {
+    pub async fn projects(&mut self, origins: Origins) -> Result<Vec<String>> {
         let sql = match origins {
             Origins::All => {
                 "SELECT project FROM download_counts UNION SELECT project FROM upstream_files"
             }
             Origins::Upstreams => "SELECT DISTINCT project FROM upstream_files",
         };
-        self.column(sql, args![]).await
+        self.conn.column(sql, args![]).await
     }
 
     /// Who got which files of a project, from the counts of downloads and from the requests for upstreams' files.
     /// An upstream's file may be in both.
-    pub async fn served(&mut self, project: &str, origins: Origins) -> Result<Vec<Served>> {
+    pub async fn of_project(&mut self, project: &str, origins: Origins) -> Result<Vec<Served>> {
         if origins == Origins::Upstreams {
-            return self.served_from_upstreams(project).await;
+            return self.conn.fetched().served_from_upstreams(project).await;
         }
         let sql = "SELECT filename, channel_id, home_id, actor, MIN(day), MAX(day) FROM download_counts WHERE project = $1 \
                    GROUP BY filename, channel_id, home_id, actor";
@@ -59,8 +70,8 @@ impl Conn {
                 last_at: Moment::of_day(last_day),
             })
         };
-        let mut served = self.all(sql, args![project], counted).await?;
-        served.extend(self.served_from_upstreams(project).await?);
+        let mut served = self.conn.all(sql, args![project], counted).await?;
+        served.extend(self.conn.fetched().served_from_upstreams(project).await?);
         Ok(served)
     }
 
@@ -72,7 +83,11 @@ impl Conn {
         advisory: &str,
     ) -> Result<bool> {
         let sql = "INSERT INTO reported_advisories (channel_id, filename, advisory) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![channel_id, filename, advisory]).await? == 1)
+        Ok(self
+            .conn
+            .run(sql, args![channel_id, filename, advisory])
+            .await?
+            == 1)
     }
 
     pub async fn reported_advisories(
@@ -82,6 +97,6 @@ impl Conn {
     ) -> Result<Vec<String>> {
         let sql =
             "SELECT advisory FROM reported_advisories WHERE channel_id = $1 AND filename = $2";
-        self.column(sql, args![channel_id, filename]).await
+        self.conn.column(sql, args![channel_id, filename]).await
     }
 }

@@ -8,8 +8,8 @@ use model::refusal::Result;
 use model::release::entry::Entry;
 use wheel::packaging::version::{AFTER_ALL_RELEASES, Version, release_key};
 
-use super::connection::Conn;
 use super::entries::{COLUMNS, EntryRow};
+use super::listings::ListingQueries;
 use super::listings::Which;
 use super::value::{Value, from_json, placeholders};
 
@@ -62,7 +62,7 @@ fn keys_of_project<'a>(
     })
 }
 
-impl Conn {
+impl ListingQueries<'_> {
     /// Divides projects into slices, in the order of names and then of versions. Each comes with its number of entries.
     pub async fn slices(
         &mut self,
@@ -110,6 +110,7 @@ impl Conn {
                 let values = [which.values(project), args![&key]].concat();
                 cuts.insert(key);
                 last = self
+                    .conn
                     .column(AssertSqlSafe(format!("SELECT {keys}")), values)
                     .await?
                     .pop();
@@ -148,7 +149,7 @@ impl Conn {
                 [which.values(project), args![from, before]].concat(),
             ),
         };
-        let rows = if self.is_postgres() {
+        let rows = if self.conn.is_postgres() {
             format!("COALESCE(CAST(json_agg(json_build_array({COLUMNS})) AS TEXT), '[]')")
         } else {
             format!("json_group_array(json_array({COLUMNS}))")
@@ -159,7 +160,11 @@ impl Conn {
             )
         });
         let mut entries = Vec::new();
-        for text in self.column::<String>(AssertSqlSafe(sql), values).await? {
+        for text in self
+            .conn
+            .column::<String>(AssertSqlSafe(sql), values)
+            .await?
+        {
             let rows: Vec<EntryRow> = from_json(&text)?;
             entries.reserve(rows.len());
             for row in rows {
@@ -187,7 +192,8 @@ impl Conn {
             for keys in Vec::from_iter(keys_of_project(channel_ids, which, side)) {
                 let sql = AssertSqlSafe(format!("SELECT DISTINCT {keys} LIMIT {most}"));
                 found.extend(
-                    self.column::<String>(sql, [which.values(project), args![key]].concat())
+                    self.conn
+                        .column::<String>(sql, [which.values(project), args![key]].concat())
                         .await?,
                 );
             }

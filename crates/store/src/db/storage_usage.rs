@@ -7,10 +7,10 @@ use sqlx::AssertSqlSafe;
 use model::refusal::Result;
 
 use super::blobs::USE_KEEPS;
-use super::connection::Conn;
 use super::snapshots::held_where;
+use super::summaries::SummaryQueries;
 
-impl Conn {
+impl SummaryQueries<'_> {
     /// By channel id: the bytes that only its entries need, and the part of those that only waits for its grace period.
     pub async fn unique_bytes(&mut self) -> Result<HashMap<i64, (u64, u64)>> {
         let held =
@@ -26,6 +26,7 @@ impl Conn {
             Ok((id, (unique.unsigned_abs(), spare.unsigned_abs())))
         };
         Ok(self
+            .conn
             .all(AssertSqlSafe(sql), args![], row)
             .await?
             .into_iter()
@@ -41,6 +42,7 @@ impl Conn {
         );
         let row = |(id, bytes): (i64, i64)| Ok((id, bytes.unsigned_abs()));
         Ok(self
+            .conn
             .all(AssertSqlSafe(sql), args![], row)
             .await?
             .into_iter()

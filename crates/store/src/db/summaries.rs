@@ -76,7 +76,18 @@ fn keep_greater(table: &str, column: &str) -> String {
     )
 }
 
+/// The queries about counts and sizes.
+pub struct SummaryQueries<'a> {
+    pub(super) conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn summaries(&mut self) -> SummaryQueries<'_> {
+        SummaryQueries { conn: self }
+    }
+}
+
+impl SummaryQueries<'_> {
     pub(super) async fn save_tally(&mut self, tally: Tally) -> Result<()> {
         let mut channels: BTreeMap<i64, (i64, Difference)> = BTreeMap::new();
         for ((channel_id, project), difference) in tally.0 {
@@ -95,11 +106,12 @@ impl Conn {
                  DO UPDATE SET projects = s.projects + $2, files = s.files + $3, bytes = s.bytes + $4, {}",
                 keep_greater("s", "updated_at")
             );
-            self.run(
-                AssertSqlSafe(sql),
-                args![channel_id, projects, sum.files, sum.bytes, sum.updated_at],
-            )
-            .await?;
+            self.conn
+                .run(
+                    AssertSqlSafe(sql),
+                    args![channel_id, projects, sum.files, sum.bytes, sum.updated_at],
+                )
+                .await?;
         }
         Ok(())
     }
@@ -126,40 +138,44 @@ impl Conn {
             by.updated_at,
             by.last_file_id
         ];
-        let (files, last_file_id): (i64, i64) =
-            self.all(AssertSqlSafe(sql), values, Ok).await?.remove(0);
+        let (files, last_file_id): (i64, i64) = self
+            .conn
+            .all(AssertSqlSafe(sql), values, Ok)
+            .await?
+            .remove(0);
         let key = args![channel_id, project.as_str()];
         if files == 0 {
-            self.run(
-                "DELETE FROM project_summaries WHERE channel_id = $1 AND project = $2",
-                key,
-            )
-            .await?;
+            self.conn
+                .run(
+                    "DELETE FROM project_summaries WHERE channel_id = $1 AND project = $2",
+                    key,
+                )
+                .await?;
         } else if last_file_id <= by.last_removed_file_id {
             let sql = "UPDATE project_summaries SET (last_file_id, updated_at) = (SELECT MAX(file_id), MAX(added_at) \
                        FROM entries WHERE channel_id = $1 AND project = $2 AND state = 'listed') \
                        WHERE channel_id = $1 AND project = $2";
-            self.run(sql, key).await?;
+            self.conn.run(sql, key).await?;
         }
         Ok(i64::from(files > 0) - i64::from(files - by.files > 0))
     }
 
-    pub async fn project_summaries(&mut self, channel_ids: &[i64]) -> Result<Vec<ProjectSummary>> {
+    pub async fn of_projects(&mut self, channel_ids: &[i64]) -> Result<Vec<ProjectSummary>> {
         let sql = format!(
             "{SELECT_PROJECTS} WHERE p.channel_id IN ({})",
             id_list(channel_ids)
         );
-        self.all(AssertSqlSafe(sql), args![], Ok).await
+        self.conn.all(AssertSqlSafe(sql), args![], Ok).await
     }
 
     /// The summaries of a project, and of the projects whose names begin with it and a hyphen.
-    pub async fn summaries_named_after(
+    pub async fn named_after(
         &mut self,
         channel_ids: &[i64],
         name: &str,
     ) -> Result<Vec<ProjectSummary>> {
         // SQLite has an index for a range only, and PostgreSQL's collation may put other names into one.
-        let named = if self.is_postgres() {
+        let named = if self.conn.is_postgres() {
             "(p.project = $1 OR p.project LIKE $1 || '-%')"
         } else {
             "p.project >= $1 AND p.project < $1 || '.'"
@@ -168,7 +184,7 @@ impl Conn {
             "{SELECT_PROJECTS} WHERE p.channel_id IN ({}) AND {named}",
             id_list(channel_ids)
         );
-        self.all(AssertSqlSafe(sql), args![name], Ok).await
+        self.conn.all(AssertSqlSafe(sql), args![name], Ok).await
     }
 
     /// Channel id, project and variant, of what is listed with a variant.
@@ -180,7 +196,7 @@ impl Conn {
             "SELECT DISTINCT channel_id, project, variant FROM entries WHERE state = 'listed' AND variant <> '' AND channel_id IN ({})",
             id_list(channel_ids)
         );
-        self.all(AssertSqlSafe(sql), args![], Ok).await
+        self.conn.all(AssertSqlSafe(sql), args![], Ok).await
     }
 
     /// The projects that got a file last, newest first.
@@ -194,12 +210,17 @@ impl Conn {
             id_list(channel_ids)
         );
         let mut projects: Vec<ProjectSummary> = Vec::new();
-        for channel_id in self.column::<i64>(AssertSqlSafe(sql), args![most]).await? {
+        for channel_id in self
+            .conn
+            .column::<i64>(AssertSqlSafe(sql), args![most])
+            .await?
+        {
             let sql = format!(
                 "{SELECT_PROJECTS} WHERE p.channel_id = $1 ORDER BY p.updated_at DESC LIMIT $2"
             );
             projects.extend(
-                self.all(AssertSqlSafe(sql), args![channel_id, most], Ok)
+                self.conn
+                    .all(AssertSqlSafe(sql), args![channel_id, most], Ok)
                     .await?,
             );
         }
@@ -218,12 +239,13 @@ impl Conn {
             "SELECT project, CAST(SUM(files) AS BIGINT) FROM project_summaries WHERE channel_id IN ({}) GROUP BY project",
             id_list(channel_ids)
         );
-        self.all(
-            AssertSqlSafe(sql),
-            args![],
-            |(project, files): (String, i64)| Ok((project, files.unsigned_abs())),
-        )
-        .await
+        self.conn
+            .all(
+                AssertSqlSafe(sql),
+                args![],
+                |(project, files): (String, i64)| Ok((project, files.unsigned_abs())),
+            )
+            .await
     }
 
     /// How many files of a project the channels list.
@@ -233,6 +255,7 @@ impl Conn {
             id_list(channel_ids)
         );
         Ok(self
+            .conn
             .number(AssertSqlSafe(sql), args![project])
             .await?
             .unsigned_abs())
@@ -256,6 +279,7 @@ impl Conn {
             ))
         };
         Ok(self
+            .conn
             .all(AssertSqlSafe(sql), args![], usage)
             .await?
             .into_iter()
@@ -264,12 +288,13 @@ impl Conn {
 
     /// Each channel that has ever listed a file: its id, its files and bytes, and when a file last came.
     pub async fn channel_totals(&mut self) -> Result<Vec<(i64, i64, i64, i64)>> {
-        self.all(
-            "SELECT channel_id, files, bytes, updated_at FROM channel_summaries",
-            args![],
-            Ok,
-        )
-        .await
+        self.conn
+            .all(
+                "SELECT channel_id, files, bytes, updated_at FROM channel_summaries",
+                args![],
+                Ok,
+            )
+            .await
     }
 
     pub async fn total_usage(&mut self, channel_ids: &[i64]) -> Result<Usage> {

@@ -97,9 +97,20 @@ fn secrets(row: Row, owner: Option<&Identity>) -> Result<Vec<StoredToken>> {
     Ok(secrets)
 }
 
+/// The queries about tokens.
+pub struct TokenQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn tokens(&mut self) -> TokenQueries<'_> {
+        TokenQueries { conn: self }
+    }
+}
+
+impl TokenQueries<'_> {
     /// Each token's name and secrets. `owners` has the users whose personal tokens are among them.
-    async fn stored_tokens_where<'a>(
+    async fn stored_matching<'a>(
         &mut self,
         condition: &str,
         values: Vec<Value>,
@@ -110,77 +121,77 @@ impl Conn {
             let owner = row.owner.as_deref().and_then(&owners);
             Ok((name, secrets(row, owner)?))
         };
-        self.all(
-            AssertSqlSafe(format!("{SELECT} WHERE {condition}")),
-            values,
-            stored,
-        )
-        .await
+        self.conn
+            .all(
+                AssertSqlSafe(format!("{SELECT} WHERE {condition}")),
+                values,
+                stored,
+            )
+            .await
     }
 
-    pub(super) async fn stored_tokens<'a>(
+    pub(super) async fn all_stored<'a>(
         &mut self,
         owners: impl Fn(&str) -> Option<&'a Identity> + Send + Sync,
     ) -> Result<Vec<(String, Vec<StoredToken>)>> {
-        self.stored_tokens_where("1 = 1", args![], owners).await
+        self.stored_matching("1 = 1", args![], owners).await
     }
 
-    pub(super) async fn stored_tokens_of(
+    pub(super) async fn stored_of(
         &mut self,
         name: &str,
         owner: &Identity,
     ) -> Result<Vec<(String, Vec<StoredToken>)>> {
-        self.stored_tokens_where("owner = $1", args![name], |_| Some(owner))
+        self.stored_matching("owner = $1", args![name], |_| Some(owner))
             .await
     }
 
     /// A token's secrets, which are none if there is no such token.
-    pub(super) async fn token_secrets(&mut self, name: &str) -> Result<Vec<StoredToken>> {
+    pub(super) async fn secrets(&mut self, name: &str) -> Result<Vec<StoredToken>> {
         let sql = format!("{SELECT} WHERE name = $1");
         let Some(row) = self
+            .conn
             .optional::<Row, _>(AssertSqlSafe(sql), args![name], Ok)
             .await?
         else {
             return Ok(Vec::new());
         };
         let owner = match &row.owner {
-            Some(owner) => self.user(owner).await?,
+            Some(owner) => self.conn.users().get(owner).await?,
             None => None,
         };
         secrets(row, owner.as_ref().map(|user| &*user.identity))
     }
 
-    async fn tokens_where(
-        &mut self,
-        condition: &str,
-        values: Vec<Value>,
-    ) -> Result<Vec<TokenInfo>> {
+    async fn matching(&mut self, condition: &str, values: Vec<Value>) -> Result<Vec<TokenInfo>> {
         let sql = format!("{SELECT} WHERE publisher IS NULL AND {condition} ORDER BY name");
-        self.all(AssertSqlSafe(sql), values, |row| info(&row)).await
+        self.conn
+            .all(AssertSqlSafe(sql), values, |row| info(&row))
+            .await
     }
 
     /// All tokens but those minted for publishers.
-    pub async fn tokens(&mut self) -> Result<Vec<TokenInfo>> {
-        self.tokens_where("1 = 1", args![]).await
+    pub async fn all(&mut self) -> Result<Vec<TokenInfo>> {
+        self.matching("1 = 1", args![]).await
     }
 
-    pub async fn tokens_of(&mut self, owner: &str) -> Result<Vec<TokenInfo>> {
-        self.tokens_where("owner = $1", args![owner]).await
+    pub async fn of_user(&mut self, owner: &str) -> Result<Vec<TokenInfo>> {
+        self.matching("owner = $1", args![owner]).await
     }
 
-    pub async fn token(&mut self, name: &str) -> Result<Option<TokenInfo>> {
-        Ok(self.tokens_where("name = $1", args![name]).await?.pop())
+    pub async fn get(&mut self, name: &str) -> Result<Option<TokenInfo>> {
+        Ok(self.matching("name = $1", args![name]).await?.pop())
     }
 
     /// How many tokens of services end between the two moments.
-    pub async fn count_tokens_ending(&mut self, after: Moment, by: Moment) -> Result<i64> {
+    pub async fn count_ending(&mut self, after: Moment, by: Moment) -> Result<i64> {
         let sql = "SELECT COUNT(*) FROM tokens WHERE publisher IS NULL AND owner IS NULL AND expires_at > $1 AND expires_at <= $2";
-        self.number(sql, args![after, by]).await
+        self.conn.number(sql, args![after, by]).await
     }
 
     /// Adds a token, and returns false if its name or secret is taken. The owner has a statement of its own, so that
     /// `reset-admin-token` can add one to a database of any format.
-    pub async fn insert_token(
+    pub async fn insert(
         &mut self,
         info: &TokenInfo,
         secret: Sha256,
@@ -206,19 +217,20 @@ impl Conn {
             created_by,
             *expires_at
         ];
-        let is_new = self.run(sql, values).await? == 1;
+        let is_new = self.conn.run(sql, values).await? == 1;
         if is_new && let Some(owner) = owner {
-            self.run(
-                "UPDATE tokens SET owner = $2 WHERE name = $1",
-                args![name, owner],
-            )
-            .await?;
+            self.conn
+                .run(
+                    "UPDATE tokens SET owner = $2 WHERE name = $1",
+                    args![name, owner],
+                )
+                .await?;
         }
         Ok(is_new)
     }
 
     /// Gives a token a new secret. The present one works until `old_ends_at`, and any before it no longer.
-    pub async fn rotate_token(
+    pub async fn rotate(
         &mut self,
         info: &TokenInfo,
         secret: Sha256,
@@ -234,27 +246,30 @@ impl Conn {
             &info.created_by,
             info.expires_at
         ];
-        self.run(sql, values).await.map(drop)
+        self.conn.run(sql, values).await.map(drop)
     }
 
-    pub async fn delete_token(&mut self, name: &str) -> Result<()> {
-        self.run("DELETE FROM tokens WHERE name = $1", args![name])
+    pub async fn delete(&mut self, name: &str) -> Result<()> {
+        self.conn
+            .run("DELETE FROM tokens WHERE name = $1", args![name])
             .await
             .map(drop)
     }
 
-    pub async fn delete_tokens_of(&mut self, owner: &str) -> Result<()> {
-        self.run("DELETE FROM tokens WHERE owner = $1", args![owner])
+    pub async fn delete_all_of(&mut self, owner: &str) -> Result<()> {
+        self.conn
+            .run("DELETE FROM tokens WHERE owner = $1", args![owner])
             .await
             .map(drop)
     }
 
-    pub async fn note_token_use(&mut self, name: &str, at: Moment) -> Result<()> {
-        self.run(
-            "UPDATE tokens SET last_used_at = $2 WHERE name = $1",
-            args![name, at],
-        )
-        .await
-        .map(drop)
+    pub async fn note_use(&mut self, name: &str, at: Moment) -> Result<()> {
+        self.conn
+            .run(
+                "UPDATE tokens SET last_used_at = $2 WHERE name = $1",
+                args![name, at],
+            )
+            .await
+            .map(drop)
     }
 }

@@ -62,7 +62,18 @@ fn step(row: Row) -> Result<UndoStep> {
     })
 }
 
+/// The queries about the steps by which actions are undone.
+pub struct UndoQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
+    pub fn undo(&mut self) -> UndoQueries<'_> {
+        UndoQueries { conn: self }
+    }
+}
+
+impl UndoQueries<'_> {
     /// Records that the stored entry is about to become `entry`.
     pub(super) async fn note_update(
         &mut self,
@@ -81,7 +92,7 @@ impl Conn {
             entry.pinned,
             entry.id
         ];
-        self.run(AssertSqlSafe(sql), values).await.map(drop)
+        self.conn.run(AssertSqlSafe(sql), values).await.map(drop)
     }
 
     /// Records that these entries are about to be pruned.
@@ -90,12 +101,13 @@ impl Conn {
             "INSERT INTO undo_steps ({COLUMNS}) {SELECT_BEFORE}, $3, yanked, pinned FROM entries WHERE id IN ({}) {OR_EXTEND_STEP}",
             id_list(ids)
         );
-        self.run(
-            AssertSqlSafe(sql),
-            args![action, at, State::Pruned.to_string()],
-        )
-        .await
-        .map(drop)
+        self.conn
+            .run(
+                AssertSqlSafe(sql),
+                args![action, at, State::Pruned.to_string()],
+            )
+            .await
+            .map(drop)
     }
 
     /// Records that the action has made `entry`.
@@ -114,15 +126,16 @@ impl Conn {
             entry.yanked.as_deref(),
             entry.pinned
         ];
-        self.run(sql, values).await.map(drop)
+        self.conn.run(sql, values).await.map(drop)
     }
 
     /// At most `most` of an action's steps.
-    pub async fn undo_steps(&mut self, action: i64, most: usize) -> Result<Vec<UndoStep>> {
+    pub async fn steps(&mut self, action: i64, most: usize) -> Result<Vec<UndoStep>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM undo_steps WHERE action = $1 ORDER BY entry_id LIMIT $2"
         );
-        self.all(AssertSqlSafe(sql), args![action, most], step)
+        self.conn
+            .all(AssertSqlSafe(sql), args![action, most], step)
             .await
     }
 
@@ -138,6 +151,7 @@ impl Conn {
                 "SELECT {COLUMNS} FROM undo_steps WHERE entry_id IN ({ids}) AND action > $1 ORDER BY at"
             );
             for later in self
+                .conn
                 .all(AssertSqlSafe(sql), args![batch[0].action], step)
                 .await?
             {
@@ -148,7 +162,7 @@ impl Conn {
         }
         let mut undos = HashSet::new();
         for action in HashSet::<i64>::from_iter(last_actions.values().copied()) {
-            let event = self.first_event_of(action).await?;
+            let event = self.conn.journal().first_event_of(action).await?;
             if let Some((_, Change::File { change, .. })) = event
                 && matches!(change, FileChange::Undo { .. })
             {
@@ -175,7 +189,7 @@ impl Conn {
                 "SELECT {COLUMNS} FROM undo_steps WHERE entry_id IN ({}) ORDER BY at",
                 id_list(batch)
             );
-            for step in self.all(AssertSqlSafe(sql), args![], step).await? {
+            for step in self.conn.all(AssertSqlSafe(sql), args![], step).await? {
                 if step.removes(by_id[&step.entry_id]) {
                     steps.insert(step.entry_id, step);
                 }
@@ -183,7 +197,7 @@ impl Conn {
         }
         let mut events = HashMap::new();
         for action in HashSet::<i64>::from_iter(steps.values().map(|step| step.action)) {
-            events.insert(action, self.first_event_of(action).await?);
+            events.insert(action, self.conn.journal().first_event_of(action).await?);
         }
         let removal = |(id, step): (i64, UndoStep)| {
             let event = events[&step.action].as_ref();
@@ -208,6 +222,7 @@ impl Conn {
                    AND (SELECT was_state FROM undo_steps s WHERE s.entry_id = e.id AND s.at > $3 ORDER BY s.at LIMIT 1) \
                    IN ('deleted', 'discarded')";
         Ok(self
+            .conn
             .column(sql, args![project, channel_id, at])
             .await?
             .into_iter()

@@ -85,37 +85,42 @@ fn stored_user(row: Row, all_groups: &[Group]) -> Result<StoredUser> {
     })
 }
 
+/// The queries about users and groups.
+pub struct UserQueries<'a> {
+    conn: &'a mut Conn,
+}
+
 impl Conn {
-    async fn users_where(
-        &mut self,
-        condition: &str,
-        values: Vec<Value>,
-    ) -> Result<Vec<StoredUser>> {
+    pub fn users(&mut self) -> UserQueries<'_> {
+        UserQueries { conn: self }
+    }
+}
+
+impl UserQueries<'_> {
+    async fn matching(&mut self, condition: &str, values: Vec<Value>) -> Result<Vec<StoredUser>> {
         let groups = self.groups().await?;
         let sql = format!(
             "SELECT name, access, password_hash, created_at, subject, group_names, signed_in_at FROM users WHERE {condition}"
         );
-        self.all(AssertSqlSafe(sql), values, |row| stored_user(row, &groups))
+        self.conn
+            .all(AssertSqlSafe(sql), values, |row| stored_user(row, &groups))
             .await
     }
 
-    pub async fn users(&mut self) -> Result<Vec<StoredUser>> {
-        self.users_where("1 = 1", args![]).await
+    pub async fn all(&mut self) -> Result<Vec<StoredUser>> {
+        self.matching("1 = 1", args![]).await
     }
 
-    pub async fn user(&mut self, name: &str) -> Result<Option<StoredUser>> {
-        Ok(self.users_where("name = $1", args![name]).await?.pop())
+    pub async fn get(&mut self, name: &str) -> Result<Option<StoredUser>> {
+        Ok(self.matching("name = $1", args![name]).await?.pop())
     }
 
-    pub async fn user_with_subject(&mut self, subject: Sha256) -> Result<Option<StoredUser>> {
-        Ok(self
-            .users_where("subject = $1", args![subject])
-            .await?
-            .pop())
+    pub async fn with_subject(&mut self, subject: Sha256) -> Result<Option<StoredUser>> {
+        Ok(self.matching("subject = $1", args![subject]).await?.pop())
     }
 
     /// Adds a user with a password. Returns false if the name is taken.
-    pub async fn insert_user(
+    pub async fn insert(
         &mut self,
         name: &str,
         password_hash: &str,
@@ -124,6 +129,7 @@ impl Conn {
     ) -> Result<bool> {
         let sql = "INSERT INTO users (name, password_hash, access, created_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
         Ok(self
+            .conn
             .run(sql, args![name, password_hash, to_json(grant)?, now])
             .await?
             == 1)
@@ -138,35 +144,38 @@ impl Conn {
     ) -> Result<bool> {
         let sql = "INSERT INTO users (name, password_hash, access, created_at, subject) VALUES ($1, '', 'null', $2, $3) \
                    ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![name, now, subject]).await? == 1)
+        Ok(self.conn.run(sql, args![name, now, subject]).await? == 1)
     }
 
     pub async fn note_sign_in(&mut self, name: &str, groups: &[String], now: Moment) -> Result<()> {
         let sql = "UPDATE users SET group_names = $2, signed_in_at = $3 WHERE name = $1";
-        self.run(sql, args![name, to_json(&groups)?, now])
+        self.conn
+            .run(sql, args![name, to_json(&groups)?, now])
             .await
             .map(drop)
     }
 
-    pub async fn set_user_grant(&mut self, name: &str, grant: &Grant) -> Result<()> {
-        self.run(
-            "UPDATE users SET access = $2 WHERE name = $1",
-            args![name, to_json(grant)?],
-        )
-        .await
-        .map(drop)
+    pub async fn set_grant(&mut self, name: &str, grant: &Grant) -> Result<()> {
+        self.conn
+            .run(
+                "UPDATE users SET access = $2 WHERE name = $1",
+                args![name, to_json(grant)?],
+            )
+            .await
+            .map(drop)
     }
 
     /// Replaces a password's hash. Returns false if the stored hash is no longer `old`.
     pub async fn swap_password_hash(&mut self, name: &str, old: &str, new: &str) -> Result<bool> {
         let sql = "UPDATE users SET password_hash = $3 WHERE name = $1 AND password_hash = $2";
-        Ok(self.run(sql, args![name, old, new]).await? == 1)
+        Ok(self.conn.run(sql, args![name, old, new]).await? == 1)
     }
 
     /// Deletes a user and their personal tokens.
-    pub async fn delete_user(&mut self, name: &str) -> Result<()> {
-        self.delete_tokens_of(name).await?;
-        self.run("DELETE FROM users WHERE name = $1", args![name])
+    pub async fn delete(&mut self, name: &str) -> Result<()> {
+        self.conn.tokens().delete_all_of(name).await?;
+        self.conn
+            .run("DELETE FROM users WHERE name = $1", args![name])
             .await
             .map(drop)
     }
@@ -178,23 +187,26 @@ impl Conn {
                 grant: from_json(&access)?,
             })
         };
-        self.all(
-            "SELECT name, access FROM user_groups ORDER BY name",
-            args![],
-            group,
-        )
-        .await
+        self.conn
+            .all(
+                "SELECT name, access FROM user_groups ORDER BY name",
+                args![],
+                group,
+            )
+            .await
     }
 
     pub async fn save_group(&mut self, group: &Group) -> Result<()> {
         let sql = "INSERT INTO user_groups (name, access) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET access = $2";
-        self.run(sql, args![&group.name, to_json(&group.grant)?])
+        self.conn
+            .run(sql, args![&group.name, to_json(&group.grant)?])
             .await
             .map(drop)
     }
 
     pub async fn delete_group(&mut self, name: &str) -> Result<()> {
-        self.run("DELETE FROM user_groups WHERE name = $1", args![name])
+        self.conn
+            .run("DELETE FROM user_groups WHERE name = $1", args![name])
             .await
             .map(drop)
     }

@@ -107,16 +107,15 @@ impl<'a> Write<'a> {
 
     /// Stores a listed entry, and gives it its id.
     pub async fn insert_entry(&mut self, entry: &mut Entry) -> Result<()> {
-        entry.id = self.conn.insert_entry_row(entry, self.at).await?;
+        entry.id = self.conn.entries().insert_row(entry, self.at).await?;
         self.tally.add(entry);
         Ok(())
     }
 
     /// Makes a new entry part of what an undo of this action takes back. An upload has no undo, and is spared this.
     pub async fn note_new_entry(&mut self, entry: &Entry) -> Result<()> {
-        self.conn
-            .note_insert(self.coming_action(), self.at, entry)
-            .await
+        let action = self.coming_action();
+        self.conn.undo().note_insert(action, self.at, entry).await
     }
 
     /// Stores the fields that change over an entry's life. `was` is its state as it is stored.
@@ -126,10 +125,9 @@ impl<'a> Write<'a> {
             (true, false) => self.tally.remove(entry),
             _ => {}
         }
-        self.conn
-            .note_update(self.coming_action(), self.at, entry)
-            .await?;
-        self.conn.update_entry_row(entry, self.at).await
+        let action = self.coming_action();
+        self.conn.undo().note_update(action, self.at, entry).await?;
+        self.conn.entries().update_row(entry, self.at).await
     }
 
     /// Prunes listed entries, which stay on the pages for `grace`.
@@ -138,11 +136,11 @@ impl<'a> Write<'a> {
             self.tally.remove(entry);
         }
         let ids: Vec<i64> = entries.iter().map(|entry| entry.id).collect();
+        let action = self.coming_action();
+        self.conn.undo().note_prune(action, self.at, &ids).await?;
         self.conn
-            .note_prune(self.coming_action(), self.at, &ids)
-            .await?;
-        self.conn
-            .prune_entry_rows(&ids, self.now, self.now.plus(grace), self.at)
+            .entries()
+            .prune_rows(&ids, self.now, self.now.plus(grace), self.at)
             .await
     }
 
@@ -151,9 +149,9 @@ impl<'a> Write<'a> {
         if was == State::Listed {
             self.tally.remove(entry);
         }
-        self.conn.delete_entry_row(entry.id, self.at).await?;
+        self.conn.entries().delete_row(entry.id, self.at).await?;
         if entry.is_deleted() {
-            self.conn.forbid_past(entry).await
+            self.conn.entries().forbid_past(entry).await
         } else {
             Ok(())
         }
@@ -171,11 +169,11 @@ impl<'a> Write<'a> {
             tally,
             ..
         } = self;
-        conn.save_tally(tally).await?;
+        conn.summaries().save_tally(tally).await?;
         let Some(last) = events.last() else {
             return conn.commit().await;
         };
-        conn.append_to_journal(&events, at, format).await?;
+        conn.journal().append(&events, at, format).await?;
         // Read before the commit, so that nothing can fail between a revocation and its effect.
         let mut update = None;
         if in_memory.position().is_some() {

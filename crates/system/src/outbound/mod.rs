@@ -1,4 +1,4 @@
-//! What all of the server's own HTTP requests share.
+//! What all outgoing HTTP requests share, the server's and the commands'.
 
 pub mod guard;
 
@@ -6,8 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use reqwest::{Certificate, ClientBuilder, Response};
+use reqwest::header::LOCATION;
+use reqwest::{Certificate, ClientBuilder, Response, Url};
 
+/// How many redirects one request may follow.
+pub const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The certificate authorities to trust besides the system's.
@@ -50,6 +53,33 @@ impl Trust {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
     }
+}
+
+/// Where a response redirects to, without any user or password that the address has. None if it is no redirect.
+pub fn redirect_of(response: &Response) -> Result<Option<Url>, &'static str> {
+    if !response.status().is_redirection() {
+        return Ok(None);
+    }
+    let Some(location) = response.headers().get(LOCATION) else {
+        return Ok(None);
+    };
+    let from = response.url();
+    let target = location.to_str().ok().and_then(|text| from.join(text).ok());
+    match target {
+        Some(url) if url.scheme() == "https" || url.scheme() == from.scheme() => {
+            Ok(Some(without_credentials(&url)))
+        }
+        _ => Err("it redirects to something other than https"),
+    }
+}
+
+/// A copy of `url` that has no user and no password.
+pub fn without_credentials(url: &Url) -> Url {
+    let mut url = url.clone();
+    // These fail only for a URL that can have neither.
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    url
 }
 
 /// Reads a whole body, or returns None if it is over `limit` bytes.

@@ -10,7 +10,7 @@ use reqwest::{Client, Response, StatusCode};
 use url::Url;
 
 use system::environment::variable;
-use system::outbound::Trust;
+use system::outbound::{Trust, without_credentials};
 use wheel::packaging::text::read_saved;
 
 use crate::connection::download;
@@ -28,14 +28,13 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new(mut url: Url, trust: &Trust) -> Result<Self> {
+    pub fn new(url: Url, trust: &Trust) -> Result<Self> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let login = match (url.username(), url.password()) {
             ("", None) => from_netrc(url.host_str().unwrap_or_default(), url.port())?,
             (user, password) => Some((decode(user), password.map(decode))),
         };
-        let _ = url.set_username("");
-        let _ = url.set_password(None);
+        let mut url = without_credentials(&url);
         url.set_fragment(None);
         let builder = || trust.client().read_timeout(SILENCE);
         Ok(Self {

@@ -11,7 +11,7 @@ use model::release::link::Link;
 use model::simple::ProjectStatus;
 use model::time::Moment;
 use model::upstream::supply::Supply;
-use store::db::Fetched;
+use store::db::{Fetched, FileKey, SnapshotPage};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::variant::Variant;
 
@@ -31,11 +31,15 @@ pub struct Listing {
     files: Vec<(Fetched, Variant)>,
     /// The sources that have quarantined the project.
     quarantined: HashSet<String>,
+    /// For a snapshot: the files that were downloaded from this page, each with when.
+    downloaded: HashMap<FileKey, Moment>,
 }
 
 /// Of the files that have one name, the first of these gets it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
+    /// It was downloaded from this page of a snapshot. A download that failed leaves the name to a later one.
+    Downloaded(LatestFirst),
     /// A kept file holds on to its name, also if the upstream has given that to other bytes. The first to be kept wins.
     Kept(Moment, LatestFirst),
     /// The channel had it at the past moment.
@@ -45,20 +49,38 @@ enum Precedence {
     Left(LatestFirst),
 }
 
-/// By when the channel first had a file.
+/// Orders moments from the latest to the earliest.
 type LatestFirst = Reverse<Option<Moment>>;
 
 impl Upstreams {
-    pub async fn listing(&self, supply: Supply, view: &Variant, answer: Answer) -> Result<Listing> {
+    /// A project's files from upstreams, for one view. `snapshot` is the page that is being read, if it is a snapshot's.
+    pub async fn listing(
+        &self,
+        supply: Supply,
+        view: &Variant,
+        snapshot: Option<SnapshotPage>,
+        answer: Answer,
+    ) -> Result<Listing> {
         let project = supply.project.as_str();
         let mut conn = self.db.read().await?;
-        let fetched = conn.fetched_of(&supply.channel_ids, project).await?;
+        let fetched = conn
+            .fetched()
+            .of_project(&supply.channel_ids, project)
+            .await?;
         let mut quarantined = HashSet::new();
         for source in HashSet::<&String>::from_iter(fetched.iter().map(|file| &file.source)) {
-            if conn.is_quarantined(source, project).await? {
+            if conn
+                .upstream_pages()
+                .is_quarantined(source, project)
+                .await?
+            {
                 quarantined.insert(source.clone());
             }
         }
+        let downloaded = match &snapshot {
+            Some(page) => conn.snapshots().downloads(page).await?,
+            None => HashMap::new(),
+        };
         let is_by_accelerator = |file: &Fetched| {
             supply
                 .route_of(&file.source)
@@ -76,6 +98,7 @@ impl Upstreams {
             supply,
             files,
             quarantined,
+            downloaded,
         })
     }
 }
@@ -157,8 +180,9 @@ impl Listing {
         let mut presence = self.presence_off_page(file, source_then)?;
         let precedence = self.precedence(file, presence, Precedence::Other);
         // The upstream still offers that release. Were it yanked, resolvers would go back to an older one.
-        if matches!(precedence, Precedence::Kept(..)) && names_on_page.contains(&file.link.filename)
-        {
+        let is_still_offered = matches!(precedence, Precedence::Kept(..))
+            && names_on_page.contains(&file.link.filename);
+        if is_still_offered || matches!(precedence, Precedence::Downloaded(_)) {
             presence = Presence::Current;
         }
         let mut candidate = file.candidate(&self.supply)?;
@@ -202,26 +226,12 @@ impl Listing {
     /// The candidate for a link of the page, and the positions in `files` of those that are the same file.
     fn candidate_on_page(
         &self,
-        mut link: Link,
+        link: Link,
         namesakes: &[usize],
     ) -> Option<(Candidate, Precedence, Vec<usize>)> {
         let source = &self.found.as_ref()?.source;
         let file_at = |at: &usize| &self.files[*at].0;
-        let fetched_as = |key: &str| {
-            namesakes
-                .iter()
-                .map(file_at)
-                .find(|file| file.key == key && file.source == *source)
-        };
-        if !link.has_hash()
-            && let Some(rebuilt) =
-                fetched_as(&link.key()).and_then(|first| fetched_as(first.rebuilt_as.as_deref()?))
-        {
-            link = Link {
-                yanked: link.yanked,
-                ..rebuilt.listed()
-            };
-        }
+        let mut link = self.as_last_built(link, source, namesakes);
         if self.supply.at.is_some_and(|at| link.appeared_at() > at) {
             return None;
         }
@@ -270,6 +280,25 @@ impl Listing {
         Some((candidate, precedence, same))
     }
 
+    /// A link without a hash stands for the new bytes of its file, if a fetch has found that it was rebuilt.
+    fn as_last_built(&self, link: Link, source: &str, namesakes: &[usize]) -> Link {
+        if link.has_hash() {
+            return link;
+        }
+        let fetched_as = |key: &str| {
+            let mut files = namesakes.iter().map(|at| &self.files[*at].0);
+            files.find(|file| file.key == key && file.source == source)
+        };
+        let new_key = fetched_as(&link.key()).and_then(|first| first.rebuilt_as.as_deref());
+        match new_key.and_then(fetched_as) {
+            Some(rebuilt) => Link {
+                yanked: link.yanked,
+                ..rebuilt.listed()
+            },
+            None => link,
+        }
+    }
+
     /// A fetched file's claim to its name. `otherwise` is for a file that is neither kept nor held, and has not left.
     fn precedence(&self, file: &Fetched, presence: Presence, otherwise: Precedence) -> Precedence {
         let view = self.view.accelerator.as_ref().map(ToString::to_string);
@@ -278,6 +307,9 @@ impl Listing {
         let is_lost = file.rebuilt_as.is_some() && file.size.is_none();
         let may_hold_name = otherwise == Precedence::OnPage || !(is_of_other_page || is_lost);
         let latest_first = Reverse(file.held_from);
+        if !is_of_other_page && let Some(at) = self.downloaded.get(&file.file_key()) {
+            return Precedence::Downloaded(Reverse(Some(*at)));
+        }
         if may_hold_name
             && let Some(kept_at) = file.kept_at
             && self.supply.at.is_none_or(|at| kept_at <= at)
