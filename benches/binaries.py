@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import statistics
 import zipfile
 from collections.abc import Iterable
@@ -79,6 +80,32 @@ def page_rates(folder: Path, binary: Path, rounds: int) -> list[tuple[float, flo
         ]
 
 
+def first_downloads(folder: Path, binary: Path, rounds: int) -> list[tuple[float, float]]:
+    """Seconds for torch through `+h100` and through no view. Each is by a new server, which must fetch it first."""
+    upstream = Wheelyard(folder / "upstream", binary)
+    torch = Wheel(TORCH)
+
+    def first_download(simple: str) -> float:
+        server = Wheelyard(folder / "cache", binary)
+        with ExitStack() as running:
+            running.callback(shutil.rmtree, server.home)
+            running.callback(server.stop)
+            server.start()
+            server.cli("channel", "set", "main", "--upstream", upstream.client.url("/simple/"))
+            client = replace(server.client, simple=simple)
+            link = client.link(torch)
+            return timed(lambda: client.download(link, torch))
+
+    with ExitStack() as running:
+        running.callback(upstream.stop)
+        upstream.start()
+        upstream.cli("publish", str(TORCH))
+        upstream.cli("channel", "set", "main", "--public")
+        # This waits until the upstream has read the wheel, which would take the core from the other server.
+        upstream.cli("inspect", "torch")
+        return [(first_download("/main/+h100/simple/"), first_download("/main/simple/")) for _ in range(rounds)]
+
+
 def binaries(folder: Path, binary: Path, rounds: int) -> None:
     folder = folder / "binaries"
     folder.mkdir()
@@ -92,6 +119,9 @@ def binaries(folder: Path, binary: Path, rounds: int) -> None:
     times = beside_unzip(binary, data.path, rounds, has_libraries=False)
     report("`inspect` of 1,024 members of 1 MiB that are no binaries, time", "`unzip -tq`", "s", times, "")
     data.path.unlink()
+
+    times = first_downloads(folder, binary, rounds)
+    report("First download of torch 2.5.1 from an upstream through `+h100`, time", "without a GPU", "s", times, "")
 
     report("Warm 10-file page of `+h100`", "without a GPU", "a second", page_rates(folder, binary, rounds), "1")
     first, later = cold_pages(folder, binary, rounds * TURNS_PER_ROUND)

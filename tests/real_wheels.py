@@ -1,9 +1,10 @@
-"""Compares `wheelyard inspect` with cuobjdump, LLVM, binutils (nm among them) and auditwheel on real wheels.
+"""Compares `wheelyard inspect` on real wheels with their projects' own word, and with cuobjdump, LLVM, binutils (nm
+among them) and auditwheel.
 
 Usage: real_wheels.py BINARY
 
-It needs Linux on x86_64, pip, binutils and micromamba. The wheels, about 2.5 GB, and the tools' answers are kept in
-target/real-wheels. It prints a line for each wheel and each difference, and exits with 1 if there is a difference.
+It needs Python 3.11, Linux on x86_64, pip, binutils and micromamba. The wheels, about 8 GB, and the tools' answers are
+kept in target/real-wheels. It prints each difference, and exits with 1 if there is one.
 """
 
 import json
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import IO, Any, TypedDict
 
 import oracles
+from known_answers import check_known_answers
 from oracles import TOOLS, Library, run
 
 WHEELS = TOOLS.parent / "real-wheels"
@@ -212,6 +214,7 @@ def check(binary: str, wheel: Path, expected: Expected) -> list[str]:
 def main() -> None:
     if len(sys.argv) != 2 or not shutil.which(sys.argv[1]):
         sys.exit(__doc__)
+    wrong_verdicts = check_known_answers(sys.argv[1], WHEELS)
     install_tools()
     wheels = [fetch(pin, platform) for platform, pins in PINS.items() for pin in pins]
     libraries, wrong = 0, 0
@@ -226,7 +229,7 @@ def main() -> None:
     extensions = [wheel for wheel in wheels if re.search(r"^(?!torch-).*manylinux.*x86_64", wheel.name)]
     wrong += sum(check_against(sys.argv[1], fetch(pin, "manylinux1_x86_64"), extensions) for pin in TORCHES)
     print(f"{len(wheels)} wheels, {libraries} libraries, {wrong} differences.")
-    sys.exit(1 if wrong else 0)
+    sys.exit(1 if wrong or wrong_verdicts else 0)
 
 
 if __name__ == "__main__":

@@ -107,7 +107,11 @@ impl Download<'_> {
             return Ok(response);
         };
         let is_from_start = range.start == 0;
-        if let Some(redirect) = self
+        if file.lacks_verdict {
+            let bytes =
+                Box::pin(index.hosted_until_judged(self.reading, &file, hash, name)).await?;
+            response = self.growing(bytes, &file.etag).await?;
+        } else if let Some(redirect) = self
             .redirect(file.object_key.as_ref(), name, response.status())
             .await?
         {
@@ -249,17 +253,23 @@ impl Download<'_> {
                 }
                 Ok(response)
             }
-            // A range could be complete before the hash is known to be right, so none is offered yet.
-            Content::Growing(Growing { size, bytes }) => {
-                let room = room_to_relay(self.app).await?;
-                let mut response = file_response(&etag).map(|_| relayed(bytes, room));
-                if let Some(size) = size {
-                    response
-                        .headers_mut()
-                        .insert(header::CONTENT_LENGTH, size.into());
-                }
-                Ok(response)
-            }
+            Content::Growing(bytes) => self.growing(bytes, &etag).await,
         }
+    }
+
+    /// A file that has yet to pass its checks. A range could be complete before that, so none is offered.
+    async fn growing(
+        &self,
+        Growing { size, bytes }: Growing,
+        etag: &HeaderValue,
+    ) -> Result<Response> {
+        let room = room_to_relay(self.app).await?;
+        let mut response = file_response(etag).map(|_| relayed(bytes, room));
+        if let Some(size) = size {
+            response
+                .headers_mut()
+                .insert(header::CONTENT_LENGTH, size.into());
+        }
+        Ok(response)
     }
 }

@@ -27,10 +27,6 @@ fn installers_fall_back_to_the_newest_build_that_runs() {
             ("kern-2.0", "cu12-sm80-sm90.so"),
         ],
     );
-    // The page may be cached while the wheels are pending.
-    eventually("the newer one is left out", || {
-        app.listed("/main/+t4/simple/kern/").len() == 1
-    });
     for (client, platform) in [
         ("pip", "--platform linux_x86_64 --no-deps"),
         ("uv pip", "--python-platform linux"),
@@ -121,6 +117,104 @@ fn a_view_leaves_out_only_what_is_known_not_to_run() {
 }
 
 #[test]
+fn a_view_has_no_cpu_build_and_nothing_of_a_release_whose_builds_all_fail() {
+    let app = TestApp::start();
+    let builds = [
+        ("kern-1+cu124", "cu12-sm75-sm80.so"),
+        ("kern-1+cpu", "plain.so"),
+        ("kern-2+cu124", "cu12-sm80-sm90.so"),
+        ("kern-2+rocm6.4", "plain.so"),
+        ("kern-2+cpu", "plain.so"),
+        ("kern-3+cpu", "plain.so"),
+        ("tools-1+cpu", "plain.so"),
+    ];
+    publish(&app, "/", &builds);
+    app.publish(
+        "/",
+        &[
+            "kern-1.tar.gz",
+            "kern-2.tar.gz",
+            "kern-2-py3-none-macosx_11_0_arm64.whl",
+        ],
+    );
+    assert_eq!(app.versions("/main/+t4/simple/kern/"), "1 1+cu124");
+    assert_eq!(
+        app.versions("/main/+a100/simple/kern/"),
+        "1 1+cu124 2 2 2+cu124"
+    );
+    assert_eq!(app.versions("/main/+t4/simple/tools/"), "1+cpu");
+    assert_eq!(
+        app.json("list kern --channel main/+t4")
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    let why = app.cli("why kern --channel main/+t4");
+    assert_has(&why, "uses no GPU, and its project has builds that do");
+    assert_has(&why, "is of a release whose GPU build does not run on t4");
+
+    // Only a rule that is there for nothing else keeps a project in the view.
+    for (flags, is_kept) in [
+        ("--allow k*", false),
+        ("--allow kern", true),
+        ("--block *", false),
+    ] {
+        app.cli(&format!("channel set main {flags}"));
+        let versions = app.versions("/main/+t4/simple/kern/");
+        assert_eq!(versions.contains("2+cu124"), is_kept, "{flags}");
+    }
+}
+
+#[test]
+fn a_wheel_whose_kernels_are_in_other_wheels_passes_a_gate_with_a_remark() {
+    let app = TestApp::start();
+    app.cli("channel create stable");
+    // The name of a section that the reader has no use for is overwritten with the one that ROCm's packer adds.
+    let mut library = native_fixture("rocm-plain.so");
+    let at = library
+        .windows(12)
+        .rposition(|name| name == b".hip_fatbin\0")
+        .unwrap();
+    library[at..at + 16].copy_from_slice(b".rocm_kpack_ref\0");
+    let wheel = Package::named("kern-1+rocm7.1-py3-none-linux_x86_64.whl").member("_C.so", library);
+    app.upload("/", &wheel).ok();
+
+    let remark = "is not checked for mi300x: its kernels are in other wheels";
+    assert_has(&app.cli("matrix kern --gpu mi300x"), remark);
+    app.run("matrix kern --gpu mi300x --strict")
+        .fails("its kernels are in other wheels");
+    assert_has(
+        &app.run("promote kern==1 --from main --to stable --gpu mi300x")
+            .err,
+        remark,
+    );
+    assert_eq!(app.versions("/stable/+mi300x/simple/kern/"), "1+rocm7.1");
+    assert_eq!(app.versions("/stable/+h100/simple/kern/"), "");
+}
+
+#[test]
+fn a_wheel_that_an_older_reader_judged_is_judged_again_under_the_same_url() {
+    let app = TestApp::start();
+    let wheel =
+        Package::named("kern-1-py3-none-any.whl").library("kern/ops.fatbin", "cu13-concat.fatbin");
+    app.upload("/", &wheel).ok();
+    let links = app.links("/main/+a100/simple/kern/");
+    let setup = app.kill();
+    // The reader of 0.2.0 saw no kernels in it.
+    sql(
+        &setup.database_url(),
+        "UPDATE files SET binaries = '{}', reader = 2; DELETE FROM leases",
+    );
+    let app = setup.start();
+    eventually("it is left out", || {
+        app.listed("/main/+t4/simple/kern/").is_empty()
+    });
+    assert_eq!(app.links("/main/+a100/simple/kern/"), links);
+    app.get(&links[0]).has_bytes(&wheel.bytes());
+}
+
+#[test]
 fn an_upstreams_wheel_is_read_once_it_has_been_fetched() {
     let public = Setup::embedded().start();
     let wheels = publish(
@@ -136,7 +230,7 @@ fn an_upstreams_wheel_is_read_once_it_has_been_fetched() {
         "channel set main --upstream {}",
         public.index_url(ADMIN, "/simple")
     ));
-    app.get(&app.links("/main/+t4/simple/kern/")[1])
+    app.get(&app.links("/main/simple/kern/")[1])
         .has_bytes(&wheels[1].bytes());
     eventually("it is left out", || {
         app.listed("/main/+t4/simple/kern/") == [&*wheels[0].filename]

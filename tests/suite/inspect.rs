@@ -30,6 +30,16 @@ fn kinds(wheel: &Package) -> Vec<String> {
 }
 
 #[test]
+fn a_version_file_says_which_toolkit_built_a_wheel() {
+    for (toolkit, verdict) in [("13.2", "yes"), ("13.0", "no")] {
+        let source = format!("__version__ = '2.16.0'\r\ncuda: Optional[str] = '{toolkit}'\r\n");
+        let wheel =
+            Package::built("kern-1.0", "cu12-sm80-sm90.so").member("kern/version.py", source);
+        assert_eq!(report(&wheel, "--gpu orin")["gpus"]["orin"], verdict);
+    }
+}
+
+#[test]
 fn each_fixture_reads_as_cuobjdump_and_readelf_have_it() {
     let expected: serde_json::Map<_, _> =
         serde_json::from_slice(&native_fixture("expected.json")).unwrap();
@@ -91,7 +101,7 @@ fn it_fails_on_no_and_when_strict_on_all_but_yes() {
     inspect(&wheel, "--gpu a100 --strict").ok();
     inspect(&wheel, "--gpu h100 --strict").fails("1 wheel did not pass");
     inspect(&wheel, "--gpu t4").fails("t4 no it has no code for sm75, only for sm80, sm80 (PTX)");
-    inspect(&wheel, "--gpu h1000").fails("h100, h20, h200");
+    inspect(&wheel, "--gpu h1000").fails("a100, a10, orin, l4, h100, b200");
     let shown = inspect(&wheel, "").ok();
     assert!(
         shown.lines().nth(1).unwrap().starts_with("  v100") && !shown.contains("mi300x"),
@@ -101,7 +111,7 @@ fn it_fails_on_no_and_when_strict_on_all_but_yes() {
     let mixed = wheel.library("kern/hopper/_C.so", "cu12-sm90a.so");
     assert_has(
         &inspect(&mixed, "--gpu b200").ok(),
-        "there is no code for sm100 in kern/hopper/_C.so",
+        "optional, and only for other GPUs: kern/hopper/_C.so",
     );
     let pure = Package::named("kern-1.0-py3-none-any.whl");
     assert_has(&inspect(&pure, "--gpu h100").ok(), "unknown");

@@ -221,8 +221,8 @@ fn every_route_has_a_row() {
             ));
         }
     }
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for path in ["server", "pypi", "api", "web"]
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    for path in ["src/server", "src/pypi", "crates/api/src", "crates/web/src"]
         .iter()
         .flat_map(|module| files_below(&root.join(module)))
     {

@@ -320,3 +320,42 @@ fn a_torch_that_comes_back_after_collection_is_read_again() {
     upload(&app, "/", &[&old]);
     assert_eq!(kinds_of_mismatch(&app, "kern"), ["torch"]);
 }
+
+#[test]
+fn a_wheel_must_link_against_some_torch_that_its_own_requirement_admits() {
+    let app = TestApp::start();
+    let needing = |version: &str, requirement: &str| {
+        Package::built(&format!("kern-{version}"), "for-torch-2.5.so")
+            .field(&format!("Requires-Dist: {requirement}"))
+    };
+    let wheels = [
+        needing("1", "torch==2.6.0"),
+        needing("2", "torch>=2.6"),
+        needing("3", "torch>=2.5"),
+        needing("4", "torch==2.7.0"),
+    ];
+    upload(
+        &app,
+        "/",
+        &[
+            &torch("2.5.1", "libtorch-2.5.so"),
+            &torch("2.6.0", "libtorch-2.6.so"),
+        ],
+    );
+    upload(&app, "/", &wheels.each_ref());
+    assert_eq!(kinds_of_mismatch(&app, "kern==1"), ["torch"]);
+    eventually("the first two are yanked", || {
+        app.versions("/main/simple/kern/") == "(1) (2) 3 4"
+    });
+
+    app.cli("channel create strict --on-mismatch reject --include main");
+    app.upload("/strict/", &needing("5", "torch==2.6.0"))
+        .is(400, "does not link against torch 2.6.0");
+    // An upstream may have the torch that an open requirement is meant for.
+    let mock = Mock::new();
+    app.cli(&format!(
+        "channel set main --upstream torch={} --merge torch",
+        mock.url
+    ));
+    assert_eq!(app.versions("/main/simple/kern/"), "(1) 2 3 4");
+}

@@ -354,6 +354,10 @@ fn a_backup_holds_every_table_and_column() {
         &site.database_url(),
         "INSERT INTO reported_advisories VALUES (1, 'kern-1.tar.gz', 'MAL-1')",
     );
+    sql(
+        &site.database_url(),
+        "INSERT INTO snapshot_downloads VALUES (1, 1, 'kern', 'key', 'source', 2)",
+    );
     app.cli("block add evil");
     drop(app);
     site.run("backup copy").ok();

@@ -6,6 +6,15 @@ use crate::support::*;
 
 /// Runs `url` on a machine that has only these programs, each given as a shell script.
 fn url(app: &TestApp, programs: &[(&str, String)], flags: &str) -> Ran {
+    url_with(app, programs, flags, &[])
+}
+
+fn url_with(
+    app: &TestApp,
+    programs: &[(&str, String)],
+    flags: &str,
+    variables: &[(&str, &str)],
+) -> Ran {
     let folder = tempfile::TempDir::new().unwrap();
     for (name, script) in programs {
         let path = write(folder.path().join(name), format!("#!/bin/sh\n{script}\n"));
@@ -14,6 +23,7 @@ fn url(app: &TestApp, programs: &[(&str, String)], flags: &str) -> Ran {
     app.command(&format!("url {flags}"))
         .env("PATH", folder.path())
         .env("PYTHONPATH", app.path("site"))
+        .envs(variables.iter().copied())
         .run()
 }
 
@@ -86,12 +96,6 @@ fn it_is_the_newest_accelerator_that_the_driver_runs_and_that_has_code() {
         ),
         (&amd, "kern", "rocm6.4/+gfx942", "an AMD GPU"),
         (&[], "kern", "cpu", "No GPU was found"),
-        (
-            &[("nvidia-smi", "exit 9".to_owned())],
-            "kern",
-            "cpu",
-            "nvidia-smi fails",
-        ),
     ] {
         let ran = url(&app, programs, &format!("--project {project}"));
         assert_has(&ran.err, reason);
@@ -165,4 +169,75 @@ fn it_goes_by_the_wheel_that_would_be_installed_even_without_a_label() {
     app.upload("/", &Package::built("kern-2", "cu12-sm80-ptx.so"))
         .ok();
     url(&app, &h100, "--project kern").fails("its PTX needs a driver that knows CUDA 12.9");
+}
+
+#[test]
+fn it_reads_a_new_drivers_heading_and_an_answer_beside_a_warning_but_fails_with_nvidia_smi() {
+    let app = serving();
+    let script = "if [ $# = 0 ]; then echo '| KMD Version: 610.43  CUDA UMD Version: 13.3 |'; \
+                  else echo 'NVIDIA H100, 9.0, 610.43'; fi; echo 'WARNING: infoROM is corrupted'; exit 14";
+    let ran = url(&app, &[("nvidia-smi", script.to_owned())], "");
+    assert_has(&ran.err, "The driver knows CUDA 13.3.");
+    assert_has(&ran.ok(), "/main/cu130/+sm90/simple/");
+
+    let broken = [(
+        "nvidia-smi",
+        "echo 'Driver/library version mismatch'; exit 18".to_owned(),
+    )];
+    url(&app, &broken, "").fails("nvidia-smi fails (Driver/library version mismatch)");
+    assert_has(
+        &url(&app, &broken, "--gpu t4 --project kern").ok(),
+        "/main/cu126/+t4/simple/",
+    );
+}
+
+#[test]
+fn a_display_card_and_a_processors_graphics_can_be_left_out() {
+    let app = serving();
+    let both = nvidia("GT 1030, 6.1, 570.1\nNVIDIA A100, 8.0, 570.1", "12.8");
+    url(&app, &both, "--project kern").fails("set CUDA_VISIBLE_DEVICES");
+    for variables in [
+        &[("CUDA_VISIBLE_DEVICES", "0")][..],
+        &[
+            ("CUDA_VISIBLE_DEVICES", "1"),
+            ("CUDA_DEVICE_ORDER", "PCI_BUS_ID"),
+        ],
+    ] {
+        assert_has(
+            &url_with(&app, &both, "--project kern", variables).ok(),
+            "/main/cu129/+sm80/simple/",
+        );
+    }
+    assert_has(
+        &url_with(&app, &both, "", &[("CUDA_VISIBLE_DEVICES", "")]).ok(),
+        "/main/cpu/simple/",
+    );
+
+    let amd = [(
+        "rocm_agent_enumerator",
+        "echo gfx000; echo gfx1036; echo gfx942; echo gfx1100".to_owned(),
+    )];
+    url(&app, &amd, "--project kern")
+        .fails("The processor's own graphics, gfx1036, are left aside");
+    let visible = [
+        ("ROCR_VISIBLE_DEVICES", "1,2"),
+        ("HIP_VISIBLE_DEVICES", "0"),
+    ];
+    assert_has(
+        &url_with(&app, &amd, "--project kern", &visible).ok(),
+        "/main/rocm6.4/+gfx942/simple/",
+    );
+}
+
+#[test]
+fn it_fails_if_the_installed_torch_has_no_code_for_the_gpu() {
+    let (python, app) = (need!(tool("python")), serving());
+    let source = "__version__ = '2.6.0'\nclass version:\n    cuda = '12.4'\n\
+                  class _C:\n    _cuda_getArchFlags = lambda: 'sm_75 sm_80 sm_90'\n";
+    write(app.path("site/torch/__init__.py"), source);
+    let flags = format!("--python {}", python.display());
+    url(&app, &nvidia("NVIDIA H100, 9.0, 580.1", "13.0"), &flags).ok();
+    url(&app, &nvidia("NVIDIA B200, 10.0, 580.1", "13.0"), &flags).fails(
+        "torch 2.6.0 does not run here: it has no code for sm100, only for sm75, sm80, sm90",
+    );
 }

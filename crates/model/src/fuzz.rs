@@ -23,6 +23,7 @@ use crate::simple::route::{Resource, Route, upload_scope};
 use crate::simple::{Format, accept, read};
 use crate::upstream::advisory::Advisories;
 use crate::{lockfile, range};
+use wheel::packaging::variants_json::Variants;
 
 pub struct Target {
     pub name: &'static str,
@@ -88,8 +89,17 @@ url = "https://example.org/hook"
 const ADVISORY: &str = r#"{"id":"MAL-1","summary":"Bad","affected":[{"package":{"ecosystem":"PyPI","name":"Kern"},
 "versions":["1.0"],"ranges":[{"type":"ECOSYSTEM","events":[{"introduced":"0"},{"fixed":"0.9"},{"last_affected":"2"}]}]}]}"#;
 
+const VARIANT_JSON: &str = r#"{"$schema":"s","default-priorities":{"namespace":["nvidia","blas"]},
+"providers":{"nvidia":{"requires":["p"],"plugin-api":"a:B"},"blas":{"static-properties":{"library":["mkl"]}}},
+"variants":{"cu128":{"nvidia":{"sm_arch":["90_real"]},"blas":{"library":["mkl"]}}}}"#;
+
 /// `fuzz/run` reads the names from this list.
-pub const TARGETS: [Target; 12] = [
+pub const TARGETS: [Target; 13] = [
+    Target {
+        name: "variant-json",
+        check: variant_json,
+        seeds: || vec![VARIANT_JSON.into()],
+    },
     Target {
         name: "filename",
         check: filename,
@@ -296,10 +306,25 @@ fn library(bytes: &[u8]) {
     assert!(Gpu::common().all(|gpu| is_one_ascii_line(&summary.judge(gpu).reason)));
 }
 
+fn variant_json(bytes: &[u8]) {
+    match Variants::parse(bytes) {
+        Ok(variants) => {
+            let mut merged = Variants::parse(VARIANT_JSON.as_bytes()).unwrap();
+            merged.merge(&variants);
+            assert_eq!(
+                serde_json::from_slice::<Variants>(&merged.to_bytes()).unwrap(),
+                merged
+            );
+        }
+        Err(error) => assert!(is_one_ascii_line(&error.to_string())),
+    }
+}
+
 fn libraries() -> Vec<Vec<u8>> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/native");
     let names = [
         "cu12-sm80-ptx.so",
+        "cu13-concat.fatbin",
         "rocm-plain.so",
         "rocm-compressed.so",
         "torch-old-abi.so",

@@ -146,6 +146,11 @@ impl App {
         supervisor.start("sweep", jobs.clone(), Jobs::sweep);
         supervisor.start("upkeep", jobs, Jobs::upkeep);
         supervisor.start("wheels", self.inspector.clone(), Inspector::read_backlog);
+        supervisor.start(
+            "wanted-wheels",
+            self.inspector.clone(),
+            Inspector::read_wanted,
+        );
         supervisor.start("fetched-files", self.upstreams.clone(), Upstreams::tidy);
         supervisor.start("kept-files", self.upstreams.clone(), Upstreams::retry_kept);
         if self.upstreams.feed.is_configured() {

@@ -357,6 +357,10 @@ impl Recorded {
             );
         }
         if let Some(line) = &self.run {
+            // After an upgrade, the stored wheels are read again.
+            eventually(&format!("{origin}: {line}: every wheel is read"), || {
+                !app.json(line).to_string().contains(r#""pending":true"#)
+            });
             return assert_keeps(
                 &app.json(line),
                 self.json.as_ref().unwrap(),

@@ -10,6 +10,7 @@ use wheel::packaging::text::{count, human_bytes};
 
 use crate::connection::api::Server;
 use crate::terminal::output::{Output, or_dash, say};
+use wheel::native::Mismatch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,13 +75,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                     .as_ref()
                     .map_or("yanked".to_owned(), |reason| format!("yanked: {reason}"))
             });
-            let kinds: Vec<String> = file
-                .mismatches
-                .iter()
-                .map(|mismatch| mismatch.kind.to_string())
-                .collect();
-            let mismatch =
-                (!kinds.is_empty()).then(|| format!("mismatch: {}", kinds.join(" and ")));
+            let mismatch = kinds_of(&file.mismatches);
             let is_awaited = file.pending && file.platform_tag.as_deref() != Some("any");
             let flags = [
                 mismatch.as_deref(),
@@ -109,16 +104,39 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     Ok(())
 }
 
+/// The note that names the kinds of a file's mismatches, if it has any.
+fn kinds_of(mismatches: &[Mismatch]) -> Option<String> {
+    let kinds: Vec<String> = mismatches
+        .iter()
+        .map(|mismatch| mismatch.kind.to_string())
+        .collect();
+    (!kinds.is_empty()).then(|| format!("mismatch: {}", kinds.join(" and ")))
+}
+
+/// The note that names the common GPUs which a file runs on, if it is known to run on any.
+fn gpus_of(file: &FetchedInfo) -> Option<String> {
+    let running = file
+        .gpus
+        .iter()
+        .filter(|found| found.judgement.verdict.has_code());
+    let names: Vec<String> = running.map(|found| found.gpu.to_string()).collect();
+    (!names.is_empty()).then(|| format!("runs on {}", names.join(" ")))
+}
+
 fn show_fetched(files: &[FetchedInfo], channel: &Scope, out: Output) -> Result<()> {
     out.rows(
         files,
         &format!("{channel} has fetched no such files."),
         ["FILE", "SIZE", "FETCHED (UTC)", "NOTES"],
         |file| {
+            let mismatch = kinds_of(&file.mismatches);
+            let gpus = gpus_of(file);
             let flags = [
                 file.kept.then_some("kept"),
                 file.size.is_none().then_some("evicted"),
                 file.blocked.as_deref(),
+                mismatch.as_deref(),
+                gpus.as_deref(),
             ];
             let notes: Vec<&str> = flags.into_iter().flatten().collect();
             [

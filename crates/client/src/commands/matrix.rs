@@ -113,6 +113,7 @@ fn draw_one(matrix: &Matrix, channel: &Scope) -> Vec<String> {
         lines.extend(table([heading].into_iter().chain(rows)));
     }
     add_paragraph(&mut lines, findings(matrix));
+    add_paragraph(&mut lines, matrix.remarks.clone());
     lines.extend(
         matrix
             .sdists

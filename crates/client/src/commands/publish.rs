@@ -33,6 +33,7 @@ use crate::terminal::output::{Output, say};
 use crate::terminal::tally::bar_of;
 use crate::torch::{ask_server, if_answered_soon};
 use crate::wheels::{filename_of, gather, open, read_binaries, unless_interrupted};
+use wheel::native::TorchNeeds;
 
 /// The most releases whose matrices are drawn. More would bury the counts.
 const MOST_MATRICES: usize = 10;
@@ -233,7 +234,9 @@ async fn publish(
         let summary = Summary::new(&contents, &filename);
         let variant = filename.variant().or(&placement);
         published.file.mismatches = summary.mismatches(&filename, &variant);
-        if summary.torch_needs.is_some() && variant.framework.is_some() {
+        let names_torch =
+            |needs: TorchNeeds| variant.framework.is_some() || needs.requires.is_some();
+        if summary.torch_needs.is_some_and(names_torch) {
             let report = WheelReport::new(&filename, &placement, contents, &[]);
             // Only the server has torch. The file is published whether or not it answers.
             let question = ask_server(api, path, &report, query.channel, None);

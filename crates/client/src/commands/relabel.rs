@@ -10,12 +10,14 @@ use tempfile::TempDir;
 
 use model::hash::Sha256;
 use wheel::packaging::archive::{Check, Depth};
-use wheel::packaging::relabel::{Label, Relabelling};
+use wheel::packaging::relabel::{Label, NewVariant, Relabelling, renamed_file};
 use wheel::packaging::text::count;
 use wheel::packaging::variant::Variant;
 
 use crate::terminal::output::{Output, say};
-use crate::wheels::{LIMITS, filename_of, gather, open, unless_interrupted};
+use crate::wheels::{LIMITS, filename_of, gather, open, read_binaries, unless_interrupted};
+use wheel::native::{Summary, variant_of};
+use wheel::packaging::variants_json::is_label;
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -27,6 +29,9 @@ pub struct Args {
     /// What follows the + in the version, such as cu124.torch2.5 [default: the filename's]
     #[arg(long)]
     label: Option<Label>,
+    /// Make it this wheel variant, such as cu128, with a variant.json from its binaries. Its version loses its label
+    #[arg(long, value_name = "LABEL", value_parser = parse_variant)]
+    variant: Option<String>,
     /// Where the new wheels go
     #[arg(long, value_name = "DIR", default_value = "relabelled")]
     out_dir: PathBuf,
@@ -51,6 +56,7 @@ pub async fn run(
     Args {
         wheels,
         label,
+        variant,
         out_dir,
     }: Args,
     out: Output,
@@ -59,7 +65,9 @@ pub async fn run(
     let mut done = Vec::new();
     let mut refused = 0;
     for path in gather(&wheels)?.into_keys() {
-        match unless_interrupted(relabel(&path, label.as_ref(), &out_dir)).await? {
+        match unless_interrupted(relabel(&path, label.as_ref(), variant.as_deref(), &out_dir))
+            .await?
+        {
             Ok(relabelled) => done.extend(relabelled),
             Err(error) => {
                 say(format!("refused {}: {error:#}", path.display()));
@@ -85,8 +93,17 @@ pub async fn run(
 }
 
 /// Writes a wheel with its label to `out_dir`. An sdist is left out, and gives None.
-async fn relabel(from: &Path, label: Option<&Label>, out_dir: &Path) -> Result<Option<Relabelled>> {
-    let Some(plan) = plan(from, label)? else {
+async fn relabel(
+    from: &Path,
+    label: Option<&Label>,
+    variant: Option<&str>,
+    out_dir: &Path,
+) -> Result<Option<Relabelled>> {
+    let variant = match variant {
+        Some(variant) => describe_as(from, variant).await?,
+        None => None,
+    };
+    let Some(plan) = plan(from, label, variant)? else {
         say(format!("{} is no wheel, and is left out.", from.display()));
         return Ok(None);
     };
@@ -116,13 +133,52 @@ async fn relabel(from: &Path, label: Option<&Label>, out_dir: &Path) -> Result<O
 pub async fn copy_if_needed(from: &Path, label: Option<&Label>) -> Result<Option<Copy>> {
     let is_needed =
         |plan: &Relabelling| plan.changes_bytes() || !from.ends_with(plan.filename.as_str());
-    let Some(plan) = plan(from, label)?.filter(is_needed) else {
+    let Some(plan) = plan(from, label, None)?.filter(is_needed) else {
         return Ok(None);
     };
     write(from, plan, &std::env::temp_dir()).await.map(Some)
 }
 
-fn plan(path: &Path, label: Option<&Label>) -> Result<Option<Relabelling>> {
+fn parse_variant(text: &str) -> Result<String, &'static str> {
+    let label = text.trim().to_ascii_lowercase();
+    if !is_label(&label) {
+        return Err("write letters, digits, dots and underscores, such as cu128");
+    }
+    Ok(label)
+}
+
+/// Reads a wheel's binaries, and describes it as the variant `label`. None for an sdist.
+async fn describe_as<'a>(path: &Path, label: &'a str) -> Result<Option<NewVariant<'a>>> {
+    let filename = filename_of(path)?;
+    if !filename.is_wheel() {
+        return Ok(None);
+    }
+    let name = filename.as_str();
+    let contents = read_binaries(path, &filename).await?;
+    // The new label may say which toolkit built it, where the old name does not.
+    let renamed = renamed_file(&filename, "", Some(label))?;
+    let named = if filename.variant().accelerator.is_some() {
+        &filename
+    } else {
+        &renamed
+    };
+    let summary = Summary::new(&contents, named);
+    if let Some(claim) = renamed.variant().accelerator {
+        let uses = summary.runtimes.describe();
+        ensure!(
+            summary.fits(&claim),
+            "{name} uses {uses}, so it is no variant {label}. Give the label that it was built for."
+        );
+    }
+    let description = variant_of(&summary, label).map_err(|error| anyhow!("{name} {error}"))?;
+    Ok(Some(NewVariant { label, description }))
+}
+
+fn plan(
+    path: &Path,
+    label: Option<&Label>,
+    variant: Option<NewVariant>,
+) -> Result<Option<Relabelling>> {
     let filename = filename_of(path)?;
     let check = Check {
         limits: LIMITS,
@@ -132,9 +188,11 @@ fn plan(path: &Path, label: Option<&Label>) -> Result<Option<Relabelling>> {
     if !filename.is_wheel() {
         return Ok(None);
     }
-    let plan = Relabelling::plan(open(path)?, &filename, label, check)
+    let is_to_be_variant = variant.is_some();
+    let plan = Relabelling::plan(open(path)?, &filename, label, variant, check)
         .map_err(|error| anyhow!("{} {error}", filename.as_str()))?;
-    if filename.version.is_local() && filename.version != plan.filename.version {
+    if filename.version.is_local() && filename.version != plan.filename.version && !is_to_be_variant
+    {
         say(format!(
             "warning: {} has a label already, and loses it.",
             filename.as_str()

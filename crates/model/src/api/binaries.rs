@@ -61,6 +61,21 @@ pub struct GpuVerdict {
     pub judgement: Judgement,
 }
 
+impl GpuVerdict {
+    /// The verdicts for `gpus`, or without any for the common GPUs of the vendors that a wheel has kernels for.
+    pub fn each(summary: &Summary, gpus: &[Gpu]) -> Vec<Self> {
+        let mut shown = gpus.to_vec();
+        if shown.is_empty() {
+            shown.extend(Gpu::common().filter(|gpu| summary.has_kernels_of(gpu.vendor())));
+        }
+        let verdict = |gpu| Self {
+            gpu,
+            judgement: summary.judge(gpu),
+        };
+        shown.into_iter().map(verdict).collect()
+    }
+}
+
 /// An accelerator that a channel has wheels for.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Offered {
@@ -73,15 +88,25 @@ pub struct Offered {
 
 impl WheelReport {
     pub fn new(filename: &Filename, placement: &Variant, contents: Contents, gpus: &[Gpu]) -> Self {
-        let summary = Summary::new(&contents, filename);
+        Self::of(
+            &Summary::new(&contents, filename),
+            filename,
+            placement,
+            contents,
+            gpus,
+        )
+    }
+
+    /// As `new`, for a wheel whose summary is at hand.
+    pub fn of(
+        summary: &Summary,
+        filename: &Filename,
+        placement: &Variant,
+        contents: Contents,
+        gpus: &[Gpu],
+    ) -> Self {
         let variant = filename.variant().or(placement);
-        let shown: Vec<Gpu> = if gpus.is_empty() {
-            Gpu::common()
-                .filter(|gpu| summary.has_kernels_of(gpu.vendor()))
-                .collect()
-        } else {
-            gpus.to_vec()
-        };
+
         Self {
             filename: filename.as_str().to_owned(),
             placement: (!placement.is_empty()).then(|| placement.to_string()),
@@ -94,16 +119,10 @@ impl WheelReport {
                 .iter()
                 .map(|gpu| (gpu.to_string(), summary.verdict(*gpu)))
                 .collect(),
-            verdicts: shown
-                .into_iter()
-                .map(|gpu| GpuVerdict {
-                    gpu,
-                    judgement: summary.judge(gpu),
-                })
-                .collect(),
+            verdicts: GpuVerdict::each(summary, gpus),
             mismatches: summary.mismatches(filename, &variant),
             notes: summary.notes(&contents, filename, &variant),
-            torch: summary.torch_needs.map(|needs| TorchReport {
+            torch: summary.torch_needs.as_ref().map(|needs| TorchReport {
                 needs: needs.count,
                 ..TorchReport::default()
             }),

@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::binaries::GpuVerdict;
 use crate::access::actor::Actor;
 use crate::channel::ChannelName;
 use crate::channel::view::Scope;
 use crate::hash::Sha256;
 use crate::release::selector::Selector;
 use crate::time::Moment;
+use wheel::native::Mismatch;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedInfo {
@@ -23,6 +25,11 @@ pub struct FetchedInfo {
     pub kept: bool,
     /// The rule that hides it today.
     pub blocked: Option<String>,
+    /// The verdict for each common GPU of the vendors that it has kernels for. Empty until it has been read.
+    #[serde(default)]
+    pub gpus: Vec<GpuVerdict>,
+    #[serde(default)]
+    pub mismatches: Vec<Mismatch>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -9,6 +9,7 @@ use wheel::packaging::variant::{Variant, build_marks};
 use wheel::packaging::version::{Version, local_label, pin_matches};
 
 use super::ChannelSettings;
+use crate::release::binaries::Inspected;
 use crate::release::entry::Entry;
 use crate::time::{DAY, Moment};
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use wheel::native::{Gpus, TORCH, Verdict};
+use wheel::native::{Gpus, TORCH, Vendor, Verdict};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::text::quote;
 use wheel::packaging::variant::Variant;
@@ -12,8 +12,7 @@ use super::view_words::parse_view;
 use super::{ChannelName, MAIN};
 use crate::history::when::When;
 use crate::refusal::{Refusal, Result};
-use crate::release::binaries::Binaries;
-use crate::release::entry::Entry;
+use crate::release::binaries::Inspected;
 
 /// What is read or written: `CHANNEL[@WHEN][/ACCELERATOR][/FRAMEWORK][/+GPU,...]`, spelled the same in URLs and in commands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -82,11 +81,30 @@ impl Scope {
         )))
     }
 
-    /// Why a view with GPUs leaves a wheel out, if it does.
-    pub fn objection(&self, filename: &Filename, binaries: &Binaries) -> Option<String> {
+    /// Why a wheel does not run on one of the view's GPUs, if it is known not to.
+    pub fn gpu_objection(&self, file: &impl Inspected) -> Option<String> {
+        let claim = file.variant().accelerator.as_ref();
+        self.gpus.iter().find_map(|gpu| {
+            let summary = file.binaries().summary.as_ref();
+            let verdict = file.binaries().verdict(*gpu);
+            if verdict == Verdict::No {
+                return Some(format!(
+                    "does not run on {gpu}: {}",
+                    summary?.judge(*gpu).reason
+                ));
+            }
+            // A label speaks for a wheel that is unread, or has no kernels.
+            let is_for_other_vendor = Vendor::of(claim?)? != gpu.vendor() && !verdict.has_code();
+            is_for_other_vendor.then_some(format!("does not run on {gpu}: it is for {}", claim?))
+        })
+    }
+
+    /// Why a view with GPUs leaves a wheel out for its accelerator or its torch, if it does.
+    pub fn misfit(&self, file: &impl Inspected) -> Option<String> {
         if self.gpus.is_empty() {
             return None;
         }
+        let filename = file.filename();
         // A torch of another version is left out, or an installer would put it beside the wheels chosen for this one.
         if filename.project.as_str() == TORCH
             && let Some(wanted) = &self.view.framework
@@ -100,17 +118,7 @@ impl Scope {
                 return Some(format!("is not {wanted}"));
             }
         }
-        let summary = binaries.summary.as_ref()?;
-        if let Some(gpu) = self
-            .gpus
-            .iter()
-            .find(|gpu| summary.verdict(**gpu) == Verdict::No)
-        {
-            return Some(format!(
-                "does not run on {gpu}: {}",
-                summary.judge(*gpu).reason
-            ));
-        }
+        let summary = file.binaries().summary.as_ref()?;
         if let Some(accelerator) = &self.view.accelerator
             && !summary.fits(accelerator)
         {
@@ -119,25 +127,7 @@ impl Scope {
                 summary.runtimes.describe()
             ));
         }
-        binaries.torch.objection.clone()
-    }
-
-    /// Why a view with GPUs does not offer an entry: it leaves it out, or the entry fails on every machine.
-    pub fn objection_to(&self, entry: &Entry) -> Option<String> {
-        if self.gpus.is_empty() {
-            return None;
-        }
-        let mismatch = entry
-            .binaries
-            .fatal_mismatch(&entry.filename, &entry.variant);
-        match mismatch {
-            Some(mismatch) => Some(format!("has a mismatch: {}", mismatch.message)),
-            None => self.objection(&entry.filename, &entry.binaries),
-        }
-    }
-
-    pub fn holds(&self, entry: &Entry) -> bool {
-        entry.variant.is_in(&self.view) && self.objection_to(entry).is_none()
+        file.binaries().torch.objection.clone()
     }
 
     /// The placement of a file that is sent to this view.

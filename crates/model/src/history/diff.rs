@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use wheel::native::Gpu;
 use wheel::packaging::version::Version;
 
+use crate::release::binaries::Inspected;
 use crate::release::entry::Entry;
 
 /// The most pairs of builds that are compared. Each costs reading two files' metadata.

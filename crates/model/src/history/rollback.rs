@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use crate::channel::retention::Verdict;
 use crate::channel::{ChannelSettings, retention};
+use crate::release::binaries::Inspected;
 use crate::release::entry::{Entry, State};
 use crate::time::Moment;
 

@@ -16,6 +16,7 @@ use crate::channel::{ChannelName, ChannelSettings};
 use crate::hash::Sha256;
 use crate::history::when::{SnapshotName, When};
 use crate::refusal::{Refusal, Result};
+use crate::release::binaries::Inspected;
 use crate::release::entry::Entry;
 use crate::time::Moment;
 use crate::upstream::block::Block;
@@ -117,11 +118,15 @@ pub enum FileChange {
     Repair,
     /// An imported file is said to be the company's own.
     MarkOwn,
-    /// From an upstream: a wheel of torch, or the new bytes of a rebuilt file.
+    /// From an upstream, and changes pages: a wheel of torch or with kernels, or the new bytes of a rebuilt file.
     Fetch {
         sha256: Sha256,
     },
     Mismatch(Mismatch),
+    /// A build for a GPU has no kernels, and the same build of this earlier release had some.
+    KernelsLost {
+        since: String,
+    },
 }
 
 /// What was done to a channel. The settings are without upstreams' credentials.
@@ -404,7 +409,7 @@ impl FileChange {
     }
 
     /// What the journal says of this one file, after its name. It may be empty.
-    fn note(&self) -> String {
+    pub fn note(&self) -> String {
         match self {
             Self::Replace { sha256 } => format!("now sha256 {sha256}"),
             Self::Skip { kept, offered } => format!("kept sha256 {kept}, not {offered}"),
@@ -424,6 +429,11 @@ impl FileChange {
             Self::Expire => "its grace period is over".to_owned(),
             Self::Damage { problem } => problem.clone(),
             Self::Mismatch(mismatch) => mismatch.message.clone(),
+            Self::KernelsLost { since } => {
+                format!(
+                    "It has no GPU kernels, and {since} had some. Check that its build found the GPU compiler."
+                )
+            }
             Self::Publish
             | Self::Relist
             | Self::Promote { .. }

@@ -11,9 +11,22 @@ use crate::glob::{Glob, any_matches, check_list_length};
 use crate::refusal::{Refusal, Result};
 
 /// What changes the releases that installers get, and what is found to be wrong with them.
-pub const USUAL_ACTIONS: [&str; 14] = [
-    "publish", "replace", "relist", "promote", "yank", "unyank", "delete", "undelete", "purge",
-    "rollback", "undo", "mismatch", "advisory", "block",
+pub const USUAL_ACTIONS: [&str; 15] = [
+    "publish",
+    "replace",
+    "relist",
+    "promote",
+    "yank",
+    "unyank",
+    "delete",
+    "undelete",
+    "purge",
+    "rollback",
+    "undo",
+    "mismatch",
+    "kernels-lost",
+    "advisory",
+    "block",
 ];
 const LONGEST_URL: usize = 4096;
 /// Chat services and the like put their token in the path.

@@ -1,5 +1,7 @@
 //! A file that a channel may offer, be it hosted or an upstream's. `Policy` says what a page does with it.
 
+use std::sync::Arc;
+
 use wheel::packaging::filename::Filename;
 use wheel::packaging::variant::Variant;
 
@@ -23,7 +25,9 @@ pub struct Candidate {
     pub origin: Origin,
     /// Malware records apply to it.
     pub is_third_party: bool,
-    /// These three are known of an upstream's file once it has been fetched.
+    /// For a variant wheel: the link to its release's `variants.json` on its upstream's page.
+    pub variants_link: Option<Arc<Link>>,
+    /// These three are known of an upstream's file once the server has had its bytes.
     pub file_id: Option<i64>,
     pub metadata_sha256: Option<Sha256>,
     pub binaries: Binaries,
@@ -97,6 +101,7 @@ impl Candidate {
                 lacks_local_version: entry.lacks_local_version,
             },
             is_third_party: entry.is_third_party,
+            variants_link: None,
             file_id: Some(entry.file_id),
             metadata_sha256: Some(entry.metadata_sha256),
             binaries: entry.binaries,
@@ -125,6 +130,7 @@ impl Candidate {
                 fetched: None,
             },
             is_third_party,
+            variants_link: None,
             file_id: None,
             metadata_sha256: None,
             binaries: Binaries::default(),
@@ -163,6 +169,22 @@ impl Candidate {
 }
 
 impl Inspected for Candidate {
+    fn placement(&self) -> &Variant {
+        &self.placement
+    }
+
+    fn requires_python(&self) -> Option<&str> {
+        self.link.requires_python.as_deref()
+    }
+
+    fn uploaded_at(&self) -> Moment {
+        self.link.appeared_at()
+    }
+
+    fn is_offered(&self) -> bool {
+        self.presence == Presence::Current && self.link.yanked.is_none()
+    }
+
     fn filename(&self) -> &Filename {
         &self.filename
     }

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use wheel::native::Mismatch;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::variant::Variant;
-use wheel::packaging::version::{Version, release_of};
 
 use super::binaries::{Binaries, Inspected};
 use crate::access::actor::Actor;
@@ -100,10 +98,6 @@ pub fn file_key(label: &str, sha256: Sha256) -> String {
 }
 
 impl Entry {
-    pub fn release(&self) -> Version {
-        release_of(&self.filename.version)
-    }
-
     pub fn is_listed(&self) -> bool {
         self.state == State::Listed
     }
@@ -129,16 +123,6 @@ impl Entry {
                 self.removed_at = Some(now);
             }
         }
-    }
-
-    /// Listed, and neither yanked nor withheld.
-    pub fn is_offered(&self) -> bool {
-        self.is_listed() && self.yanked.is_none() && self.withheld.is_none()
-    }
-
-    /// How its binaries contradict its name or placement, as far as is known.
-    pub fn mismatches(&self) -> Vec<Mismatch> {
-        self.binaries.mismatches(&self.filename, &self.variant)
     }
 
     /// Whether it was unlisted longer ago than the grace period. Collection may not have noticed yet.
@@ -206,22 +190,8 @@ impl Entry {
         )
     }
 
-    /// The filename, after its placement if it has one.
-    pub fn label(&self) -> String {
-        let slash = if self.placement.is_empty() { "" } else { "/" };
-        format!("{}{slash}{}", self.placement, self.filename.as_str())
-    }
-
     pub fn key(&self) -> String {
         file_key(&self.label(), self.sha256)
-    }
-
-    /// The variant of its row in a matrix, where the project's name may give the accelerator.
-    pub fn matrix_variant(&self) -> Variant {
-        let named = Variant::from_project(&self.filename.project)
-            .unwrap_or_default()
-            .1;
-        self.variant.clone().or(&named).coarse()
     }
 
     /// Its cell of the matrix. Files with the same cell are builds of the same thing.
@@ -234,11 +204,6 @@ impl Entry {
             name.tags(),
             name.pep825_label(),
         )
-    }
-
-    /// The project, without any variant in its name.
-    pub fn family(&self) -> String {
-        Variant::family_of(&self.filename.project)
     }
 
     /// A listed file, named as `label` shows it.
@@ -278,6 +243,22 @@ impl Entry {
 }
 
 impl Inspected for Entry {
+    fn placement(&self) -> &Variant {
+        &self.placement
+    }
+
+    fn requires_python(&self) -> Option<&str> {
+        self.requires_python.as_deref()
+    }
+
+    fn uploaded_at(&self) -> Moment {
+        self.uploaded_at
+    }
+
+    fn is_offered(&self) -> bool {
+        self.is_listed() && self.yanked.is_none() && self.withheld.is_none()
+    }
+
     fn filename(&self) -> &Filename {
         &self.filename
     }

@@ -9,6 +9,7 @@ use wheel::packaging::text::{count, quote};
 use wheel::packaging::variant::Variant;
 use wheel::packaging::version::Version;
 
+use super::binaries::Inspected;
 use super::choice::Machine;
 use super::entry::Entry;
 use crate::channel::view_words::parse_view;
@@ -35,7 +36,7 @@ pub struct ExpectedCell {
 impl ExpectedCell {
     /// Whether `entry` fills this cell.
     /// This is stricter than a view: a wheel without a label is in every view, but is nobody's CUDA build.
-    pub fn is_filled_by(&self, entry: &Entry) -> bool {
+    pub fn is_filled_by<T: Inspected + ?Sized>(&self, entry: &T) -> bool {
         let variant = entry.matrix_variant();
         let machine = Machine {
             python: Some(self.python.clone()),
@@ -43,15 +44,15 @@ impl ExpectedCell {
         };
         entry.is_offered()
             && entry
-                .binaries
-                .fatal_mismatch(&entry.filename, &entry.variant)
+                .binaries()
+                .fatal_mismatch(entry.filename(), entry.variant())
                 .is_none()
-            && entry.filename.is_wheel()
+            && entry.filename().is_wheel()
             && variant.belongs_to(&self.view)
-            && entry.variant.is_in(&self.view)
+            && entry.variant().is_in(&self.view)
             && variant.is_empty() == self.view.is_empty()
             && machine
-                .objection(&entry.filename, entry.requires_python.as_deref())
+                .objection(entry.filename(), entry.requires_python())
                 .is_none()
     }
 }
@@ -88,27 +89,30 @@ pub fn check_total<'a>(expectations: impl IntoIterator<Item = &'a Expectation>) 
 }
 
 /// The expected cells that no entry fills, each once.
-pub fn unmet<'a>(expectations: &'a [Expectation], entries: &[&Entry]) -> Vec<&'a ExpectedCell> {
+pub fn unmet<'a, T: Inspected + ?Sized>(
+    expectations: &'a [Expectation],
+    entries: &[&T],
+) -> Vec<&'a ExpectedCell> {
     let mut seen = std::collections::HashSet::new();
     let cells = expectations
         .iter()
         .flat_map(|expectation| &expectation.cells);
     cells
         .filter(|cell| {
-            !entries.iter().any(|entry| cell.is_filled_by(entry)) && seen.insert(cell.to_string())
+            !entries.iter().any(|entry| cell.is_filled_by(*entry)) && seen.insert(cell.to_string())
         })
         .collect()
 }
 
-pub fn is_pure(files: &[&Entry]) -> bool {
-    files.iter().any(|entry| entry.filename.is_wheel())
+pub fn is_pure<T: Inspected + ?Sized>(files: &[&T]) -> bool {
+    files.iter().any(|entry| entry.filename().is_wheel())
         && files
             .iter()
-            .all(|entry| !entry.filename.is_platform_wheel() && entry.matrix_variant().is_empty())
+            .all(|entry| !entry.filename().is_platform_wheel() && entry.matrix_variant().is_empty())
 }
 
 /// What each of several releases is held to. One in pure Python that travels with a matrix is held to nothing.
-pub fn held_to<'a, T>(demands: &'a [T], releases: &[&[&Entry]]) -> Vec<&'a [T]> {
+pub fn held_to<'a, D, T: Inspected + ?Sized>(demands: &'a [D], releases: &[&[&T]]) -> Vec<&'a [D]> {
     let has_matrix = releases.iter().any(|files| !is_pure(files));
     releases
         .iter()

@@ -94,6 +94,9 @@ pub struct Matrix {
     /// Why it fails on the GPUs that were named.
     #[serde(default)]
     pub failures: Vec<String>,
+    /// The wheels that could not be checked for a GPU, and pass all the same.
+    #[serde(default)]
+    pub remarks: Vec<String>,
 }
 
 /// What a row's wheels have in common.
@@ -105,10 +108,10 @@ struct Build {
 }
 
 impl Build {
-    fn of(entry: &Entry) -> Self {
+    fn of<T: Inspected + ?Sized>(entry: &T) -> Self {
         Self {
             variant: entry.matrix_variant(),
-            cxx11_abi: entry.filename.cxx11_abi(),
+            cxx11_abi: entry.filename().cxx11_abi(),
         }
     }
 
@@ -128,27 +131,27 @@ impl Build {
 }
 
 /// A release's wheels by platform family and row.
-type Sorted<'a> = BTreeMap<(String, Build), Vec<&'a Entry>>;
+type Sorted<'a, T> = BTreeMap<(String, Build), Vec<&'a T>>;
 
-fn sort<'a>(entries: &[&'a Entry]) -> Sorted<'a> {
+fn sort<'a, T: Inspected + ?Sized>(entries: &[&'a T]) -> Sorted<'a, T> {
     let mut rows = Sorted::new();
     for entry in entries {
-        if let Some(tags) = entry.filename.tags() {
-            rows.entry((tags.platform_family(), Build::of(entry)))
+        if let Some(tags) = entry.filename().tags() {
+            rows.entry((tags.platform_family(), Build::of(*entry)))
                 .or_default()
-                .push(entry);
+                .push(*entry);
         }
     }
     rows
 }
 
 /// The wheels of a row that install on `python`, those for any platform included.
-fn serving<'a>(
-    rows: &Sorted<'a>,
+fn serving<'a, T: Inspected + ?Sized>(
+    rows: &Sorted<'a, T>,
     platform: &str,
     build: &Build,
     python: Option<&Interpreter>,
-) -> Vec<&'a Entry> {
+) -> Vec<&'a T> {
     let machine = Machine {
         python: python.cloned(),
         platform: None,
@@ -162,7 +165,7 @@ fn serving<'a>(
         .copied()
         .filter(|entry| {
             machine
-                .objection(&entry.filename, entry.requires_python.as_deref())
+                .objection(entry.filename(), entry.requires_python())
                 .is_none()
         })
         .collect()
@@ -176,17 +179,17 @@ struct Axes {
 }
 
 /// What a matrix's grids are drawn from.
-struct Layout<'a> {
-    now: Sorted<'a>,
-    before: Sorted<'a>,
+struct Layout<'a, T: ?Sized> {
+    now: Sorted<'a, T>,
+    before: Sorted<'a, T>,
     /// By platform family.
     axes: BTreeMap<String, Axes>,
     /// The expected cells that no wheel fills, as platform, row and column.
     wanted: BTreeSet<(String, Build, Option<Interpreter>)>,
 }
 
-impl<'a> Layout<'a> {
-    fn new(release: &[&'a Entry], previous: &[&'a Entry]) -> Self {
+impl<'a, T: Inspected + ?Sized> Layout<'a, T> {
+    fn new(release: &[&'a T], previous: &[&'a T]) -> Self {
         let now = sort(release);
         let before = sort(previous);
         let mut axes: BTreeMap<String, Axes> = BTreeMap::new();
@@ -196,7 +199,7 @@ impl<'a> Layout<'a> {
             pythons.extend(
                 wheels
                     .iter()
-                    .filter_map(|entry| Interpreter::of(entry.filename.tags()?)),
+                    .filter_map(|entry| Interpreter::of(entry.filename().tags()?)),
             );
         }
         Self {
@@ -279,7 +282,7 @@ impl<'a> Layout<'a> {
         let mut last_built = None;
         if wheels.is_empty() {
             let earlier = serving(&self.before, platform, build, python).into_iter();
-            last_built = earlier.max_by_key(|entry| (entry.release(), entry.uploaded_at));
+            last_built = earlier.max_by_key(|entry| (entry.release(), entry.uploaded_at()));
         }
         let is_wanted = || {
             self.wanted
@@ -301,12 +304,12 @@ impl<'a> Layout<'a> {
             files: wheels.iter().map(|entry| entry.label()).collect(),
             mismatches: offered().flat_map(|entry| entry.mismatches()).collect(),
             pending: offered()
-                .any(|entry| entry.is_pending() && entry.filename.is_platform_wheel()),
+                .any(|entry| entry.is_pending() && entry.filename().is_platform_wheel()),
             gpus: BTreeMap::new(),
             lost_gpus: Vec::new(),
             last_built: last_built.map(|entry| LastBuild {
                 version: entry.release().to_string(),
-                uploaded_at: entry.uploaded_at,
+                uploaded_at: entry.uploaded_at(),
             }),
         }
     }
@@ -314,24 +317,24 @@ impl<'a> Layout<'a> {
 
 impl Matrix {
     /// `release` are the listed files of one release, and `previous` those of the releases before that are remembered.
-    pub fn new(
+    pub fn new<T: Inspected + ?Sized>(
         project: &str,
-        release: &[&Entry],
-        previous: &[&Entry],
+        release: &[&T],
+        previous: &[&T],
         expectations: &[Expectation],
     ) -> Self {
         // A project that was pure Python long ago has not lost a cell by being built since.
         let last = previous.iter().map(|entry| entry.release()).max();
         let is_remembered =
-            |entry: &&Entry| entry.filename.is_platform_wheel() || Some(entry.release()) == last;
-        let remembered: Vec<&Entry> = previous.iter().copied().filter(is_remembered).collect();
+            |entry: &&T| entry.filename().is_platform_wheel() || Some(entry.release()) == last;
+        let remembered: Vec<&T> = previous.iter().copied().filter(is_remembered).collect();
         let missing = unmet(expectations, release);
         let mut layout = Layout::new(release, &remembered);
         layout.add_expected(expectations, &missing);
         let is_too_large = layout.cell_count() > MOST_DRAWN_CELLS;
         let projects: BTreeSet<String> = release
             .iter()
-            .map(|entry| entry.filename.project.to_string())
+            .map(|entry| entry.filename().project.to_string())
             .collect();
         Self {
             project: project.to_owned(),
@@ -349,19 +352,26 @@ impl Matrix {
             is_too_large,
             sdists: release
                 .iter()
-                .filter(|entry| !entry.filename.is_wheel())
+                .filter(|entry| !entry.filename().is_wheel())
                 .map(|entry| entry.label())
                 .collect(),
             missing: missing.iter().map(ToString::to_string).collect(),
             failures: Vec::new(),
+            remarks: Vec::new(),
         }
     }
 
     /// Adds what the same files say about GPUs.
-    pub fn with_verdicts(mut self, release: &[&Entry], previous: &[&Entry], gate: GpuGate) -> Self {
+    pub fn with_verdicts<T: Inspected + ?Sized>(
+        mut self,
+        release: &[&T],
+        previous: &[&T],
+        gate: GpuGate,
+    ) -> Self {
         self.failures = gate.failures(release);
+        self.remarks = gate.remarks(release);
         let newest = previous.iter().map(|entry| entry.release()).max();
-        let last: Vec<&Entry> = previous
+        let last: Vec<&T> = previous
             .iter()
             .copied()
             .filter(|entry| Some(entry.release()) == newest)
@@ -387,14 +397,14 @@ impl Matrix {
         {
             for (entry, lost) in cell.files.iter().filter_map(|label| verdicts.get(label)) {
                 cell.lost_gpus.extend(lost);
-                let is_fallback = !entry.filename.is_platform_wheel() && cell.files.len() > 1;
+                let is_fallback = !entry.filename().is_platform_wheel() && cell.files.len() > 1;
                 for gpu in gate
                     .gpus
                     .iter()
-                    .filter(|gpu| !is_fallback && is_for(entry, **gpu))
+                    .filter(|gpu| !is_fallback && is_for(*entry, **gpu))
                 {
                     let worst = cell.gpus.entry(gpu.to_string()).or_insert(Verdict::Yes);
-                    *worst = entry.binaries.verdict(*gpu).max(*worst);
+                    *worst = entry.binaries().verdict(*gpu).max(*worst);
                 }
             }
             cell.lost_gpus.sort();

@@ -11,3 +11,4 @@ pub mod policy;
 pub mod promotion;
 pub mod selector;
 pub mod torch;
+pub mod variants;

@@ -8,6 +8,7 @@ use wheel::packaging::version::{Version, local_label, pin_matches};
 
 use super::entry::Entry;
 use super::matrix::{CellState, Matrix};
+use crate::release::binaries::Inspected;
 
 const MOST_NAMED: usize = 12;
 /// Builders cut a commit's hash to different lengths, and none shorter.

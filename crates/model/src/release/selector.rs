@@ -14,6 +14,7 @@ use super::entry::Entry;
 use crate::advice::Advice;
 use crate::glob::Glob;
 use crate::refusal::{Refusal, Result, suggest};
+use crate::release::binaries::Inspected;
 
 const LONGEST_SPECIFIER: usize = 400;
 

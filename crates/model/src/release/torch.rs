@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use pep440_rs::{Operator, VersionSpecifiers};
+
 use wheel::native::{Mismatch, MismatchKind, Runtimes, TorchExports, TorchNeeds, Vendor};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::text::quote;
@@ -14,6 +16,9 @@ use wheel::packaging::version::{Version, pin_matches, release_of};
 use super::binaries::Inspected;
 use super::candidate::Candidate;
 use crate::refusal::{Refusal, Result};
+
+/// A wheel whose requirement admits more torches than this is not checked against them. Each costs a megabyte to load.
+const MOST_ADMITTED: usize = 24;
 
 /// A wheel that needs symbols from torch.
 #[derive(Clone, Copy)]
@@ -102,13 +107,20 @@ fn minor(version: &Version) -> (u64, u64) {
     (number(0), number(1))
 }
 
-/// The newest torch wheel of each platform, minor version and accelerator.
-#[derive(Default)]
-pub struct Shelf(BTreeMap<(String, (u64, u64)), Vec<Candidate>>);
+/// The best torch wheel of each platform, release and accelerator.
+pub struct Shelf {
+    /// By platform and minor version.
+    builds: BTreeMap<(String, (u64, u64)), Vec<Candidate>>,
+    /// Whether the channel offers no other torch, as it has no upstream for it.
+    is_whole: bool,
+}
 
 impl Shelf {
-    pub fn new(torches: Vec<Candidate>) -> Self {
-        let mut shelf = Self::default();
+    pub fn new(torches: Vec<Candidate>, is_whole: bool) -> Self {
+        let mut shelf = Self {
+            builds: BTreeMap::new(),
+            is_whole,
+        };
         for torch in torches
             .into_iter()
             .filter(|torch| torch.is_pending() || exports_of(torch).is_some())
@@ -119,6 +131,7 @@ impl Shelf {
             // Unlabelled builds of one minor version may be for different accelerators too.
             let build = |entry: &Candidate| {
                 (
+                    entry.release(),
                     entry.variant.accelerator.clone(),
                     entry
                         .binaries
@@ -128,7 +141,7 @@ impl Shelf {
                 )
             };
             let builds = shelf
-                .0
+                .builds
                 .entry((platform, minor(&torch.filename.version)))
                 .or_default();
             match builds
@@ -143,6 +156,48 @@ impl Shelf {
         shelf
     }
 
+    /// The torches that a wheel is made for by its own word, best first: by its label or placement, or else by its
+    /// `Requires-Dist`. The wheel is sound if it links against any of them.
+    pub fn own_torches(&self, wheel: Extension) -> Vec<&Candidate> {
+        let labelled = self.meant_by(wheel.variant, wheel);
+        if labelled.is_empty() {
+            self.admitted_by(wheel)
+        } else {
+            labelled
+        }
+    }
+
+    /// All the torches that a wheel's `Requires-Dist` admits. None if it may admit others, which could be the right ones.
+    fn admitted_by(&self, wheel: Extension) -> Vec<&Candidate> {
+        let requires = wheel.needs.requires.as_ref();
+        let Some(clauses) = requires.and_then(|text| text.parse::<VersionSpecifiers>().ok()) else {
+            return Vec::new();
+        };
+        let is_pinned = clauses
+            .iter()
+            .any(|clause| matches!(clause.operator(), Operator::Equal | Operator::ExactEqual));
+        // A label that names a torch which is not here shows that there are others.
+        let are_all_here = self.is_whole && wheel.variant.framework.is_none();
+        if !is_pinned && !are_all_here {
+            return Vec::new();
+        }
+        let platform = linux_platform(wheel.filename);
+        let mut admitted: Vec<&Candidate> = self
+            .builds
+            .iter()
+            .filter(|((its_platform, _), _)| Some(its_platform) == platform.as_ref())
+            .flat_map(|(_, builds)| builds)
+            .filter(|torch| clauses.contains(&torch.filename.version))
+            .filter(|torch| wheel.may_use(torch, wheel.variant.accelerator.as_ref()))
+            .take(MOST_ADMITTED + 1)
+            .collect();
+        if admitted.len() > MOST_ADMITTED {
+            return Vec::new();
+        }
+        admitted.sort_by_cached_key(|torch| std::cmp::Reverse(rank(torch)));
+        admitted
+    }
+
     /// The torches that `variant` may mean for a wheel, best first. The wheel is sound if it links against any of them.
     pub fn meant_by(&self, variant: &Variant, wheel: Extension) -> Vec<&Candidate> {
         let Some(&[major, minor, ..]) = variant.framework.as_ref().map(Target::version) else {
@@ -151,7 +206,9 @@ impl Shelf {
         let key =
             linux_platform(wheel.filename).map(|platform| (platform, (major.into(), minor.into())));
         wheel.choose(
-            key.and_then(|key| self.0.get(&key)).into_iter().flatten(),
+            key.and_then(|key| self.builds.get(&key))
+                .into_iter()
+                .flatten(),
             variant.accelerator.as_ref(),
         )
     }
@@ -167,6 +224,11 @@ impl<'a> Extension<'a> {
             needs,
             runtimes: &summary.runtimes,
         })
+    }
+
+    /// Whether its label, its placement or its requirements say which torch it is for.
+    pub fn names_a_torch(&self) -> bool {
+        self.variant.framework.is_some() || self.needs.requires.is_some()
     }
 
     /// What it runs with when it is installed from `view`: the view's torch, and the more exact of the two accelerators.

@@ -9,8 +9,8 @@ use wheel::native::{Gpu, Gpus, InvalidGpu};
 use wheel::packaging::name::ProjectName;
 use wheel::packaging::text::quote;
 use wheel::packaging::variant::{Target, Variant};
-use wheel::packaging::version;
 use wheel::packaging::version::Version;
+use wheel::packaging::{variants_json, version};
 
 use crate::channel::MAIN;
 use crate::channel::view::{Scope, parse_home};
@@ -237,14 +237,19 @@ fn resource_at<'a>(
         return None;
     }
     // A view with GPUs has the files below its own URL, so that it can refuse those which do not run there.
-    let has_files = view.is_empty() || !gpus.is_empty();
+    // Every view has its own `variants.json`.
+    let is_variants_json = || {
+        rest.last()
+            .is_some_and(|name| variants_json::parse_name(name).is_some())
+    };
+    let has_files = || view.is_empty() || !gpus.is_empty() || is_variants_json();
     let words: Vec<&str> = rest.iter().map(AsRef::as_ref).collect();
     match words[..] {
-        ["+files", _, _] if has_files => Some(Resource::File {
+        ["+files", _, _] if has_files() => Some(Resource::File {
             hash: rest[1].clone(),
             name: rest[2].clone(),
         }),
-        ["+upstream", _, _] if has_files => Some(Resource::UpstreamFile {
+        ["+upstream", _, _] if has_files() => Some(Resource::UpstreamFile {
             key: rest[1].clone(),
             name: rest[2].clone(),
         }),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use model::history::undo::Removal;
+use model::release::binaries::Inspected;
 use model::release::entry::{Entry, State};
 
 /// The most deletions that get a warning. More would bury the first.

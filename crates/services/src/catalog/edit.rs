@@ -7,6 +7,7 @@ use model::advice::Advice;
 use model::api::{Action, ChangeRequest, FileInfo};
 use model::history::undo::Removal;
 use model::refusal::{Refusal, Result};
+use model::release::binaries::Inspected;
 use model::release::entry::{Entry, State};
 use model::release::selector::Selector;
 use model::time::Moment;

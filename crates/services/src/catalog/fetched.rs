@@ -28,6 +28,9 @@ use super::Catalog;
 use super::destination::Destination;
 use super::examine::{Claims, Examination, Examined, Finding};
 use super::keys::Reservation;
+use crate::inspector::Urgency;
+use model::release::binaries::Findings;
+use store::db::UnreadFile;
 
 /// How long a check is tried again while the server is busy. Giving up would waste the download.
 const TRIES_FOR: Duration = Duration::from_secs(120);
@@ -47,6 +50,8 @@ pub struct Arrival {
     pub is_kept: bool,
     /// Whether these are the new bytes of a file whose page gives no hash.
     pub is_rebuilt: bool,
+    /// Whether a view with GPUs waits for its binaries to be read.
+    pub is_awaited: bool,
 }
 
 impl Catalog {
@@ -83,64 +88,36 @@ impl Catalog {
 
     /// Stores and records a fetched file.
     /// The bytes are durable before any row names them. Without `is_stored`, only the file's facts are recorded.
-    pub async fn record_fetched(&self, arrival: Arrival, is_stored: bool) -> Result<()> {
-        let Arrival {
-            mut file,
-            spooled,
-            examined,
-            asked,
-            is_download,
-            is_rebuilt,
-            ..
-        } = arrival;
-        let sha256 = spooled.sha256;
-        let size = spooled.size;
-        let server = Actor::from(System::Server);
-        let mut reservation = None;
-        if is_stored {
-            reservation = Some(self.store(spooled, None).await?);
-        }
+    pub async fn record_fetched(&self, mut arrival: Arrival, is_stored: bool) -> Result<()> {
+        let storing = async {
+            if !is_stored {
+                return Ok(None);
+            }
+            self.store(arrival.spooled.clone(), None).await.map(Some)
+        };
+        let (reservation, findings) = tokio::try_join!(storing, self.read_if_awaited(&arrival))?;
         crash::point("fetch-stored");
+
         let mut write = self.db.write().await?;
-        let now = write.now;
-        if let Some(Examined { inspection, .. }) = &examined {
-            let new = NewEntry {
-                inspection,
-                sha256,
-                size,
-                channel_id: 0,
-                placement: Default::default(),
-                uploaded_at: now,
-                added_at: now,
-                added_by: &server,
-            };
-            file.file_id = Some(write.entries().save_file(new).await?.file_id);
-        }
-        write.fetched().save(&file).await?;
-        if is_rebuilt {
+        let facts = save_facts(&mut write, &arrival).await?;
+        arrival.file.file_id = facts.as_ref().map(|facts| facts.id);
+        let file = &arrival.file;
+        write.fetched().save(file).await?;
+        if arrival.is_rebuilt {
             write
                 .fetched()
                 .note_rebuilt(&file.link.key(), &file.source, &file.key)
                 .await?;
         }
-        if let Some(used) = asked
-            && self
-                .db
-                .in_memory
-                .channels()
-                .by_id(used.channel_id)
-                .is_some()
-        {
-            if is_download {
-                let at = write.at;
-                write.fetched().note_use(&used, at).await?;
-            }
-            if is_rebuilt || file.project == TORCH {
-                self.log_fetch(&mut write, &file, used.channel_id);
-            }
+        self.note_request(&mut write, &arrival, findings.as_ref())
+            .await?;
+        if let Some((facts, findings)) = facts.zip(findings) {
+            self.inspector
+                .save_findings(&mut write, &facts, Some(&findings))
+                .await?;
         }
         if let Some(reservation) = &reservation {
-            self.adopt_cached(&mut write, reservation, sha256, size)
+            self.adopt_cached(&mut write, reservation, file.sha256, arrival.spooled.size)
                 .await?;
         }
         write.commit().await?;
@@ -149,6 +126,46 @@ impl Catalog {
             reservation.keep();
         }
         self.inspector.note_new_file();
+        Ok(())
+    }
+
+    /// Reads a wheel's binaries while its bytes are at hand, if a download waits for that.
+    async fn read_if_awaited(&self, arrival: &Arrival) -> Result<Option<Findings>> {
+        let Some(examined) = arrival.examined.as_ref().filter(|_| arrival.is_awaited) else {
+            return Ok(None);
+        };
+        let bytes = arrival.spooled.file.clone();
+        let filename = &examined.inspection.filename;
+        let reader = System::Server.into();
+        self.inspector
+            .read(bytes, filename, &reader, Urgency::SomeoneWaits)
+            .await
+            .map(Some)
+    }
+
+    /// Records the request that a file was fetched for, and logs the fetch if it changes pages.
+    async fn note_request(
+        &self,
+        write: &mut Write<'_>,
+        arrival: &Arrival,
+        findings: Option<&Findings>,
+    ) -> Result<()> {
+        let channels = self.db.in_memory.channels();
+        let Some(used) = arrival
+            .asked
+            .as_ref()
+            .filter(|used| channels.by_id(used.channel_id).is_some())
+        else {
+            return Ok(());
+        };
+        if arrival.is_download {
+            let at = write.at;
+            write.fetched().note_use(used, at).await?;
+        }
+        let uses_gpus = findings.is_some_and(|findings| findings.summary.may_be_refused());
+        if arrival.is_rebuilt || arrival.file.project == TORCH || uses_gpus {
+            self.log_fetch(write, &arrival.file, used.channel_id);
+        }
         Ok(())
     }
 
@@ -219,7 +236,7 @@ impl Catalog {
     }
 
     /// Logs a fetch.
-    /// A rebuilt file and a channel's new torch change pages, and only the journal tells the replicas of that.
+    /// A rebuilt file, a new torch and a wheel's verdicts change pages, and only the journal tells the replicas of that.
     fn log_fetch(&self, write: &mut Write<'_>, file: &Fetched, channel_id: i64) {
         if let Some((channel, filename)) = self
             .db
@@ -337,4 +354,28 @@ impl Catalog {
              If the name is yours, run 'wheelyard channel set {name} --reserve {project}'."
         )))
     }
+}
+
+/// Saves what a fetched file's archive says, and gives its row. None where the archive contradicts its name.
+async fn save_facts(write: &mut Write<'_>, arrival: &Arrival) -> Result<Option<UnreadFile>> {
+    let Some(Examined { inspection, .. }) = &arrival.examined else {
+        return Ok(None);
+    };
+    let Spooled { sha256, size, .. } = *arrival.spooled;
+    let new = NewEntry {
+        inspection,
+        sha256,
+        size,
+        channel_id: 0,
+        placement: Default::default(),
+        uploaded_at: write.now,
+        added_at: write.now,
+        added_by: &Actor::from(System::Server),
+    };
+    Ok(Some(UnreadFile {
+        id: write.entries().save_file(new).await?.file_id,
+        filename: inspection.filename.as_str().to_owned(),
+        sha256,
+        size,
+    }))
 }

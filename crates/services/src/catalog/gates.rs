@@ -22,6 +22,7 @@ use super::Catalog;
 use super::changed::Changed;
 use super::select::projects_named;
 use crate::inspector::{Torches, need_read};
+use model::release::binaries::Inspected;
 
 /// The latest files of a project, among which a built wheel is looked for.
 const BUILDS_SOUGHT_AMONG: usize = 200;

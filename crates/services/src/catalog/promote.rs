@@ -25,6 +25,7 @@ use super::gates::absent_siblings;
 use super::record::admit;
 use super::select::Selection;
 use crate::inspector::{Torches, need_read};
+use model::release::binaries::Inspected;
 
 const NOT_DONE: &str = "Nothing was promoted";
 
@@ -80,6 +81,11 @@ impl Catalog {
 
         let has_changed = outcomes.iter().copied().any(changes_target);
         let mut answers = answers_for(outcomes, &promoted, warnings, &target);
+        if let Some(first) = answers.first_mut() {
+            first
+                .warnings
+                .extend(remarks_on_gpus(&gpu_gate, &target, &promoted));
+        }
         let plan = plan::of(answers.iter().map(describe));
         plan::need_as_shown(request.plan.as_deref(), &plan)?;
         for answer in &mut answers {
@@ -228,6 +234,16 @@ fn need_expected(
         gpu_gate.refuse(promoted, NOT_DONE)?;
     }
     Ok(())
+}
+
+/// The remarks on the wheels that have passed the request's GPUs and the target's only because their kernels cannot be seen.
+fn remarks_on_gpus(asked: &GpuGate<'_>, target: &Channel, promoted: &[Entry]) -> Vec<String> {
+    let gpus = [asked.gpus, &target.settings.gate_gpus].concat();
+    let gate = GpuGate {
+        gpus: &gpus,
+        ..*asked
+    };
+    gate.remarks(&Vec::from_iter(promoted))
 }
 
 /// One answer for each file. A warning goes with the first file of its project, or else with the first of all.

@@ -9,6 +9,7 @@ use model::channel::retention::{Verdict, is_required};
 use model::channel::{Channel, retention};
 use model::history::plan;
 use model::refusal::Result;
+use model::release::binaries::Inspected;
 use model::release::entry::Entry;
 use model::release::policy::Policy;
 use model::time::Moment;

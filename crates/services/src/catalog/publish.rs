@@ -23,10 +23,14 @@ use super::destination::Destination;
 use super::keys::Reservation;
 use super::receive::Received;
 use super::record::{Recorded, Stored};
+use crate::inspector::warn_of_lost_kernels;
 use crate::inspector::{Torches, Urgency};
+use model::channel::gpu_gate::lacks_kernels;
 
 /// The latest files of a project, among which other builds of a release are looked for.
 const RIVALS_SOUGHT_AMONG: usize = 200;
+/// A smaller wheel is read in about a second, which a page can wait for.
+const READ_FIRST_FROM_BYTES: u64 = 64 << 20;
 
 impl Catalog {
     pub async fn destination(
@@ -116,10 +120,21 @@ impl Catalog {
             ));
         }
         warnings.extend(self.warn_of_upstreams(entry, to).await.unwrap_or_default());
+        warnings.extend(self.warn_of_kernels(entry).await.unwrap_or_default());
         warnings
     }
 
-    /// Reads a wheel's binaries if the channel rejects mismatches, since it must know of them before it answers.
+    async fn warn_of_kernels(&self, entry: &Entry) -> Result<Option<String>> {
+        if !lacks_kernels(entry) {
+            return Ok(None);
+        }
+        let mut conn = self.db.read().await?;
+        let warning = warn_of_lost_kernels(&mut conn, entry).await?;
+        Ok(warning.map(|warning| format!("{}: {}", entry.filename.as_str(), warning.note())))
+    }
+
+    /// Reads a wheel's binaries before it is listed: if the channel rejects mismatches, or if the wheel is a build that is
+    /// too large for a page to wait for. Otherwise an installer could take a mislabelled one while it is being read.
     async fn read_if_required(
         &self,
         spooled: &Spooled,
@@ -127,7 +142,10 @@ impl Catalog {
         placement: &Variant,
         to: &Destination,
     ) -> Result<Option<(Findings, Binaries)>> {
-        if !filename.is_wheel() || !to.confirmed(&self.db)?.channel.rejects_mismatches() {
+        let variant = filename.variant().or(placement);
+        let is_large_build = spooled.size >= READ_FIRST_FROM_BYTES && !variant.is_empty();
+        let is_rejecting = to.confirmed(&self.db)?.channel.rejects_mismatches();
+        if !filename.is_wheel() || !(is_rejecting || is_large_build) {
             return Ok(None);
         }
         let findings = self
@@ -139,12 +157,17 @@ impl Catalog {
                 Urgency::SomeoneWaits,
             )
             .await?;
-        let variant = filename.variant().or(placement);
         let torches = Torches::of(&to.channel);
-        let binaries = self
-            .inspector
-            .check_unsaved_fully(&findings, filename, &variant, &torches)
-            .await?;
+        let inspector = &self.inspector;
+        let binaries = if is_rejecting {
+            inspector
+                .check_unsaved_fully(&findings, filename, &variant, &torches)
+                .await?
+        } else {
+            inspector
+                .check_unsaved(&findings, filename, &variant, &torches)
+                .await?
+        };
         Ok(Some((findings, binaries)))
     }
 

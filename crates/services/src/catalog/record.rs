@@ -23,7 +23,9 @@ use wheel::packaging::variant::Variant;
 use super::destination::Destination;
 use super::examine::Examined;
 use super::keys::{Keys, Reservation};
+use crate::inspector::warn_of_lost_kernels;
 use crate::inspector::{Inspector, Torches};
+use model::access::actor::System;
 
 /// The most files in one transaction, which keeps other writers from waiting long.
 const MOST_TOGETHER: usize = 64;
@@ -32,7 +34,7 @@ const MOST_TOGETHER: usize = 64;
 pub struct Stored {
     pub reservation: Reservation,
     pub examined: Examined,
-    /// What was read from its binaries, where the channel rejects mismatches.
+    /// What was read from its binaries, where that was done first.
     pub findings: Option<(Findings, Binaries)>,
     pub sha256: Sha256,
     pub size: u64,
@@ -217,7 +219,7 @@ impl Recorder {
         to.log(write, outcome, &entry, file.sha256);
         to.carry_marks(write, &mut entry).await?;
         if outcome != Outcome::Identical {
-            write.log_mismatches(&to.channel.name, &entry);
+            log_findings(write, &to.channel, &entry).await?;
         }
         Ok(Recorded {
             answer: Ok((outcome, entry)),
@@ -301,6 +303,15 @@ impl Recorder {
             .await?;
         Ok(self.readers_finish_within.is_zero().then_some(old.key))
     }
+}
+
+/// Logs what is known to be wrong with the binaries of an entry that has just been listed.
+async fn log_findings(write: &mut Write<'_>, channel: &Channel, entry: &Entry) -> Result<()> {
+    write.log_mismatches(&channel.name, entry);
+    if let Some(warning) = warn_of_lost_kernels(write, entry).await? {
+        write.log_file(&System::Server.into(), &channel.name, entry, warning);
+    }
+    Ok(())
 }
 
 /// Carries out what was decided for `candidate`, whose name `holder` has. Gives the entry that has it afterwards.

@@ -22,6 +22,7 @@ use wheel::packaging::text::count;
 use super::Catalog;
 use super::changed::{Changed, warn_of_deleted};
 use super::record::displace;
+use model::release::binaries::Inspected;
 
 /// All that a rollback is going to do.
 #[derive(Default)]

@@ -7,6 +7,7 @@ use model::channel::Channel;
 use model::channel::view::{Scope, claim};
 use model::glob::{Glob, check_list_length};
 use model::refusal::{Refusal, Result};
+use model::release::binaries::Inspected;
 use model::release::entry::Entry;
 use model::release::selector::Selector;
 use store::db::{Conn, Which};

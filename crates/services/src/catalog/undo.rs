@@ -16,6 +16,7 @@ use wheel::packaging::text::count;
 
 use super::Catalog;
 use super::changed::{Changed, warn_of_deleted};
+use model::release::binaries::Inspected;
 
 /// The largest action that can be undone. An undo is one transaction, which holds up every other change.
 const MOST_FILES: usize = 50_000;

@@ -25,6 +25,10 @@ use super::counted::Counted;
 use super::items::{HostedFile, Key, Subject};
 use super::lifetime::Lifetime;
 use super::reading::Reading;
+use model::release::binaries::Inspected;
+use wheel::packaging::name::ProjectName;
+use wheel::packaging::variants_json;
+use wheel::packaging::version::Version;
 
 /// A file up to this size is served from memory.
 const SMALL_FILE_BYTES: u64 = 128 << 10;
@@ -48,8 +52,13 @@ fn not_at_this_address(name: &str, home: &str) -> Refusal {
 }
 
 impl Index {
-    /// The hosted file behind a URL. `name` may end in `.metadata`.
-    pub async fn file(&self, reading: &Reading, hash: &str, name: &str) -> Result<Arc<HostedFile>> {
+    /// The hosted file behind a URL. `name` may end in `.metadata`, or be that of a `variants.json`.
+    pub async fn file(
+        self: &Arc<Self>,
+        reading: &Reading,
+        hash: &str,
+        name: &str,
+    ) -> Result<Arc<HostedFile>> {
         let subject = Subject::File {
             hash: hash.to_owned(),
             name: name.to_owned(),
@@ -57,12 +66,35 @@ impl Index {
         let key = reading.key(subject);
         let item = match self.cache.recall(&key) {
             Some(item) => item,
+            None if let Some(release) = variants_json::parse_name(name) => {
+                Box::pin(self.make_variants(reading, &key, hash, release)).await?
+            }
             None => Box::pin(self.locate(reading, &key, hash, name)).await?,
         };
         match item {
             Item::File(file) => Ok(file),
             Item::Page(_) => Err(Refusal::internal("a file's key names a page")),
         }
+    }
+
+    async fn make_variants(
+        self: &Arc<Self>,
+        reading: &Reading,
+        key: &Key,
+        hash: &str,
+        release: (ProjectName, Version),
+    ) -> Result<Item> {
+        let make = async {
+            let (bytes, lifetime) = self.own_variants(reading, &release, hash).await?;
+            let sha256 = Sha256::of(&bytes);
+            let file = HostedFile::of_text(Content::Memory(bytes.into()), sha256, key.clone())?;
+            Ok(Built {
+                item: Item::File(Arc::new(file)),
+                project: Some(release.0.clone()),
+                lifetime,
+            })
+        };
+        self.cache.build(key, Some(&release.0), make).await
     }
 
     async fn locate(&self, reading: &Reading, key: &Key, hash: &str, name: &str) -> Result<Item> {
@@ -82,7 +114,11 @@ impl Index {
             let file = if wants_metadata {
                 self.metadata_of(reading, &entry, key.clone()).await?
             } else {
-                self.bytes_of(&entry, key.clone()).await?
+                let lacks_verdict = !reading.scope.gpus.is_empty() && entry.is_pending();
+                HostedFile {
+                    lacks_verdict,
+                    ..self.bytes_of(&entry, key.clone()).await?
+                }
             };
             if self.blobs.bucket().is_some() {
                 lifetime.end_by(self.db.clock.now().plus(KEY_TRUSTED_FOR));
@@ -106,11 +142,14 @@ impl Index {
         let reading = reading.renewed(&self.db.in_memory.channels());
         let policy = reading.policy(&self.db);
         let mut refusal = None;
-        for (entry, ends) in found {
+        for (mut entry, ends) in found {
             let mut lifetime = Lifetime::until(ends);
             let mut file = [Candidate::hosted(entry.clone())];
             if !reading.scope.gpus.is_empty() {
-                self.check_for_view(&mut file, &reading).await?;
+                self.inspector
+                    .read_now(&mut file, &reading.torches(), |_| true)
+                    .await?;
+                entry.binaries = file[0].binaries.clone();
                 lifetime.take_in(&file, &reading, &policy, self.db.clock.now());
             }
             match policy.treat_alone(&file[0]) {
@@ -221,15 +260,7 @@ impl Index {
         }
         let sha256 = entry.metadata_sha256;
         let content = self.core_metadata(reading, sha256).await?;
-        Ok(HostedFile {
-            size: content.size(),
-            etag: etag(sha256)?,
-            content: Some(content),
-            object_key: None,
-            counted: None,
-            sha256,
-            cached_as,
-        })
+        HostedFile::of_text(content, sha256, cached_as)
     }
 
     async fn bytes_of(&self, entry: &Entry, cached_as: Key) -> Result<HostedFile> {
@@ -257,6 +288,7 @@ impl Index {
                 etag: etag(sha256)?,
                 content,
                 object_key: Some(object_key),
+                lacks_verdict: false,
                 counted: Some(Counted::hosted(cached_as.channel_id, entry)),
                 sha256,
                 cached_as,
@@ -372,6 +404,22 @@ impl Index {
             .core_metadata(sha256)
             .await?
             .unwrap_or_default())
+    }
+}
+
+impl HostedFile {
+    /// A file that describes packages. It is in no storage, and its downloads are not counted.
+    fn of_text(content: Content, sha256: Sha256, cached_as: Key) -> Result<Self> {
+        Ok(Self {
+            size: content.size(),
+            etag: etag(sha256)?,
+            content: Some(content),
+            object_key: None,
+            counted: None,
+            lacks_verdict: false,
+            sha256,
+            cached_as,
+        })
     }
 }
 

@@ -59,6 +59,8 @@ pub struct HostedFile {
     pub object_key: Option<ObjectKey>,
     /// The download counter. Downloads of metadata are not counted.
     pub counted: Option<Arc<Counted>>,
+    /// It is a wheel that is asked for through a view with GPUs, and has not been read.
+    pub lacks_verdict: bool,
     pub(super) sha256: Sha256,
     pub(super) cached_as: Key,
 }

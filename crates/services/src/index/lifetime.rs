@@ -8,6 +8,7 @@ use model::release::policy::{BanKind, Policy};
 use model::time::Moment;
 
 use super::reading::Reading;
+use model::release::torch::Extension;
 
 /// The journal does not say when a wheel has been read and found sound. So what depends on an unread wheel lasts only this
 /// long, and a page of a view with GPUs only a little longer while it has any wheel of an upstream.
@@ -46,8 +47,9 @@ impl Lifetime {
         let is_today = reading.past.is_none();
         self.depends_on_torch |= has_gpus;
         for file in files {
-            let is_checked = file.filename.is_wheel()
-                && (has_gpus || (is_today && file.variant.framework.is_some()));
+            let names_torch = file.variant.framework.is_some()
+                || Extension::of(file).is_some_and(|wheel| wheel.names_a_torch());
+            let is_checked = file.filename.is_wheel() && (has_gpus || (is_today && names_torch));
             self.depends_on_torch |= is_checked;
             // A hosted wheel's own mismatch is an event in the journal. That is all that a view without GPUs takes from it.
             let is_awaited = if has_gpus || !file.is_hosted() {
@@ -55,7 +57,9 @@ impl Lifetime {
             } else {
                 file.binaries.torch.is_pending
             };
-            if is_checked && is_awaited {
+            let is_undescribed_variant =
+                file.filename.pep825_label().is_some() && file.is_pending();
+            if (is_checked && is_awaited) || is_undescribed_variant {
                 self.end_by(now.plus(UNREAD_LASTS));
             } else if is_checked && has_gpus && !file.is_hosted() {
                 self.end_by(now.plus(UPSTREAM_LASTS));

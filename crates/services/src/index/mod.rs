@@ -4,14 +4,19 @@ mod cache;
 mod counted;
 mod downloads;
 mod files;
+mod first_download;
+mod held_back;
 mod items;
 mod lifetime;
 mod listing;
 mod pages;
 mod pypi_json;
+mod read_ahead;
+mod read_turns;
 mod reading;
 mod render;
 mod upstream;
+mod variants;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +54,7 @@ pub struct Index {
     pub(crate) inspector: Arc<Inspector>,
     cache: cache::Cache,
     pub(crate) grace: Duration,
+    read_turns: read_turns::ReadTurns,
     counts_downloads: bool,
     downloads: Mutex<counted::Unsaved>,
 }
@@ -73,6 +79,7 @@ impl Index {
             upstreams,
             inspector,
             grace: config.times.grace_period,
+            read_turns: read_turns::ReadTurns::new(config.limits.upstream_cache_size),
             counts_downloads: !config.times.download_retention.is_zero(),
             downloads: Mutex::default(),
             db,

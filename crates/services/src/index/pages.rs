@@ -19,7 +19,12 @@ use super::listing::{Sources, candidates_in_view};
 use super::reading::Reading;
 use super::render::PageDraft;
 use super::{BYTES_PER_FILE, Index};
+use model::release::candidate::Candidate;
+use model::release::variants;
 use model::simple::route::PageKind;
+use model::time::Moment;
+use store::db::Slice;
+use wheel::packaging::filename::Filename;
 
 /// What one slice costs, with the compressor and the text that waits to be written.
 const BYTES_OF_A_SLICE: u64 = 3 * FILES_PER_SLICE * BYTES_PER_FILE;
@@ -74,6 +79,9 @@ impl Index {
         let channels = self.db.in_memory.channels();
         let reading = reading.renewed(&channels);
         let project = request.kind.project().cloned();
+        if !matches!(request.kind, PageKind::Projects) {
+            self.await_new_wheels(&reading, project.as_ref()).await?;
+        }
         let sources = match &project {
             Some(project) => Some(self.sources(&reading, project).await?),
             None => None,
@@ -101,6 +109,35 @@ impl Index {
         })
     }
 
+    /// Waits a little for the new hosted wheels of a project, or of all, to be read. One of them may have to be passed over.
+    async fn await_new_wheels(
+        &self,
+        reading: &Reading,
+        project: Option<&ProjectName>,
+    ) -> Result<()> {
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let project = project.map(ProjectName::as_str);
+        let unread = self
+            .db
+            .read()
+            .await?
+            .binaries()
+            .new_unread(&ids, project)
+            .await?;
+        let matters = |name: Filename| {
+            let claims_something = name.is_platform_wheel()
+                || !name.variant().is_empty()
+                || name.pep825_label().is_some();
+            name.is_wheel() && (claims_something || !reading.scope.gpus.is_empty())
+        };
+        let awaited = unread
+            .iter()
+            .filter(|file| file.filename.parse().is_ok_and(matters));
+        self.inspector
+            .await_files(awaited.map(|file| file.id).collect())
+            .await
+    }
+
     /// The bytes that it takes to build a page of all projects: their list, or all their links.
     async fn memory_for_channel(&self, reading: &Reading, kind: &PageKind) -> Result<u64> {
         let (projects, files) = self.count_listed(reading).await?;
@@ -113,7 +150,7 @@ impl Index {
 
     /// Renders a page in the way that suits its kind. Only a project's page has `sources`.
     async fn render_page(
-        &self,
+        self: &Arc<Self>,
         reading: &Reading,
         request: &PageRequest,
         sources: Option<Sources>,
@@ -222,7 +259,7 @@ impl Index {
     ) -> Result<Finished> {
         let ids = reading.reach(&self.db.in_memory.channels());
         let now = self.db.clock.now();
-        let policy = reading.policy(&self.db);
+        let mut policy = reading.policy(&self.db);
         let mut draft = PageDraft::new(
             &self.scratch,
             request.format,
@@ -237,33 +274,54 @@ impl Index {
             .listings()
             .slices(&ids, which, projects)
             .await?;
-        for slice in slices {
-            let mut entries = self
-                .db
-                .read()
-                .await?
-                .listings()
-                .slice_entries(&ids, which, &slice)
-                .await?;
-            if reading.past.is_none() {
-                // A grace period may have ended since the last change.
-                entries.retain(|entry| !entry.lingers || entry.shown_until > now);
+        // Whether a view with GPUs has a project's `cpu` builds depends on all its releases.
+        if slices.len() > 1 && !reading.scope.gpus.is_empty() {
+            for slice in &slices {
+                policy.note_gpu_builds(&self.files_of_slice(reading, which, slice, now).await?);
             }
-            let mut files = candidates_in_view(entries, reading);
+        }
+        for slice in slices {
+            let mut files = self.files_of_slice(reading, which, &slice, now).await?;
             self.check_for_view(&mut files, reading).await?;
             lifetime.take_in(&files, reading, &policy, now);
             let files = policy.page(files);
+            let variants = variants::links_for(&files, &reading.scope);
             let base = request.base.to_string();
-            (draft, page) =
-                blocking(move || draft.add(&mut page, files, &base).map(|()| (draft, page)))
-                    .await?;
+            (draft, page) = blocking(move || {
+                draft
+                    .add(&mut page, files, variants, &base)
+                    .map(|()| (draft, page))
+            })
+            .await?;
         }
         Ok((blocking(move || draft.finish(&page.end())).await?, lifetime))
     }
 
+    async fn files_of_slice(
+        &self,
+        reading: &Reading,
+        which: Which,
+        slice: &Slice,
+        now: Moment,
+    ) -> Result<Vec<Candidate>> {
+        let ids = reading.reach(&self.db.in_memory.channels());
+        let mut entries = self
+            .db
+            .read()
+            .await?
+            .listings()
+            .slice_entries(&ids, which, slice)
+            .await?;
+        if reading.past.is_none() {
+            // A grace period may have ended since the last change.
+            entries.retain(|entry| !entry.lingers || entry.shown_until > now);
+        }
+        Ok(candidates_in_view(entries, reading))
+    }
+
     /// Renders a page that needs all of a project at once: an upstream's files among ours, or PyPI's JSON.
     async fn whole_page(
-        &self,
+        self: &Arc<Self>,
         reading: &Reading,
         request: &PageRequest,
         project: &ProjectName,
@@ -274,6 +332,9 @@ impl Index {
         let policy = reading.policy(&self.db);
         let mut lifetime = Lifetime::default();
         lifetime.take_in(&files, reading, &policy, self.db.clock.now());
+        for wheel in policy.wheels_to_read(&files) {
+            self.read_ahead(reading, wheel);
+        }
         let offers = policy.page(files);
         let name = project.as_str();
         let base = request.base.to_string();
@@ -287,11 +348,13 @@ impl Index {
             page.last_serial = Some(serial);
             return Ok((page, lifetime));
         }
-        let has_all_sizes = offers.iter().all(|offer| offer.link.size.is_some());
+        let variants = variants::links_for(&offers, &reading.scope);
+        let mut links = offers.iter().map(|offer| &offer.link).chain(&variants);
+        let has_all_sizes = links.all(|link| link.size.is_some());
         let mut page = ProjectPage::begin(name, has_all_sizes, status.as_ref(), request.format);
         let render = move || {
             draft
-                .add(&mut page, offers, &base)
+                .add(&mut page, offers, variants, &base)
                 .and_then(|()| draft.finish(&page.end()))
         };
         Ok((blocking(render).await?, lifetime))

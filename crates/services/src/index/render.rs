@@ -15,6 +15,7 @@ use model::simple::{Format, GZIP_FROM_BYTES};
 use store::blobs::{Draft, Scratch};
 
 use super::items::RenderedPage;
+use model::release::link::Link;
 
 /// For a page of more files, the usual compression would take longer than all the rest.
 const QUICKLY_COMPRESSED_FROM_FILES: u64 = 20_000;
@@ -63,11 +64,12 @@ impl PageDraft {
         self.gzipped.push(encoder.get_mut().drain(..).as_slice())
     }
 
-    /// Adds the next offers of a page, whose links begin with `base`.
+    /// Adds the next offers of a page, and the `variants.json` of their versions. The links begin with `base`.
     pub fn add(
         &mut self,
         page: &mut ProjectPage,
         offers: Vec<Candidate>,
+        variants: Vec<Link>,
         base: &str,
     ) -> Result<()> {
         if page.has_links() {
@@ -81,6 +83,10 @@ impl PageDraft {
             if last_version.as_ref() != Some(&filename.version) {
                 page.add_version(last_version.insert(filename.version));
             }
+            link.url.insert_str(0, base);
+            page.add(&link);
+        }
+        for mut link in variants {
             link.url.insert_str(0, base);
             page.add(&link);
         }

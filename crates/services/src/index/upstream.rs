@@ -17,9 +17,12 @@ use wheel::packaging::text::quote;
 
 use super::Index;
 use super::counted::Counted;
+use super::first_download::lacks_verdict;
 use super::reading::Reading;
 use crate::upstream::{Asking, Content, Listed, Listing, Purpose, Request};
 use store::db::SnapshotPage;
+use tokio::time::Instant;
+use wheel::packaging::variants_json;
 
 const NO_UPSTREAMS: &str = "Publish it, or give the channel an --upstream.";
 const NONE_HAS_IT: &str = "No upstream has it for this view. Check its name, and that each upstream's URL is that of a simple index.";
@@ -194,44 +197,65 @@ impl Index {
         Ok(())
     }
 
-    /// Opens an upstream's file, and returns its download counter too. `name` may end in `.metadata`, which is not counted.
+    /// Opens an upstream's file, and returns its download counter too.
+    /// `name` may end in `.metadata`, or be that of a `variants.json`. Neither is counted.
     pub async fn upstream_file(
-        &self,
+        self: &Arc<Self>,
         reading: &Reading,
         key: &str,
         name: &str,
         wants_body: bool,
     ) -> Result<(Content, Option<Arc<Counted>>)> {
         self.db.need_reachable()?;
-        let (name, wants_metadata) = name
-            .strip_suffix(".metadata")
-            .map_or((name, false), |name| (name, true));
-        let file = self.find_allowed(reading, key, name).await?;
-        let mut counted = None;
-        let mut offered_on = None;
-        if wants_body && !wants_metadata {
-            counted = Some(Counted::upstream(reading.channel.id, file.filename()));
-            offered_on = self.page_to_record_on(reading, &file).await?;
+        let purpose = if wants_body {
+            Purpose::Download
+        } else {
+            Purpose::Head
+        };
+        if let Some(release) = variants_json::parse_name(name) {
+            return Ok((
+                self.upstream_variants(reading, &release, key, purpose)
+                    .await?,
+                None,
+            ));
         }
         let request = Request {
-            channel: &reading.channel,
-            client: reading.client(),
-            purpose: if wants_body {
-                Purpose::Download
-            } else {
-                Purpose::Head
-            },
             snapshot_at: reading.snapshot_moment(),
+            ..Request::new(&reading.channel, reading.client(), purpose)
+        };
+        let hidden = |refusal| reading.hide_from_outsiders(refusal);
+        if let Some(name) = name.strip_suffix(".metadata") {
+            let wheel = self.find_allowed(reading, key, name).await?;
+            self.read_ahead(reading, &wheel.candidate);
+            return Ok((
+                self.upstreams
+                    .open_metadata(wheel, request)
+                    .await
+                    .map_err(hidden)?,
+                None,
+            ));
+        }
+        let asked_at = Instant::now();
+        let file = self.find_allowed(reading, key, name).await?;
+        if !wants_body {
+            return Ok((
+                self.upstreams.open(file, request).await.map_err(hidden)?,
+                None,
+            ));
+        }
+        let counted = Counted::upstream(reading.channel.id, file.filename());
+        let offered_on = self.page_to_record_on(reading, &file).await?;
+        let awaited = lacks_verdict(reading, &file).then(|| file.clone());
+        let request = Request {
             offered_on: offered_on.as_ref(),
+            is_awaited: awaited.is_some(),
+            ..request
         };
-        let content = if wants_metadata {
-            self.upstreams.open_metadata(file, request).await
-        } else {
-            self.upstreams.open(file, request).await
-        };
-        content
-            .map(|content| (content, counted))
-            .map_err(|refusal| reading.hide_from_outsiders(refusal))
+        let mut content = self.upstreams.open(file, request).await.map_err(hidden)?;
+        if let Some(file) = awaited {
+            content = self.until_judged(reading, file, content, asked_at).await?;
+        }
+        Ok((content, Some(counted)))
     }
 
     /// The snapshot's page that must record this download, so that the file keeps its name there.
@@ -295,7 +319,12 @@ impl Index {
     }
 
     /// The file that one of our URLs names, unless its name is barred or its download is refused.
-    async fn find_allowed(&self, reading: &Reading, key: &str, name: &str) -> Result<Listed> {
+    pub(super) async fn find_allowed(
+        &self,
+        reading: &Reading,
+        key: &str,
+        name: &str,
+    ) -> Result<Listed> {
         let policy = reading.policy(&self.db);
         let mut why = "Resolve it again from the index.".to_owned();
         for filename in Filename::readings_of(name) {

@@ -1,4 +1,4 @@
-//! The background task that works through the stored files that have not been read.
+//! The two tasks that read stored files: one for those that someone waits for, and one for all the rest.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -9,19 +9,19 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout};
 
 use model::access::actor::System;
-use model::journal::event::{Change, FileChange};
 use model::refusal::Result;
 use model::release::binaries::Findings;
 use store::blobs::Opened;
-use store::db::{UnreadFile, Write};
+use store::db::UnreadFile;
 use system::crash;
 use wheel::packaging::filename::Filename;
 
-use super::{Inspector, Torches, Urgency};
+use super::{Inspector, Urgency};
 
 /// Small files share a transaction.
 const BATCH: usize = 64;
 const BATCH_LASTS: Duration = Duration::from_millis(200);
+const LARGE_BYTES: u64 = 16 << 20;
 /// Bounds the findings that wait to be saved.
 const LIBRARIES_IN_A_BATCH: usize = 500;
 /// Other replicas' uploads send no signal.
@@ -45,7 +45,7 @@ impl Inspector {
                 failed.clear();
                 retry_at = Instant::now() + RETRY_AFTER;
             }
-            pause = match self.read_batch(&mut failed).await {
+            pause = match self.read_from_backlog(&mut failed).await {
                 Ok(true) => Duration::ZERO,
                 Ok(false) => LOOK_EVERY,
                 Err(error) => {
@@ -58,33 +58,43 @@ impl Inspector {
 
     async fn wait_for_quiet(&self, mut pause: Duration) {
         let deadline = Instant::now() + GIVES_WAY_FOR;
-        while self.wanted.lock().is_empty()
-            && Instant::now() < deadline
-            && timeout(pause, self.work.notified()).await.is_ok()
-        {
+        while Instant::now() < deadline && timeout(pause, self.work.notified()).await.is_ok() {
             pause = QUIET_FOR;
         }
     }
 
-    /// The files to read next: those that someone waits for, or else the backlog's. None if there is nothing to do now.
-    async fn next_batch(&self, failed: &[i64]) -> Result<Option<(Vec<UnreadFile>, Urgency)>> {
-        let wanted: Vec<i64> = {
-            let mut wanted = self.wanted.lock();
-            let count = wanted.len().min(BATCH);
-            wanted.drain(..count).collect()
-        };
-        if !self.db.is_reachable() {
-            return Ok(None);
+    /// Reads the files that someone waits for, also while the backlog is at a large one.
+    pub async fn read_wanted(self: Arc<Self>) {
+        loop {
+            let wanted: Vec<i64> = {
+                let mut wanted = self.wanted.lock();
+                let count = wanted.len().min(BATCH);
+                wanted.drain(..count).collect()
+            };
+            if wanted.is_empty() || !self.db.is_reachable() {
+                self.urgent_work.notified().await;
+            } else if let Err(error) = self.read_among(&wanted).await {
+                tracing::warn!(%error, "wheels that someone waits for could not be read");
+            }
         }
-        if !wanted.is_empty() {
-            let files = self
-                .db
-                .read()
-                .await?
-                .binaries()
-                .unread_among(&wanted)
-                .await?;
-            return Ok(Some((files, Urgency::SomeoneWaits)));
+    }
+
+    async fn read_among(&self, file_ids: &[i64]) -> Result<()> {
+        let files = self
+            .db
+            .read()
+            .await?
+            .binaries()
+            .unread_among(file_ids)
+            .await?;
+        self.read_batch(files, Urgency::SomeoneWaits, &mut Vec::new())
+            .await
+    }
+
+    /// Reads the next files of the backlog, and gives whether there may be more.
+    async fn read_from_backlog(&self, failed: &mut Vec<i64>) -> Result<bool> {
+        if !self.db.is_reachable() {
+            return Ok(false);
         }
         let files = self
             .db
@@ -96,23 +106,27 @@ impl Inspector {
         let is_stuck = failed.len() >= MOST_FAILED;
         if files.is_empty() || is_stuck || !self.db.hold_lease("inspector", &self.node, LEASE).await
         {
-            return Ok(None);
+            return Ok(false);
         }
-        Ok(Some((files, Urgency::Background)))
+        self.read_batch(files, Urgency::Background, failed).await?;
+        Ok(true)
     }
 
-    /// Reads and saves one batch, and gives whether there may be more.
-    async fn read_batch(&self, failed: &mut Vec<i64>) -> Result<bool> {
-        let Some((mut files, urgency)) = self.next_batch(failed).await? else {
-            return Ok(false);
-        };
+    /// Reads and saves the first of these files, as many as one short transaction is worth. Adds those that fail to `failed`.
+    async fn read_batch(
+        &self,
+        mut files: Vec<UnreadFile>,
+        urgency: Urgency,
+        failed: &mut Vec<i64>,
+    ) -> Result<()> {
         files.reverse();
         let mut read = Vec::new();
         let mut libraries = 0;
         let end = Instant::now() + BATCH_LASTS;
         while Instant::now() < end
             && libraries < LIBRARIES_IN_A_BATCH
-            && let Some(file) = files.pop()
+            // What has been read is saved before a large file, for which it would have to wait.
+            && let Some(file) = files.pop_if(|file| read.is_empty() || file.size < LARGE_BYTES)
         {
             match self.read_stored(&file, urgency).await {
                 Ok(findings) => {
@@ -132,8 +146,7 @@ impl Inspector {
         if urgency == Urgency::SomeoneWaits {
             self.want(&files.iter().rev().map(|file| file.id).collect::<Vec<_>>());
         }
-        self.save(&read).await?;
-        Ok(true)
+        self.save(&read).await
     }
 
     /// Reads a stored wheel's binaries. None for an sdist, and for bytes that are gone or damaged. An upload of them makes the file unread again.
@@ -182,82 +195,14 @@ impl Inspector {
         Ok(copy.into_std().await)
     }
 
-    /// Logs a fatal mismatch in each channel that has fetched a wheel. The event also outdates the pages, which are to list the wheel as yanked.
-    async fn log_mismatch_of_fetched(
-        &self,
-        write: &mut Write<'_>,
-        file: &UnreadFile,
-        findings: &Findings,
-    ) -> Result<()> {
-        let filename: Filename = file.filename.parse()?;
-        let channels = self.db.in_memory.channels();
-        for id in write.fetched().channels_of_file(file.id).await? {
-            let Some(channel) = channels.by_id(id) else {
-                continue;
-            };
-            let binaries = self
-                .check_unsaved(
-                    findings,
-                    &filename,
-                    &filename.variant(),
-                    &Torches::of(channel),
-                )
-                .await?;
-            if let Some(mismatch) = binaries.fatal_mismatch(&filename, &filename.variant()) {
-                write.set_action(None);
-                let change =
-                    Change::of_filename(&channel.name, &filename, FileChange::Mismatch(mismatch));
-                write.log(&System::Server.into(), change);
-            }
-        }
-        Ok(())
-    }
-
     async fn save(&self, read: &[(UnreadFile, Option<Findings>)]) -> Result<()> {
         if read.is_empty() {
             return Ok(());
         }
         let mut write = self.db.write().await?;
-        let channels = self.db.in_memory.channels();
         for (file, findings) in read {
-            let may_mismatch = findings
-                .as_ref()
-                .is_some_and(|findings| !findings.contents.libraries.is_empty());
-            let before = if may_mismatch {
-                write.entries().listed_of_file(file.id).await?
-            } else {
-                Vec::new()
-            };
-            if !write
-                .binaries()
-                .save_findings(file, findings.as_ref())
-                .await?
-            {
-                continue;
-            }
-            let Some(findings) = findings else { continue };
-            for mut entry in before {
-                let Some(channel) = channels.by_id(entry.channel_id) else {
-                    continue;
-                };
-                let known = entry.mismatches();
-                entry.binaries = self
-                    .check_unsaved(
-                        findings,
-                        &entry.filename,
-                        &entry.variant,
-                        &Torches::of(channel),
-                    )
-                    .await?;
-                if entry.mismatches() != known {
-                    write.set_action(None);
-                    write.log_mismatches(&channel.name, &entry);
-                }
-            }
-            if may_mismatch {
-                self.log_mismatch_of_fetched(&mut write, file, findings)
-                    .await?;
-            }
+            self.save_findings(&mut write, file, findings.as_ref())
+                .await?;
         }
         crash::point("binaries-read");
         write.commit().await?;

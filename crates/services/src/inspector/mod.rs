@@ -1,6 +1,7 @@
 //! Reads the binaries of the wheels that the server stores: in the background, and at once for those who wait.
 
 mod backlog;
+mod findings;
 mod torch;
 
 use std::collections::VecDeque;
@@ -26,6 +27,7 @@ use wheel::packaging::filename::Filename;
 use wheel::packaging::text::count;
 use wheel::packaging::variant::Variant;
 
+pub use findings::warn_of_lost_kernels;
 pub use torch::{Answers, Linker, Needs, Question, Torches};
 
 /// A request holds its permit for a lane while it waits. Commands that need the answer ask again.
@@ -42,10 +44,11 @@ pub struct Inspector {
     budget: Arc<Budget>,
     limits: ArchiveLimits,
     node: String,
-    /// The ids of the files that someone is waiting for. They go before all others.
+    /// The ids of the files that someone is waiting for. They are read beside the backlog, so that they wait for no other.
     wanted: Mutex<VecDeque<i64>>,
-    /// Signals a new file, or a wanted one.
+    /// These signal a new file, and a wanted one.
     work: Notify,
+    urgent_work: Notify,
     /// Signals that findings were saved.
     progress: Notify,
 }
@@ -74,6 +77,7 @@ impl Inspector {
             node: node.to_owned(),
             wanted: Mutex::default(),
             work: Notify::new(),
+            urgent_work: Notify::new(),
             progress: Notify::new(),
         }
     }
@@ -152,6 +156,27 @@ impl Inspector {
             }
             let _ = timeout(LOOK_AGAIN_AFTER, progress).await;
         }
+    }
+
+    /// Has these files read next, and waits a little for that.
+    pub async fn await_files(&self, mut file_ids: Vec<i64>) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        self.want(&file_ids);
+        while !file_ids.is_empty() && Instant::now() < deadline {
+            let progress = self.progress.notified();
+            let unread = self
+                .db
+                .read()
+                .await?
+                .binaries()
+                .unread_among(&file_ids)
+                .await?;
+            file_ids = unread.iter().map(|file| file.id).collect();
+            if !file_ids.is_empty() {
+                let _ = timeout(LOOK_AGAIN_AFTER, progress).await;
+            }
+        }
+        Ok(())
     }
 
     /// Checks each wheel against the torch that it names, and that of the view. True if some torch has yet to be read.
@@ -269,14 +294,16 @@ impl Inspector {
         for &id in file_ids {
             if wanted.len() < MOST_WANTED && !wanted.contains(&id) {
                 wanted.push_back(id);
-                self.work.notify_one();
+                self.urgent_work.notify_one();
             }
         }
     }
 }
 
 /// Refuses while some of these wheels have yet to be read, for an answer that would be wrong without the binaries.
-pub fn need_read<'a, T: Inspected + 'a>(entries: impl IntoIterator<Item = &'a T>) -> Result<()> {
+pub fn need_read<'a, T: Inspected + ?Sized + 'a>(
+    entries: impl IntoIterator<Item = &'a T>,
+) -> Result<()> {
     let pending = entries
         .into_iter()
         .filter(|entry| entry.is_pending())

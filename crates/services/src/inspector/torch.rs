@@ -145,6 +145,12 @@ impl Linker {
         Ok(torches)
     }
 
+    /// Whether a channel may get torches that `torches` does not know of, from an upstream.
+    pub async fn has_upstream_torches(&self, channel: &Arc<Channel>) -> Result<bool> {
+        let supply = self.db.supply(channel, &TORCH.parse()?).await?;
+        Ok(!supply.routes.is_empty())
+    }
+
     async fn shelf(&self, channel: &Arc<Channel>) -> Result<Arc<Shelf>> {
         let _turn = self.shelving.lock().await;
         if let Some((_, shelf)) = self
@@ -157,13 +163,13 @@ impl Linker {
         let stamp = self.db.in_memory.stamp(Some(TORCH));
         // The stamp is of now, and the caller may have found the channel earlier.
         let channels = self.db.in_memory.channels();
-        let torches = self
-            .torches(channels.by_id(channel.id).unwrap_or(channel))
-            .await?;
+        let channel = channels.by_id(channel.id).unwrap_or(channel);
+        let torches = self.torches(channel).await?;
+        let is_whole = !self.has_upstream_torches(channel).await?;
         let is_settled = torches
             .iter()
             .all(|torch| !torch.is_pending() && torch.binaries.summary.is_some());
-        let shelf = Arc::new(Shelf::new(torches));
+        let shelf = Arc::new(Shelf::new(torches, is_whole));
         if is_settled {
             self.shelves.insert(channel.id, (stamp, shelf.clone()));
         }
@@ -176,16 +182,15 @@ impl Linker {
         wheels: &[(Extension<'_>, Needs<'_>)],
         Torches { channel, view }: &Torches,
     ) -> Result<(Vec<TorchCheck>, Vec<i64>)> {
-        let names_torch = |(wheel, _): &(Extension, Needs)| {
-            wheel.variant.framework.is_some() || view.framework.is_some()
-        };
+        let names_torch =
+            |(wheel, _): &(Extension, Needs)| wheel.names_a_torch() || view.framework.is_some();
         if !wheels.iter().any(names_torch) {
             return Ok((vec![TorchCheck::default(); wheels.len()], Vec::new()));
         }
         let shelf = self.shelf(channel).await?;
         let meant = |wheel: Extension| {
             [
-                shelf.meant_by(wheel.variant, wheel),
+                shelf.own_torches(wheel),
                 shelf.meant_by(&wheel.variant_in(view), wheel),
             ]
         };

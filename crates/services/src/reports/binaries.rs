@@ -3,28 +3,23 @@
 use std::collections::BTreeMap;
 
 use model::access::Caller;
-use model::api::{FileQuery, InspectRequest, Offered, WheelReport};
-use model::channel::gpu_gate::is_for;
-use model::channel::view::Scope;
+use model::api::{InspectRequest, WheelReport};
 use model::glob::check_list_length;
 use model::refusal::{Cause, Refusal, Result};
+use model::release::binaries::Inspected;
+use model::release::candidate::Candidate;
 use model::release::entry::Entry;
 use model::release::selector::Selector;
-use wheel::native::{Gpu, Gpus, Judgement, Symbols, TORCH, TorchNeeds, Verdict};
-use wheel::packaging::metadata::CoreMetadata;
+use wheel::native::{Gpu, Gpus};
 use wheel::packaging::name::ProjectName;
-use wheel::packaging::variant::Target;
 use wheel::packaging::version::Version;
 
 use super::Reports;
 use super::torch::Asked;
-use crate::index::BYTES_PER_FILE;
 use crate::index::Reading;
 use crate::inspector::need_read;
 
 const MOST_INSPECTED: usize = 1000;
-/// Roughly how many files there are for each sample, which is the latest wheel of each project and variant.
-const FILES_PER_SAMPLE: u64 = 8;
 /// How often a wheel's contents are in memory: as text, parsed, and as the answer.
 const COPIES_OF_CONTENTS: u64 = 5;
 
@@ -53,27 +48,11 @@ impl Reports {
         let mut entries = self.own_entries(&reading, is_named).await?;
         entries
             .retain(|entry| entry.filename.is_wheel() && entry.variant.is_in(&reading.scope.view));
-        let newest = newest_releases(&entries);
         let mut wheels = BTreeMap::new();
         for selector in &request.select {
-            let is_meant = |entry: &&Entry| {
-                selector.matches(entry)
-                    && (selector.has_versions()
-                        || newest[&entry.filename.project] == entry.release())
-            };
-            if !entries.iter().any(|entry| is_meant(&entry)) {
-                let place = format!("the wheels of {}", reading.scope);
-                return Err(self
-                    .nothing_matches(&reading, selector, &place, &entries)
-                    .await);
+            for wheel in self.wheels_meant(&reading, selector, &entries).await? {
+                wheels.insert(wheel.label(), wheel);
             }
-            wheels.extend(
-                entries
-                    .iter()
-                    .filter(is_meant)
-                    .take(MOST_INSPECTED + 1)
-                    .map(|entry| (entry.label(), entry.clone())),
-            );
             if wheels.len() > MOST_INSPECTED {
                 return Err(Refusal::invalid(format!(
                     "That is over {MOST_INSPECTED} wheels. Name fewer at once."
@@ -81,11 +60,36 @@ impl Reports {
             }
         }
         drop(entries);
-        let mut wheels: Vec<Entry> = wheels.into_values().collect();
+        let mut wheels: Vec<Candidate> = wheels.into_values().collect();
         self.inspector
             .read_now(&mut wheels, &reading.torches(), |_| true)
             .await?;
-        self.inspect_entries(&reading, wheels, &gpus, request).await
+        self.inspect_wheels(&reading, wheels, &gpus, request).await
+    }
+
+    /// The wheels that a selector means: those among `hosted`, or else those that came from an upstream. There is at least one.
+    async fn wheels_meant(
+        &self,
+        reading: &Reading,
+        selector: &Selector,
+        hosted: &[Entry],
+    ) -> Result<Vec<Candidate>> {
+        let mut wheels: Vec<Candidate> = meant_among(hosted, selector)
+            .cloned()
+            .map(Candidate::hosted)
+            .collect();
+        if wheels.is_empty() {
+            let mut fetched = self.known_upstream_files(reading, selector).await?;
+            fetched.retain(|file| file.filename.is_wheel());
+            wheels.extend(meant_among(&fetched, selector).cloned());
+        }
+        if wheels.is_empty() {
+            let place = format!("the wheels of {}", reading.scope);
+            return Err(self
+                .nothing_matches(reading, selector, &place, hosted)
+                .await);
+        }
+        Ok(wheels)
     }
 
     /// What `inspect` says of one wheel. It fails if the wheel's binaries have not been read yet.
@@ -102,41 +106,38 @@ impl Reports {
             with_torch_needs: false,
         };
         Ok(self
-            .inspect_entries(reading, vec![wheel], &[], &request)
+            .inspect_wheels(reading, vec![Candidate::hosted(wheel)], &[], &request)
             .await?
             .pop())
     }
 
-    async fn inspect_entries(
+    async fn inspect_wheels(
         &self,
         reading: &Reading,
-        wheels: Vec<Entry>,
+        wheels: Vec<Candidate>,
         gpus: &[Gpu],
         request: &InspectRequest,
     ) -> Result<Vec<WheelReport>> {
         need_read(&wheels)?;
-        let ids: Vec<i64> = wheels.iter().map(|entry| entry.file_id).collect();
+        let ids: Vec<i64> = wheels.iter().filter_map(|wheel| wheel.file_id).collect();
         let size = self.db.read().await?.binaries().contents_size(&ids).await?;
         self.budget.hold_for_read(size * COPIES_OF_CONTENTS).await?;
         let mut reports = Vec::new();
         let mut asked = Vec::new();
         let mut positions = Vec::new();
-        for entry in wheels {
-            let Some(summary) = entry.binaries.summary.clone() else {
-                let message = format!(
-                    "The bytes of {} are missing or damaged. Run 'wheelyard verify'.",
-                    entry.label()
-                );
-                return Err(Refusal::new(Cause::Internal, message));
+        for wheel in wheels {
+            let Some((summary, file_id)) = wheel.binaries.summary.clone().zip(wheel.file_id) else {
+                return Err(unreadable(&wheel));
             };
             let contents = self
                 .db
                 .read()
                 .await?
                 .binaries()
-                .contents_of(entry.file_id)
+                .contents_of(file_id)
                 .await?;
-            let mut report = WheelReport::new(&entry.filename, &entry.placement, contents, gpus);
+            let mut report =
+                WheelReport::of(&summary, &wheel.filename, &wheel.placement, contents, gpus);
             let names = if request.with_torch_needs {
                 report.torch_needs.clone()
             } else {
@@ -144,26 +145,7 @@ impl Reports {
             };
             let is_compared = summary.torch_needs.is_some() || request.torch.is_some();
             if is_compared && let Some(names) = names {
-                let symbols = Symbols::named(&names);
-                let needs = summary
-                    .torch_needs
-                    .clone()
-                    .unwrap_or_else(|| TorchNeeds::new(&symbols, None, None));
-                let requires =
-                    CoreMetadata::parse(&self.index.metadata(entry.metadata_sha256).await?)
-                        .requirement_on(TORCH);
-                let Entry {
-                    filename, variant, ..
-                } = entry;
-                asked.push(Asked {
-                    filename,
-                    variant,
-                    names,
-                    symbols,
-                    needs,
-                    runtimes: summary.runtimes.clone(),
-                    requires,
-                });
+                asked.push(Asked::new(wheel, &summary, names));
                 positions.push(reports.len());
             }
             reports.push(report);
@@ -176,173 +158,45 @@ impl Reports {
         }
         Ok(reports)
     }
-
-    /// The accelerators that a channel's wheels are labelled, placed or linked for, oldest first. Without a project, only the
-    /// latest wheel of each project and variant is looked at.
-    pub async fn accelerators(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<Offered>> {
-        let machine = query.machine()?;
-        let reading = self.index.open(query.channel.clone(), caller).await?;
-        let ids = reading.reach(&self.db.in_memory.channels());
-        let mut entries = match &query.project {
-            Some(selector) => self.selected_entries(&reading, &ids, selector).await?,
-            None => self.sample_entries(&reading, &ids).await?,
-        };
-        entries.retain(|entry| {
-            let is_usable = machine
-                .objection(&entry.filename, entry.requires_python.as_deref())
-                .is_none();
-            is_usable
-                && entry.is_offered()
-                && entry.filename.is_wheel()
-                && entry.variant.is_in(&reading.scope.view)
-        });
-        self.read_newest_now(&mut entries, &reading.torches())
-            .await?;
-        let mut by_accelerator: BTreeMap<Target, Vec<&Entry>> = BTreeMap::new();
-        for entry in &entries {
-            if let Some(accelerator) = entry
-                .variant
-                .view()
-                .accelerator
-                .or_else(|| linked_cuda(entry))
-            {
-                by_accelerator.entry(accelerator).or_default().push(entry);
-            }
-        }
-        let mut offered = Vec::new();
-        for (accelerator, wheels) in by_accelerator {
-            if let Some(judgement) = best_judgement(&reading.scope, wheels) {
-                offered.push(Offered {
-                    accelerator: accelerator.to_string(),
-                    judgement,
-                });
-            }
-        }
-        Ok(offered)
-    }
-
-    /// The listed entries that fit a selector of one project. Finding none is refused, unless an upstream may have it.
-    async fn selected_entries(
-        &self,
-        reading: &Reading,
-        ids: &[i64],
-        selector: &Selector,
-    ) -> Result<Vec<Entry>> {
-        let named = selector
-            .projects
-            .literal()
-            .ok_or_else(|| Refusal::invalid("Name one project."))?;
-        let files = self
-            .db
-            .read()
-            .await?
-            .listings()
-            .count_project_entries(ids, &named, reading.listed())
-            .await?;
-        self.budget.hold_for_read(files * BYTES_PER_FILE).await?;
-        let mut entries = self
-            .db
-            .read()
-            .await?
-            .listings()
-            .project_entries(ids, &named, reading.listed())
-            .await?;
-        entries.retain(|entry| selector.matches(entry));
-        let included = self.db.in_memory.channels().with_included(&reading.channel);
-        let has_upstreams = included
-            .iter()
-            .any(|channel| !channel.settings.upstreams.is_empty());
-        if entries.is_empty() && !has_upstreams {
-            return Err(self
-                .nothing_matches_in(ids, selector, reading.channel.name.as_str(), &[])
-                .await);
-        }
-        Ok(entries)
-    }
-
-    /// The latest wheel of each project and variant.
-    async fn sample_entries(&self, reading: &Reading, ids: &[i64]) -> Result<Vec<Entry>> {
-        let (_, files) = self.index.count_listed(reading).await?;
-        self.budget
-            .hold_for_read(files * BYTES_PER_FILE / FILES_PER_SAMPLE)
-            .await?;
-        self.db
-            .read()
-            .await?
-            .listings()
-            .variant_samples(ids, reading.listed())
-            .await
-    }
 }
 
-/// The best verdict among those of one accelerator's wheels that an installer would take.
-fn best_judgement(scope: &Scope, mut wheels: Vec<&Entry>) -> Option<Judgement> {
-    // Beside wheels with kernels, one without says nothing.
-    let has_kernels = |entry: &&Entry| {
-        entry
-            .binaries
-            .summary
-            .as_ref()
-            .is_some_and(|summary| summary.has_kernels())
+/// The files that a selector means. One without a version stands for the newest release of each project.
+fn meant_among<'a, T: Inspected>(
+    files: &'a [T],
+    selector: &Selector,
+) -> impl Iterator<Item = &'a T> {
+    let newest = newest_releases(files);
+    let is_meant = move |file: &&T| {
+        let is_newest = || newest[&file.filename().project] == file.release();
+        selector.matches_file(file.filename()) && (selector.has_versions() || is_newest())
     };
-    if wheels.iter().any(has_kernels) {
-        wheels.retain(has_kernels);
-    }
-    // Of each project, an installer takes the newest release that the view holds.
-    let taken = newest_releases(wheels.iter().copied().filter(|entry| scope.holds(entry)));
-    let is_taken = |entry: &&&Entry| {
-        taken
-            .get(&entry.filename.project)
-            .is_none_or(|newest| *newest == entry.release())
-    };
-    wheels
-        .iter()
-        .filter(is_taken)
-        .map(|entry| judge_for(scope, entry))
-        .min_by_key(|judgement| (judgement.verdict, judgement.driver_cuda.clone()))
+    files.iter().filter(is_meant).take(MOST_INSPECTED + 1)
 }
 
-fn newest_releases<'a>(
-    entries: impl IntoIterator<Item = &'a Entry>,
+pub(super) fn newest_releases<'a, T: Inspected + 'a>(
+    files: impl IntoIterator<Item = &'a T>,
 ) -> BTreeMap<&'a ProjectName, Version> {
     let mut newest = BTreeMap::new();
-    for entry in entries {
+    for file in files {
         let release = newest
-            .entry(&entry.filename.project)
-            .or_insert_with(|| entry.release());
-        *release = entry.release().max(release.clone());
+            .entry(&file.filename().project)
+            .or_insert_with(|| file.release());
+        *release = file.release().max(release.clone());
     }
     newest
 }
 
-/// The CUDA that a wheel links against, such as `cu12`, which stands in for a missing label.
-fn linked_cuda(entry: &Entry) -> Option<Target> {
-    Target::from_word(&format!(
-        "cu{}",
-        entry.binaries.summary.as_ref()?.runtimes.cuda.first()?
-    ))
-}
-
-/// A wheel's worst verdict on a view's GPUs. Where its binaries do not tell, its toolkit may.
-fn judge_for(scope: &Scope, entry: &Entry) -> Judgement {
-    let saying = |verdict, reason: String| Judgement {
-        verdict,
-        reason,
-        driver_cuda: None,
-    };
-    if let Some(objection) = scope.objection_to(entry) {
-        return saying(
-            Verdict::No,
-            format!("{} {objection}", entry.filename.as_str()),
-        );
+/// The refusal for a wheel whose bytes were not there to be read.
+fn unreadable(wheel: &Candidate) -> Refusal {
+    let label = wheel.label();
+    if wheel.is_hosted() {
+        let message =
+            format!("The bytes of {label} are missing or damaged. Run 'wheelyard verify'.");
+        Refusal::new(Cause::Internal, message)
+    } else {
+        Refusal::new(
+            Cause::Gone,
+            format!("{label} left the cache before it was read. Download it again."),
+        )
     }
-    let each = scope.gpus.iter().map(|gpu| match &entry.binaries.summary {
-        Some(summary) if summary.has_kernels() => summary.judge(*gpu),
-        _ if is_for(entry, *gpu) => {
-            saying(Verdict::Unknown, format!("its toolkit can target {gpu}"))
-        }
-        _ => saying(Verdict::No, format!("its toolkit cannot target {gpu}")),
-    });
-    let worst = each.max_by_key(|judgement| (judgement.verdict, judgement.driver_cuda.clone()));
-    worst.unwrap_or_else(|| saying(Verdict::Unknown, "no GPU is named".to_owned()))
 }

@@ -179,11 +179,11 @@ impl Reports {
         }
         self.read_newest_now(&mut entries, &reading.torches())
             .await?;
+        reading.policy(&self.db).retain_in_view(&mut entries);
         entries.retain(|entry| {
-            reading.scope.holds(entry)
-                && machine
-                    .objection(&entry.filename, entry.requires_python.as_deref())
-                    .is_none()
+            machine
+                .objection(&entry.filename, entry.requires_python.as_deref())
+                .is_none()
         });
         self.note_withheld(&reading, &mut entries);
         entries.sort_by_cached_key(|entry| {

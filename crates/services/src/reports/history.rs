@@ -135,7 +135,7 @@ impl Reports {
                 .check_torch(&mut entries, &reading.torches())
                 .await?;
         }
-        entries.retain(|entry| reading.scope.holds(entry));
+        reading.policy(&self.db).retain_in_view(&mut entries);
         entries.sort_by_key(|entry| ids.iter().position(|id| *id == entry.channel_id));
         Ok(entries)
     }

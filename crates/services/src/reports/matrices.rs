@@ -8,8 +8,8 @@ use model::channel::gpu_gate::GpuGate;
 use model::glob::check_list_length;
 use model::refusal::Result;
 use model::release::entry::Entry;
-use model::release::expect::{check_total, held_to};
-use model::release::matrix::{Matrix, REMEMBERED, releases};
+use model::release::expect::{Expectation, check_total, held_to};
+use model::release::matrix::{Matrix, REMEMBERED};
 use model::release::selector::Selector;
 use wheel::native::Gpus;
 use wheel::packaging::name::ProjectName;
@@ -17,42 +17,71 @@ use wheel::packaging::variant::Variant;
 
 use super::Reports;
 use crate::inspector::need_read;
+use model::release::binaries::Inspected;
+use wheel::packaging::version::Version;
 
 /// A family, the files of one of its releases, and those of the releases before.
-type Chosen<'a> = (String, Vec<&'a Entry>, Vec<&'a Entry>);
+type Chosen<'a, T> = (String, Vec<&'a T>, Vec<&'a T>);
 
-/// For each family among `entries`, the newest release that fits the selector.
-fn choose_releases<'a>(entries: &'a [Entry], selector: &Selector) -> Vec<Chosen<'a>> {
-    let mut families: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
-    for entry in entries {
-        if names(selector, entry.filename.project.as_str()) {
-            families.entry(entry.family()).or_default().push(entry);
+/// For each family among `files`, the newest release that fits the selector.
+fn choose_releases<'a, T: Inspected + ?Sized>(
+    files: impl IntoIterator<Item = &'a T>,
+    selector: &Selector,
+) -> Vec<Chosen<'a, T>> {
+    let mut families: BTreeMap<String, BTreeMap<Version, Vec<&T>>> = BTreeMap::new();
+    for file in files {
+        if names(selector, file.filename().project.as_str()) {
+            let releases = families.entry(file.family()).or_default();
+            releases.entry(file.release()).or_default().push(file);
         }
     }
+    let is_meant = |file: &&T| selector.admits(&file.filename().version);
+    let is_one_label = selector
+        .version
+        .as_ref()
+        .is_some_and(|version| version.is_local());
     let mut chosen = Vec::new();
-    for (family, entries) in families {
-        let releases = releases(entries);
-        let newest = releases
+    for (family, releases) in families {
+        let releases: Vec<Vec<&T>> = releases.into_values().collect();
+        let Some(at) = releases
             .iter()
-            .rposition(|files| files.iter().any(|entry| selector.matches_version(entry)));
-        let Some(at) = newest else { continue };
-        let files: Vec<&Entry> = releases[at]
-            .iter()
-            .copied()
-            .filter(|entry| selector.matches_version(entry))
-            .collect();
-        let is_one_label = selector
-            .version
-            .as_ref()
-            .is_some_and(|version| version.is_local());
-        let previous = if is_one_label {
-            Vec::new()
-        } else {
-            releases[at.saturating_sub(REMEMBERED)..at].concat()
+            .rposition(|files| files.iter().any(is_meant))
+        else {
+            continue;
         };
+        let files = releases[at].iter().copied().filter(is_meant).collect();
+        let remembered = if is_one_label { 0 } else { REMEMBERED };
+        let previous = releases[at.saturating_sub(remembered)..at].concat();
         chosen.push((family, files, previous));
     }
     chosen
+}
+
+/// The matrix of each chosen release.
+fn draw(
+    chosen: &[Chosen<dyn Inspected>],
+    expect: &[Expectation],
+    gate: GpuGate,
+) -> Result<Vec<Matrix>> {
+    let releases: Vec<&[&dyn Inspected]> = chosen.iter().map(|(_, files, _)| &files[..]).collect();
+    if gate.is_asked_for() {
+        need_read(releases.concat())?;
+    }
+    let expected = held_to(expect, &releases);
+    let gpus = held_to(gate.gpus, &releases);
+    let mut matrices = Vec::new();
+    for (at, (family, files, previous)) in chosen.iter().enumerate() {
+        let matrix = Matrix::new(family, files, previous, expected[at]);
+        matrices.push(matrix.with_verdicts(
+            files,
+            previous,
+            GpuGate {
+                gpus: gpus[at],
+                ..gate
+            },
+        ));
+    }
+    Ok(matrices)
 }
 
 /// The ids of the entries whose binaries the matrices need: those of each chosen release and of the one before it.
@@ -112,17 +141,25 @@ impl Reports {
                 shown.contains(&entry.id)
             })
             .await?;
-        entries.retain(|entry| reading.scope.holds(entry));
-        reading.policy(&self.db).note_blocked(&mut entries);
+        let policy = reading.policy(&self.db);
+        policy.retain_in_view(&mut entries);
+        policy.note_blocked(&mut entries);
+        let mut fetched = Vec::new();
+        for selector in &selectors {
+            if choose_releases(&entries, selector).is_empty() {
+                fetched.extend(self.known_upstream_files(&reading, selector).await?);
+            }
+        }
+        let hosted = entries.iter().map(|entry| entry as &dyn Inspected);
+        let all: Vec<&dyn Inspected> = hosted
+            .chain(fetched.iter().map(|file| file as &dyn Inspected))
+            .collect();
         let mut chosen = Vec::new();
         for selector in selectors {
-            let found = choose_releases(&entries, selector);
+            let found = choose_releases(all.iter().copied(), selector);
             if found.is_empty() {
-                let named: Vec<Entry> = entries
-                    .iter()
-                    .filter(|entry| names(selector, entry.filename.project.as_str()))
-                    .cloned()
-                    .collect();
+                let mut named = entries.clone();
+                named.retain(|entry| names(selector, entry.filename.project.as_str()));
                 return Err(self
                     .nothing_matches(&reading, selector, &scope.to_string(), &named)
                     .await);
@@ -130,24 +167,6 @@ impl Reports {
             chosen.extend(found);
             check_list_length("matching projects", chosen.len())?;
         }
-        let releases: Vec<&[&Entry]> = chosen.iter().map(|(_, files, _)| &files[..]).collect();
-        if gate.is_asked_for() {
-            need_read(releases.concat())?;
-        }
-        let held = held_to(expect, &releases)
-            .into_iter()
-            .zip(held_to(&gpus, &releases));
-        let matrices =
-            chosen
-                .iter()
-                .zip(held)
-                .map(|((family, files, previous), (expect, gpus))| {
-                    Matrix::new(family, files, previous, expect).with_verdicts(
-                        files,
-                        previous,
-                        GpuGate { gpus, ..gate },
-                    )
-                });
-        Ok(matrices.collect())
+        draw(&chosen, expect, gate)
     }
 }

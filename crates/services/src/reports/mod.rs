@@ -1,9 +1,11 @@
 //! What the commands and the web pages show. All of this runs in the background, and first counts what it will hold.
 
+mod accelerators;
 mod binaries;
 mod browse;
 mod export;
 mod files;
+mod from_upstreams;
 mod history;
 mod journal;
 mod matrices;

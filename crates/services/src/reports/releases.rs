@@ -15,6 +15,7 @@ use super::browse::ProjectRow;
 use crate::index::BYTES_PER_FILE;
 use crate::index::Reading;
 use crate::inspector::Torches;
+use model::release::binaries::Inspected;
 
 /// Each step passes over a yanked release, or all the pre-releases of one version.
 const STEPS_TO_A_FINAL_RELEASE: usize = 20;

@@ -19,6 +19,7 @@ use super::Reports;
 use crate::index::BYTES_PER_FILE;
 use crate::index::Reading;
 use crate::inspector::{Answers, Needs, Question, need_read};
+use wheel::native::Summary;
 
 /// How many versions of torch a wheel is compared with. A server with torch's nightlies has thousands.
 const MOST_COMPARED_VERSIONS: usize = 24;
@@ -32,11 +33,23 @@ pub(super) struct Asked {
     pub symbols: Symbols,
     pub needs: TorchNeeds,
     pub runtimes: Runtimes,
-    /// What its `Requires-Dist` says after `torch`.
-    pub requires: Option<String>,
 }
 
 impl Asked {
+    /// For a wheel on this server. `names` are the torch symbols that it needs.
+    pub fn new(wheel: Candidate, summary: &Summary, names: BTreeSet<String>) -> Self {
+        let symbols = Symbols::named(&names);
+        let needs = summary.torch_needs.clone();
+        Self {
+            filename: wheel.filename,
+            variant: wheel.variant,
+            needs: needs.unwrap_or_else(|| TorchNeeds::new(&symbols, None, None)),
+            runtimes: summary.runtimes.clone(),
+            names,
+            symbols,
+        }
+    }
+
     fn extension(&self) -> Extension<'_> {
         Extension {
             filename: &self.filename,
@@ -49,7 +62,7 @@ impl Asked {
 
 /// The torch wheels that one wheel is compared with.
 struct Comparisons<'a> {
-    /// The torches that its label or placement means.
+    /// The torches that its label, its placement or its requirement means.
     own: Vec<&'a Candidate>,
     /// The torches that were asked for, or else that the view means.
     chosen: Vec<&'a Candidate>,
@@ -65,7 +78,7 @@ struct Held {
 }
 
 impl Held {
-    fn new(torches: Vec<Candidate>) -> Self {
+    fn new(torches: Vec<Candidate>, is_whole: bool) -> Self {
         let mut all: BTreeMap<String, BTreeMap<Version, Vec<Candidate>>> = BTreeMap::new();
         for torch in &torches {
             let is_comparable = torch.is_pending() || exports_of(torch).is_some();
@@ -78,7 +91,7 @@ impl Held {
             }
         }
         Self {
-            shelf: Shelf::new(torches),
+            shelf: Shelf::new(torches, is_whole),
             all,
         }
     }
@@ -97,7 +110,7 @@ impl Held {
             Some(asked) => vec![self.named(wheel, &platform, &in_view, asked)?],
         };
         Ok(Comparisons {
-            own: self.shelf.meant_by(wheel.variant, wheel),
+            own: self.shelf.own_torches(wheel),
             chosen,
             versions,
         })
@@ -219,7 +232,10 @@ impl Reports {
             cuda,
             static_cuda_from: None,
         };
-        let needs = TorchNeeds::new(&symbols, vendor, cxx11_abi);
+        let needs = TorchNeeds {
+            requires,
+            ..TorchNeeds::new(&symbols, vendor, cxx11_abi)
+        };
         let wheel = Asked {
             filename,
             variant,
@@ -227,7 +243,6 @@ impl Reports {
             symbols,
             needs,
             runtimes,
-            requires,
         };
         Ok(self
             .torch_findings(&[wheel], &reading, torch.as_ref())
@@ -245,7 +260,12 @@ impl Reports {
         if wheels.is_empty() {
             return Ok(Vec::new());
         }
-        let held = Held::new(self.torches(reading).await?);
+        let is_whole = !self
+            .inspector
+            .linker
+            .has_upstream_torches(&reading.channel)
+            .await?;
+        let held = Held::new(self.torches(reading).await?, is_whole);
         let compare = |wheel: &Asked| held.compare(wheel.extension(), &reading.scope.view, asked);
         let comparisons: Vec<Comparisons> = wheels.iter().map(compare).collect::<Result<_>>()?;
         let questions = questions_for(wheels, &comparisons);
@@ -372,6 +392,7 @@ fn sum_up<'a>(
         },
         mismatches,
         notes: asked
+            .needs
             .requires
             .iter()
             .filter_map(|requires| loose_requirement(requires, &failing))

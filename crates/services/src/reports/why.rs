@@ -264,6 +264,7 @@ fn status_note(listing: &Listing) -> Option<String> {
 }
 
 fn why_hidden(file: &Candidate, treatment: Treatment, scope: &Scope) -> Option<String> {
+    let of_view = treatment.objection_of_view();
     let omission = match treatment {
         Treatment::Offered | Treatment::Yanked(_) => return None,
         Treatment::Refused(ban) if ban.kind == BanKind::Deleted => {
@@ -284,6 +285,7 @@ fn why_hidden(file: &Candidate, treatment: Treatment, scope: &Scope) -> Option<S
             "shadowed by another file of this name".to_owned()
         }
         Omission::Shadowed => "shadowed by a hosted file of this name".to_owned(),
+        Omission::UsesNoGpu | Omission::LikeItsTwin(_) | Omission::ReleaseDoesNotRun(_) => of_view?,
         Omission::Contested => {
             "other bytes have this name in another view, so use a view's URL".to_owned()
         }
@@ -312,7 +314,7 @@ fn binary_notes(chosen: &Judged, gpus: &[Gpu]) -> Vec<String> {
         filename, binaries, ..
     } = &chosen.file;
     let Some(summary) = &binaries.summary else {
-        let note = "The chosen file's binaries have not been read yet, so it may not run. An upstream's are read once it is fetched.";
+        let note = "The chosen file's binaries have not been read yet. Its first download reads them, and is refused if it does not run.";
         if filename.is_wheel() && !gpus.is_empty() {
             return vec![note.to_owned()];
         }

@@ -13,7 +13,7 @@ use wheel::packaging::archive::ArchiveError;
 use wheel::packaging::metadata::CoreMetadata;
 
 use super::Upstreams;
-use super::fetch::Wanted;
+use super::fetch::{Part, Wanted};
 use super::listed::Purpose;
 use crate::catalog::{Arrival, Examined};
 
@@ -28,6 +28,12 @@ fn is_metadata(spooled: &Spooled) -> Result<bool> {
         .take(START_OF_METADATA)
         .read_to_end(&mut start)?;
     Ok(CoreMetadata::parse(&start).get("name").is_some())
+}
+
+/// Whether the bytes are JSON. Its fields are left to installers, which may know a later schema. Blocks the thread.
+fn is_json(spooled: &Spooled) -> Result<bool> {
+    let reader = std::io::BufReader::new(spooled.reader()?);
+    Ok(serde_json::from_reader::<_, serde::de::IgnoredAny>(reader).is_ok())
 }
 
 /// The link of a wheel's `.metadata`.
@@ -52,14 +58,14 @@ impl Upstreams {
     ) -> Result<Arrival> {
         let listed = &wanted.file;
         let remote = listed.remote()?;
-        let mut link = if wanted.is_metadata {
+        let mut link = if wanted.part == Part::Metadata {
             metadata_link(&link, &listed.key)
         } else {
             link
         };
         let fail = |what: String| self.blame(remote, &format!("{} {what}", link.filename).into());
         let first = listed.fetched.as_ref().map(|file| file.sha256);
-        let may_be_rebuilt = !link.has_hash() && !wanted.is_metadata;
+        let may_be_rebuilt = !link.has_hash() && wanted.part == Part::Itself;
         let mut hashes = Vec::new();
         if let Some(sha256) = link.sha256 {
             hashes.push(format!("sha256={sha256}"));
@@ -101,6 +107,7 @@ impl Upstreams {
             is_download: wanted.purpose == Purpose::Download && !is_rebuilt,
             is_kept: wanted.is_kept(),
             is_rebuilt,
+            is_awaited: wanted.is_awaited,
         })
     }
 
@@ -112,12 +119,17 @@ impl Upstreams {
         has_hash: bool,
         spooled: &Arc<Spooled>,
     ) -> Result<Result<Option<Examined>, &'static str>> {
-        if wanted.is_metadata {
-            let file = spooled.clone();
-            if !blocking(move || is_metadata(&file)).await? {
-                return Ok(Err("is no metadata"));
+        let file = spooled.clone();
+        match wanted.part {
+            Part::Itself => {}
+            Part::Metadata => {
+                let is_sound = blocking(move || is_metadata(&file)).await?;
+                return Ok(is_sound.then_some(None).ok_or("is no metadata"));
             }
-            return Ok(Ok(None));
+            Part::Variants => {
+                let is_sound = blocking(move || is_json(&file)).await?;
+                return Ok(is_sound.then_some(None).ok_or("is no JSON"));
+            }
         }
         let finding = self
             .catalog

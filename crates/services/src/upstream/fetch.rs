@@ -24,10 +24,21 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 const LEASE: Duration = Duration::from_secs(10 * 60);
 
+/// What is fetched for a file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Itself,
+    Metadata,
+    /// The `variants.json` of its release.
+    Variants,
+}
+
 pub struct Wanted {
     /// The file. Where its `.metadata` is wanted, the link and filename are still the wheel's.
     pub file: Listed,
-    pub is_metadata: bool,
+    pub part: Part,
+    /// Whether a view with GPUs waits for the wheel's binaries to be read.
+    pub is_awaited: bool,
     /// The request that started the fetch.
     pub used: Use,
     pub purpose: Purpose,
@@ -48,7 +59,8 @@ impl Wanted {
         };
         Self {
             file,
-            is_metadata: false,
+            part: Part::Itself,
+            is_awaited: request.is_awaited,
             used,
             purpose: request.purpose,
             limit,
@@ -99,6 +111,15 @@ impl Upstreams {
             }),
             (None, None) => return Err(Refusal::internal("a fetch has no file")),
         })
+    }
+
+    /// Returns once no fetch of the file is under way, and so all that one has found is recorded.
+    pub async fn await_fetch(&self, file: &Listed) {
+        let fetch = self.fetches.lock().get(&Wanted::name_of(file)).cloned();
+        if let Some(mut fetch) = fetch {
+            // Its task drops the sender when it is done.
+            while fetch.changed().await.is_ok() {}
+        }
     }
 
     /// Starts a fetch as a task of its own, so that a client who leaves does not end it.

@@ -15,12 +15,13 @@ use store::db::Fetched;
 use wheel::packaging::filename::Filename;
 
 use super::Upstreams;
-use super::fetch::Wanted;
+use super::fetch::{Part, Wanted};
 use super::links::PackedLinks;
 use super::listed::{Listed, Purpose, Request, pick};
 use super::pages::Freshness;
 use super::progress::{Content, Growing};
 use crate::remote::Remote;
+use model::release::link::Link;
 
 impl Upstreams {
     /// The file that one of our URLs names. What one upstream gave is only for the channels that have it, or keep the file.
@@ -67,6 +68,12 @@ impl Upstreams {
             self.recheck_page(remote, &supply.project).await;
         }
         let mut conn = self.db.read().await?;
+        if file.candidate.file_id.is_none()
+            && let Some(sha256) = file.candidate.sha256()
+            && let Some(known) = conn.binaries().of_bytes(sha256, filename.as_str()).await?
+        {
+            known.inform(&mut file.candidate);
+        }
         let mut sources = BTreeSet::from([file.source.clone()]);
         if let Some(remote) = &file.remote {
             sources.insert(remote.upstream.source());
@@ -168,7 +175,7 @@ impl Upstreams {
             ..wheel.clone()
         };
         let mut wanted = Wanted::new(metadata, request, limit);
-        wanted.is_metadata = true;
+        wanted.part = Part::Metadata;
         match self.stored_or_fetched(wanted).await {
             Err(failure)
                 if failure.cause == Cause::UpstreamFailed && wheel.filename().is_wheel() =>
@@ -181,6 +188,37 @@ impl Upstreams {
             }
             content => content,
         }
+    }
+
+    /// The `variants.json` at `link`, which is on the same page as `wheel`.
+    /// It is stored as a `.metadata` is, since it too is no package, and is needed for as long as its wheels are.
+    pub async fn open_variants(
+        self: &Arc<Self>,
+        wheel: Listed,
+        link: Link,
+        request: Request<'_>,
+    ) -> Result<Content> {
+        let key = format!("{}.metadata", link.key());
+        let fetched = self
+            .db
+            .read()
+            .await?
+            .fetched()
+            .get(&[request.channel.id], &key, &wheel.source)
+            .await?;
+        let file = Listed {
+            link,
+            key,
+            fetched,
+            ..wheel
+        };
+        let mut wanted = Wanted::new(
+            file,
+            request,
+            (self.limits.max_metadata_size, "max-metadata-size"),
+        );
+        wanted.part = Part::Variants;
+        self.stored_or_fetched(wanted).await
     }
 
     /// The hash of the metadata that was read from a wheel when it was fetched.
@@ -215,7 +253,7 @@ impl Upstreams {
             Some(content) => content,
             None if purpose != Purpose::Head => self.content(wanted).await?,
             None => {
-                let size = if wanted.is_metadata {
+                let size = if wanted.part == Part::Metadata {
                     None
                 } else {
                     wanted.file.link.size
@@ -249,22 +287,15 @@ impl Upstreams {
     }
 
     /// Returns once the file has been fetched and recorded.
-    pub(super) async fn store_whole(
-        self: &Arc<Self>,
-        file: Listed,
-        request: Request<'_>,
-    ) -> Result<()> {
-        let name = Wanted::name_of(&file);
-        if let Content::Growing(Growing { mut bytes, .. }) = self.open(file, request).await? {
+    pub async fn store_whole(self: &Arc<Self>, file: Listed, request: Request<'_>) -> Result<()> {
+        if let Content::Growing(Growing { mut bytes, .. }) =
+            self.open(file.clone(), request).await?
+        {
             while let Some(chunk) = bytes.next().await {
                 chunk.map_err(|error| Refusal::new(Cause::UpstreamFailed, error.to_string()))?;
             }
         }
-        let fetch = self.fetches.lock().get(&name).cloned();
-        if let Some(mut fetch) = fetch {
-            // Its task drops the sender when it is done.
-            while fetch.changed().await.is_ok() {}
-        }
+        self.await_fetch(&file).await;
         Ok(())
     }
 }

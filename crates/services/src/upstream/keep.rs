@@ -155,13 +155,7 @@ impl Upstreams {
             .get(&[channel.id], &file.key, &file.source)
             .await?;
         let was_kept = before.is_some_and(|known| known.is_kept() && known.size.is_some());
-        let request = Request {
-            channel,
-            client: caller.actor(),
-            purpose: Purpose::Download,
-            snapshot_at: None,
-            offered_on: None,
-        };
+        let request = Request::new(channel, caller.actor(), Purpose::Download);
         self.store_whole(file.clone(), request).await?;
 
         let mut fetched = self.recorded(channel, &file.key, &file.source).await?;
@@ -289,13 +283,8 @@ impl Upstreams {
         {
             return Err(Refusal::forbidden(format!("It is {}.", ban.why)));
         }
-        let request = Request {
-            channel,
-            client: &System::Server.into(),
-            purpose: Purpose::Keep,
-            snapshot_at: None,
-            offered_on: None,
-        };
+        let server = System::Server.into();
+        let request = Request::new(channel, &server, Purpose::Keep);
         self.store_whole(listed, request).await?;
         let file = self.recorded(channel, &key, &source).await?;
         if file.size.is_none() {

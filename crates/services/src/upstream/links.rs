@@ -22,6 +22,7 @@ use wheel::packaging::name::{ProjectName, normalize};
 use super::earlier::{Earlier, Update};
 use super::packing::unpack;
 use crate::remote::Fault;
+use wheel::packaging::variants_json;
 
 /// Few real pages are larger as they are sent. Those that are take turns, with the others of their upstream.
 const LARGE_BYTES: usize = 2 << 20;
@@ -198,10 +199,15 @@ fn is_own(link: &Link, project: &ProjectName) -> bool {
     Filename::parse(&link.filename, Some(project)).is_ok_and(|name| name.project == *project)
 }
 
-/// The project's own wheels and sdists, each name once.
+/// The project's own wheels, sdists and descriptions of variants, each name once.
 fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
     let mut seen = HashSet::new();
-    links.retain(|link| is_own(link, project) && seen.insert(link.filename.clone()));
+    let describes_variants = |link: &Link| {
+        variants_json::parse_name(&link.filename).is_some_and(|(name, _)| name == *project)
+    };
+    links.retain(|link| {
+        (is_own(link, project) || describes_variants(link)) && seen.insert(link.filename.clone())
+    });
     links
 }
 

@@ -38,6 +38,8 @@ pub struct Request<'a> {
     pub snapshot_at: Option<Moment>,
     /// That snapshot's page, if it offers the file and has yet to record a download of it.
     pub offered_on: Option<&'a SnapshotPage>,
+    /// Whether a view with GPUs waits for the wheel's binaries to be read.
+    pub is_awaited: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +49,22 @@ pub enum Purpose {
     Download,
     /// To store the bytes of a kept file again. Nobody gets them.
     Keep,
+    /// To read a wheel's binaries before anyone asks for it.
+    ReadAhead,
+}
+
+impl<'a> Request<'a> {
+    /// A request that comes through no snapshot, and that no verdict waits for.
+    pub fn new(channel: &'a Channel, client: &'a Actor, purpose: Purpose) -> Self {
+        Self {
+            channel,
+            client,
+            purpose,
+            snapshot_at: None,
+            offered_on: None,
+            is_awaited: false,
+        }
+    }
 }
 
 fn remote_for(route: &Route, filename: &Filename) -> Remote {

@@ -50,7 +50,7 @@ pub use ask::Asking;
 pub use feed::Feed;
 pub use listed::{Listed, Purpose, Request};
 pub use listing::Listing;
-pub use progress::{Content, Growing};
+pub use progress::{Content, Growing, read_whole};
 
 /// The buffers of one request to an upstream.
 const BYTES_PER_FETCH: u64 = 1 << 20;

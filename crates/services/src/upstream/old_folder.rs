@@ -66,6 +66,7 @@ impl Upstreams {
             examined = finding.ok();
         }
         let arrival = Arrival {
+            is_awaited: false,
             is_kept: file.is_kept(),
             file,
             spooled,

@@ -60,6 +60,15 @@ pub struct Growing {
     pub bytes: ByteStream,
 }
 
+/// The bytes of a file that is whole.
+pub fn read_whole(file: Arc<File>, size: u64) -> ByteStream {
+    let mut progress = Progress::default();
+    progress.received(size);
+    progress.finish(Ok(()));
+    follow(file, watch::channel(progress).1)
+}
+
+/// The bytes of a file, as its fetch makes them readable.
 pub fn follow(file: Arc<File>, fetch: Fetch) -> ByteStream {
     let next = async |(file, mut fetch, at): (Arc<File>, Fetch, u64)| {
         let ready = fetch.wait_for(|progress| progress.readable > at || progress.end.is_some());

@@ -17,7 +17,7 @@ use model::simple::Link;
 use store::blobs::Spooled;
 use store::budget::READ_PATIENCE;
 
-use super::fetch::Wanted;
+use super::fetch::{Part, Wanted};
 use super::listed::{Listed, pick};
 use super::pages::Freshness;
 use super::progress::Progress;
@@ -116,7 +116,7 @@ impl Upstreams {
         url: &str,
     ) -> Result<Response, Fault> {
         let mut url = Url::parse(url).map_err(|_| "its link is no URL")?;
-        if wanted.is_metadata {
+        if wanted.part == Part::Metadata {
             url.set_path(&format!("{}.metadata", url.path()));
         }
         let _memory = self

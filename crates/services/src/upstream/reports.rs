@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use model::api::FetchedInfo;
+use model::api::{FetchedInfo, GpuVerdict};
 use model::channel::Channel;
 use model::refusal::Result;
 use model::release::policy::Treatment;
@@ -134,7 +134,12 @@ impl Upstreams {
             candidate.mark_quarantined(is_quarantined);
             treatment = self.db.policy_of(channel).treat_alone(&candidate);
         }
+        let summary = file.binaries.summary.as_ref();
         Ok(FetchedInfo {
+            gpus: summary
+                .map(|summary| GpuVerdict::each(summary, &[]))
+                .unwrap_or_default(),
+            mismatches: file.binaries.mismatches(filename, &filename.variant()),
             filename: filename.as_str().to_owned(),
             project: file.project.clone(),
             version: filename.version.to_string(),

@@ -13,8 +13,46 @@ use wheel::native::{Contents, READER_VERSION, Summary, Symbols};
 
 use super::connection::Conn;
 use super::value::{from_json, id_list, parsed, to_json};
+use model::release::candidate::Candidate;
 
 const SELECT_UNREAD: &str = "SELECT id, filename, sha256, size FROM files WHERE reader < $1";
+
+const SELECT_KNOWN: &str = "SELECT sha256, filename, id, binaries, reader FROM files";
+/// How many of the latest files count as new. An upgrade may leave millions of older ones unread.
+const NEW_FILES: u64 = 1000;
+/// Bounds the facts that an upstream's page takes from hosted files.
+const MOST_HOSTED: u64 = 5000;
+
+/// A wheel that has been read.
+pub struct KnownFile {
+    filename: String,
+    id: i64,
+    binaries: Binaries,
+}
+
+impl KnownFile {
+    /// Gives its facts to an upstream's file with the same hash. They hold only under the same name.
+    pub fn inform(&self, candidate: &mut Candidate) {
+        if self.filename == candidate.filename.as_str() {
+            candidate.file_id = Some(self.id);
+            candidate.binaries = self.binaries.clone();
+        }
+    }
+}
+
+fn known(
+    (sha256, filename, id, summary, reader): (String, String, i64, Option<String>, i64),
+) -> Result<(Sha256, KnownFile)> {
+    let binaries = binaries(summary, reader);
+    Ok((
+        parsed(&sha256)?,
+        KnownFile {
+            filename,
+            id,
+            binaries,
+        },
+    ))
+}
 
 pub struct UnreadFile {
     pub id: i64,
@@ -73,8 +111,52 @@ impl BinaryQueries<'_> {
             .await
     }
 
+    /// The files of a project that these channels list, and that are new and have never been read.
+    pub async fn new_unread(
+        &mut self,
+        channel_ids: &[i64],
+        project: Option<&str>,
+    ) -> Result<Vec<UnreadFile>> {
+        let sql = format!(
+            "SELECT id, filename, sha256, size FROM files f WHERE reader = 0 AND binaries IS NULL \
+             AND id > (SELECT MAX(id) FROM files) - {NEW_FILES} AND EXISTS (SELECT 1 FROM entries e WHERE e.file_id = f.id \
+             AND e.state = 'listed' AND e.project = COALESCE($1, e.project) AND e.channel_id + 0 IN ({}))",
+            id_list(channel_ids)
+        );
+        self.conn
+            .all(AssertSqlSafe(sql), args![project], unread)
+            .await
+    }
+
+    /// What is known of the bytes that any channel hosts under a project's name, by their hash.
+    pub async fn of_hosted(&mut self, project: &str) -> Result<HashMap<Sha256, KnownFile>> {
+        let sql = format!(
+            "{SELECT_KNOWN} WHERE binaries IS NOT NULL AND id IN (SELECT file_id FROM entries WHERE project = $1 LIMIT {MOST_HOSTED})"
+        );
+        let files = self
+            .conn
+            .all(AssertSqlSafe(sql), args![project], known)
+            .await?;
+        Ok(files.into_iter().collect())
+    }
+
+    /// What is known of a file, however the server came by it.
+    pub async fn of_bytes(&mut self, sha256: Sha256, filename: &str) -> Result<Option<KnownFile>> {
+        let sql =
+            format!("{SELECT_KNOWN} WHERE sha256 = $1 AND filename = $2 AND binaries IS NOT NULL");
+        let file = self
+            .conn
+            .optional(AssertSqlSafe(sql), args![sha256, filename], known)
+            .await?;
+        Ok(file.map(|(_, file)| file))
+    }
+
+    /// Those of these files that are still to be read, smallest first.
     pub async fn unread_among(&mut self, file_ids: &[i64]) -> Result<Vec<UnreadFile>> {
-        let sql = format!("{SELECT_UNREAD} AND id IN ({})", id_list(file_ids));
+        let sql = format!(
+            "{SELECT_UNREAD} AND id IN ({}) ORDER BY size",
+            id_list(file_ids)
+        );
         self.conn
             .all(AssertSqlSafe(sql), args![READER_VERSION], unread)
             .await

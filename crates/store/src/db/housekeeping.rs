@@ -115,6 +115,12 @@ impl Leftover {
     /// The SQL condition that a row of its table is a leftover.
     fn condition(self, Circumstances { now, sources }: &Circumstances) -> String {
         let ago = |time: Duration| now.minus(time).0;
+        // A source is hex digits of our own.
+        let sources: String = sources
+            .iter()
+            .map(|source| format!(", '{source}'"))
+            .collect();
+        let source_is_gone = format!("source NOT IN (''{sources})");
         match self {
             Self::Sessions | Self::Logins | Self::SpentIdentityTokens => {
                 format!("expires_at < {}", now.0)
@@ -126,15 +132,11 @@ impl Leftover {
             Self::Leases => format!("expires_at < {}", ago(DAY)),
             Self::UndoSteps => format!("at < {} AND {STEP_IS_NOT_NEEDED}", ago(UNDO_LASTS)),
             Self::UnansweredUses => format!("first_at < {} AND {USE_HAS_NO_FILE}", ago(DAY)),
-            Self::UpstreamFiles => UPSTREAM_FILE_IS_UNUSED.to_owned(),
-            Self::UpstreamPages => {
-                // A source is hex digits of our own.
-                let sources: String = sources
-                    .iter()
-                    .map(|source| format!(", '{source}'"))
-                    .collect();
-                format!("source NOT IN (''{sources}) AND {PAGE_HAS_NO_FILE}")
+            // What was read from a wheel stays for as long as its upstream may list it.
+            Self::UpstreamFiles => {
+                format!("(file_id IS NULL OR {source_is_gone}) AND {UPSTREAM_FILE_IS_UNUSED}")
             }
+            Self::UpstreamPages => format!("{source_is_gone} AND {PAGE_HAS_NO_FILE}"),
             Self::UpstreamAbsences => ABSENCE_LEADS_NOWHERE.to_owned(),
             Self::PublishedDrops => format!("state = 'published' AND at < {}", ago(DAY * 7)),
             Self::Files => FILE_IS_UNUSED.to_owned(),

@@ -45,7 +45,7 @@ mod users;
 mod value;
 mod write;
 
-pub use binaries::UnreadFile;
+pub use binaries::{KnownFile, UnreadFile};
 pub use blobs::{Blob, LooseObject};
 pub use connection::Conn;
 pub use database::Db;

@@ -15,6 +15,7 @@ use super::follow::read_update;
 use super::in_memory::InMemory;
 use super::journal::{Head, Logged, News, Position};
 use super::summaries::Tally;
+use model::release::binaries::Inspected;
 
 /// A transaction that writes. It is rolled back unless it is committed.
 pub struct Write<'a> {

@@ -19,6 +19,7 @@ use crate::parts::installers::Installers;
 use crate::parts::snippets;
 use crate::parts::snippets::Snippet;
 use crate::visit::{Visit, query_of, render};
+use model::release::binaries::Inspected;
 use serving::Response;
 
 const PROJECTS_PER_PAGE: usize = 50;

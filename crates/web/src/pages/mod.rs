@@ -5,6 +5,7 @@ pub mod browse;
 pub mod channel;
 pub mod confirm;
 pub mod download;
+pub mod fetched_project;
 pub mod login;
 pub mod manage;
 pub mod project;

@@ -22,6 +22,7 @@ use wheel::packaging::version::Version;
 
 use super::confirm::promotion_targets;
 use super::download::LINKED_FROM_A_PAGE;
+use super::fetched_project;
 use super::removed::{Removal, RemovedPage, removals};
 use crate::parts::about::{About, Readme};
 use crate::parts::charts::Chart;
@@ -31,6 +32,7 @@ use crate::parts::grid::{Board, IN_STRIP, TICKS};
 use crate::parts::picker::{Picker, is_chosen};
 use crate::parts::snippets::Snippet;
 use crate::visit::{Visit, query_of, render};
+use model::release::binaries::Inspected;
 use serving::Response;
 
 const DAYS_SHOWN: i64 = 30;
@@ -364,6 +366,9 @@ async fn unlisted(
         }
     }
     let selector = Selector::new(project.as_str().parse()?, version);
+    if let Some(page) = fetched_project::page(visit, reading, &selector).await? {
+        return Ok(page);
+    }
     Err(visit
         .app
         .reports

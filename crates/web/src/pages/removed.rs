@@ -13,6 +13,7 @@ use services::index::Reading;
 use services::reports::REMOVED_PER_PAGE;
 
 use crate::visit::{Visit, render};
+use model::release::binaries::Inspected;
 use serving::Response;
 
 #[derive(Template)]

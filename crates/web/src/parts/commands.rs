@@ -4,6 +4,7 @@ use model::release::entry::Entry;
 use services::index::Reading;
 
 use super::snippets::{Snippet, index_path, pip_trust, pyproject, read_url};
+use model::release::binaries::Inspected;
 use serving::peer::Site;
 
 pub fn install(site: &Site, reading: &Reading, file: &Entry, release: &[&Entry]) -> Vec<Snippet> {

@@ -1,9 +1,10 @@
 //! Which GPUs each build of a release runs on.
 
 use model::release::entry::Entry;
-use wheel::native::{Gpu, Summary, Verdict};
+use wheel::native::{Gpu, Judgement, Verdict};
 
 use super::picker::Picker;
+use model::release::binaries::Inspected;
 
 pub struct GpuGrid {
     pub gpus: Vec<Gpu>,
@@ -17,12 +18,13 @@ pub struct Build {
     pub name: String,
     pub pythons: Vec<String>,
     pub link: String,
-    /// Each a class of the style sheet, a word, and the reason.
-    pub cells: Vec<(&'static str, &'static str, String)>,
+    pub cells: Vec<Cell>,
 }
 
-fn cell(summary: &Summary, gpu: Gpu) -> (&'static str, &'static str, String) {
-    let judgement = summary.judge(gpu);
+/// A class of the style sheet, a word, and the reason.
+pub type Cell = (&'static str, &'static str, String);
+
+pub fn cell(judgement: Judgement) -> Cell {
     let (class, word) = match judgement.verdict {
         Verdict::Yes => ("present", "yes"),
         Verdict::Jit => ("yanked", "JIT"),
@@ -56,7 +58,7 @@ impl GpuGrid {
                 variant.to_string()
             };
             let name = format!("{variant} {}", tags.platform_family());
-            let cells: Vec<_> = gpus.iter().map(|gpu| cell(summary, *gpu)).collect();
+            let cells: Vec<_> = gpus.iter().map(|gpu| cell(summary.judge(*gpu))).collect();
             let is_alike = |build: &&mut Build| {
                 build.name == name && build.cells.iter().zip(&cells).all(|(a, b)| a.1 == b.1)
             };

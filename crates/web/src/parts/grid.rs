@@ -6,6 +6,7 @@ use model::release::entry::Entry;
 use model::release::matrix::{self, CellState, Matrix, REMEMBERED};
 
 use super::picker::Picker;
+use model::release::binaries::Inspected;
 
 pub const IN_STRIP: usize = 30;
 pub const TICKS: usize = 10;

@@ -11,6 +11,7 @@ use wheel::packaging::tags::Interpreter;
 use wheel::packaging::variant::{Target, Variant, abi_word};
 
 use crate::visit::{Fields, query_of};
+use model::release::binaries::Inspected;
 
 const AXES: [(&str, &str); 6] = [
     ("gpu", "GPU"),

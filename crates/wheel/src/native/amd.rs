@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::library::{Flaw, Kernels};
+use super::library::{Flaw, Kernels, Opaque};
 use super::source::{Source, number};
 
 const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -47,9 +47,7 @@ fn read_list(bundle: &[u8], kernels: &mut Kernels) -> Result<u64, Flaw> {
         let length = number::<8>(bundle, at + 8)?;
         let id_length = usize::try_from(number::<8>(bundle, at + 16)?).map_err(|_| damaged())?;
         let id = bundle[at + 24..].get(..id_length).ok_or_else(damaged)?;
-        if let Some(target) = target_in(&String::from_utf8_lossy(id)) {
-            kernels.gfx.insert(target.to_owned());
-        }
+        add_target(&String::from_utf8_lossy(id), kernels);
         kernels.check_size()?;
         at += 24 + id_length;
         size = size.max(offset.checked_add(length).ok_or_else(damaged)?);
@@ -57,7 +55,16 @@ fn read_list(bundle: &[u8], kernels: &mut Kernels) -> Result<u64, Flaw> {
     Ok(size.max(at as u64))
 }
 
-/// `gfx90a` in `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`. The host's entry has none.
+/// Adds the target of an entry in a bundle's list. The host's entry has none.
+fn add_target(id: &str, kernels: &mut Kernels) {
+    match target_in(id) {
+        Some(target) => _ = kernels.gfx.insert(target.to_owned()),
+        None if id.starts_with("host") => {}
+        None => _ = kernels.opaque.insert(Opaque::Amd),
+    }
+}
+
+/// `gfx90a` in `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
 fn target_in(id: &str) -> Option<&str> {
     let start = id.find("gfx").or_else(|| id.find("amdgcnspirv"))?;
     let target = id[start..].split(':').next()?;

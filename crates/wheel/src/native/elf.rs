@@ -10,10 +10,10 @@ use object::elf::{Vernaux, Verneed};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Bytes, Endian, Endianness, elf};
 
-use super::library::{Dotted, Flaw, Format, LONGEST_NAME, Library, MOST_NEEDS};
+use super::library::{Dotted, Flaw, Format, LONGEST_NAME, Library, MOST_NEEDS, Opaque};
 use super::linkage::{Linkage, Role};
 use super::source::{Source, cut_short};
-use super::{amd, nvidia, torch};
+use super::{amd, loader, nvidia, torch};
 
 const STRINGS_AT_ONCE: u64 = 256 << 10;
 const SYMBOLS_AT_ONCE: u64 = 4096;
@@ -48,6 +48,8 @@ struct Layout {
     versions: Option<(u64, u64)>,
     /// The offset of the symbol table, and the number of its symbols.
     symbol_table: Option<(u64, u64)>,
+    /// Whether it refers to AMD code that is kept in other wheels.
+    has_code_elsewhere: bool,
 }
 
 /// Reads a library or program. Returns None for what is no part of the host's code: an object file, or code for a GPU.
@@ -66,34 +68,66 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(
     };
     let segments: Vec<Elf::ProgramHeader> =
         source.table(header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
-    let segment = |kind| {
-        segments
-            .iter()
-            .find(|segment| segment.p_type(endian) == kind)
-    };
-    let is_program = kind == elf::ET_EXEC || segment(elf::PT_INTERP).is_some();
+    let has_interpreter = segments
+        .iter()
+        .any(|segment| segment.p_type(endian) == elf::PT_INTERP);
     let mut library = Library {
         format: Format::Elf,
         machines: vec![machine.into()],
-        is_program,
+        is_program: kind == elf::ET_EXEC || has_interpreter,
         ..Library::default()
     };
-
-    let mut names: Vec<(u64, Use)> = Vec::new();
-    if let Some((offset, size)) = segment(elf::PT_DYNAMIC).map(|segment| segment.file_range(endian))
-    {
-        let entries: Vec<Elf::Dyn> = source.table(offset, size / size_of::<Elf::Dyn>() as u64)?;
-        let entries = entries
-            .iter()
-            .take_while(|entry| entry.tag(endian) != elf::DT_NULL);
-        let needed = entries.filter(|entry| entry.tag(endian) == elf::DT_NEEDED);
-        names.extend(needed.map(|entry| (entry.val(endian), Use::Library)));
+    let dynamic = read_dynamic::<Elf>(source, &segments, endian)?;
+    if !library.is_program {
+        library.defects = loader::defects::<Elf>(&segments, &dynamic, machine, endian);
     }
+    let needed = dynamic
+        .iter()
+        .filter(|entry| entry.tag(endian) == elf::DT_NEEDED);
+    let names = needed
+        .map(|entry| (entry.val(endian), Use::Library))
+        .collect();
+    let layout = read_layout(source, &header, endian)?;
+    read_sections::<Elf>(source, layout, names, endian, &mut library, linkage)?;
+    Ok(Some(library))
+}
+
+/// The entries of the dynamic segment, which a static program lacks.
+fn read_dynamic<Elf: FileHeader<Endian = Endianness>>(
+    source: &mut Source,
+    segments: &[Elf::ProgramHeader],
+    endian: Endianness,
+) -> Result<Vec<Elf::Dyn>, Flaw> {
+    let Some(segment) = segments
+        .iter()
+        .find(|segment| segment.p_type(endian) == elf::PT_DYNAMIC)
+    else {
+        return Ok(Vec::new());
+    };
+    let (offset, size) = segment.file_range(endian);
+    let entries: Vec<Elf::Dyn> = source.table(offset, size / size_of::<Elf::Dyn>() as u64)?;
+    let is_in_use = |entry: &Elf::Dyn| entry.tag(endian) != elf::DT_NULL;
+    Ok(entries.into_iter().take_while(is_in_use).collect())
+}
+
+/// Fills in what a library's sections say. `names` are the libraries that it needs.
+fn read_sections<Elf: FileHeader<Endian = Endianness>>(
+    source: &mut Source,
+    layout: Layout,
+    mut names: Vec<(u64, Use)>,
+    endian: Endianness,
+    library: &mut Library,
+    linkage: &mut Linkage,
+) -> Result<(), Flaw> {
     let Layout {
         mut large,
         versions,
         symbol_table,
-    } = read_layout(source, &header, endian)?;
+        has_code_elsewhere,
+    } = layout;
+    if has_code_elsewhere {
+        library.kernels.opaque.insert(Opaque::AmdElsewhere);
+    }
     let mut symbols = Vec::new();
     match symbol_table {
         Some((_, count)) if count > MOST_SYMBOLS => linkage.give_up(),
@@ -117,15 +151,15 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(
                     range,
                     &take(&mut names),
                     &take(&mut symbols),
-                    &mut library,
+                    library,
                     linkage,
                 )?;
             }
-            Large::NvidiaCode => nvidia::read(source, range, &mut library.kernels)?,
+            Large::NvidiaCode => nvidia::read(source, range, library)?,
             Large::AmdCode => amd::read(source, range, &mut library.kernels)?,
         }
     }
-    Ok(Some(library))
+    Ok(())
 }
 
 /// Finds the parts that are read in the section table.
@@ -165,6 +199,10 @@ fn read_layout<Elf: FileHeader<Endian = Endianness>>(
             }
             elf::SHT_DYNSYM => {
                 layout.symbol_table = Some((offset, size / size_of::<Elf::Sym>() as u64));
+                continue;
+            }
+            _ if is(".rocm_kpack_ref") => {
+                layout.has_code_elsewhere = true;
                 continue;
             }
             _ if is(".dynstr") => Large::Strings,

@@ -11,6 +11,10 @@ use crate::packaging::text::quote;
 use crate::packaging::variant::Target;
 
 const MOST_GPUS: usize = 32;
+/// The words that may stand before a product's name, in the order in which they do.
+const BRANDS: [&str; 10] = [
+    "nvidia", "geforce", "tesla", "quadro", "jetson", "amd", "radeon", "instinct", "ai", "pro",
+];
 
 #[derive(
     Clone,
@@ -54,7 +58,7 @@ pub struct Gpus(Vec<Gpu>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidGpu {
-    #[error("{} is no GPU that is known here. Give a target, such as sm90 or gfx942, or one of: {}.", quote(.0), known_products())]
+    #[error("{} is no GPU that is known here. Give a target, such as sm90 or gfx942, or a product, such as: {}.", quote(.0), known_products())]
     Unknown(String),
     #[error("Over {MOST_GPUS} GPUs are named. Name each target once.")]
     TooMany,
@@ -75,17 +79,13 @@ static PRODUCTS: LazyLock<HashMap<&'static str, Processor>> = LazyLock::new(|| {
         .collect()
 });
 
+/// The best-known product of each target. All of them would fill a screen.
 fn known_products() -> String {
-    let mut products: Vec<_> = PRODUCTS
+    let names: Vec<String> = Gpu::one_of_each_target()
         .iter()
-        .map(|(name, processor)| (*processor, *name))
+        .map(Gpu::to_string)
         .collect();
-    products.sort();
-    products
-        .into_iter()
-        .map(|(_, name)| name)
-        .collect::<Vec<_>>()
-        .join(", ")
+    names.join(", ")
 }
 
 impl Processor {
@@ -163,12 +163,38 @@ impl Gpu {
         if toolkit.is_empty() {
             return true;
         }
-        let Some(facts) = TABLE.targets.get(&self.processor.to_string()) else {
-            return true;
-        };
         let is_reached =
             |version: &Dotted| toolkit >= &version.0[..version.0.len().min(toolkit.len())];
-        facts.since.as_ref().is_none_or(is_reached) && !facts.until.as_ref().is_some_and(is_reached)
+        let facts = TABLE.targets.get(&self.processor.to_string());
+        let is_dropped = facts
+            .and_then(|facts| facts.until.as_ref())
+            .is_some_and(is_reached);
+        !is_dropped && self.first_toolkit().is_none_or(is_reached)
+    }
+
+    /// The first toolkit that can build for it. A target that the table lacks is no older than the one before it.
+    pub(super) fn first_toolkit(&self) -> Option<&'static Dotted> {
+        let known = TABLE.targets.iter().filter_map(|(target, facts)| {
+            let gpu = Self::from(Processor::parse(target)?);
+            (gpu.vendor() == self.vendor() && gpu.processor <= self.processor)
+                .then_some((gpu.processor, facts))
+        });
+        let (_, nearest) = known.max_by_key(|(processor, _)| *processor)?;
+        nearest.since.as_ref()
+    }
+
+    /// Whether it is the graphics of an AMD processor, which nobody computes on beside a card.
+    pub fn is_integrated(&self) -> bool {
+        TABLE.integrated.contains(&self.processor.to_string())
+    }
+}
+
+impl From<Processor> for Gpu {
+    fn from(processor: Processor) -> Self {
+        Self {
+            processor,
+            product: None,
+        }
     }
 }
 
@@ -178,7 +204,13 @@ impl FromStr for Gpu {
     fn from_str(text: &str) -> Result<Self, InvalidGpu> {
         let mut name = text.to_ascii_lowercase();
         name.retain(|c| !matches!(c, ' ' | '-' | '_'));
-        if let Some((product, processor)) = PRODUCTS.get_key_value(name.as_str()) {
+        let product = BRANDS.iter().fold(name.as_str(), |rest, brand| {
+            rest.strip_prefix(brand).unwrap_or(rest)
+        });
+        let known = PRODUCTS
+            .get_key_value(name.as_str())
+            .or(PRODUCTS.get_key_value(product));
+        if let Some((product, processor)) = known {
             return Ok(Self {
                 processor: *processor,
                 product: Some(product),
@@ -186,10 +218,7 @@ impl FromStr for Gpu {
         }
         let processor =
             Processor::parse(&name).ok_or_else(|| InvalidGpu::Unknown(text.to_owned()))?;
-        Ok(Self {
-            processor,
-            product: None,
-        })
+        Ok(processor.into())
     }
 }
 

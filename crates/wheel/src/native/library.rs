@@ -13,6 +13,8 @@ use crate::packaging::text::ascii_line;
 pub(super) const MOST_NEEDS: usize = 500;
 pub(super) const LONGEST_NAME: usize = 255;
 const MOST_TARGETS: usize = 100;
+/// How much of a hash auditwheel and its like put into a name.
+const HASH_DIGITS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +23,8 @@ pub enum Format {
     Elf,
     Pe,
     MachO,
+    /// NVIDIA code in a file of its own, which is for no processor.
+    Fatbin,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -36,7 +40,12 @@ pub struct Library {
     pub is_module: bool,
     #[serde(flatten)]
     pub kernels: Kernels,
+    /// PTX that only stray objects have, which nvcc compiled for its default target. It stands in for no other kernel.
+    #[schema(value_type = Option<String>)]
+    pub stray_ptx: Option<Arch>,
     pub needs: Vec<String>,
+    /// Why the dynamic loader will not load it, on some systems or on all.
+    pub defects: Vec<Defect>,
     /// The newest version that it needs of each.
     pub glibc: Option<Dotted>,
     pub glibcxx: Option<Dotted>,
@@ -56,6 +65,35 @@ pub struct Kernels {
     /// The newest version of the PTX language among them.
     pub ptx_isa: Option<Dotted>,
     pub gfx: BTreeSet<String>,
+    /// The kinds of its code whose targets cannot be told.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub opaque: BTreeSet<Opaque>,
+}
+
+/// GPU code whose targets cannot be told. It may be just what a GPU needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Opaque {
+    /// NVIDIA code of a kind that this reader does not know.
+    Nvidia,
+    /// AMD code for a target that this reader does not know.
+    Amd,
+    /// AMD code that is kept in other wheels.
+    AmdElsewhere,
+}
+
+/// Something about a library for which the dynamic loader refuses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Defect {
+    /// It asks for an executable stack.
+    ExecutableStack,
+    /// Its segments are aligned for pages of 4 KiB, on a processor whose kernels may have larger ones.
+    SmallPages,
+    /// A segment's place in the file does not fit its address, as after `strip` on what `patchelf` has changed.
+    Misaligned,
+    /// It is marked as not to be loaded while a program runs.
+    NotLoadable,
 }
 
 /// What NVIDIA code was compiled for, such as `sm90a`.
@@ -123,22 +161,52 @@ impl Library {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Whether it was copied in by auditwheel or delvewheel, and so perhaps someone else's.
+    /// Whether it was copied in from elsewhere, and so is perhaps someone else's.
+    /// The tools that do so put it into a `.libs` folder, or a hash into its name.
     pub fn is_vendored(&self) -> bool {
-        self.path
-            .rsplit('/')
-            .skip(1)
-            .any(|folder| folder.ends_with(".libs"))
+        let is_hash = |word: &str| {
+            word.len() == HASH_DIGITS && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
+        let has_hash = self.file_name().split(['-', '.']).skip(1).any(is_hash);
+        has_hash || self.folders().any(|folder| folder.ends_with(".libs"))
+    }
+
+    /// Whether it belongs to the package's own tests.
+    pub(super) fn is_of_tests(&self) -> bool {
+        self.folders()
+            .any(|folder| matches!(folder, "test" | "tests"))
+    }
+
+    fn folders(&self) -> impl Iterator<Item = &str> {
+        self.path.rsplit('/').skip(1)
     }
 }
 
 impl Kernels {
     pub fn is_for_nvidia(&self) -> bool {
-        !self.cubins.is_empty() || !self.ptx.is_empty()
+        !self.cubins.is_empty() || !self.ptx.is_empty() || self.opaque.contains(&Opaque::Nvidia)
     }
 
     pub fn is_for_amd(&self) -> bool {
-        !self.gfx.is_empty()
+        !self.gfx.is_empty() || self.opaque.iter().any(|kind| *kind != Opaque::Nvidia)
+    }
+
+    /// Takes in the code of `other`.
+    pub(super) fn add(&mut self, other: &Self) {
+        self.cubins.extend(&other.cubins);
+        self.ptx.extend(&other.ptx);
+        self.ptx_isa = self.ptx_isa.take().max(other.ptx_isa.clone());
+        self.gfx.extend(other.gfx.iter().cloned());
+        self.opaque.extend(&other.opaque);
+    }
+
+    /// The compute capabilities that it has cubins or PTX for, each times ten.
+    pub(super) fn capabilities(&self) -> BTreeSet<u32> {
+        self.cubins
+            .iter()
+            .chain(&self.ptx)
+            .map(|arch| arch.number)
+            .collect()
     }
 
     pub(super) fn check_size(&self) -> Result<(), Flaw> {
@@ -153,7 +221,10 @@ impl fmt::Display for Kernels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cubins = self.cubins.iter().map(Arch::to_string);
         let ptx = self.ptx.iter().map(|arch| format!("{arch} (PTX)"));
-        let targets: Vec<String> = cubins.chain(ptx).chain(self.gfx.iter().cloned()).collect();
+        let mut targets: Vec<String> = cubins.chain(ptx).chain(self.gfx.iter().cloned()).collect();
+        if !self.opaque.is_empty() {
+            targets.push("unknown targets".to_owned());
+        }
         f.write_str(&targets.join(", "))
     }
 }

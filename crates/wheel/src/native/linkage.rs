@@ -135,6 +135,9 @@ pub struct TorchNeeds {
     /// The vendor whose GPUs the torch libraries that it is linked to are for.
     pub vendor: Option<Vendor>,
     pub cxx11_abi: Option<bool>,
+    /// What its `Requires-Dist` says after `torch`. It is empty where any version will do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requires: Option<String>,
 }
 
 /// As much of a torch wheel's exports as goes into its summary.
@@ -151,6 +154,7 @@ impl TorchNeeds {
             count: symbols.len(),
             vendor,
             cxx11_abi,
+            requires: None,
         }
     }
 }

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::library::{Dotted, Format, Library};
-use super::table::TABLE;
+use super::library::{Defect, Dotted, Format, Kernels, Library};
+use super::table::{Libstdcxx, TABLE};
 use super::wheel::Contents;
 use crate::packaging::filename::Filename;
 use crate::packaging::tags::Tags;
 
 /// A glibc that any tag may need: every system that is still in use has it, and torch's wheels long needed it under an older tag.
 const HARMLESS_GLIBC: [u32; 2] = [2, 17];
+/// The same on aarch64, whose glibc 2.17 has some symbols under this later version.
+const HARMLESS_GLIBC_ON_ARM: [u32; 2] = [2, 18];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +27,17 @@ pub enum Kind {
     Glibc,
     Cxx11abi,
     Torch,
+    /// It runs on only some of the machines that its platform tag promises.
+    Platform,
+    /// Its binaries contradict its `variant.json`.
+    Variant,
+}
+
+impl Kind {
+    /// Whether it makes a wheel fail as labelled on every machine. The others fail only on some.
+    pub fn is_fatal(self) -> bool {
+        !matches!(self, Self::Glibc | Self::Platform)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -33,6 +46,30 @@ pub struct Mismatch {
     /// What is wrong, and its cure.
     pub message: String,
 }
+
+/// Each defect with its kind of mismatch, and the words that follow the library's path.
+const DEFECTS: [(Defect, Kind, &str); 4] = [
+    (
+        Defect::ExecutableStack,
+        Kind::Glibc,
+        "asks for an executable stack, which glibc 2.41 and later refuse. Link it with -z noexecstack.",
+    ),
+    (
+        Defect::SmallPages,
+        Kind::Platform,
+        "is aligned for small pages, and does not load where they have 64 KiB. Link it with -z max-page-size=65536.",
+    ),
+    (
+        Defect::Misaligned,
+        Kind::Machine,
+        "has segments that are not aligned, so no system loads it. Run strip before patchelf, and not after it.",
+    ),
+    (
+        Defect::NotLoadable,
+        Kind::Machine,
+        "is marked as not to be loaded. Link it without -z nodlopen.",
+    ),
+];
 
 #[derive(Default)]
 pub(super) struct Comparison {
@@ -47,7 +84,10 @@ pub(super) fn compare(contents: &Contents, filename: &Filename) -> Comparison {
             found.machine(&contents.libraries, tags);
         }
         found.python(&contents.libraries, tags);
-        found.glibc(&contents.libraries, tags);
+        let here = for_its_platform(&contents.libraries, tags);
+        found.c_library(&here, tags);
+        found.defects(&here);
+        found.glibc(&here, tags);
         found.cxx11_abi(contents, filename);
     }
     found
@@ -82,6 +122,23 @@ fn processors_of(tags: &Tags) -> Vec<&'static str> {
         .flatten()
         .copied()
         .collect()
+}
+
+/// The libraries for Linux that are for a processor which the wheel is tagged for.
+fn for_its_platform<'a>(libraries: &'a [Library], tags: &Tags) -> Vec<&'a Library> {
+    let machines = processors_of(tags);
+    let is_for_here = |library: &&Library| {
+        library.format == Format::Elf && machines.contains(&&*library.machines[0])
+    };
+    if tags.platform.contains("linux") {
+        libraries.iter().filter(is_for_here).collect()
+    } else {
+        Vec::new()
+    }
+}
+
+fn is_module(library: &Library) -> bool {
+    library.is_module || module_name(library).is_some_and(|(_, abi)| abi.is_some())
 }
 
 /// An extension module's path without its suffix, and the ABI that the suffix names: `cp311`, `cp313t`, `pp310`, `abi3`.
@@ -138,9 +195,7 @@ impl Comparison {
             return;
         }
         if tags.is_pure() {
-            self.notes.push(format!(
-                "It is tagged for any platform, but has libraries for {list}."
-            ));
+            self.any_platform(libraries, built_for.len(), &list);
             return;
         }
         if libraries.iter().all(|library| library.format != native) {
@@ -163,10 +218,97 @@ impl Comparison {
                 );
                 self.add(Kind::Machine, message);
             }
-            Some(machine) => self.notes.push(format!(
-                "It is tagged for {machine} too, but has no library for that."
-            )),
+            Some(machine) => {
+                let message = format!(
+                    "It is tagged {}, but has no library for {machine}. Build it for that too, or tag it for {list} alone.",
+                    tags.platform
+                );
+                self.add(Kind::Platform, message);
+            }
             None => {}
+        }
+    }
+
+    /// For a wheel that is tagged `any`, and has libraries for so many `processors`.
+    /// Many carry helpers that they can do without. One that has a module or kernels for one processor alone needs them.
+    fn any_platform(&mut self, libraries: &[Library], processors: usize, list: &str) {
+        let is_needed = |library: &Library| {
+            let has_kernels =
+                library.kernels != Kernels::default() && library.format != Format::Fatbin;
+            (is_module(library) || has_kernels) && !library.is_of_tests()
+        };
+        if processors == 1 && libraries.iter().any(is_needed) {
+            let message = format!(
+                "It is tagged for any platform, but its code is for {list} alone. Give it that platform's tag."
+            );
+            self.add(Kind::Platform, message);
+        } else {
+            self.notes.push(format!(
+                "It is tagged for any platform, but has libraries for {list}."
+            ));
+        }
+    }
+
+    /// Finds a wheel that is built for musl and tagged for glibc, or the other way round.
+    fn c_library(&mut self, libraries: &[&Library], tags: &Tags) {
+        let needs_musl = |library: &Library| {
+            library
+                .needs
+                .iter()
+                .any(|name| name.starts_with("libc.musl"))
+        };
+        let needs_glibc = |library: &Library| {
+            library.glibc.is_some() && library.needs.iter().any(|name| name == "libc.so.6")
+        };
+        let all = |needs: &dyn Fn(&Library) -> bool| {
+            !libraries.is_empty() && libraries.iter().all(|library| needs(library))
+        };
+        let platform = &tags.platform;
+        let cure = "Build it in that platform's image, or correct the tag.";
+        if !platform.contains("musllinux") && platform.contains("manylinux") && all(&needs_musl) {
+            self.add(
+                Kind::Machine,
+                format!("Its binaries are for musl, but it is tagged {platform}. {cure}"),
+            );
+        } else if platform.contains("musllinux") && all(&needs_glibc) {
+            // musl loads some libraries that were built for glibc.
+            self.add(
+                Kind::Platform,
+                format!("Its binaries are for glibc, but it is tagged {platform}. {cure}"),
+            );
+        }
+    }
+
+    /// Finds the libraries that the dynamic loader refuses.
+    fn defects(&mut self, libraries: &[&Library]) {
+        let loaded = modules_and_their_needs(libraries);
+        let modules: Vec<&Library> = loaded
+            .iter()
+            .copied()
+            .filter(|library| is_module(library))
+            .collect();
+        for (defect, kind, what) in DEFECTS {
+            let has_it = |library: &&Library| library.defects.contains(&defect);
+            let Some(first) = loaded
+                .iter()
+                .copied()
+                .find(has_it)
+                .or(libraries.iter().copied().find(has_it))
+            else {
+                continue;
+            };
+            // A mismatch that is fatal yanks the wheel, so one faulty module among sound ones is not enough for that.
+            let is_certain = if kind.is_fatal() {
+                !modules.is_empty() && modules.iter().all(has_it)
+            } else {
+                loaded.iter().any(has_it)
+            };
+            let message = format!("{} {what}", first.path);
+            if is_certain || libraries.iter().all(has_it) {
+                self.add(kind, message);
+            } else {
+                self.notes.push(message);
+            }
         }
     }
 
@@ -222,32 +364,33 @@ impl Comparison {
         }
     }
 
-    fn glibc<'a>(&mut self, libraries: &'a [Library], tags: &Tags) {
+    fn glibc<'a>(&mut self, here: &[&'a Library], tags: &Tags) {
         let Some((major, minor)) = tags.oldest_manylinux() else {
             return;
         };
-        let allowed = Dotted(vec![major, minor].max(HARMLESS_GLIBC.into()));
-        let excess = |library: &Library| excess_of(library, &allowed, &tags.platform);
-        let machines = processors_of(tags);
-        let is_for_here = |library: &&Library| {
-            library.format == Format::Elf && machines.contains(&&*library.machines[0])
+        let harmless = if processors_of(tags) == ["aarch64"] {
+            HARMLESS_GLIBC_ON_ARM
+        } else {
+            HARMLESS_GLIBC
         };
-        let here: Vec<&Library> = libraries.iter().filter(is_for_here).collect();
+        let allowed = Dotted(vec![major, minor].max(harmless.into()));
+        let libstdcxx = TABLE.libstdcxx_of(&Dotted(vec![major, minor]));
+        let excess = |library: &Library| excess_of(library, &allowed, libstdcxx, &tags.platform);
         let worst_of = |libraries: Vec<&'a Library>| {
             libraries
                 .into_iter()
                 .filter(|library| excess(library).is_some())
                 .max_by_key(|library| &library.glibc)
         };
-        let mut worst = worst_of(modules_and_their_needs(&here));
+        let mut worst = worst_of(modules_and_their_needs(here));
         if worst.is_none() && here.iter().all(|library| excess(library).is_some()) {
-            worst = worst_of(here.clone());
+            worst = worst_of(here.to_vec());
         }
         if let Some(excess) = worst.and_then(excess) {
             let message =
                 format!("{excess}. Build it in that manylinux image, or run 'auditwheel repair'.");
             self.add(Kind::Glibc, message);
-        } else if let Some(excess) = here.into_iter().find_map(excess) {
+        } else if let Some(excess) = here.iter().copied().find_map(excess) {
             self.notes
                 .push(format!("{excess}. No extension module needs it."));
         }
@@ -273,8 +416,12 @@ impl Comparison {
 }
 
 /// Says what a library needs beyond the glibc that `platform` allows, or beyond the libstdc++ that comes with it.
-fn excess_of(library: &Library, allowed: &Dotted, platform: &str) -> Option<String> {
-    let libstdcxx = TABLE.libstdcxx_of(allowed);
+fn excess_of(
+    library: &Library,
+    allowed: &Dotted,
+    libstdcxx: Option<&Libstdcxx>,
+    platform: &str,
+) -> Option<String> {
     let needs = [
         ("glibc ", &library.glibc, Some(allowed)),
         (
@@ -304,9 +451,6 @@ fn excess_of(library: &Library, allowed: &Dotted, platform: &str) -> Option<Stri
 
 /// The libraries that an import loads: the extension modules, and what they need in turn.
 fn modules_and_their_needs<'a>(libraries: &[&'a Library]) -> Vec<&'a Library> {
-    let is_module = |library: &Library| {
-        library.is_module || module_name(library).is_some_and(|(_, abi)| abi.is_some())
-    };
     let (mut loaded, others): (Vec<&Library>, Vec<&Library>) =
         libraries.iter().partition(|library| is_module(library));
     let mut others: HashMap<&str, &Library> = others

@@ -74,7 +74,7 @@ pub fn read<Pe: ImageNtHeaders>(source: &mut Source) -> Result<Option<Library>, 
     };
     let for_nvidia = section(b".nv_fatb")?;
     let for_amd = section(b".hip_fat")?;
-    nvidia::read(source, for_nvidia, &mut library.kernels)?;
+    nvidia::read(source, for_nvidia, &mut library)?;
     amd::read(source, for_amd, &mut library.kernels)?;
     Ok(Some(library))
 }

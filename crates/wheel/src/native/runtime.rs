@@ -95,7 +95,7 @@ pub(super) fn least_cuda(kernels: &Kernels) -> u32 {
 impl Runtimes {
     pub(super) fn of(libraries: &[Library]) -> Self {
         let mut all = Self::default();
-        for library in libraries {
+        for library in libraries.iter().filter(|library| !library.is_of_tests()) {
             let mut shows_major = false;
             for (stem, major) in library.needs.iter().map(|name| stem_and_major(name)) {
                 let is_numbered = NUMBERED_AS_CUDA.contains(&stem.as_str());
@@ -135,6 +135,12 @@ impl Runtimes {
             // Some vendors' toolkits are renamed copies of these two.
             _ => true,
         }
+    }
+
+    /// The oldest CUDA major with which some of its libraries may work. None if that does not show.
+    pub(super) fn least_cuda(&self) -> Option<u32> {
+        let majors = self.cuda.iter().copied().chain(self.static_cuda_from);
+        majors.min().filter(|major| *major > 0)
     }
 
     /// The runtimes in words, such as `CUDA 11, 12 and ROCm`. Empty if it uses neither.

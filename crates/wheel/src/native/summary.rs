@@ -2,22 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gpu::{Gpu, Vendor};
-use super::library::{Kernels, Library};
+use super::descriptions::TORCH;
+use super::gpu::{Gpu, Processor, Vendor};
+use super::library::Dotted;
 use super::linkage::{TorchExports, TorchNeeds, vendor_of_torch};
 use super::mismatch;
 use super::mismatch::{Kind, Mismatch};
 use super::runtime::Runtimes;
+use super::table::TABLE;
 use super::verdict::{Judgement, Verdict};
-use super::wheel::{Contents, TORCH};
+use super::weighing::{Group, Weighing, groups_of};
+use super::wheel::Contents;
 use crate::packaging::filename::Filename;
-use crate::packaging::text::count;
 use crate::packaging::variant::{Target, Variant};
-
-/// With more than this, a wheel's verdict is unknown. Real ones have about a dozen at most.
-const MOST_GROUPS: usize = 100;
-const MOST_NAMED: usize = 3;
-const LONGEST_NAME: usize = 80;
+use crate::packaging::variants_json::{CUDA_LOWER_BOUND, SM_ARCH, Variants};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,6 +25,17 @@ pub struct Summary {
     is_incomplete: bool,
     pub runtimes: Runtimes,
     groups: Vec<Group>,
+    /// The CUDA toolkit that built it, where its label or its `version.py` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) toolkit: Option<Dotted>,
+    /// These two are what the table says of its project.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    runs_without_kernels: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oldest_target: Option<u32>,
+    /// Its `variant.json`, if that describes the variant in its filename.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variants>,
     /// The mismatches that the filename alone causes. The accelerator's depends on where the wheel is placed too.
     mismatches: Vec<Mismatch>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,84 +44,23 @@ pub struct Summary {
     pub torch_exports: Option<TorchExports>,
 }
 
-/// Libraries that have code for the same targets.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Group {
-    kernels: Kernels,
-    is_vendored: bool,
-    libraries: usize,
-    first_names: Vec<String>,
-}
-
-impl Group {
-    fn is_for(&self, vendor: Vendor) -> bool {
-        match vendor {
-            Vendor::Nvidia => self.kernels.is_for_nvidia(),
-            Vendor::Amd => self.kernels.is_for_amd(),
-        }
-    }
-}
-
-fn groups_of(libraries: &[Library]) -> Vec<Group> {
-    let mut groups: Vec<Group> = Vec::new();
-    for library in libraries
-        .iter()
-        .filter(|library| library.kernels != Kernels::default())
-    {
-        let kernels = &library.kernels;
-        let is_vendored = library.is_vendored();
-        let alike = groups
-            .iter()
-            .position(|group| group.kernels == *kernels && group.is_vendored == is_vendored);
-        let at = alike.unwrap_or(groups.len());
-        if at == MOST_GROUPS {
-            return Vec::new();
-        }
-        if alike.is_none() {
-            groups.push(Group {
-                kernels: kernels.clone(),
-                is_vendored,
-                libraries: 0,
-                first_names: Vec::new(),
-            });
-        }
-        groups[at].libraries += 1;
-        if groups[at].first_names.len() < MOST_NAMED {
-            groups[at]
-                .first_names
-                .push(end_of(&library.path).to_owned());
-        }
-    }
-    groups
-}
-
-/// The end of a path, to name a library by. It keeps the folders, since one wheel may have several libraries named `_C.so`.
-fn end_of(path: &str) -> &str {
-    &path[path.ceil_char_boundary(path.len().saturating_sub(LONGEST_NAME))..]
-}
-
-fn names_in(groups: &[&Group]) -> String {
-    let names: Vec<&str> = groups
-        .iter()
-        .flat_map(|group| &group.first_names)
-        .map(String::as_str)
-        .take(6)
-        .collect();
-    match groups.iter().map(|group| group.libraries).sum::<usize>() - names.len() {
-        0 => names.join(", "),
-        more => format!("{} and {}", names.join(", "), count(more, "other")),
-    }
-}
-
 impl Summary {
     pub fn new(contents: &Contents, filename: &Filename) -> Self {
         let symbols = contents.torch_symbols(filename);
         let is_torch = filename.project.as_str() == TORCH;
         let has_symbols = !symbols.is_empty();
         let cxx11_abi = contents.cxx11_abi();
-        Self {
-            torch_needs: (has_symbols && !is_torch).then(|| {
-                TorchNeeds::new(&symbols, vendor_of_torch(&contents.libraries), cxx11_abi)
+        let descriptions = &contents.descriptions;
+        let project = TABLE.projects.get(filename.project.as_str());
+        let is_its_own = |variant: &Variants| {
+            filename
+                .pep825_label()
+                .is_some_and(|label| variant.describes_only(label))
+        };
+        let mut summary = Self {
+            torch_needs: (has_symbols && !is_torch).then(|| TorchNeeds {
+                requires: descriptions.requires_torch.clone(),
+                ..TorchNeeds::new(&symbols, vendor_of_torch(&contents.libraries), cxx11_abi)
             }),
             torch_exports: (has_symbols && is_torch).then(|| TorchExports {
                 fingerprint: symbols.fingerprint(),
@@ -123,8 +71,46 @@ impl Summary {
             is_incomplete: contents.is_incomplete,
             runtimes: Runtimes::of(&contents.libraries),
             groups: groups_of(&contents.libraries),
+            toolkit: descriptions.toolkit.clone().or(toolkit_in_label(filename)),
+            runs_without_kernels: project.is_some_and(|facts| facts.runs_without_kernels),
+            oldest_target: project.and_then(|facts| facts.oldest_target),
+            variant: descriptions.variant.clone().filter(is_its_own),
             mismatches: mismatch::compare(contents, filename).mismatches,
+        };
+        summary
+            .mismatches
+            .extend(summary.contradiction_of_variant());
+        summary
+    }
+
+    /// The mismatch for a `variant.json` that promises a GPU or a driver on which the binaries fail.
+    fn contradiction_of_variant(&self) -> Option<Mismatch> {
+        let variant = self.variant.as_ref()?;
+        let mismatch = |what: String| Mismatch {
+            kind: Kind::Variant,
+            message: format!(
+                "Its variant.json declares {what}. Write that file again with 'wheelyard relabel --variant'."
+            ),
+        };
+        for value in variant.nvidia_values(SM_ARCH) {
+            let digits = value.split('_').next().unwrap_or_default();
+            if let Ok(gpu) = format!("sm{digits}").parse()
+                && self.verdict(gpu) == Verdict::No
+            {
+                let reason = self.judge(gpu).reason;
+                return Some(mismatch(format!("{SM_ARCH} {value}, but {reason}")));
+            }
         }
+        let needed = self.runtimes.least_cuda().filter(|_| !self.is_incomplete)?;
+        let is_too_old = |bound: &&str| {
+            bound
+                .parse::<Dotted>()
+                .is_ok_and(|bound| bound.0[0] < needed)
+        };
+        let bound = variant.nvidia_values(CUDA_LOWER_BOUND).find(is_too_old)?;
+        Some(mismatch(format!(
+            "that a driver for CUDA {bound} will do, but it needs CUDA {needed}"
+        )))
     }
 
     /// What is doubtful, and makes nothing fail for certain. `variant` is from the label and the placement.
@@ -200,6 +186,12 @@ impl Summary {
         self.is_incomplete || self.runtimes.fit(accelerator)
     }
 
+    /// Whether some view with GPUs may leave the wheel out.
+    pub fn may_be_refused(&self) -> bool {
+        let uses_gpus = self.runtimes.uses_cuda || self.runtimes.uses_rocm;
+        uses_gpus || self.oldest_target.is_some() || self.torch_needs.is_some()
+    }
+
     pub fn has_kernels(&self) -> bool {
         !self.groups.is_empty()
     }
@@ -208,84 +200,67 @@ impl Summary {
         self.groups.iter().any(|group| group.is_for(vendor))
     }
 
-    /// The groups with a vendor's kernels. Libraries that were copied in count only if no others have any.
-    fn groups_for(&self, vendor: Vendor) -> Vec<&Group> {
-        let mut groups: Vec<&Group> = self
-            .groups
+    /// Whether it has code for a vendor's GPUs whose targets cannot be told, as when that is in other wheels.
+    pub fn has_opaque_kernels_of(&self, vendor: Vendor) -> bool {
+        self.groups
             .iter()
-            .filter(|group| group.is_for(vendor))
-            .collect();
-        if groups.iter().any(|group| !group.is_vendored) {
-            groups.retain(|group| !group.is_vendored);
-        }
-        groups
+            .any(|group| group.kernels.is_opaque_for(vendor))
+    }
+
+    pub(super) fn weigh(&self, gpu: Gpu) -> Weighing<'_> {
+        Weighing::new(&self.groups, gpu, self.toolkit.as_ref())
     }
 
     pub fn verdict(&self, gpu: Gpu) -> Verdict {
-        let each: Vec<Verdict> = self
-            .groups_for(gpu.vendor())
-            .iter()
-            .map(|group| group.kernels.verdict(gpu))
-            .collect();
-        match (each.iter().min(), each.iter().max()) {
-            _ if self.groups.is_empty() => Verdict::Unknown,
-            (None | Some(Verdict::No), _) if self.is_incomplete => Verdict::Unknown,
-            (Some(Verdict::Yes | Verdict::Jit), Some(Verdict::No)) => Verdict::Partly,
-            (_, worst) => worst.copied().unwrap_or(Verdict::No),
-        }
+        let weighed = self.weigh(gpu).verdict();
+        self.exception(gpu, weighed)
+            .map_or(weighed, |(verdict, _)| verdict)
     }
 
     /// The verdict, with its reason in words.
     pub fn judge(&self, gpu: Gpu) -> Judgement {
-        let verdict = self.verdict(gpu);
-        let groups = self.groups_for(gpu.vendor());
-        let target = gpu.processor;
-        let those = |wanted| {
-            groups
-                .iter()
-                .copied()
-                .filter(|group| group.kernels.verdict(gpu) == wanted)
-                .collect()
-        };
-        let compiled: Vec<&Group> = those(Verdict::Jit);
-        let lacking: Vec<&Group> = those(Verdict::No);
-        let driver_cuda = compiled
-            .iter()
-            .filter_map(|group| group.kernels.toolkit())
-            .max();
-        let reason = match verdict {
-            Verdict::Yes => format!("it has machine code for {target}"),
-            Verdict::Jit => {
-                let must = driver_cuda
-                    .as_ref()
-                    .map(|cuda| format!(", and must know CUDA {cuda}"))
-                    .unwrap_or_default();
-                format!("the driver compiles its code for {target} at first use{must}")
-            }
-            Verdict::Partly => format!("there is no code for {target} in {}", names_in(&lacking)),
-            Verdict::No if groups.is_empty() => {
-                format!("it has no kernels for {}'s GPUs", gpu.vendor())
-            }
-            Verdict::No => {
-                let mut all = Kernels::default();
-                for Group { kernels, .. } in groups {
-                    all.cubins.extend(&kernels.cubins);
-                    all.ptx.extend(&kernels.ptx);
-                    all.gfx.extend(kernels.gfx.iter().cloned());
-                }
-                format!("it has no code for {target}, only for {all}")
-            }
-            Verdict::Unknown if self.is_incomplete => {
-                "some of its libraries cannot be read".to_owned()
-            }
-            Verdict::Unknown | Verdict::Pending => {
-                "it holds no kernels, and may compile them when it runs".to_owned()
-            }
-        };
-        Judgement {
-            verdict,
-            reason,
-            driver_cuda,
+        let weighed = self.weigh(gpu).judgement();
+        match self.exception(gpu, weighed.verdict) {
+            Some((verdict, reason)) => Judgement {
+                verdict,
+                reason: reason.to_owned(),
+                driver_cuda: None,
+            },
+            None => weighed,
         }
     }
+
+    /// The verdict and its reason, where the kernels that were read do not tell the whole story.
+    fn exception(&self, gpu: Gpu, weighed: Verdict) -> Option<(Verdict, &'static str)> {
+        if let Processor::Sm(target) = gpu.processor
+            && self.oldest_target.is_some_and(|oldest| target < oldest)
+        {
+            return Some((Verdict::No, "its project supports only newer GPUs"));
+        }
+        if weighed != Verdict::No {
+            None
+        } else if self.is_incomplete {
+            Some((Verdict::Unknown, "some of its libraries cannot be read"))
+        } else if self.groups.is_empty() {
+            Some((
+                Verdict::Unknown,
+                "it holds no kernels, and may compile them when it runs",
+            ))
+        } else if self.runs_without_kernels {
+            Some((
+                Verdict::Partly,
+                "it has no code for this GPU, and is known to run without its kernels",
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+/// The CUDA toolkit that a label such as `cu132` names. One without a minor version says too little.
+fn toolkit_in_label(filename: &Filename) -> Option<Dotted> {
+    let accelerator = filename.variant().accelerator?;
+    let is_exact =
+        Vendor::of(&accelerator) == Some(Vendor::Nvidia) && accelerator.version().len() > 1;
+    is_exact.then(|| Dotted(accelerator.version().to_vec()))
 }

@@ -18,10 +18,12 @@ const CUDA_MAJOR_ABOVE_PTX: u32 = 4;
 #[serde(deny_unknown_fields)]
 pub struct Table {
     pub(super) common: Vec<String>,
+    pub(super) integrated: Vec<String>,
     drivers: Vec<Driver>,
     ptx: BTreeMap<Dotted, Dotted>,
     pub(super) targets: HashMap<String, TargetFacts>,
     pub(super) generic: HashMap<String, Vec<String>>,
+    pub(super) projects: HashMap<String, ProjectFacts>,
     manylinux: BTreeMap<Dotted, Libstdcxx>,
 }
 
@@ -39,6 +41,17 @@ pub(super) struct TargetFacts {
     pub until: Option<Dotted>,
     pub is_jetson: bool,
     pub products: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ProjectFacts {
+    #[serde(default)]
+    pub runs_without_kernels: bool,
+    pub oldest_target: Option<u32>,
+    /// Where the facts are from. It is for whoever reads the table, and no entry may lack it.
+    #[serde(rename = "source")]
+    _source: String,
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use proptest::prelude::*;
 
-use super::library::{Arch, Flaw};
+use super::library::{Defect, Flaw, Format, Opaque};
 use super::*;
 use crate::packaging::filename::Filename;
 
@@ -41,6 +41,15 @@ fn library(description: &str) -> Library {
             Some(("ptx", word)) => _ = library.kernels.ptx.insert(arch(word)),
             Some(("isa", word)) => library.kernels.ptx_isa = word.parse().ok(),
             Some(("glibc", word)) => library.glibc = word.parse().ok(),
+            Some(("stray", word)) => {
+                library.kernels.ptx.insert(arch(word));
+                library.stray_ptx = Some(arch(word));
+            }
+            _ if word == "opaque" => _ = library.kernels.opaque.insert(Opaque::Nvidia),
+            _ if word == "elsewhere" => _ = library.kernels.opaque.insert(Opaque::AmdElsewhere),
+            _ if word == "execstack" => library.defects.push(Defect::ExecutableStack),
+            _ if word == "misaligned" => library.defects.push(Defect::Misaligned),
+            _ if word == "aarch64" => library.machines = vec![word.to_owned()],
             _ if word.starts_with("sm") => _ = library.kernels.cubins.insert(arch(word)),
             _ if word.starts_with("gfx") => _ = library.kernels.gfx.insert(word.to_owned()),
             _ if word == "module" => library.is_module = true,
@@ -91,8 +100,37 @@ fn verdicts_follow_the_vendors_rules() {
             "MI250X:yes mi300x:yes mi355x:no h100:no",
         ),
         ("a.so gfx9-generic", "gfx906:yes mi100:no mi210:no"),
-        ("a.so sm80 sm90; b.so sm90a", "h100:yes a100:partly t4:no"),
-        ("a.so sm80 ptx:sm80; b.so sm90", "h100:jit"),
+        ("a.so sm80 sm90; b.so sm90a", "h100:yes a100:yes t4:no"),
+        ("a.so sm80; b.so sm90a", "h100:partly b200:no"),
+        (
+            "a.so sm75 sm80 sm90; b.so sm80 ptx:sm80",
+            "t4:partly h100:jit b200:no",
+        ),
+        ("a.so sm75 sm80; b.so sm80 sm90", "t4:partly h100:partly"),
+        (
+            "a.so sm75 sm90; libsparse-294d6944.so.0 sm80 ptx:sm80",
+            "t4:yes b200:no",
+        ),
+        ("a.so sm52 sm80 stray:sm52", "a100:yes h100:no"),
+        (
+            "cuda118.so sm70 sm80; cuda130.so sm80 sm100",
+            "v100:yes b200:yes h100:no",
+        ),
+        (
+            "sm90/ops.so sm80 sm90; sm100/ops.so sm100",
+            "a100:yes b200:yes",
+        ),
+        ("a.so; kern/tests/case.so sm75", "h100:unknown"),
+        ("a.so sm80 opaque", "a100:yes h100:unknown mi300x:no"),
+        ("a.so elsewhere", "mi300x:unknown h100:no"),
+        ("a.so gfx14-generic", "mi300x:unknown"),
+        ("a.so gfx12-5-generic", "gfx1250:yes r9700:no"),
+        (
+            "a.so sm86 sm100f",
+            "a6000:yes rtx4070ti:yes rtx5070ti:no sm107:yes",
+        ),
+        ("a.so gfx1101", "rx7800xt:yes rx7900:no"),
+        ("a.so sm80 ptx:sm80; b.so sm90", "h100:jit a100:yes"),
         ("a.so sm90; kern.libs/libnvjpeg.so sm75", "h100:yes t4:no"),
         ("a.so; kern.libs/libkern.so sm75", "t4:yes"),
         ("cuda.so sm90; rocm.so gfx942", "h100:yes mi300x:yes"),
@@ -105,6 +143,92 @@ fn verdicts_follow_the_vendors_rules() {
             let found = summary(&filename, libraries).verdict(gpu.parse().unwrap());
             assert_eq!(found.to_string(), verdict, "{libraries} on {gpu}");
         }
+    }
+}
+
+#[test]
+fn what_no_kernel_shows_comes_from_the_name_and_the_table() {
+    for (name, libraries, gpu, verdict) in [
+        ("kern-1+cu132", "a.so sm80", "orin", Verdict::Yes),
+        ("kern-1+cu130", "a.so sm80", "orin", Verdict::No),
+        ("torchao-1", "a.so sm90a", "a100", Verdict::Partly),
+        ("kern-1", "a.so sm90a", "a100", Verdict::No),
+        ("flashinfer_python-1", "", "v100", Verdict::No),
+        ("flashinfer_python-1", "", "t4", Verdict::Unknown),
+    ] {
+        let filename = format!("{name}-py3-none-linux_x86_64.whl").parse().unwrap();
+        let found = summary(&filename, libraries).verdict(gpu.parse().unwrap());
+        assert_eq!(found, verdict, "{name} on {gpu}");
+    }
+}
+
+#[test]
+fn concatenated_entries_are_read_and_an_unknown_kind_is_noted() {
+    let mut bytes = fixture("cu13-concat.fatbin");
+    let library = read(&bytes).unwrap().unwrap();
+    assert_eq!(library.format, Format::Fatbin);
+    assert_eq!(
+        library.kernels.to_string(),
+        "sm80, sm90a, sm100, sm120f, sm90 (PTX)"
+    );
+
+    // The kind of its first entry, which is the PTX.
+    bytes[16] = 0x80;
+    let kernels = read(&bytes).unwrap().unwrap().kernels;
+    assert_eq!(
+        kernels.to_string(),
+        "sm80, sm90a, sm100, sm120f, unknown targets"
+    );
+}
+
+#[test]
+fn only_an_object_for_the_default_target_alone_has_stray_ptx() {
+    // A container of entries, each a kind and a target, with nothing in them.
+    let container = |entries: &[(u8, u8)]| {
+        let mut bytes = vec![0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
+        bytes.extend((entries.len() as u64 * 64).to_le_bytes());
+        for (kind, target) in entries {
+            let mut header = [0; 64];
+            (header[0], header[4], header[28]) = (*kind, 64, *target);
+            bytes.extend(header);
+        }
+        bytes
+    };
+    let stray_ptx = |containers: &[Vec<u8>]| {
+        read(&containers.concat())
+            .unwrap()
+            .unwrap()
+            .stray_ptx
+            .map(|ptx| ptx.number)
+    };
+    let default = container(&[(1, 52), (2, 52)]);
+    assert_eq!(
+        stray_ptx(&[default.clone(), container(&[(2, 80), (2, 90)])]),
+        Some(52)
+    );
+    assert_eq!(
+        stray_ptx(&[default.clone(), container(&[(2, 80), (1, 52)])]),
+        None
+    );
+    assert_eq!(stray_ptx(&[default]), None);
+}
+
+#[test]
+fn what_the_loader_refuses_is_found_in_the_segments() {
+    let sound = fixture("plain.so");
+    assert_eq!(read(&sound).unwrap().unwrap().defects, []);
+    // Each a segment's type, the place of a byte in its header, and a bit to flip there.
+    for (kind, at, bit, defect) in [
+        (0x6474_e551_u32, 4, 1, Defect::ExecutableStack),
+        (1, 16, 8, Defect::Misaligned),
+    ] {
+        let mut bytes = sound.clone();
+        let mut headers = (64..).step_by(56);
+        let header = headers
+            .find(|at| bytes[*at..].starts_with(&kind.to_le_bytes()))
+            .unwrap();
+        bytes[header + at] ^= bit;
+        assert_eq!(read(&bytes).unwrap().unwrap().defects, [defect]);
     }
 }
 
@@ -181,8 +305,51 @@ fn only_what_must_fail_is_a_mismatch() {
         ),
         ("k_gpu-1-py3-none-linux_x86_64", "a.so libcudart.so.12", ""),
         ("k-1-py3-none-manylinux2014_aarch64", "a.so", "machine"),
-        ("k-1-py3-none-macosx_11_0_universal2", "a.so", ""),
+        ("k-1-py3-none-macosx_11_0_universal2", "a.so", "platform"),
         ("k-1-py3-none-any", "a.so", ""),
+        ("k-1-py3-none-any", "a.so module", "platform"),
+        ("k-1-py3-none-any", "a.so sm80", "platform"),
+        ("k-1-py3-none-any", "a.so module; b.so module aarch64", ""),
+        (
+            "k-1-py3-none-linux_x86_64",
+            "a.so module b.so; b.so execstack",
+            "glibc",
+        ),
+        (
+            "k-1-py3-none-linux_x86_64",
+            "a.so module; unused.so execstack",
+            "",
+        ),
+        (
+            "k-1-py3-none-linux_x86_64",
+            "a.so module misaligned; b.so",
+            "machine",
+        ),
+        (
+            "k-1-py3-none-linux_x86_64",
+            "a.so module misaligned; b.so module",
+            "",
+        ),
+        (
+            "k-1-py3-none-manylinux2014_x86_64",
+            "a.so libc.musl-x86_64.so.1",
+            "machine",
+        ),
+        (
+            "k-1-py3-none-musllinux_1_2_x86_64",
+            "a.so libc.so.6 glibc:2.17",
+            "platform",
+        ),
+        (
+            "k-1-py3-none-manylinux2014_aarch64",
+            "a.so aarch64 glibc:2.18",
+            "",
+        ),
+        (
+            "k-1-py3-none-manylinux2014_x86_64",
+            "a.so glibc:2.18",
+            "glibc",
+        ),
         (
             "k-1-cp310-cp310-linux_x86_64",
             "a.cpython-311-x86_64-linux-gnu.so",
@@ -317,6 +484,14 @@ fn every_name_in_the_table_is_a_gpu() {
     assert!(
         can_target("v100", &[12, 9]) && !can_target("v100", &[13]) && can_target("sm130", &[13, 0])
     );
+    assert!(can_target("sm107", &[13, 4]) && !can_target("sm107", &[13, 0]));
+    assert!(!can_target("sm130", &[11, 8]) && !can_target("gfx1250", &[6, 4]));
+    for (typed, product) in [
+        ("NVIDIA GeForce RTX 4070 Ti", "rtx4070ti"),
+        ("Radeon AI PRO R9700", "r9700"),
+    ] {
+        assert_eq!(typed.parse::<Gpu>().unwrap().to_string(), product);
+    }
 }
 
 /// As in a library that patchelf has rewritten, with far more before it than the reader keeps.

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::gpu::{Gpu, Processor};
-use super::library::{Arch, Dotted, Kernels, Reach};
+use super::gpu::{Gpu, Processor, Vendor};
+use super::library::{Arch, Dotted, Kernels, Opaque, Reach};
 use super::table::TABLE;
+use crate::packaging::variant::Target;
 
 /// Jetson Thor's number before CUDA 13, and since.
 const THOR: (u32, u32) = (101, 110);
@@ -35,9 +36,9 @@ pub enum Verdict {
     Yes,
     /// Each has machine code, or code that the driver compiles.
     Jit,
-    /// Some have neither.
+    /// It runs, but some of its libraries have neither.
     Partly,
-    /// The wheel holds no kernels.
+    /// The wheel holds no kernels, or none whose targets can be told.
     Unknown,
     /// The wheel has not been read yet.
     Pending,
@@ -60,36 +61,66 @@ impl Verdict {
 }
 
 impl Kernels {
-    /// Whether these kernels run on `gpu`: `Yes`, `Jit` or `No`.
-    pub(super) fn verdict(&self, gpu: Gpu) -> Verdict {
-        let (has_machine_code, can_compile) = match gpu.processor {
-            Processor::Sm(device) => {
-                let device = renumbered(device);
-                let has_cubin = self
-                    .cubins
-                    .iter()
-                    .any(|cubin| self.cubin_runs(*cubin, device));
-                let has_ptx = self.ptx.iter().any(|ptx| ptx_runs(*ptx, device));
-                (has_cubin, has_ptx)
-            }
-            Processor::Gfx(_) => {
-                let device = gpu.processor.to_string();
-                let covers = |target| {
-                    TABLE
-                        .generic
-                        .get(target)
-                        .is_some_and(|members| members.contains(&device))
-                };
-                (
-                    self.gfx.contains(&device) || self.gfx.iter().any(covers),
-                    self.gfx.contains(SPIRV),
-                )
-            }
+    /// Whether these kernels run on `gpu`. `toolkit` built them, as far as the wheel says. It is never `Partly`.
+    pub(super) fn verdict(&self, gpu: Gpu, toolkit: Option<&Dotted>) -> Verdict {
+        match gpu.processor {
+            Processor::Sm(device) => self.verdict_for_nvidia(renumbered(device), toolkit),
+            Processor::Gfx(_) => self.verdict_for_amd(&gpu.processor.to_string()),
+        }
+    }
+
+    /// Whether these kernels may run on `gpu`, when they were built for `accelerator`.
+    pub fn may_run_on(&self, gpu: Gpu, accelerator: &Target) -> bool {
+        let toolkit = Dotted(accelerator.version().to_vec());
+        self.verdict(gpu, Some(&toolkit)) != Verdict::No
+    }
+
+    fn verdict_for_nvidia(&self, device: u32, toolkit: Option<&Dotted>) -> Verdict {
+        let toolkit = self.toolkit().max(toolkit.cloned());
+        if self
+            .cubins
+            .iter()
+            .any(|cubin| cubin_runs(*cubin, device, toolkit.as_ref()))
+        {
+            Verdict::Yes
+        } else if self.ptx.iter().any(|ptx| ptx_runs(*ptx, device)) {
+            Verdict::Jit
+        } else if self.is_opaque_for(Vendor::Nvidia) {
+            Verdict::Unknown
+        } else {
+            Verdict::No
+        }
+    }
+
+    fn verdict_for_amd(&self, device: &String) -> Verdict {
+        let runs = |target: &String| {
+            target == device
+                || TABLE
+                    .generic
+                    .get(target)
+                    .is_some_and(|members| members.contains(device))
         };
-        match (has_machine_code, can_compile) {
-            (true, _) => Verdict::Yes,
-            (false, true) => Verdict::Jit,
-            (false, false) => Verdict::No,
+        if self.gfx.iter().any(runs) {
+            Verdict::Yes
+        } else if self.gfx.contains(SPIRV) {
+            Verdict::Jit
+        } else if self.is_opaque_for(Vendor::Amd) {
+            Verdict::Unknown
+        } else {
+            Verdict::No
+        }
+    }
+
+    /// Whether it has code for a vendor's GPUs whose targets cannot be told.
+    pub(super) fn is_opaque_for(&self, vendor: Vendor) -> bool {
+        let is_unknown_family =
+            |target: &String| target.ends_with("-generic") && !TABLE.generic.contains_key(target);
+        match vendor {
+            Vendor::Nvidia => self.opaque.contains(&Opaque::Nvidia),
+            Vendor::Amd => {
+                self.opaque.iter().any(|kind| *kind != Opaque::Nvidia)
+                    || self.gfx.iter().any(is_unknown_family)
+            }
         }
     }
 
@@ -97,17 +128,16 @@ impl Kernels {
     pub(super) fn toolkit(&self) -> Option<Dotted> {
         TABLE.toolkit_of_ptx(self.ptx_isa.as_ref()?)
     }
+}
 
-    fn cubin_runs(&self, cubin: Arch, device: u32) -> bool {
-        let built_for = renumbered(cubin.number);
-        let is_ordinary = !is_jetson(device)
-            || (device == ORIN
-                && self
-                    .toolkit()
-                    .is_some_and(|toolkit| toolkit.0[..] >= ORIN_IS_ORDINARY_FROM[..]));
-        built_for == device
-            || (cubin.reach != Reach::Exact && is_ordinary && follows_in_family(built_for, device))
+fn cubin_runs(cubin: Arch, device: u32, toolkit: Option<&Dotted>) -> bool {
+    let built_for = renumbered(cubin.number);
+    if built_for == device {
+        return true;
     }
+    let is_new_toolkit = toolkit.is_some_and(|toolkit| toolkit.0[..] >= ORIN_IS_ORDINARY_FROM[..]);
+    let runs_other_cubins = !is_jetson(device) || (device == ORIN && is_new_toolkit);
+    runs_other_cubins && cubin.reach != Reach::Exact && follows_in_family(built_for, device)
 }
 
 fn ptx_runs(ptx: Arch, device: u32) -> bool {
@@ -128,7 +158,7 @@ fn renumbered(number: u32) -> u32 {
     if number == THOR.0 { THOR.1 } else { number }
 }
 
-fn is_jetson(number: u32) -> bool {
+pub(super) fn is_jetson(number: u32) -> bool {
     TABLE
         .targets
         .get(&format!("sm{number}"))

@@ -10,18 +10,17 @@ use object::pe::{ImageNtHeaders32, ImageNtHeaders64};
 use object::{Endianness, FileKind};
 use serde::{Deserialize, Serialize};
 
+use super::descriptions::{Descriptions, TORCH, Text};
 use super::library::{Dotted, Flaw, Format, Library};
 use super::linkage::{Gathering, Linkage};
 use super::source::Source;
 use super::symbols::Symbols;
-use super::{elf, macho, pe};
+use super::{elf, macho, nvidia, pe};
 use crate::packaging::archive;
 use crate::packaging::archive::{ArchiveLimits, Check, Open};
 use crate::packaging::filename::Filename;
 use crate::packaging::text::{ascii_line, quote};
 
-/// The project whose wheels others are checked against.
-pub const TORCH: &str = "torch";
 /// What reading any wheel holds: the kept bytes, the tables, the symbols and the findings. LZMA's dictionary comes on top.
 pub const MEMORY_TO_READ: u64 = 12 << 20;
 /// The dictionary for members that are compressed by LZMA or xz, which is what those use by default.
@@ -41,6 +40,7 @@ const WORK_FOR_ANY_WHEEL: u64 = 64 << 20;
 #[serde(default)]
 pub struct Contents {
     pub libraries: Vec<Library>,
+    pub descriptions: Descriptions,
     /// What could not be read.
     pub notes: Vec<String>,
     /// Whether something that could not be read may be sound, so that the libraries do not show what the wheel lacks.
@@ -69,6 +69,10 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
     let mut findings_bytes = 0;
     let mut gathering = Gathering::default();
     let walk = archive::each_member(file, check, |path, size, open| {
+        if let Some(text) = Text::at(path) {
+            contents.descriptions.read(&text, open);
+            allowance.set(allowance.get().saturating_sub(size.min(text.most_bytes())));
+        }
         let path = || {
             ascii_line(&String::from_utf8_lossy(
                 &path[..path.len().min(LONGEST_PATH)],
@@ -121,6 +125,9 @@ pub fn read_library(
         MAGIC_BYTES
     };
     let head = source.up_to(0, head_bytes)?;
+    if head.starts_with(&nvidia::MAGIC.to_le_bytes()) {
+        return nvidia::read_file(source);
+    }
     match FileKind::parse(head) {
         Ok(FileKind::Elf32) => elf::read::<FileHeader32<Endianness>>(source, linkage),
         Ok(FileKind::Elf64) => elf::read::<FileHeader64<Endianness>>(source, linkage),
@@ -179,10 +186,9 @@ impl Contents {
         let Some((needs, exports)) = gathering.finish(&self.libraries) else {
             return;
         };
-        let is_for_linux = self
-            .libraries
-            .iter()
-            .all(|library| library.format == Format::Elf || library.is_program);
+        let is_for_linux = self.libraries.iter().all(|library| {
+            matches!(library.format, Format::Elf | Format::Fatbin) || library.is_program
+        });
         if is_for_linux || !needs.is_empty() {
             self.torch_needs = Some(needs);
         }

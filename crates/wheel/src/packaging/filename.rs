@@ -6,6 +6,7 @@ use super::name::{InvalidName, ProjectName};
 use super::tags::Tags;
 use super::text::quote;
 use super::variant::Variant;
+use super::variants_json::is_label;
 use super::version::{InvalidVersion, Version};
 use super::{variant, version};
 
@@ -210,13 +211,6 @@ impl Filename {
         let labelled = Variant::from_label(self.pep825_label().unwrap_or_default());
         Variant::from_label(&version::local_label(&self.version)).or(&labelled)
     }
-}
-
-fn is_label(text: &str) -> bool {
-    !text.is_empty()
-        && text
-            .chars()
-            .all(|c| matches!(c, '0'..='9' | 'a'..='z' | '_' | '.'))
 }
 
 fn split_sdist(text: &str) -> Option<(&str, SdistFormat)> {

@@ -8,6 +8,7 @@ pub mod relabel;
 pub mod tags;
 pub mod text;
 pub mod variant;
+pub mod variants_json;
 pub mod version;
 
 /// Goes up whenever a filename comes to mean something else. The database then derives its variants again.

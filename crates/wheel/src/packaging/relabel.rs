@@ -11,15 +11,17 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::archive::{ArchiveError, Check};
+use super::archive::{ArchiveError, Check, DistInfo};
 use super::filename::{Filename, FilenameError};
 use super::metadata::CoreMetadata;
 use super::text::{ascii_line, quote, without_bom};
+use super::variants_json::Variants;
 use super::version::{local_label, release_of};
 use super::{archive, version};
 
 /// The members that sign RECORD. They are left out, since RECORD changes.
 const SIGNATURES: [&str; 2] = ["RECORD.jws", "RECORD.p7s"];
+const VARIANT_JSON: &str = "variant.json";
 /// Enough for a wheel with a million members.
 const LONGEST_RECORD: u64 = 256 << 20;
 
@@ -76,60 +78,84 @@ pub struct Relabelling {
     new_stem: String,
     /// The new METADATA, or None if it stays as it is.
     metadata: Option<Vec<u8>>,
+    /// The new `variant.json`, if it is to be a variant.
+    variant_json: Option<Vec<u8>>,
+}
+
+/// The variant that a wheel is to become.
+pub struct NewVariant<'a> {
+    pub label: &'a str,
+    pub description: Variants,
 }
 
 impl Relabelling {
     /// Without a label, the filename's is adopted. If that has none either, the metadata keeps its own.
+    /// A variant gets no label unless one is given, since installers choose only among the variants of one version.
     pub fn plan(
         wheel: impl Read + Seek,
         original: &Filename,
         label: Option<&Label>,
+        variant: Option<NewVariant>,
         check: Check,
     ) -> Result<Self, RelabelError> {
-        let (folder, metadata) = archive::dist_info(wheel, original, check)?;
+        let DistInfo {
+            folder, metadata, ..
+        } = archive::dist_info(wheel, original, check)?;
         let old_stem = folder.trim_end_matches(".dist-info").to_owned();
         let stated = stated_version(&metadata, original)?;
-        let mut parts: Vec<String> = original
-            .as_str()
-            .splitn(3, '-')
-            .map(str::to_owned)
-            .collect();
         let label = match label {
             Some(label) => label.as_str().to_owned(),
+            None if variant.is_some() => String::new(),
             None if original.version.is_local() => local_label(&original.version),
             None => local_label(&stated),
         };
-        if label != local_label(&original.version) {
-            parts[1] = format!("{}+{label}", release_of(&original.version));
-        }
-        let filename: Filename = parts.join("-").parse()?;
-        let in_folder = old_stem
+        let filename = renamed_file(
+            original,
+            &label,
+            variant.as_ref().map(|variant| variant.label),
+        )?;
+        let mut plan = Self {
+            new_stem: old_stem.clone(),
+            metadata: None,
+            variant_json: variant.map(|variant| variant.description.to_bytes()),
+            old_stem,
+            filename,
+        };
+        let wanted = &plan.filename.version;
+        let in_folder = plan
+            .old_stem
             .rsplit('-')
             .next()
             .and_then(|spelled| version::parse(spelled).ok());
-        if stated == filename.version && in_folder.as_ref() == Some(&filename.version) {
-            return Ok(Self {
-                filename,
-                new_stem: old_stem.clone(),
-                old_stem,
-                metadata: None,
-            });
+        if stated == *wanted && in_folder.as_ref() == Some(wanted) {
+            return Ok(plan);
         }
-        let metadata = with_version(&metadata, &filename.version.to_string());
-        if stated_version(&metadata, original)? != filename.version {
+        let metadata = with_version(&metadata, &wanted.to_string());
+        if stated_version(&metadata, original)? != *wanted {
             return Err(ArchiveError::Missing("Version line in UTF-8 in its metadata").into());
         }
-        Ok(Self {
-            filename,
-            old_stem,
-            new_stem: parts[..2].join("-"),
-            metadata: Some(metadata),
-        })
+        let name_and_version: Vec<&str> = plan.filename.as_str().split('-').take(2).collect();
+        plan.new_stem = name_and_version.join("-");
+        plan.metadata = Some(metadata);
+        Ok(plan)
     }
 
     /// Whether the wheel must be written again, and not only renamed.
     pub fn changes_bytes(&self) -> bool {
-        self.metadata.is_some()
+        self.metadata.is_some() || self.variant_json.is_some()
+    }
+
+    /// The new content of a file in `.dist-info`, if it gets any.
+    fn new_content(&self, name: &str) -> Option<&[u8]> {
+        match name {
+            "METADATA" => self.metadata.as_deref(),
+            VARIANT_JSON => self.variant_json.as_deref(),
+            _ => None,
+        }
+    }
+
+    fn variant_path(&self) -> String {
+        format!("{}.dist-info/{VARIANT_JSON}", self.new_stem)
     }
 
     /// Writes the new wheel, and returns whether a signature was left out. The same wheel always gives the same bytes.
@@ -139,10 +165,10 @@ impl Relabelling {
         mut out: impl Write + Seek,
     ) -> Result<bool, RelabelError> {
         wheel.rewind()?;
-        let Some(metadata) = &self.metadata else {
+        if !self.changes_bytes() {
             io::copy(&mut wheel, &mut out)?;
             return Ok(out.flush().map(|()| false)?);
-        };
+        }
         let mut source = ZipArchive::new(BufReader::new(wheel))?;
         let mut copy = ZipWriter::new(out);
         let mut was_signed = false;
@@ -155,14 +181,20 @@ impl Relabelling {
                 .compression_method(CompressionMethod::Stored);
             match self.in_dist_info(&path) {
                 Some(name) if SIGNATURES.contains(&name) => was_signed = true,
-                Some("METADATA") => {
+                // The new one is written beside RECORD.
+                Some(VARIANT_JSON) if self.variant_json.is_some() => {}
+                Some(name) if let Some(content) = self.new_content(name) => {
                     copy.start_file(self.renamed(&path), options)?;
-                    copy.write_all(metadata)?;
+                    copy.write_all(content)?;
                 }
                 Some("RECORD") => {
                     drop(member);
+                    if let Some(json) = &self.variant_json {
+                        copy.start_file(self.variant_path(), options)?;
+                        copy.write_all(json)?;
+                    }
                     copy.start_file(self.renamed(&path), options)?;
-                    self.write_record(source.by_index(index)?, metadata, &mut copy)?;
+                    self.write_record(source.by_index(index)?, &mut copy)?;
                 }
                 _ if self.renamed(&path) == path => copy.raw_copy_file(member)?,
                 _ => copy.raw_copy_file_rename(member, self.renamed(&path))?,
@@ -172,12 +204,7 @@ impl Relabelling {
         Ok(was_signed)
     }
 
-    fn write_record(
-        &self,
-        old: impl Read,
-        metadata: &[u8],
-        new: impl Write,
-    ) -> Result<(), RelabelError> {
+    fn write_record(&self, old: impl Read, new: impl Write) -> Result<(), RelabelError> {
         let mut old = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -187,17 +214,17 @@ impl Relabelling {
             let mut row: Vec<String> = row?.iter().map(str::to_owned).collect();
             match self.in_dist_info(&row[0]) {
                 Some(name) if SIGNATURES.contains(&name) => continue,
-                Some("METADATA") => {
-                    let digest = format!(
-                        "sha256={}",
-                        URL_SAFE_NO_PAD.encode(Sha256::digest(metadata))
-                    );
-                    row = vec![row[0].clone(), digest, metadata.len().to_string()];
+                Some(VARIANT_JSON) if self.variant_json.is_some() => continue,
+                Some(name) if let Some(content) = self.new_content(name) => {
+                    row = record_row(&row[0], content)
                 }
                 _ => {}
             }
             row[0] = self.renamed(&row[0]);
             new.write_record(&row)?;
+        }
+        if let Some(json) = &self.variant_json {
+            new.write_record(record_row(&self.variant_path(), json))?;
         }
         if old.get_ref().limit() == 0 {
             return Err(io::Error::other("its RECORD is too long").into());
@@ -219,6 +246,37 @@ impl Relabelling {
         }
         path.to_owned()
     }
+}
+
+/// A member's line in RECORD: its path, its hash and its size.
+fn record_row(path: &str, content: &[u8]) -> Vec<String> {
+    let digest = URL_SAFE_NO_PAD.encode(Sha256::digest(content));
+    vec![
+        path.to_owned(),
+        format!("sha256={digest}"),
+        content.len().to_string(),
+    ]
+}
+
+/// A wheel's filename with `label` after its version, or none if that is empty, and with `variant` at its end.
+pub fn renamed_file(
+    original: &Filename,
+    label: &str,
+    variant: Option<&str>,
+) -> Result<Filename, FilenameError> {
+    let stem = original.as_str().trim_end_matches(".whl");
+    let mut parts: Vec<String> = stem.split('-').map(str::to_owned).collect();
+    if label != local_label(&original.version) {
+        let plus = if label.is_empty() { "" } else { "+" };
+        parts[1] = format!("{}{plus}{label}", release_of(&original.version));
+    }
+    if let Some(variant) = variant {
+        if original.pep825_label().is_some() {
+            parts.pop();
+        }
+        parts.push(variant.to_owned());
+    }
+    format!("{}.whl", parts.join("-")).parse()
 }
 
 /// The version in the metadata. Only its label may differ from the filename's: anything else is another wheel under a wrong name.

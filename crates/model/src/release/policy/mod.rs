@@ -1,6 +1,7 @@
 //! What a page does with a file. Pages, downloads, `why`, `export` and the web pages all ask here, so they cannot disagree.
 
 mod bans;
+mod gpus;
 #[cfg(test)]
 mod tests;
 mod treatment;
@@ -35,6 +36,8 @@ pub struct Policy {
     advisories: Arc<Advisories>,
     /// The moment that is being read, by which a file's age goes.
     at: Moment,
+    /// Projects that have builds for GPUs, which `treat` may not be shown.
+    gpu_projects: HashSet<ProjectName>,
 }
 
 /// One way from the channel that is read to one that it includes.
@@ -72,6 +75,7 @@ impl Policy {
             blocks,
             advisories,
             at,
+            gpu_projects: HashSet::new(),
         }
     }
 
@@ -81,6 +85,7 @@ impl Policy {
             files.iter().map(|file| self.treat_alone(file)).collect();
         self.give_each_name_to_one(files, &mut treatments);
         self.yank_other_hardware(files, &mut treatments);
+        self.leave_out_for_gpus(files, &mut treatments);
         treatments
     }
 
@@ -171,7 +176,7 @@ impl Policy {
             return Treatment::Refused(ban);
         }
         let is_in_view = file.variant.is_in(&self.scope.view);
-        if is_in_view && let Some(why) = self.scope.objection(&file.filename, &file.binaries) {
+        if is_in_view && let Some(why) = self.objection(file, &way.chain) {
             let cure = format!("Resolve it again from {}.", self.scope);
             return Treatment::Refused(Ban {
                 kind: BanKind::DoesNotRun,

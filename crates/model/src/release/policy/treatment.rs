@@ -30,7 +30,7 @@ pub enum Yank {
     OtherHardware(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Omission {
     Unlisted(State),
     OtherVariant,
@@ -40,6 +40,12 @@ pub enum Omission {
     Shadowed,
     /// Other bytes have as good a claim to its name.
     Contested,
+    /// In a view with GPUs: it is a build for no GPU, and its project has builds for GPUs.
+    UsesNoGpu,
+    /// In a view with GPUs: it is unread, and the same build for another Python does not run there, for this reason.
+    LikeItsTwin(String),
+    /// In a view with GPUs: none of its release's builds for GPUs runs there. This is the reason of one.
+    ReleaseDoesNotRun(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +70,23 @@ pub enum BanKind {
 impl Treatment {
     pub fn is_on_page(&self) -> bool {
         matches!(self, Self::Offered | Self::Yanked(_))
+    }
+
+    /// Why a view with GPUs does not have the file, in words that follow its name. None if the view is not the cause.
+    pub fn objection_of_view(&self) -> Option<String> {
+        match self {
+            Self::Refused(ban) if ban.kind == BanKind::DoesNotRun => Some(ban.why.clone()),
+            Self::LeftOut(Omission::UsesNoGpu) => {
+                Some("uses no GPU, and its project has builds that do".to_owned())
+            }
+            Self::LeftOut(Omission::LikeItsTwin(why)) => Some(format!(
+                "is unread, and the same build for another Python {why}"
+            )),
+            Self::LeftOut(Omission::ReleaseDoesNotRun(why)) => {
+                Some(format!("is of a release whose GPU build {why}"))
+            }
+            _ => None,
+        }
     }
 
     /// The block or the rule that hides it from every view, if one does.

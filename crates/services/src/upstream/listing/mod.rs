@@ -17,6 +17,11 @@ use wheel::packaging::variant::Variant;
 
 use super::placement::placement_of;
 use super::{Answer, Found, Upstreams};
+use model::hash::Sha256;
+use std::sync::Arc;
+use store::db::KnownFile;
+use wheel::packaging::variants_json;
+use wheel::packaging::version::Version;
 
 /// The memory that one file takes: as a row, as a candidate and as text.
 const BYTES_PER_FILE: u64 = 3 << 10;
@@ -33,6 +38,8 @@ pub struct Listing {
     quarantined: HashSet<String>,
     /// For a snapshot: the files that were downloaded from this page, each with when.
     downloaded: HashMap<FileKey, Moment>,
+    /// What has been read from the project's hosted files, whichever channel has them.
+    hosted: HashMap<Sha256, KnownFile>,
 }
 
 /// Of the files that have one name, the first of these gets it.
@@ -81,6 +88,7 @@ impl Upstreams {
             Some(page) => conn.snapshots().downloads(page).await?,
             None => HashMap::new(),
         };
+        let hosted = conn.binaries().of_hosted(project).await?;
         let is_by_accelerator = |file: &Fetched| {
             supply
                 .route_of(&file.source)
@@ -99,6 +107,7 @@ impl Upstreams {
             files,
             quarantined,
             downloaded,
+            hosted,
         })
     }
 }
@@ -124,7 +133,7 @@ impl Listing {
 
     pub fn memory(&self) -> u64 {
         self.found.as_ref().map_or(0, |found| found.links.memory())
-            + self.files.len() as u64 * BYTES_PER_FILE
+            + (self.files.len() + self.hosted.len()) as u64 * BYTES_PER_FILE
     }
 
     /// The files on the page, and the fetched ones that are listed beside them. No name comes twice with one placement.
@@ -132,6 +141,7 @@ impl Listing {
         let source_then = self.source_then();
         let is_quarantined = self.status().is_some_and(ProjectStatus::is_quarantined);
         let links = self.take_links(source_then.as_deref()).await?;
+        let variants = variants_links(&links);
 
         let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
         for (at, (file, _)) in self.files.iter().enumerate() {
@@ -161,12 +171,29 @@ impl Listing {
             }
         }
         let mut candidates = self.first_of_each_name(all);
-        if is_quarantined {
-            for candidate in &mut candidates {
+        for candidate in &mut candidates {
+            if is_quarantined {
                 candidate.mark_quarantined(true);
             }
+            if candidate.filename.pep825_label().is_some()
+                && names_on_page.contains(&candidate.link.filename)
+            {
+                candidate.variants_link = variants.get(&candidate.filename.version).cloned();
+            }
+            self.add_hosted_facts(candidate);
         }
         Ok(candidates)
+    }
+
+    /// Gives a file that was never fetched the facts of a hosted one with the same bytes.
+    fn add_hosted_facts(&self, candidate: &mut Candidate) {
+        if candidate.file_id.is_none()
+            && let Some(known) = candidate
+                .sha256()
+                .and_then(|sha256| self.hosted.get(&sha256))
+        {
+            known.inform(candidate);
+        }
     }
 
     /// The candidate for a fetched file that the page does not have, if it is listed all the same.
@@ -326,4 +353,13 @@ impl Listing {
         }
         otherwise
     }
+}
+
+/// The links to a page's `variants.json` files, by version.
+fn variants_links(links: &[Link]) -> HashMap<Version, Arc<Link>> {
+    let with_version = |link: &Link| {
+        let (_, version) = variants_json::parse_name(&link.filename)?;
+        Some((version, Arc::new(link.clone())))
+    };
+    links.iter().filter_map(with_version).collect()
 }

@@ -27,6 +27,8 @@ pub enum ArchiveError {
         quote(.0)
     )]
     OtherLabel(String),
+    #[error("has a variant.json that {0}. Write it again with 'wheelyard relabel --variant'.")]
+    Variant(String),
     #[error("has a {0} of over {LINE_LIMIT} bytes in its metadata. Shorten it.")]
     LongField(&'static str),
     #[error("has over {MAX_FIELDS} fields in its metadata. Declare fewer.")]

@@ -11,12 +11,13 @@ use self::error::{LINE_LIMIT, broken};
 use super::filename::{Filename, Kind, SdistFormat};
 use super::metadata::CoreMetadata;
 use super::name::ProjectName;
+use super::variants_json::Variants;
 use super::version;
 use super::version::{Version, release_of};
 
 pub use error::ArchiveError;
 pub use reading::{ArchiveLimits, Check, Depth};
-pub use zipfile::{Open, dist_info, each_member};
+pub use zipfile::{DistInfo, Open, dist_info, each_member};
 
 /// What an archive says about itself.
 #[derive(Debug)]
@@ -32,25 +33,32 @@ pub struct Inspection {
     pub lacks_local_version: bool,
     /// The archive is compressed in a way that pip unpacks and uv refuses.
     pub is_oddly_compressed: bool,
+    /// The filename names a variant that the wheel does not describe, so no installer can choose it.
+    pub lacks_variant_json: bool,
 }
 
 const SUMMARY_CHARS: usize = 512;
 
 impl Inspection {
     pub fn warnings(&self) -> Vec<String> {
-        if !self.is_oddly_compressed {
-            return Vec::new();
+        let name = self.filename.as_str();
+        let mut warnings = Vec::new();
+        if self.is_oddly_compressed {
+            let advice = if self.filename.is_wheel() {
+                "with deflate"
+            } else {
+                "as .tar.gz"
+            };
+            warnings.push(format!(
+                "{name} is compressed with bzip2, LZMA or xz, which current uv refuses. Build it {advice}."
+            ));
         }
-        let advice = if self.filename.is_wheel() {
-            "with deflate"
-        } else {
-            "as .tar.gz"
-        };
-        let warning = format!(
-            "{} is compressed with bzip2, LZMA or xz, which current uv refuses. Build it {advice}.",
-            self.filename.as_str()
-        );
-        vec![warning]
+        if self.lacks_variant_json {
+            warnings.push(format!(
+                "{name} has no variant.json, so no installer chooses it. 'wheelyard relabel --variant' writes one."
+            ));
+        }
+        warnings
     }
 }
 
@@ -82,8 +90,13 @@ pub fn inspect(
     file: impl Read + Seek,
     check: Check,
 ) -> Result<Inspection, ArchiveError> {
+    let mut variant_json = None;
     let (bytes, is_oddly_compressed) = match filename.kind {
-        Kind::Wheel { .. } => zipfile::wheel_metadata(file, filename, check)?,
+        Kind::Wheel { .. } => {
+            let found = dist_info(file, filename, check)?;
+            variant_json = found.variant_json;
+            (Some(found.metadata), found.is_oddly_compressed)
+        }
         Kind::Sdist(SdistFormat::Zip) => zipfile::sdist_metadata(file, check)?,
         Kind::Sdist(format) => (
             tarball::sdist_metadata(file, format, check)?,
@@ -98,7 +111,25 @@ pub fn inspect(
         )
         .into()
     });
-    compare(filename, bytes, is_oddly_compressed)
+    let mut inspection = compare(filename, bytes, is_oddly_compressed)?;
+    match (filename.pep825_label(), variant_json) {
+        (Some(label), Some(json)) => check_variant(label, &json)?,
+        (Some(_), None) => inspection.lacks_variant_json = true,
+        (None, _) => {}
+    }
+    Ok(inspection)
+}
+
+/// Checks that a wheel's `variant.json` is valid, and describes the variant in its filename.
+fn check_variant(label: &str, json: &[u8]) -> Result<(), ArchiveError> {
+    let variants =
+        Variants::parse(json).map_err(|error| ArchiveError::Variant(error.to_string()))?;
+    if !variants.describes_only(label) {
+        return Err(ArchiveError::Variant(format!(
+            "must describe the variant {label}, and no other"
+        )));
+    }
+    Ok(())
 }
 
 fn compare(
@@ -156,6 +187,7 @@ fn compare(
         exact_pins: metadata.exact_pins(),
         lacks_local_version: version != filename.version,
         is_oddly_compressed,
+        lacks_variant_json: false,
         filename,
         metadata: bytes,
     })

@@ -14,6 +14,7 @@ use super::reading::{
 };
 use crate::packaging::filename::Filename;
 use crate::packaging::name::normalize;
+use crate::packaging::variants_json::LONGEST_VARIANT_JSON;
 
 /// Where the end record has the index's offset, unless that is in a ZIP64 record.
 const INDEX_OFFSET_IN_END_RECORD: u64 = 16;
@@ -28,30 +29,24 @@ struct Member {
     is_encrypted: bool,
 }
 
-pub(super) fn wheel_metadata(
-    file: impl Read + Seek,
-    filename: &Filename,
-    check: Check,
-) -> Result<Found, ArchiveError> {
-    read_dist_info(file, filename, check).map(|(_, metadata, is_odd)| (Some(metadata), is_odd))
+/// What a wheel's one `.dist-info` folder holds.
+pub struct DistInfo {
+    pub folder: String,
+    pub metadata: Vec<u8>,
+    /// The start of its `variant.json`, if its filename names a variant and it has that file.
+    pub(super) variant_json: Option<Vec<u8>>,
+    /// Whether some member of the wheel is compressed otherwise than by deflate.
+    pub(super) is_oddly_compressed: bool,
 }
 
-/// The name of a wheel's one `.dist-info` folder, and its METADATA.
 pub fn dist_info(
     file: impl Read + Seek,
     filename: &Filename,
     check: Check,
-) -> Result<(String, Vec<u8>), ArchiveError> {
-    read_dist_info(file, filename, check).map(|(folder, metadata, _)| (folder, metadata))
-}
-
-fn read_dist_info(
-    file: impl Read + Seek,
-    filename: &Filename,
-    check: Check,
-) -> Result<(String, Vec<u8>, bool), ArchiveError> {
+) -> Result<DistInfo, ArchiveError> {
     let mut folders = BTreeSet::new();
     let mut metadata = None;
+    let mut variant = None;
     let mut has_wheel_file = false;
     let mut zip = Zip::open(file, check)?;
     let is_odd = zip.walk(|path, member| {
@@ -62,6 +57,9 @@ fn read_dist_info(
             // Of two members with one name, installers take the last.
             if below == b"/METADATA" {
                 metadata = Some(member);
+            }
+            if below == b"/variant.json" && filename.pep825_label().is_some() {
+                variant = Some(member);
             }
             has_wheel_file |= below == b"/WHEEL";
         }
@@ -79,7 +77,19 @@ fn read_dist_info(
         });
     }
     let metadata = read_metadata(unpack(&zip.archive, metadata, check)?, check.limits)?;
-    Ok((folder, metadata, is_odd))
+    let mut variant_json = None;
+    if let Some(member) = variant {
+        let mut start = unpack(&zip.archive, member, check)?.take(LONGEST_VARIANT_JSON);
+        start
+            .read_to_end(variant_json.insert(Vec::new()))
+            .map_err(broken)?;
+    }
+    Ok(DistInfo {
+        folder,
+        metadata,
+        variant_json,
+        is_oddly_compressed: is_odd,
+    })
 }
 
 pub(super) fn sdist_metadata(file: impl Read + Seek, check: Check) -> Result<Found, ArchiveError> {

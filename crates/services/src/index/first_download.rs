@@ -1,0 +1,130 @@
+//! A download through a view with GPUs, of a wheel that has not been read. It ends well only if the wheel then passes.
+//!
+//! A refusal that comes too late for the status line breaks the connection. Installers try again, and then get the reason.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use model::refusal::{Cause, Refusal, Result};
+use model::release::binaries::Inspected;
+use store::blobs::{ByteStream, Opened};
+
+use super::Index;
+use super::held_back::{Verdict, hold_back};
+use super::items::HostedFile;
+use super::reading::Reading;
+use crate::upstream::{Content, Growing, Listed, read_whole};
+
+/// How long after a request came its answer may still wait for the verdict, so that a refusal can have its reason.
+const HEAD_WAITS: Duration = Duration::from_secs(4);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(30 * 60);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(500);
+
+fn not_read(name: &str) -> Refusal {
+    Refusal::new(
+        Cause::Pending,
+        format!(
+            "The server has yet to read {name}, and so cannot say that it runs on these GPUs. Try again in a moment."
+        ),
+    )
+}
+
+/// Whether a view with GPUs has yet to learn if it may give out an upstream's file.
+pub(super) fn lacks_verdict(reading: &Reading, file: &Listed) -> bool {
+    let candidate = &file.candidate;
+    // An archive that contradicts its name has no facts, and never will.
+    let is_unreadable = file.was_fetched() && candidate.file_id.is_none();
+    let is_unread = candidate.binaries.summary.is_none() || candidate.is_pending();
+    !reading.scope.gpus.is_empty() && candidate.filename.is_wheel() && is_unread && !is_unreadable
+}
+
+fn as_stream(opened: Opened, size: u64) -> ByteStream {
+    match opened {
+        Opened::File(file) => read_whole(Arc::new(file), size),
+        Opened::Stream(stream) => stream,
+    }
+}
+
+impl Index {
+    /// The content of an upstream's wheel, whose end waits for its verdict unless that comes soon after `asked_at`.
+    pub(super) async fn until_judged(
+        self: &Arc<Self>,
+        reading: &Reading,
+        file: Listed,
+        content: Content,
+        asked_at: Instant,
+    ) -> Result<Content> {
+        let mut verdict = self.clone().judge_fetched(reading.clone(), file).boxed();
+        let is_at_hand = !matches!(content, Content::Growing(_));
+        if is_at_hand && let Ok(verdict) = timeout_at(asked_at + HEAD_WAITS, &mut verdict).await {
+            return verdict.map(|()| content);
+        }
+        let (size, bytes) = match content {
+            Content::Growing(Growing { size, bytes }) => (size, bytes),
+            Content::Whole(file, size) => (Some(size), read_whole(file, size)),
+            Content::InBucket(key, size) => {
+                let opened = self.blobs.read(&key, None).await?;
+                let opened = opened.ok_or_else(|| Refusal::busy("other files from upstreams"))?;
+                (Some(size), as_stream(opened, size))
+            }
+            Content::Metadata(_) => return Ok(content),
+        };
+        let bytes = hold_back(bytes, verdict);
+        Ok(Content::Growing(Growing { size, bytes }))
+    }
+
+    /// Waits until an upstream's wheel has been fetched and read, and fails if the view then refuses it.
+    async fn judge_fetched(self: Arc<Self>, reading: Reading, file: Listed) -> Result<()> {
+        let key = file.file_key().key;
+        let name = file.filename().as_str();
+        self.upstreams.await_fetch(&file).await;
+        let deadline = Instant::now() + GIVE_UP_AFTER;
+        while Instant::now() < deadline {
+            let reading = reading.renewed(&self.db.in_memory.channels());
+            let found = self.find_allowed(&reading, &key, name).await?;
+            if !lacks_verdict(&reading, &found) {
+                return Ok(());
+            }
+            // It could not be stored, or was evicted before it was read.
+            if !found.candidate.is_pending() {
+                break;
+            }
+            self.inspector
+                .read_now(&mut [found.candidate], &reading.torches(), |_| true)
+                .await?;
+        }
+        Err(not_read(name))
+    }
+
+    /// The bytes of a hosted wheel that is unread, whose end waits for its verdict. `hash` and `name` are from its URL.
+    pub async fn hosted_until_judged(
+        self: &Arc<Self>,
+        reading: &Reading,
+        file: &HostedFile,
+        hash: &str,
+        name: &str,
+    ) -> Result<Growing> {
+        let index = self.clone();
+        let reading = reading.clone();
+        let hash = hash.to_owned();
+        let name = name.to_owned();
+        let verdict: Verdict = Box::pin(async move {
+            let deadline = Instant::now() + GIVE_UP_AFTER;
+            while index.file(&reading, &hash, &name).await?.lacks_verdict {
+                if Instant::now() >= deadline {
+                    return Err(not_read(&name));
+                }
+                sleep(LOOK_AGAIN_AFTER).await;
+            }
+            Ok(())
+        });
+        let bytes = as_stream(self.open_bytes(file, None).await?, file.size);
+        Ok(Growing {
+            size: Some(file.size),
+            bytes: hold_back(bytes, verdict),
+        })
+    }
+}
