@@ -132,6 +132,63 @@ fn a_release_comes_back_if_its_build_for_another_processor_runs() {
 }
 
 #[test]
+fn a_first_download_that_finds_a_mismatch_fails_and_the_log_has_it_also_after_reading_ahead() {
+    let mislabelled =
+        |version| Package::built(&format!("kern-{version}+cu118"), "cu12-sm75-sm80.so");
+    let (downloaded, read_ahead) = (mislabelled(1), mislabelled(2));
+    let (_public, app) = pulling(&[&downloaded, &read_ahead]);
+    let [first, second] = ["kern-1", "kern-2"].map(|start| {
+        app.links(PAGE)
+            .into_iter()
+            .find(|link| link.contains(start))
+            .unwrap()
+    });
+    let reply = app.request(Method::GET, &first).try_reply();
+    assert!(!reply.is_ok_and(|reply| reply.status == 200));
+    app.get(&first).is(403, "has a mismatch: It uses CUDA 12");
+
+    app.get(&format!("{second}.metadata")).ok();
+    eventually("both mismatches are logged", || {
+        app.cli("log")
+            .lines()
+            .filter(|line| line.contains("mismatch"))
+            .count()
+            == 2
+    });
+}
+
+#[test]
+fn an_unread_build_for_windows_does_not_keep_a_release_that_fails_on_linux() {
+    let linux = fails("2+cu126");
+    let windows = Package::named("kern-2+cu126-py3-none-win_amd64.whl");
+    let (_public, app) = pulling(&[&runs("1+cu126"), &linux, &windows]);
+    let link = app
+        .links(PAGE)
+        .into_iter()
+        .find(|link| link.contains("kern-2") && link.contains("linux"));
+    let _ = app.request(Method::GET, &link.unwrap()).try_reply();
+    eventually("the release has left", || app.listed(PAGE).len() == 1);
+    assert_has(&app.listed(PAGE)[0], "kern-1");
+}
+
+#[test]
+fn an_older_readers_verdict_on_an_evicted_wheel_is_dropped_and_its_next_download_judges_it() {
+    let (mock, wheel) = (Mock::new(), fails("2"));
+    offer(&mock, "", "kern", &[&runs("1"), &wheel]);
+    let app = pulling_from(Setup::new().set("upstream-cache-size", "100KiB"), &mock.url);
+    let link = link_to(&app, PAGE, &wheel);
+    let _ = app.request(Method::GET, &link).try_reply();
+    eventually("it is left out", || app.versions(PAGE) == "1");
+
+    let setup = app.kill();
+    sql(&setup.database_url(), "UPDATE files SET reader = 2");
+    let app = setup.start();
+    eventually("it is back", || app.versions(PAGE) == "1 2");
+    let _ = app.request(Method::GET, &link).try_reply();
+    app.get(&link).is(403, REASON);
+}
+
+#[test]
 fn what_was_read_from_the_same_bytes_elsewhere_counts_with_no_fetch() {
     let (mock, wheel) = (Mock::new(), fails("2"));
     offer(&mock, "", "kern", &[&runs("1"), &wheel]);

@@ -359,3 +359,20 @@ fn a_wheel_must_link_against_some_torch_that_its_own_requirement_admits() {
     ));
     assert_eq!(app.versions("/main/simple/kern/"), "(1) 2 3 4");
 }
+
+#[test]
+fn a_pin_may_mean_a_build_of_torch_that_an_upstream_has_yet_to_give() {
+    let (app, mock) = (TestApp::start(), Mock::new());
+    let pinning = Package::built("kern-1", "for-torch-2.5.so").field("Requires-Dist: torch==2.6.0");
+    upload(
+        &app,
+        "/",
+        &[&torch("2.6.0+cu124", "libtorch-2.6.so"), &pinning],
+    );
+    assert_eq!(kinds_of_mismatch(&app, "kern"), ["torch"]);
+    app.cli(&format!(
+        "channel set main --upstream torch={} --merge torch",
+        mock.url
+    ));
+    assert_eq!(app.versions("/main/simple/kern/"), "1");
+}

@@ -336,11 +336,13 @@ fn libraries() -> Vec<Vec<u8>> {
         .into()
 }
 
+/// Whatever an upstream sends, its links are HTTP, and the hash of a `.metadata` is a SHA-256, or empty if unknown.
 fn upstream_page(bytes: &[u8]) {
+    let room_for_links = 1 << 20;
     let base = Url::parse("https://index.example.org/simple/k/").unwrap();
     for link in [false, true]
         .into_iter()
-        .filter_map(|is_json| read::project(bytes, is_json, &base, 1 << 20).ok())
+        .filter_map(|is_json| read::project(bytes, is_json, &base, room_for_links).ok())
         .flat_map(|page| page.links)
     {
         assert!(matches!(

@@ -127,7 +127,7 @@ impl Scope {
                 summary.runtimes.describe()
             ));
         }
-        file.binaries().torch.objection.clone()
+        file.binaries().torch.against_view.clone()
     }
 
     /// The placement of a file that is sent to this view.

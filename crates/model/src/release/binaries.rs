@@ -25,7 +25,7 @@ pub struct TorchCheck {
     /// With the torch that its label or placement names, or else with all that its requirement admits.
     pub mismatch: Option<Mismatch>,
     /// Why it does not link against the torch of the view that is being read.
-    pub objection: Option<String>,
+    pub against_view: Option<String>,
     /// A torch that it may have to be checked against has yet to be read.
     pub is_pending: bool,
 }

@@ -191,7 +191,13 @@ impl Shelf {
             .filter(|torch| wheel.may_use(torch, wheel.variant.accelerator.as_ref()))
             .take(MOST_ADMITTED + 1)
             .collect();
-        if admitted.len() > MOST_ADMITTED {
+        // A pin admits each labelled build of its version, and an upstream that has one of those has others.
+        let may_mean_another_build = !self.is_whole
+            && wheel.variant.accelerator.is_none()
+            && admitted
+                .iter()
+                .any(|torch| torch.variant.accelerator.is_some());
+        if admitted.len() > MOST_ADMITTED || may_mean_another_build {
             return Vec::new();
         }
         admitted.sort_by_cached_key(|torch| std::cmp::Reverse(rank(torch)));

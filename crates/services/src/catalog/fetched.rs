@@ -115,6 +115,12 @@ impl Catalog {
             self.inspector
                 .save_findings(&mut write, &facts, Some(&findings))
                 .await?;
+            // A wheel that is read ahead is recorded for no channel, so nothing above has told the one that asked.
+            if let Some(asked) = arrival.asked.as_ref().filter(|_| !arrival.is_download) {
+                self.inspector
+                    .log_mismatch_of_fetched(&mut write, &facts, &findings, &[asked.channel_id])
+                    .await?;
+            }
         }
         if let Some(reservation) = &reservation {
             self.adopt_cached(&mut write, reservation, file.sha256, arrival.spooled.size)

@@ -167,6 +167,7 @@ impl Catalog {
             .await?;
         if progress.began_at.is_some() || !progress.is_at_last_batch {
             let at = write.at;
+            // A moment between the batches of a prune sees none of them.
             let began_at = write
                 .history()
                 .note_prune_batch(channel.id, progress.began_at, at, progress.is_at_last_batch)
@@ -182,6 +183,7 @@ impl Catalog {
             )?;
             write.log_file(caller.actor(), &channel.name, entry, FileChange::Prune);
         }
+        // The next batch must not take this one for a change that has overtaken the plan.
         plan.serial = write.serial();
         progress.action = write.action();
         write.commit().await?;

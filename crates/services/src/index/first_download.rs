@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use model::refusal::{Cause, Refusal, Result};
@@ -48,6 +49,14 @@ fn as_stream(opened: Opened, size: u64) -> ByteStream {
     }
 }
 
+/// Works a verdict out in a task of its own, which ends if the download does.
+/// The download looks at it only between bytes, and would leave it stopped with a database connection in its hand.
+fn in_background(judging: impl Future<Output = Result<()>> + Send + 'static) -> Verdict {
+    let mut task = JoinSet::new();
+    task.spawn(judging);
+    async move { task.join_next().await.expect("one task was spawned")? }.boxed()
+}
+
 impl Index {
     /// The content of an upstream's wheel, whose end waits for its verdict unless that comes soon after `asked_at`.
     pub(super) async fn until_judged(
@@ -57,7 +66,7 @@ impl Index {
         content: Content,
         asked_at: Instant,
     ) -> Result<Content> {
-        let mut verdict = self.clone().judge_fetched(reading.clone(), file).boxed();
+        let mut verdict = in_background(self.clone().judge_fetched(reading.clone(), file));
         let is_at_hand = !matches!(content, Content::Growing(_));
         if is_at_hand && let Ok(verdict) = timeout_at(asked_at + HEAD_WAITS, &mut verdict).await {
             return verdict.map(|()| content);
@@ -111,7 +120,7 @@ impl Index {
         let reading = reading.clone();
         let hash = hash.to_owned();
         let name = name.to_owned();
-        let verdict: Verdict = Box::pin(async move {
+        let verdict = in_background(async move {
             let deadline = Instant::now() + GIVE_UP_AFTER;
             while index.file(&reading, &hash, &name).await?.lacks_verdict {
                 if Instant::now() >= deadline {

@@ -88,7 +88,7 @@ impl Index {
 
     /// Fills in how wheels link against torch, as far as the view's pages go by that. A view with GPUs goes by its own
     /// torch too. Other pages of the past go by none, so that they do not change when a torch comes.
-    pub(crate) async fn check_for_view(
+    pub(crate) async fn fill_in_torch_checks(
         &self,
         files: &mut [Candidate],
         reading: &Reading,
@@ -125,7 +125,7 @@ impl Index {
         if let Some(listing) = sources.upstream {
             files.extend(listing.candidates().await?);
         }
-        self.check_for_view(&mut files, reading).await?;
+        self.fill_in_torch_checks(&mut files, reading).await?;
         Ok(files)
     }
 }

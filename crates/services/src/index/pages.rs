@@ -282,7 +282,7 @@ impl Index {
         }
         for slice in slices {
             let mut files = self.files_of_slice(reading, which, &slice, now).await?;
-            self.check_for_view(&mut files, reading).await?;
+            self.fill_in_torch_checks(&mut files, reading).await?;
             lifetime.take_in(&files, reading, &policy, now);
             let files = policy.page(files);
             let variants = variants::links_for(&files, &reading.scope);

@@ -354,7 +354,7 @@ impl Index {
                 continue;
             };
             if !reading.scope.gpus.is_empty() {
-                self.check_for_view(std::slice::from_mut(&mut file.candidate), reading)
+                self.fill_in_torch_checks(std::slice::from_mut(&mut file.candidate), reading)
                     .await?;
             }
             if let Treatment::Refused(ban) = policy.treat_alone(&file.candidate) {

@@ -37,7 +37,9 @@ impl Inspector {
         for entry in entries {
             self.log_for_entry(write, entry, findings).await?;
         }
-        self.log_mismatch_of_fetched(write, file, findings).await
+        let fetchers = write.fetched().channels_of_file(file.id).await?;
+        self.log_mismatch_of_fetched(write, file, findings, &fetchers)
+            .await
     }
 
     /// Logs what the findings show of a hosted wheel, unless that was known. `entry` is as it was before them.
@@ -67,18 +69,19 @@ impl Inspector {
         Ok(())
     }
 
-    /// Logs a fatal mismatch in each channel that has fetched a wheel. The event also outdates the pages, which are to list the wheel as yanked.
-    async fn log_mismatch_of_fetched(
+    /// Logs a fatal mismatch of an upstream's wheel in these channels. The event also outdates the pages, which are to list the wheel as yanked.
+    pub async fn log_mismatch_of_fetched(
         &self,
         write: &mut Write<'_>,
         file: &UnreadFile,
         findings: &Findings,
+        channel_ids: &[i64],
     ) -> Result<()> {
         let filename: Filename = file.filename.parse()?;
         let variant = filename.variant();
         let channels = self.db.in_memory.channels();
-        for id in write.fetched().channels_of_file(file.id).await? {
-            let Some(channel) = channels.by_id(id) else {
+        for id in channel_ids {
+            let Some(channel) = channels.by_id(*id) else {
                 continue;
             };
             let binaries = self

@@ -212,7 +212,7 @@ impl Linker {
                 mismatch: answers
                     .shortfall(*wheel, own)
                     .map(|shortfall| shortfall.mismatch(wheel.needs)),
-                objection: answers
+                against_view: answers
                     .shortfall(*wheel, of_view)
                     .map(|shortfall| shortfall.describe(wheel.needs)),
                 is_pending: own.iter().chain(of_view).any(|torch| torch.is_pending()),

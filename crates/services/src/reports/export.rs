@@ -206,7 +206,9 @@ impl Reports {
             if fetched > 0 {
                 files.extend(self.kept_candidates(&reading, &project).await?);
             }
-            self.index.check_for_view(&mut files, &reading).await?;
+            self.index
+                .fill_in_torch_checks(&mut files, &reading)
+                .await?;
             let treatments = reading.policy(&self.db).treat(&files);
             for (file, treatment) in files.iter().zip(treatments) {
                 let is_blocked_here =

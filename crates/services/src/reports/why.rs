@@ -308,7 +308,7 @@ fn lower_than(chosen: &Filename, other: &Filename) -> String {
     }
 }
 
-/// The notes about the chosen file's binaries.
+/// What `why` says of the chosen file's binaries: its mismatches, the view's torch, and a verdict for each of the view's GPUs.
 fn binary_notes(chosen: &Judged, gpus: &[Gpu]) -> Vec<String> {
     let Candidate {
         filename, binaries, ..
@@ -328,7 +328,7 @@ fn binary_notes(chosen: &Judged, gpus: &[Gpu]) -> Vec<String> {
         ));
     }
     if binaries.torch.mismatch.is_none()
-        && let Some(why) = &binaries.torch.objection
+        && let Some(why) = &binaries.torch.against_view
     {
         notes.push(format!(
             "The chosen file {why}. A view with GPUs, such as .../+a100, leaves it out."

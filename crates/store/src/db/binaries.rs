@@ -184,7 +184,9 @@ impl BinaryQueries<'_> {
         file: &UnreadFile,
         findings: Option<&Findings>,
     ) -> Result<bool> {
-        let sql = "UPDATE files SET binaries = COALESCE($1, binaries), reader = $2 \
+        // An evicted file of an upstream loses an older reader's verdicts. They could keep it from being fetched again.
+        let sql = "UPDATE files SET reader = $2, binaries = COALESCE($1, \
+                       CASE WHEN EXISTS (SELECT 1 FROM entries e WHERE e.file_id = files.id) THEN binaries END) \
                    WHERE id = $3 AND sha256 = $4 AND filename = $5 AND reader < $2";
         let summary = findings
             .map(|findings| to_json(&findings.summary))

@@ -131,6 +131,8 @@ impl ListingQueries<'_> {
         which: Which,
         slice: &Slice,
     ) -> Result<Vec<Entry>> {
+        // `which.values` fills $1 to $3, of which the last is one project's name.
+        // That is compared by `IN`, since with `=` SQLite plans the statement again for each value.
         let (filter, values) = match slice {
             Slice::Projects(names) => (
                 format!("e.project IN ({}) AND", placeholders(4, names.len())),

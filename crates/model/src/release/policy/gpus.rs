@@ -71,6 +71,17 @@ fn failure(treatment: &Treatment) -> Option<&str> {
     }
 }
 
+/// The mismatch by which a file fails on every machine, in words that follow its name.
+fn mismatch_of(file: &Candidate) -> Option<String> {
+    let mismatch = file
+        .binaries
+        .fatal_mismatch(&file.filename, &file.variant)?;
+    Some(format!(
+        "has a mismatch: {}",
+        mismatch.message.trim_end_matches('.')
+    ))
+}
+
 /// Whether a channel's `--allow` names a file's project, to keep it in views with GPUs.
 /// A rule that is there to pass a block rule does not count, or a channel that blocks all else would filter nothing.
 fn is_exempt_in(channel: &Channel, file: &Candidate) -> bool {
@@ -91,8 +102,13 @@ impl Policy {
     /// Why a view with GPUs refuses a file that comes through `chain`, if it does.
     pub(super) fn objection(&self, file: &Candidate, chain: &Chain) -> Option<String> {
         let is_exempt = || chain.iter().any(|channel| is_exempt_in(channel, file));
+        if self.scope.gpus.is_empty() {
+            return None;
+        }
         let of_gpus = self.scope.gpu_objection(file).filter(|_| !is_exempt());
-        of_gpus.or_else(|| self.scope.misfit(file))
+        of_gpus
+            .or_else(|| self.scope.misfit(file))
+            .or_else(|| mismatch_of(file).filter(|_| !is_exempt()))
     }
 
     fn is_exempt(&self, file: &Candidate) -> bool {
@@ -178,10 +194,7 @@ impl Policy {
             if self.scope.gpus.is_empty() {
                 return None;
             }
-            match file.binaries.fatal_mismatch(&file.filename, &file.variant) {
-                Some(mismatch) => Some(format!("has a mismatch: {}", mismatch.message)),
-                None => treatment.objection_of_view(),
-            }
+            mismatch_of(file).or_else(|| treatment.objection_of_view())
         };
         files.iter().zip(self.treat(files)).map(objection).collect()
     }
@@ -231,7 +244,8 @@ struct Outlook<'a> {
     /// Whether one that fails was read, and does not fail by its label alone.
     was_read: bool,
     may_run: bool,
-    /// Whether it has a wheel for Linux of which nothing is known, as PyPI's builds for CUDA are before they are fetched.
+    /// Whether it has an unread wheel that may be a build for a GPU, and counts only until one has been read and fails.
+    /// Such are an unlabelled one for Linux, as PyPI's builds for CUDA are, and a labelled one for another system.
     has_unread_wheel: bool,
 }
 
@@ -255,9 +269,12 @@ fn failed_releases<'a>(
                 outlook.was_read = is_read(file);
             }
         } else if treatment.is_on_page() {
-            outlook.may_run |= is_gpu_build(file);
-            outlook.has_unread_wheel |=
-                !is_read(file) && !is_for_no_gpu(file) && linux_platform(&file.filename).is_some();
+            let is_for_linux = linux_platform(&file.filename).is_some();
+            if is_gpu_build(file) && (is_read(file) || is_for_linux) {
+                outlook.may_run = true;
+            } else if !is_read(file) && !is_for_no_gpu(file) {
+                outlook.has_unread_wheel |= is_for_linux || is_gpu_build(file);
+            }
         }
     }
     let failed = releases.into_iter().filter_map(|(release, outlook)| {
