@@ -108,8 +108,9 @@ impl Download<'_> {
         };
         let is_from_start = range.start == 0;
         if file.lacks_verdict {
-            let bytes =
-                Box::pin(index.hosted_until_judged(self.reading, &file, hash, name)).await?;
+            let bytes = index
+                .hosted_until_judged(self.reading, &file, hash, name)
+                .await?;
             response = self.growing(bytes, &file.etag).await?;
         } else if let Some(redirect) = self
             .redirect(file.object_key.as_ref(), name, response.status())

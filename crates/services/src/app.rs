@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use model::access::actor::System;
 use model::channel::{Channel, ChannelSettings, MAIN};
 use model::hash::Sha256;
@@ -54,6 +55,7 @@ pub struct App {
 }
 
 impl App {
+    #[boxed]
     pub async fn open(config: Config, admin_token: Option<&str>) -> Result<Self> {
         check(&config, admin_token)?;
         let trust = Trust::read(config.ca_file.as_deref()).map_err(Refusal::invalid)?;
@@ -117,6 +119,7 @@ impl App {
     }
 
     /// Starts the background work, which stops when the supervisor is dropped.
+    #[boxed]
     pub async fn start_jobs(self: &Arc<Self>) -> Result<Supervisor> {
         let db = self.store.db.clone();
         let catalog = self.catalog.clone();
@@ -184,6 +187,7 @@ impl App {
     }
 
     /// Fails once the channels and credentials in memory can no longer be trusted.
+    #[boxed]
     pub async fn need_current_state(&self) -> Result<()> {
         self.store
             .db
@@ -192,6 +196,7 @@ impl App {
     }
 
     /// Fails unless the database and the storage answer.
+    #[boxed]
     pub async fn check_ready(&self) -> Result<()> {
         let down = |what| {
             Refusal::new(
@@ -211,6 +216,7 @@ impl App {
     }
 
     /// Saves what is only in memory, and hands this server's work to the other replicas.
+    #[boxed]
     pub async fn close(&self) -> Result<()> {
         self.store.db.need_reachable()?;
         self.auth.save_token_uses().await?;

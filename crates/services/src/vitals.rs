@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use boxed::boxed;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
@@ -88,6 +89,7 @@ impl Vitals {
     }
 
     /// The metrics as they are now. Only the channels that `reader` may read are named.
+    #[boxed]
     pub async fn registry(&self, reader: &Caller) -> Registry {
         let mut registry = Registry::with_prefix("wheelyard");
         self.register_disks(&mut registry);

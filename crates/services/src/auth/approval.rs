@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::access::login_code::LoginCode;
 use model::api::{CreatedToken, LoginClaim, NewToken};
@@ -24,6 +25,7 @@ impl Auth {
         Ok(())
     }
 
+    #[boxed]
     pub async fn approve_login(&self, code: LoginCode, caller: &Caller) -> Result<()> {
         Self::need_user(caller)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -45,6 +47,7 @@ impl Auth {
     }
 
     /// Gives a personal token, once someone has approved the secret's code.
+    #[boxed]
     pub async fn claim_login(&self, claim: LoginClaim) -> Result<Option<CreatedToken>> {
         let code = LoginCode::of_secret(&claim.secret);
         let now = self.db.clock.now();

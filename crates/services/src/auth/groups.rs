@@ -1,5 +1,6 @@
 //! Groups, which give those who come from single sign-on their rights.
 
+use boxed::boxed;
 use model::access::actor::Actor;
 use model::access::{Caller, Role};
 use model::advice::Advice;
@@ -53,6 +54,7 @@ pub async fn delete_group(write: &mut Write<'_>, name: &str, by: &Actor) -> Resu
 }
 
 impl Auth {
+    #[boxed]
     pub async fn groups(&self, caller: &Caller) -> Result<Vec<Group>> {
         let admin = caller.need_role(Role::Admin)?;
         let mut groups = self.db.read().await?.users().groups().await?;
@@ -60,6 +62,7 @@ impl Auth {
         Ok(groups)
     }
 
+    #[boxed]
     pub async fn set_group(&self, group: &Group, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -73,6 +76,7 @@ impl Auth {
         write.commit().await
     }
 
+    #[boxed]
     pub async fn remove_group(&self, name: &str, caller: &Caller) -> Result<()> {
         let admin = caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;

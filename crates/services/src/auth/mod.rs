@@ -23,6 +23,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use boxed::boxed;
 use parking_lot::Mutex;
 
 use model::access::{Caller, Identity};
@@ -73,6 +74,7 @@ impl Auth {
     }
 
     /// Credentials that are not accepted make a visitor, who is asked for better ones wherever any are needed.
+    #[boxed]
     pub async fn authenticate(&self, header: Option<&[u8]>, from: IpAddr) -> Result<Caller> {
         match header.and_then(Login::from_header) {
             Some(login) => self.check(&login, from).await,

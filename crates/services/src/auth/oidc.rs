@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use boxed::boxed;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
@@ -96,6 +97,7 @@ impl Issuers {
     }
 
     /// Gives the claims of a valid token. `issuer` must be a configured one, since this fetches from it.
+    #[boxed]
     pub async fn verify(&self, token: &str, issuer: &str, audience: &str) -> Result<Claims> {
         let header = jsonwebtoken::decode_header(token)
             .ok()

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use boxed::boxed;
 use quick_cache::sync::Cache;
 use tokio::sync::Semaphore;
 
@@ -126,6 +127,7 @@ impl Checker {
     }
 
     /// Gives the password as it was set, if `login` has it. Without a user it takes as long, and fails.
+    #[boxed]
     pub async fn verify(
         &self,
         login: &Login,
@@ -177,6 +179,7 @@ impl Checker {
         Ok(password)
     }
 
+    #[boxed]
     pub async fn hash(&self, password: String) -> Result<String> {
         let hashed = self
             .work(move || Argon2::default().hash_password(password.as_bytes()))

@@ -1,5 +1,6 @@
 //! What becomes of someone whom the provider has vouched for.
 
+use boxed::boxed;
 use serde_json::Value;
 
 use model::access::check_credential_name;
@@ -139,6 +140,7 @@ async fn enrol(write: &mut Write<'_>, person: &Person) -> Result<String> {
 
 impl Auth {
     /// Records their groups, and gives the secret for the cookie. Someone who has never had rights is not stored.
+    #[boxed]
     pub async fn admit(&self, mut person: Person) -> Result<String> {
         let mut write = self.db.write().await?;
         let now = write.now;

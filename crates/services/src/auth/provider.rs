@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use boxed::boxed;
 use http::StatusCode;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, RequestBuilder};
@@ -161,6 +162,7 @@ impl Provider {
     }
 
     /// Gives the URL to send the browser to, and what it must bring back to `callback`.
+    #[boxed]
     pub async fn begin(&self, callback: &str) -> Result<(Url, Attempt)> {
         let _permit = self.sign_ins.enter(&Actor::Anonymous).await?;
         let metadata = self.metadata(METADATA_LASTS).await?;
@@ -185,6 +187,7 @@ impl Provider {
     }
 
     /// Exchanges the code for an ID token, checks that, and gives the person whom it names.
+    #[boxed]
     pub async fn finish(&self, attempt: Attempt, code: &str, callback: &str) -> Result<Person> {
         let _permit = self.sign_ins.enter(&Actor::Anonymous).await?;
         let metadata = self.metadata(METADATA_LASTS).await?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use boxed::boxed;
 use serde_json::Value;
 
 use model::access::actor::Actor;
@@ -124,6 +125,7 @@ pub async fn delete_publisher(write: &mut Write<'_>, name: &str, by: &Actor) -> 
 }
 
 impl Auth {
+    #[boxed]
     pub async fn publishers(&self, caller: &Caller) -> Result<Vec<Publisher>> {
         let admin = caller.need_role(Role::Admin)?;
         let mut publishers = self.db.read().await?.credentials().publishers().await?;
@@ -131,6 +133,7 @@ impl Auth {
         Ok(publishers)
     }
 
+    #[boxed]
     pub async fn add_publisher(&self, publisher: &Publisher, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -140,6 +143,7 @@ impl Auth {
         write.commit().await
     }
 
+    #[boxed]
     pub async fn remove_publisher(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -164,6 +168,7 @@ impl Auth {
     }
 
     /// Exchanges a CI job's identity token for a short-lived token of ours.
+    #[boxed]
     pub async fn mint(&self, identity_token: &str) -> Result<CreatedToken> {
         let issuer = oidc::claimed_issuer(identity_token)?;
         if !self.is_trusted(&issuer).await? {
@@ -210,6 +215,7 @@ impl Auth {
     }
 
     /// Ends a minted token early. Any other text is passed over.
+    #[boxed]
     pub async fn burn(&self, secret: &str) -> Result<()> {
         self.db.catch_up().await?;
         let token = self.db.in_memory.token(&Sha256::of(secret));

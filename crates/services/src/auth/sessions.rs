@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::hash::Sha256;
 use model::random;
@@ -26,6 +27,7 @@ pub(super) async fn start_session(write: &mut Write<'_>, fingerprint: Sha256) ->
 
 impl Auth {
     /// The secret for the cookie, if the credential is accepted.
+    #[boxed]
     pub async fn sign_in(&self, login: &Login, from: IpAddr) -> Result<Option<String>> {
         let Caller(identity) = self.check(login, from).await?;
         let Some(fingerprint) = identity.and_then(|identity| identity.fingerprint) else {
@@ -38,6 +40,7 @@ impl Auth {
     }
 
     /// Gives the caller whose session this is: a visitor, once the session or the credential behind it has ended.
+    #[boxed]
     pub async fn resume(&self, secret: &str) -> Result<Caller> {
         self.db.need_reachable()?;
         let Some(fingerprint) = self.find_session(secret).await? else {
@@ -55,6 +58,7 @@ impl Auth {
             .await
     }
 
+    #[boxed]
     pub async fn sign_out(&self, secret: &str) -> Result<()> {
         // Anyone can send a cookie, and must not get the write lock for it.
         if self.find_session(secret).await?.is_none() {

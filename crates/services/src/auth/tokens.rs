@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use boxed::boxed;
 use model::access::actor::System;
 use model::access::{Caller, Grant, Identity, Role, check_credential_name};
 use model::advice::Advice;
@@ -324,6 +325,7 @@ impl Auth {
     }
 
     /// The caller's own tokens, and those that it may manage.
+    #[boxed]
     pub async fn tokens(&self, caller: &Caller) -> Result<Vec<TokenInfo>> {
         let asker = need_user_or_admin(caller)?;
         // The list is worth showing without the last few seconds' uses.
@@ -346,6 +348,7 @@ impl Auth {
         Ok(tokens)
     }
 
+    #[boxed]
     pub async fn create_token(&self, new: NewToken, caller: &Caller) -> Result<CreatedToken> {
         need_user_or_admin(caller)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -353,6 +356,7 @@ impl Auth {
         write.commit().await.map(|()| created)
     }
 
+    #[boxed]
     pub async fn revoke_token(&self, name: &str, caller: &Caller) -> Result<()> {
         need_user_or_admin(caller)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -369,6 +373,7 @@ impl Auth {
     }
 
     /// Gives a token a new secret. One that expires lasts as long again.
+    #[boxed]
     pub async fn rotate_token(
         &self,
         name: &str,

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use boxed::boxed;
 use model::access::{Caller, Grant, Role, check_credential_name};
 use model::advice::Advice;
 use model::api::{ImportReport, NewUser, UserChange, UserImport, UserInfo};
@@ -61,6 +62,7 @@ impl Auth {
         write.commit().await
     }
 
+    #[boxed]
     pub async fn users(&self, caller: &Caller) -> Result<Vec<UserInfo>> {
         let admin = caller.need_role(Role::Admin)?;
         let users = self.db.read().await?.users().all().await?.into_iter();
@@ -72,6 +74,7 @@ impl Auth {
         Ok(users)
     }
 
+    #[boxed]
     pub async fn user(&self, name: &str, caller: &Caller) -> Result<UserInfo> {
         caller.need_role(Role::Admin)?;
         let user = self
@@ -86,6 +89,7 @@ impl Auth {
         Ok(info(user))
     }
 
+    #[boxed]
     pub async fn add_user(&self, new: NewUser, caller: &Caller) -> Result<UserInfo> {
         let NewUser {
             name,
@@ -118,6 +122,7 @@ impl Auth {
     }
 
     /// Changes a user's rights, and with them those of their personal tokens.
+    #[boxed]
     pub async fn change_user(
         &self,
         name: &str,
@@ -156,6 +161,7 @@ impl Auth {
     }
 
     /// Sets a password. Users who change their own must send the old one: a personal token must not gain what it lacks.
+    #[boxed]
     pub async fn set_password(&self, name: &str, password: String, caller: &Caller) -> Result<()> {
         let asker = caller.identity()?;
         let is_own = asker.user() == Some(name) && asker.token.is_none();
@@ -195,6 +201,7 @@ impl Auth {
         write.commit().await
     }
 
+    #[boxed]
     pub async fn remove_user(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_role(Role::Admin)?;
         let (mut write, caller) = self.begin(caller).await?;
@@ -212,6 +219,7 @@ impl Auth {
         write.commit().await
     }
 
+    #[boxed]
     pub async fn import_users(&self, import: &UserImport, caller: &Caller) -> Result<ImportReport> {
         need_to_add(caller, &import.grant)?;
         if htpasswd::lines(&import.htpasswd).count() > MAX_IMPORTED_USERS {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::actor::{Actor, System};
 use model::access::{Caller, Role};
 use model::advice::Advice;
@@ -111,6 +112,7 @@ impl Downloads {
 
 impl Catalog {
     /// The blocks that hold in some channel which `caller` has a credential for. The names of other channels are left out.
+    #[boxed]
     pub async fn blocks(&self, caller: &Caller) -> Result<Vec<Block>> {
         caller.identity()?;
         let channels = self.db.in_memory.channels();
@@ -133,6 +135,7 @@ impl Catalog {
     }
 
     /// A block that is there already stays as it is, unless it is given a new reason.
+    #[boxed]
     pub async fn add_blocks(&self, request: &NewBlocks, caller: &Caller) -> Result<AddedBlocks> {
         caller.need_role(Role::Admin)?;
         check_list_length("requirements", request.requirements.len())?;
@@ -199,6 +202,7 @@ impl Catalog {
     }
 
     /// Removes each block with this requirement that `caller` could have added, and gives those.
+    #[boxed]
     pub async fn remove_blocks(
         &self,
         requirement: &Selector,

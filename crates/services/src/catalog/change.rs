@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{Action, ChangeReport, ChangeRequest, FileInfo};
 use model::channel::Channel;
@@ -24,6 +25,7 @@ use super::edit::{
 use super::select::Selection;
 
 impl Catalog {
+    #[boxed]
     pub async fn change(&self, request: &ChangeRequest, caller: &Caller) -> Result<ChangeReport> {
         let action = request.action;
         let scope = &request.channel;

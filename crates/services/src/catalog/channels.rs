@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::actor::Actor;
 use model::access::{Caller, Role};
 use model::advice::Advice;
@@ -145,6 +146,7 @@ impl ChannelStep {
 
 impl Catalog {
     /// A new channel has no files, so nothing follows from its settings.
+    #[boxed]
     pub async fn create_channel(
         &self,
         name: &ChannelName,
@@ -156,6 +158,7 @@ impl Catalog {
     }
 
     /// With `based_on`, nothing is changed unless the settings that `change` names are still as they are in there.
+    #[boxed]
     pub async fn change_channel(
         &self,
         name: &ChannelName,
@@ -340,6 +343,7 @@ impl Catalog {
         Ok(())
     }
 
+    #[boxed]
     pub async fn delete_channel(&self, name: &ChannelName, caller: &Caller) -> Result<()> {
         caller.need_to_configure(name.as_str())?;
         let (mut write, caller) = self.begin(caller).await?;

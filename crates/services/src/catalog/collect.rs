@@ -1,5 +1,6 @@
 //! Removing bytes and rows that nothing needs. Rows go before their bytes.
 
+use boxed::boxed;
 use futures_util::{StreamExt, stream};
 use strum::IntoEnumIterator;
 
@@ -31,6 +32,7 @@ impl Catalog {
     }
 
     /// Ends the grace periods that are over, and removes what is then unused.
+    #[boxed]
     pub async fn collect(&self) -> Result<()> {
         self.expire().await?;
         crash::point("collect-expired");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use blake2::Blake2b;
 use blake2::digest::consts::U32;
+use boxed::boxed;
 use md5::Md5;
 use tokio_util::sync::CancellationToken;
 
@@ -97,6 +98,7 @@ impl Examination {
     }
 
     /// Goes on from the quick look, for which `permit` was held.
+    #[boxed]
     pub async fn conclude(
         self: &Arc<Self>,
         spooled: &Arc<Spooled>,

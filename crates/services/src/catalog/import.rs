@@ -1,5 +1,6 @@
 //! Telling an import which files it need not fetch.
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{Holding, ImportCheck, ImportChecked, Incoming, MOST_CHECKED};
 use model::channel::conflict::Skipping;
@@ -14,6 +15,7 @@ use super::Catalog;
 use super::destination::Destination;
 
 impl Catalog {
+    #[boxed]
     pub async fn check_import(
         &self,
         request: &ImportCheck,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{PromoteRequest, Published};
 use model::channel::conflict::{Outcome, Skipping};
@@ -30,6 +31,7 @@ use model::release::binaries::Inspected;
 const NOT_DONE: &str = "Nothing was promoted";
 
 impl Catalog {
+    #[boxed]
     pub async fn promote(
         &self,
         request: &PromoteRequest,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::Published;
 use model::channel::conflict;
@@ -33,6 +34,7 @@ const RIVALS_SOUGHT_AMONG: usize = 200;
 const READ_FIRST_FROM_BYTES: u64 = 64 << 20;
 
 impl Catalog {
+    #[boxed]
     pub async fn destination(
         &self,
         scope: Scope,
@@ -55,6 +57,7 @@ impl Catalog {
     /// Publishes a file, and returns the answer with the entry that holds its name afterwards.
     /// The bytes are durable before any row names them.
     /// `uploaded_at` is for a file that has a time of its own.
+    #[boxed]
     pub async fn publish(
         &self,
         file: Received,
@@ -224,6 +227,7 @@ impl Catalog {
         Ok(reservation)
     }
 
+    #[boxed]
     pub async fn holds_name(&self, filename: &Filename, to: &Destination) -> Result<bool> {
         to.precheck(filename)?;
         let placement = to.scope.place(filename)?;
@@ -238,6 +242,7 @@ impl Catalog {
     }
 
     /// Settles a file by its name and hash alone. Returns `None` if its bytes are needed.
+    #[boxed]
     pub async fn offer(
         &self,
         filename: &Filename,

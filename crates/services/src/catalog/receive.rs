@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use boxed::boxed;
 use tokio::task::spawn_blocking;
 
 use model::access::actor::Actor;
@@ -141,6 +142,7 @@ impl Catalog {
 }
 
 impl Upload<'_> {
+    #[boxed]
     pub async fn push(&mut self, chunk: &[u8]) -> Result<()> {
         let catalog = self.catalog;
         catalog.check_size(self.spool.size() + chunk.len() as u64)?;
@@ -162,6 +164,7 @@ impl Upload<'_> {
         parts.advance(file, written).await
     }
 
+    #[boxed]
     pub async fn finish(self, claims: Claims) -> Result<Received> {
         let examination =
             self.catalog

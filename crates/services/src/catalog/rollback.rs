@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{RollbackReport, RollbackRequest};
 use model::channel::Channel;
@@ -35,6 +36,7 @@ struct Rollback {
 
 impl Catalog {
     /// Rolls a channel back. The report's difference is left empty, and is to be made from the comparison.
+    #[boxed]
     pub async fn rollback(
         &self,
         request: &RollbackRequest,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{NewSnapshot, SnapshotInfo};
 use model::channel::view::Scope;
@@ -31,6 +32,7 @@ pub struct MadeSnapshot {
 }
 
 impl Catalog {
+    #[boxed]
     pub async fn create_snapshot(
         &self,
         request: &NewSnapshot,
@@ -121,6 +123,7 @@ impl Catalog {
         })
     }
 
+    #[boxed]
     pub async fn delete_snapshot(
         &self,
         channel: &ChannelName,

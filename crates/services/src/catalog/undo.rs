@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{ChangeReport, FileInfo, UndoReport, UndoRequest};
 use model::channel::Channel;
@@ -29,6 +30,7 @@ struct Reversal {
 }
 
 impl Catalog {
+    #[boxed]
     pub async fn undo(&self, request: &UndoRequest, caller: &Caller) -> Result<UndoReport> {
         caller.need_role(Role::Maintain)?;
         let (mut write, caller) = self.begin(caller).await?;

@@ -11,6 +11,7 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::access::actor::System;
 use model::api::ChannelChange;
@@ -62,6 +63,7 @@ pub struct Folder {
 
 impl Folder {
     /// The drop folder and the watched ones. A watched folder's channel is made if there is none.
+    #[boxed]
     pub async fn all(config: &Config, services: Services) -> Result<Vec<Self>> {
         let services = Arc::new(services);
         let root = std::path::absolute(config.drop_folder())?;

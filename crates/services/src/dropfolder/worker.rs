@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use boxed::boxed;
 use notify::event::{CreateKind, ModifyKind};
 use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
@@ -46,6 +47,7 @@ struct Worker<'a> {
 
 impl Folder {
     /// Works the folder for as long as no other replica does. Never returns.
+    #[boxed]
     pub async fn run(self: Arc<Self>) {
         let folder = self;
         let wake = Arc::new(Notify::new());

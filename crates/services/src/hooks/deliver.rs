@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use tokio::task::JoinSet;
 
 use model::refusal::{Refusal, Result};
@@ -24,6 +25,7 @@ fn pause_after(failures: i64) -> Duration {
 
 impl Hooks {
     /// Runs until the server stops.
+    #[boxed]
     pub async fn run(self: Arc<Self>) {
         let mut senders = JoinSet::new();
         let mut queued_up_to = 0;

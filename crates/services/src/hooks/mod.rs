@@ -10,6 +10,7 @@ mod send;
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::access::actor::Actor;
 use model::advice::Advice;
@@ -117,6 +118,7 @@ impl Hooks {
         }
     }
 
+    #[boxed]
     pub async fn list(&self, caller: &Caller) -> Result<Vec<HookInfo>> {
         caller.need_admin_of_everything()?;
         let mut conn = self.db.read().await?;
@@ -127,6 +129,7 @@ impl Hooks {
         Ok(all)
     }
 
+    #[boxed]
     pub async fn add(&self, hook: Hook, caller: &Caller) -> Result<CreatedHook> {
         caller.need_admin_of_everything()?;
         let hook = hook.checked()?;
@@ -148,6 +151,7 @@ impl Hooks {
     }
 
     /// Changes a hook. It keeps its signing secret and its deliveries, and its URL unless a new one is given.
+    #[boxed]
     pub async fn change(&self, hook: Hook, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
         let hook = hook.checked()?;
@@ -173,6 +177,7 @@ impl Hooks {
     }
 
     /// Removes a hook, and drops the deliveries that wait for it.
+    #[boxed]
     pub async fn remove(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
         let (mut write, caller) = self.auth.begin(caller).await?;
@@ -183,6 +188,7 @@ impl Hooks {
     }
 
     /// Sends one message at once, and never again.
+    #[boxed]
     pub async fn test(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
         let stored = find(&mut self.db.read().await?, name).await?;

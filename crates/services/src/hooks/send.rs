@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use boxed::boxed;
 use hmac::{Hmac, KeyInit, Mac};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
@@ -71,6 +72,7 @@ impl Sender {
     }
 
     /// Posts a signed notice. The error has nothing of the URL or of the answer's text.
+    #[boxed]
     pub async fn send(
         &self,
         hook: &Hook,

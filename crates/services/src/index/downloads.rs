@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::refusal::Result;
 
 use super::Index;
@@ -16,6 +17,7 @@ impl Index {
         }
     }
 
+    #[boxed]
     pub async fn save_downloads(&self) -> Result<()> {
         if self.downloads.lock().is_empty() {
             return Ok(());

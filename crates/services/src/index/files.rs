@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use http::HeaderValue;
 
 use model::hash::Sha256;
@@ -53,6 +54,7 @@ fn not_at_this_address(name: &str, home: &str) -> Refusal {
 
 impl Index {
     /// The hosted file behind a URL. `name` may end in `.metadata`, or be that of a `variants.json`.
+    #[boxed]
     pub async fn file(
         self: &Arc<Self>,
         reading: &Reading,
@@ -297,6 +299,7 @@ impl Index {
     }
 
     /// Opens the bytes of a file that has no content of its own. One on disk is opened whole, whatever the range.
+    #[boxed]
     pub async fn open_bytes(&self, file: &HostedFile, range: Option<Range<u64>>) -> Result<Opened> {
         let mut next_key = file.object_key.clone();
         while let Some(key) = next_key {
@@ -313,6 +316,7 @@ impl Index {
     }
 
     /// The listed file that pypiserver would serve at `/packages/PATH`.
+    #[boxed]
     pub async fn file_at_path(&self, reading: &Reading, name: &str) -> Result<Entry> {
         self.db.need_reachable()?;
         let ids = reading.reach(&self.db.in_memory.channels());
@@ -342,6 +346,7 @@ impl Index {
 
     /// The hosted file that is the very one which an upstream's URL names. So a lock file's URLs work on a server that
     /// has imported what another one fetched.
+    #[boxed]
     pub async fn hosted_in_place_of(
         &self,
         reading: &Reading,
@@ -365,6 +370,7 @@ impl Index {
     }
 
     /// The core metadata of a wheel that is hosted or was fetched.
+    #[boxed]
     pub async fn core_metadata(&self, reading: &Reading, sha256: Sha256) -> Result<Content> {
         let size = self
             .db
@@ -387,6 +393,7 @@ impl Index {
     }
 
     /// A file's core metadata, which is empty if it is lost.
+    #[boxed]
     pub async fn metadata(&self, sha256: Sha256) -> Result<Vec<u8>> {
         let size = self
             .db

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -109,6 +110,7 @@ impl Index {
     }
 
     /// The bytes of a hosted wheel that is unread, whose end waits for its verdict. `hash` and `name` are from its URL.
+    #[boxed]
     pub async fn hosted_until_judged(
         self: &Arc<Self>,
         reading: &Reading,

@@ -21,6 +21,7 @@ mod variants;
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use parking_lot::Mutex;
 
 use model::access::{Caller, Role};
@@ -89,6 +90,7 @@ impl Index {
     }
 
     /// Where every read starts: checks that `caller` may read `scope`.
+    #[boxed]
     pub async fn open(&self, scope: Scope, caller: &Caller) -> Result<Reading> {
         self.db.look_for_channel(scope.channel.as_str()).await;
         let channel =
@@ -106,6 +108,7 @@ impl Index {
     }
 
     /// As `open`, for a whole channel whose name is as someone typed it.
+    #[boxed]
     pub async fn open_channel(&self, name: &str, caller: &Caller) -> Result<Reading> {
         self.db.look_for_channel(name).await;
         let channel = self

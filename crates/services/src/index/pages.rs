@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::channel::all::Channels;
 use model::refusal::{Refusal, Result};
 use model::release::entry::Entry;
@@ -45,6 +46,7 @@ fn memory_for_project(kind: &PageKind, sources: &Sources) -> u64 {
 }
 
 impl Index {
+    #[boxed]
     pub async fn page(
         self: &Arc<Self>,
         reading: &Reading,

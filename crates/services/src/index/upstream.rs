@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{MirrorRequest, Mirrored};
 use model::refusal::{Refusal, Result};
@@ -199,6 +200,7 @@ impl Index {
 
     /// Opens an upstream's file, and returns its download counter too.
     /// `name` may end in `.metadata`, or be that of a `variants.json`. Neither is counted.
+    #[boxed]
     pub async fn upstream_file(
         self: &Arc<Self>,
         reading: &Reading,
@@ -300,6 +302,7 @@ impl Index {
         Ok(listing.candidates().await?.iter().any(is_this_file))
     }
 
+    #[boxed]
     pub async fn mirror(&self, asked: &MirrorRequest, caller: &Caller) -> Result<Mirrored> {
         asked.channel.need_writable()?;
         let reading = self.open(asked.channel.clone(), caller).await?;

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout};
@@ -87,6 +88,7 @@ impl Inspector {
     }
 
     /// Reads a wheel's binaries. Waits for its turn however long that takes, and stops if this future is dropped.
+    #[boxed]
     pub async fn read(
         &self,
         file: Arc<File>,

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use boxed::boxed;
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 
@@ -230,6 +231,7 @@ impl Linker {
     }
 
     /// Counts the symbols that each torch lacks. Holds the exports of one torch at a time.
+    #[boxed]
     pub async fn answer(&self, questions: &[Question<'_>]) -> Result<Answers> {
         let mut answers = HashMap::new();
         let mut open: BTreeMap<Fingerprint, BTreeMap<Fingerprint, &Question>> = BTreeMap::new();

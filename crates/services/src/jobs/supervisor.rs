@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
 
@@ -47,6 +48,7 @@ impl Supervisor {
         });
     }
 
+    #[boxed]
     pub async fn shutdown(mut self) {
         self.tasks.shutdown().await;
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use boxed::boxed;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
@@ -61,6 +62,7 @@ impl Client {
     ///
     /// The upstream's credentials go to its own origin alone. Where it sends a request for a page on to another index, and
     /// was chosen for what it has itself, that redirect is the answer: GitLab does so to PyPI for every name that it lacks.
+    #[boxed]
     pub async fn get(
         &self,
         remote: &Remote,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
@@ -66,6 +67,7 @@ impl ProjectLists {
     }
 
     /// Whether an upstream's list has a project. One without a list has none. While one is out of reach, its last list is used.
+    #[boxed]
     pub async fn has(&self, remote: &Remote, project: &ProjectName) -> Result<bool, Fault> {
         let names = self.list_of(remote).await.names?;
         Ok(names

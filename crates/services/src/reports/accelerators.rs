@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::api::{FileQuery, Offered};
 use model::channel::gpu_gate::is_for;
@@ -24,6 +25,7 @@ const FILES_PER_SAMPLE: u64 = 8;
 impl Reports {
     /// The accelerators that a channel's wheels are labelled, placed or linked for, oldest first. Without a project, it looks
     /// at the latest hosted wheel of each project and variant, and at the torches that came from upstreams.
+    #[boxed]
     pub async fn accelerators(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<Offered>> {
         let machine = query.machine()?;
         let reading = self.index.open(query.channel.clone(), caller).await?;

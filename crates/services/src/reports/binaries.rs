@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::api::{InspectRequest, WheelReport};
 use model::glob::check_list_length;
@@ -25,6 +26,7 @@ const COPIES_OF_CONTENTS: u64 = 5;
 
 impl Reports {
     /// Reports on the selected wheels. A selector without a version stands for the newest release.
+    #[boxed]
     pub async fn inspect(
         &self,
         request: &InspectRequest,
@@ -93,6 +95,7 @@ impl Reports {
     }
 
     /// What `inspect` says of one wheel. It fails if the wheel's binaries have not been read yet.
+    #[boxed]
     pub async fn inspect_entry(
         &self,
         reading: &Reading,

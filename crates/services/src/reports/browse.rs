@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::Usage;
 use model::channel::Channel;
@@ -21,6 +22,7 @@ const BYTES_PER_PROJECT: u64 = 1 << 10;
 pub type ProjectRow = ProjectSummary;
 
 impl Reports {
+    #[boxed]
     pub async fn usage(&self, channel: &Channel) -> Result<Usage> {
         self.db
             .read()
@@ -31,6 +33,7 @@ impl Reports {
     }
 
     /// The channel's projects, with those of included channels. Of a past moment, only the names and the numbers of files are known.
+    #[boxed]
     pub async fn projects(&self, reading: &Reading) -> Result<Vec<ProjectRow>> {
         let ids = reading.reach(&self.db.in_memory.channels());
         if reading.past.is_none() {
@@ -54,6 +57,7 @@ impl Reports {
     }
 
     /// The variants that are listed, by channel id and project. `rows` say which channels are meant.
+    #[boxed]
     pub async fn variants(
         &self,
         rows: &[ProjectRow],
@@ -77,6 +81,7 @@ impl Reports {
     }
 
     /// The names among `projects` that no installer can get from the channel.
+    #[boxed]
     pub async fn lacking(&self, reading: &Reading, projects: Vec<String>) -> Result<Vec<String>> {
         let channels = self.db.in_memory.channels();
         let mut lacking = Vec::new();
@@ -103,6 +108,7 @@ impl Reports {
     }
 
     /// One page of a channel's removed files, latest first. Pages begin at 0.
+    #[boxed]
     pub async fn removed(&self, reading: &Reading, page: usize) -> Result<Vec<Entry>> {
         reading
             .reader
@@ -120,6 +126,7 @@ impl Reports {
     }
 
     /// Who deleted or pruned each of them, and why, by entry id.
+    #[boxed]
     pub async fn removals(&self, entries: &[Entry]) -> Result<HashMap<i64, Removal>> {
         self.db.read().await?.undo().removals(entries).await
     }
@@ -133,11 +140,13 @@ impl Reports {
     }
 
     /// The projects of every channel that `caller` may read.
+    #[boxed]
     pub async fn all_projects(&self, caller: &Caller) -> Result<Vec<ProjectRow>> {
         self.project_rows(&self.readable_ids(caller)).await
     }
 
     /// The projects that changed last, newest first, in every channel that `caller` may read.
+    #[boxed]
     pub async fn lately_updated(&self, caller: &Caller, most: usize) -> Result<Vec<ProjectRow>> {
         self.db
             .read()
@@ -176,6 +185,7 @@ impl Reports {
     }
 
     /// How often each entry was downloaded, by its id.
+    #[boxed]
     pub async fn downloads_of(&self, entries: &[&Entry]) -> Result<HashMap<i64, u64>> {
         let ids: Vec<i64> = entries.iter().map(|entry| entry.id).collect();
         let counts = self.db.read().await?.downloads().of_entries(&ids).await?;
@@ -186,6 +196,7 @@ impl Reports {
     }
 
     /// The downloads of `projects`, by day since 1970.
+    #[boxed]
     pub async fn daily_downloads(
         &self,
         reading: &Reading,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{ExportFile, ExportPlan, ExportRequest};
 use model::channel::view::Scope;
@@ -130,6 +131,7 @@ impl Reports {
         Ok(reading)
     }
 
+    #[boxed]
     pub async fn plan_export(&self, mut scope: Scope, caller: &Caller) -> Result<ExportPlan> {
         if scope.when.is_none() {
             self.open_for_export(scope.clone(), caller).await?;
@@ -169,6 +171,7 @@ impl Reports {
         })
     }
 
+    #[boxed]
     pub async fn export(
         &self,
         request: &ExportRequest,

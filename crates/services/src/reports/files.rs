@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use boxed::boxed;
 use strum::IntoEnumIterator;
 
 use model::access::actor::Actor;
@@ -27,6 +28,7 @@ const RECENT_DROPS: usize = 50;
 const MOST_AWAITED: usize = 100;
 
 impl Reports {
+    #[boxed]
     pub async fn channels(&self, caller: &Caller) -> Result<Vec<ChannelInfo>> {
         if self.db.is_shared() {
             self.db.catch_up().await?;
@@ -126,6 +128,7 @@ impl Reports {
     }
 
     /// The refusal for a selector that names nothing in `place`. `entries` are those of the projects that it names.
+    #[boxed]
     pub async fn nothing_matches(
         &self,
         reading: &Reading,
@@ -158,6 +161,7 @@ impl Reports {
     }
 
     /// A channel's own listed files, in every placement that the view takes in.
+    #[boxed]
     pub async fn files(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FileInfo>> {
         let reading = self.index.open(query.channel.clone(), caller).await?;
         let channel = &reading.channel;
@@ -205,6 +209,7 @@ impl Reports {
     }
 
     /// The files of drop folders whose channel `caller` may publish to.
+    #[boxed]
     pub async fn drops(&self, caller: &Caller) -> Result<Vec<DropInfo>> {
         caller.need_role(Role::Publish)?;
         let is_visible =
@@ -230,6 +235,7 @@ impl Reports {
     }
 
     /// The files that a channel has fetched from upstreams. The list is not for those who read a channel only because it is public.
+    #[boxed]
     pub async fn fetched(&self, query: &FileQuery, caller: &Caller) -> Result<Vec<FetchedInfo>> {
         let machine = query.machine()?;
         let reading = self.index.open(query.channel.clone(), caller).await?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::access::actor::Actor;
 use model::api::{DiffQuery, SnapshotInfo, SnapshotQuery};
@@ -20,6 +21,7 @@ use crate::inspector::Torches;
 const BYTES_PER_SNAPSHOT: u64 = 512;
 
 impl Reports {
+    #[boxed]
     pub async fn snapshots(
         &self,
         query: &SnapshotQuery,
@@ -53,6 +55,7 @@ impl Reports {
     }
 
     /// Compares the hosted files that each side lists, those of included channels too.
+    #[boxed]
     pub async fn diff(&self, query: &DiffQuery, caller: &Caller) -> Result<Difference> {
         let from = self.index.open(query.from.clone(), caller).await?;
         let to = self.index.open(query.to.clone(), caller).await?;
@@ -141,6 +144,7 @@ impl Reports {
     }
 
     /// The difference that a rollback of a channel makes.
+    #[boxed]
     pub async fn compare_in(
         &self,
         channel: &ChannelName,

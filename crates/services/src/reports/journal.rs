@@ -1,5 +1,6 @@
 //! The journal, as far as someone may see it.
 
+use boxed::boxed;
 use model::access::actor::Actor;
 use model::access::{Caller, Role};
 use model::api::{Activity, Event, LogQuery};
@@ -87,6 +88,7 @@ fn channels_to_read<'a>(
 
 impl Reports {
     /// The events that fit a query. The newest come first, unless it has `after`.
+    #[boxed]
     pub async fn journal(&self, query: &LogQuery, caller: &Caller) -> Result<Vec<Event>> {
         let limit = limit_of(query)?;
         let mut events = Vec::new();
@@ -105,6 +107,7 @@ impl Reports {
     }
 
     /// As `journal`, but the events of one action are folded into one item.
+    #[boxed]
     pub async fn activity(&self, query: &LogQuery, caller: &Caller) -> Result<Vec<Activity>> {
         let limit = limit_of(query)?;
         let mut folder = Folder::default();

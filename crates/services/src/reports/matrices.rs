@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use boxed::boxed;
 use model::access::Caller;
 use model::api::MatrixRequest;
 use model::channel::gpu_gate::GpuGate;
@@ -114,6 +115,7 @@ fn names(selector: &Selector, project: &str) -> bool {
 
 impl Reports {
     /// One matrix for each family that each selector names: its newest release, unless a version is given.
+    #[boxed]
     pub async fn matrices(&self, request: &MatrixRequest, caller: &Caller) -> Result<Vec<Matrix>> {
         let MatrixRequest {
             channel: scope,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use boxed::boxed;
 use model::access::actor::Actor;
 use model::refusal::Result;
 use model::release::entry::Entry;
@@ -32,6 +33,7 @@ pub struct Releases {
 
 impl Reports {
     /// The project, and those that are named as its builds for one accelerator. Each may be in several channels.
+    #[boxed]
     pub async fn family(
         &self,
         reading: &Reading,
@@ -53,6 +55,7 @@ impl Reports {
     }
 
     /// Up to `most.0` releases before `version`, and `most.1` from it on. Without a version, the newest.
+    #[boxed]
     pub async fn releases(
         &self,
         reading: &Reading,
@@ -107,6 +110,7 @@ impl Reports {
     }
 
     /// The newest release that is neither a pre-release nor all yanked, unless it lies very far back.
+    #[boxed]
     pub async fn newest_final_release(
         &self,
         reading: &Reading,
@@ -138,6 +142,7 @@ impl Reports {
     }
 
     /// The files of a release that the channel has deleted or pruned, and can still list again.
+    #[boxed]
     pub async fn removed_of(
         &self,
         reading: &Reading,
@@ -165,6 +170,7 @@ impl Reports {
     }
 
     /// Fills in how each wheel links against the torch that its label names, and what the pages make of that.
+    #[boxed]
     pub async fn add_torch_checks(&self, reading: &Reading, entries: &mut [Entry]) -> Result<()> {
         self.inspector
             .check_torch(entries, &Torches::of(&reading.channel))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use boxed::boxed;
 use pep440_rs::VersionSpecifiers;
 
 use model::access::Caller;
@@ -207,6 +208,7 @@ fn loose_requirement(requires: &str, failing: &[&Candidate]) -> Option<String> {
 
 impl Reports {
     /// Compares a wheel that only the asker has with the channel's torches.
+    #[boxed]
     pub async fn check_torch(
         &self,
         request: TorchRequest,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::{CountBy, DownloadRow, DownloadsQuery, StorageUsage};
 use model::channel::{Channel, ChannelName};
@@ -98,6 +99,7 @@ impl Reports {
     }
 
     /// Counts of downloads. By day the latest come first, and otherwise the most downloaded. Only maintainers see who.
+    #[boxed]
     pub async fn downloads(
         &self,
         query: &DownloadsQuery,
@@ -179,6 +181,7 @@ impl Reports {
     }
 
     /// The storage that each channel uses. This is for maintainers, since it shows whether other channels have the same bytes.
+    #[boxed]
     pub async fn storage_usage(&self, caller: &Caller) -> Result<Vec<StorageUsage>> {
         let channels = self.channels_with(Role::Maintain, None, caller).await?;
         let mut conn = self.db.snapshot().await?;

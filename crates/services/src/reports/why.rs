@@ -1,5 +1,6 @@
 //! The file that an installer would get from a view, and what is wrong with each other.
 
+use boxed::boxed;
 use model::access::Caller;
 use model::api::{Explained, Explanation, FileQuery, PIP_DISCARDS, Standing};
 use model::channel::view::Scope;
@@ -51,6 +52,7 @@ impl Judged {
 }
 
 impl Reports {
+    #[boxed]
     pub async fn why(&self, query: &FileQuery, caller: &Caller) -> Result<Explanation> {
         let machine = query.machine()?;
         let reading = self.index.open(query.channel.clone(), caller).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use boxed::boxed;
 use model::access::{Caller, secret};
 use model::api::{ApplyRequest, SetupAction, SetupChange};
 use model::channel::all::Channels;
@@ -346,6 +347,7 @@ impl Run<'_> {
 
 impl Settings {
     /// Applies a file, all of it or nothing. A dry run does the same, and does not commit.
+    #[boxed]
     pub async fn apply(&self, request: &ApplyRequest, caller: &Caller) -> Result<Vec<SetupChange>> {
         caller.need_admin_of_everything()?;
         let wanted = Setup::parse(&request.toml)?;
@@ -410,6 +412,7 @@ impl Settings {
         Ok(due)
     }
 
+    #[boxed]
     pub async fn dump(&self, caller: &Caller) -> Result<String> {
         caller.need_admin_of_everything()?;
         let mut conn = self.db.snapshot().await?;

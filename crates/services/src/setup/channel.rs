@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::{Caller, Role};
 use model::api::ChannelChange;
 use model::channel::warnings::new_warnings;
@@ -30,6 +31,7 @@ pub enum Saved {
 }
 
 impl Settings {
+    #[boxed]
     pub async fn create_channel(
         &self,
         name: &ChannelName,
@@ -42,6 +44,7 @@ impl Settings {
     }
 
     /// Changes a channel without asking, and gives the warnings about what follows.
+    #[boxed]
     pub async fn change_channel(
         &self,
         name: &ChannelName,
@@ -53,6 +56,7 @@ impl Settings {
     }
 
     /// As `change_channel`, for someone who has been shown the settings and is asked before anything is pruned.
+    #[boxed]
     pub async fn change_channel_as_agreed(
         &self,
         name: &ChannelName,

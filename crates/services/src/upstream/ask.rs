@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::refusal::Result;
 use model::time::Moment;
 use model::upstream::supply::Supply;
@@ -24,6 +25,7 @@ pub enum Asking {
 
 impl Upstreams {
     /// Asks in order, up to the first upstream that has the project. One that fails is never passed over.
+    #[boxed]
     pub async fn ask(
         self: &Arc<Self>,
         supply: &Supply,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::actor::System;
 use model::access::{Caller, Role};
 use model::api::{AuditFinding, AuditQuery, Fetcher};
@@ -20,6 +21,7 @@ const MOST_FETCHERS: usize = 1000;
 
 impl Upstreams {
     /// The advisories that touch files of one channel, or of all. The answer names people, so it is for those who maintain a channel.
+    #[boxed]
     pub async fn audit(&self, query: &AuditQuery, caller: &Caller) -> Result<Vec<AuditFinding>> {
         let all = self.db.in_memory.channels();
         let channels: Vec<Arc<Channel>> = match &query.channel {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use boxed::boxed;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use tokio::sync::Notify;
@@ -164,6 +165,7 @@ impl Feed {
     }
 
     /// Puts a feed in force before the first request, if any is to be had.
+    #[boxed]
     pub async fn begin(self: &Arc<Self>) {
         let Some(location) = &self.location else {
             return;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::sync::Arc;
 
+use boxed::boxed;
 use futures_util::{StreamExt, stream};
 
 use model::access::actor::Actor;
@@ -25,6 +26,7 @@ use model::release::link::Link;
 
 impl Upstreams {
     /// The file that one of our URLs names. What one upstream gave is only for the channels that have it, or keep the file.
+    #[boxed]
     pub async fn find(
         self: &Arc<Self>,
         supply: &Supply,
@@ -135,6 +137,7 @@ impl Upstreams {
         Ok(None)
     }
 
+    #[boxed]
     pub async fn open(self: &Arc<Self>, file: Listed, request: Request<'_>) -> Result<Content> {
         self.stored_or_fetched(Wanted::new(
             file,

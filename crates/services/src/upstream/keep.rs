@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use boxed::boxed;
 use model::access::actor::System;
 use model::access::{Caller, Role};
 use model::api::{KeepReport, KeepRequest, MirrorOutcome, Mirrored};
@@ -35,6 +36,7 @@ const MOST_FAILURES: usize = 8;
 
 impl Upstreams {
     /// Has a channel keep fetched files, or stop keeping them, for `pin` and `unpin`.
+    #[boxed]
     pub async fn keep(
         self: &Arc<Self>,
         request: &KeepRequest,
@@ -139,6 +141,7 @@ impl Upstreams {
     }
 
     /// Fetches a file unless it is stored. It is kept if it has one of `hashes`, or if there are none.
+    #[boxed]
     pub async fn mirror(
         self: &Arc<Self>,
         file: Listed,

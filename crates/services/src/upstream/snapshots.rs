@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use boxed::boxed;
 use model::access::Caller;
 use model::access::actor::{Actor, System};
 use model::api::{CreatedSnapshot, NewSnapshot};
@@ -17,6 +18,7 @@ use super::links::PackedLinks;
 
 impl Upstreams {
     /// Makes a snapshot, and answers once each file that it keeps is stored, or known to be lost.
+    #[boxed]
     pub async fn create_snapshot(
         self: &Arc<Self>,
         request: &NewSnapshot,

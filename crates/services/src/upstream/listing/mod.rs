@@ -5,6 +5,7 @@ mod presence;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use boxed::boxed;
 use model::refusal::Result;
 use model::release::candidate::{Candidate, Presence};
 use model::release::link::Link;
@@ -61,6 +62,7 @@ type LatestFirst = Reverse<Option<Moment>>;
 
 impl Upstreams {
     /// A project's files from upstreams, for one view. `snapshot` is the page that is being read, if it is a snapshot's.
+    #[boxed]
     pub async fn listing(
         &self,
         supply: Supply,
