@@ -182,7 +182,7 @@ fn findings(matrix: &Matrix) -> Vec<String> {
         .iter()
         .flat_map(|grid| grid.rows.iter().map(move |row| (grid, row)))
     {
-        let mut pythons: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        let mut pythons_by_finding: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for cell in &row.cells {
             let lost: Vec<String> = cell.lost_gpus.iter().map(Gpu::in_full).collect();
             let previous = matrix.previous.as_deref().unwrap_or_default();
@@ -194,7 +194,7 @@ fn findings(matrix: &Matrix) -> Vec<String> {
                 .map(|mismatch| mismatch.message.clone())
                 .chain(loss)
             {
-                pythons.entry(finding).or_default().push(&cell.python);
+                pythons_by_finding.entry(finding).or_default().push(&cell.python);
             }
         }
         let line = |(finding, mut pythons): (String, Vec<&str>)| {
@@ -206,7 +206,7 @@ fn findings(matrix: &Matrix) -> Vec<String> {
                 grid.platform
             )
         };
-        lines.extend(pythons.into_iter().map(line));
+        lines.extend(pythons_by_finding.into_iter().map(line));
     }
     lines
 }

@@ -32,15 +32,17 @@ impl Event {
     /// A key that the events of one action on one release share.
     pub fn topic(&self) -> String {
         let Some(release) = self.release() else {
+            // An event that is about no release stands alone.
             return self.serial.to_string();
         };
-        let sender = if self.comes_file_by_file() {
+        // `group` is the number of the action, which all its events share.
+        let origin = if self.comes_file_by_file() {
             self.actor.to_string()
         } else {
             self.group.to_string()
         };
         format!(
-            "{} {} {release} {sender}",
+            "{} {} {release} {origin}",
             self.action,
             self.channel.as_deref().unwrap_or_default()
         )

@@ -38,21 +38,25 @@ impl ReadTurns {
     /// Takes a turn for a wheel. False if it is not worth reading ahead, or there is no turn now.
     pub fn take(&self, wheel: &Candidate) -> bool {
         let key = wheel.link.key();
-        let is_worth_it = wheel.file_id.is_none()
-            && linux_platform(&wheel.filename).is_some()
-            && wheel.link.size.is_none_or(|size| size <= self.largest)
-            && self
-                .tried_at
-                .get(&key)
-                .is_none_or(|at| at.elapsed() >= TRY_AGAIN_AFTER);
-        let mut under_way = self.under_way.lock();
-        let has_turn = is_worth_it
-            && under_way.len() < MOST_PROJECTS
-            && under_way.insert(wheel.filename.project.clone());
-        if has_turn {
-            self.tried_at.insert(key, Instant::now());
+        let is_stored = wheel.file_id.is_some();
+        let is_for_linux = linux_platform(&wheel.filename).is_some();
+        let is_too_large = wheel.link.size.is_some_and(|size| size > self.largest);
+        let was_just_tried = self
+            .tried_at
+            .get(&key)
+            .is_some_and(|at| at.elapsed() < TRY_AGAIN_AFTER);
+        if is_stored || !is_for_linux || is_too_large || was_just_tried {
+            return false;
         }
-        has_turn
+
+        let project = &wheel.filename.project;
+        let mut under_way = self.under_way.lock();
+        if under_way.len() >= MOST_PROJECTS || under_way.contains(project) {
+            return false;
+        }
+        under_way.insert(project.clone());
+        self.tried_at.insert(key, Instant::now());
+        true
     }
 
     /// Ends a project's turn.

@@ -115,7 +115,7 @@ async fn check(store: &Store, mut blob: Blob, is_deep: bool) -> Result<(u64, Opt
         if problem.is_none() && !blob.damaged {
             return Ok((blob.size, None));
         }
-        // A running server may have moved or collected the bytes meanwhile.
+        // A running server may have removed the bytes meanwhile, or moved them. Moved ones are checked again.
         let mut write = store.db.write().await?;
         match write.blobs().get(blob.sha256).await? {
             None => return Ok((blob.size, None)),
@@ -125,7 +125,8 @@ async fn check(store: &Store, mut blob: Blob, is_deep: bool) -> Result<(u64, Opt
             }
             Some(_) => {}
         }
-        if problem.is_some() != blob.damaged {
+        let is_mark_outdated = problem.is_some() != blob.damaged;
+        if is_mark_outdated {
             mark(&mut write, blob.sha256, problem.clone()).await?;
         }
         write.commit().await?;
