@@ -12,6 +12,7 @@ from abuse.table import ROWS, abuse
 from alone import crowd, replicas
 from binaries import binaries
 from compare import Comparison
+from environments import environments
 from feed import feed
 from history import history
 from limits import bucket, counting, tls
@@ -21,7 +22,7 @@ from servers import CLIENT_CORE, PEERS, RELEASE_BUILD, TARGET, Baseline, Nginx, 
 
 # In this order, the slow peers hold few files for as long as they can.
 COMPARED = ["install", "download", "upload", "small-uploads", "pages", "mix", "latency"]
-BY_THEMSELVES = [tls, counting, bucket, binaries, history, feed, moving]
+BY_THEMSELVES = [tls, counting, bucket, binaries, environments, history, feed, moving]
 PARTS = [*COMPARED, "crowd", "replicas", "scale", *(part.__name__ for part in BY_THEMSELVES), "abuse"]
 
 
@@ -79,6 +80,7 @@ def needs(options: argparse.Namespace) -> list[str]:
         "build": not options.binary,
         "real-wheels": "install" in parts,
         "torch": "binaries" in parts,
+        "with-torch": "environments" in parts,
         "postgres": "replicas" in parts or ("abuse" in parts and "prune-postgres" in options.rows),
         "s3": bool(parts & {"replicas", "bucket"}),
     }

@@ -7,7 +7,7 @@ const TASKS: [(&str, &str); 8] = [
     ("Publish", "publish relabel drops import"),
     (
         "Look",
-        "list matrix why inspect url diff log downloads usage",
+        "check list matrix why inspect url diff log downloads usage",
     ),
     (
         "Release and remove",

@@ -9,6 +9,7 @@ mod background;
 mod backup;
 mod blocks;
 mod bucket_faults;
+mod check;
 mod claims;
 mod clients;
 mod crashes;

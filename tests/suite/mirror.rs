@@ -362,3 +362,63 @@ fn each_accelerator_keeps_its_own_build() {
     }
     app.get("/main/cu126/simple/xformers/").is(404, "");
 }
+
+#[test]
+fn a_wheel_that_is_locked_by_url_is_carried_with_its_hash_checked() {
+    let world = need!(World::new());
+    let World { app, installer, .. } = &world;
+    let (host, attn) = (Mock::new(), wheel("attn-2"));
+    host.on(&format!("/{}", attn.filename), Answer::of(attn.bytes()));
+    let pin = |digits: &str| format!("attn @ {}/{}#sha256={digits}", host.url, attn.filename);
+
+    write(app.path("wrong.txt"), pin(&"0".repeat(64)));
+    app.run("export wrong --lock wrong.txt")
+        .fails("do not have the locked hash");
+    write(app.path("pins.txt"), pin(&sha256(&attn.bytes())));
+    assert_has(
+        &app.run("mirror pins.txt").err,
+        "'wheelyard export' fetches it",
+    );
+    assert_has(&app.cli("export out --lock pins.txt"), "1 new, 0 present");
+    let attn = attn.clone().rebuilt(2);
+    host.on(&format!("/{}", attn.filename), Answer::of(attn.bytes()));
+    write(app.path("pins.txt"), pin(&sha256(&attn.bytes())));
+    assert_has(&app.cli("export out --lock pins.txt"), "1 new, 0 present");
+    let page = std::fs::read_to_string(app.path("out/simple/attn/index.html")).unwrap();
+    assert_eq!(page.matches("#sha256=").count(), 1);
+    assert_has(&page, &sha256(&attn.bytes()));
+    host.set_down(true);
+    assert_has(&app.cli("export out --lock pins.txt"), "0 new, 1 present");
+
+    // Another lock file adds to the folder, and takes nothing from it.
+    write(app.path("other.txt"), "kern==1");
+    app.cli("export out --lock other.txt");
+    let arguments = format!("attn --index-url file://{}/simple", text(&app.path("out")));
+    assert_eq!(installer.install("pip", &arguments), [attn.filename]);
+}
+
+#[test]
+fn a_view_need_not_offer_the_build_that_is_locked_for_no_extra() {
+    let World { app, upstream, .. } = &need!(World::new());
+    offer(upstream, "", "torch", &[&wheel("torch-2+cu128")]);
+    let package = |version: &str, marker: &str| {
+        format!(
+            "[[packages]]\nname = 'torch'\nmarker = \"{marker}\"\nwheels = [{{ name = 'torch-{version}-py3-none-any.whl' }}]\n"
+        )
+    };
+    let lock = |plain_marker: &str| {
+        let packages = [
+            package("2+cu128", "'cu128' in extras"),
+            package("2", plain_marker),
+        ];
+        write(
+            app.path("pylock.toml"),
+            format!("lock-version = '1.0'\n{}", packages.concat()),
+        );
+        app.run("mirror pylock.toml --channel main/cu128 --python cp312")
+    };
+    let ran = lock("'cu128' not in extras");
+    assert_has(&ran.err, "passed over torch-2-py3-none-any.whl");
+    assert_has(&ran.ok(), "1 new, 0 present, 0 refused");
+    lock("python_version >= '3'").fails("does not offer it");
+}

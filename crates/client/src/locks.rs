@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 
 use model::glob::check_list_length;
 use model::lockfile;
-use model::lockfile::{Locked, Need};
+use model::lockfile::{Locked, Need, Source};
 use model::release::choice::Machine;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::name::ProjectName;
@@ -97,17 +97,22 @@ pub fn read(
     let locks: Result<Vec<_>, _> = paths.iter().map(|path| lockfile::read(path)).collect();
     let mut wanted: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for lock in locks.map_err(|why| anyhow!(why))? {
-        for (name, kind) in &lock.passed_over {
+        let from_no_index = |name: &str, kind: &str| {
             tally.pass_over(
                 name,
                 format!("It is a {kind} entry, and comes from no index."),
             );
+        };
+        for one in &lock.passed_over {
+            from_no_index(&one.name, one.kind);
         }
         let by_machine: Vec<Vec<Need>> =
             machines.iter().map(|machine| lock.needs(machine)).collect();
         for (at, locked) in lock.packages.into_iter().enumerate() {
             let needs: Vec<Need> = by_machine.iter().map(|needs| needs[at]).collect();
-            if needs.iter().all(|need| *need == Need::No) {
+            if locked.source == Source::Path {
+                from_no_index(locked.project.as_str(), "path");
+            } else if needs.iter().all(|need| *need == Need::No) {
                 tally.pass_over(
                     &locked.to_string(),
                     "Its markers are for other machines.".to_owned(),

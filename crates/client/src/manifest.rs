@@ -40,7 +40,7 @@ pub enum Entry {
     Lacking(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Exported {
     pub filename: String,
     pub placement: String,
@@ -52,6 +52,9 @@ pub struct Exported {
     /// Whether the file is the company's own, so that records of malware do not apply to it.
     #[serde(default)]
     pub own: bool,
+    /// It is from a URL in a lock file, and not from the channel.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_url: bool,
     pub bytes: Bytes,
 }
 

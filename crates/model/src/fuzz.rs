@@ -207,6 +207,7 @@ fn metadata(bytes: &[u8]) {
     metadata.description();
     metadata.links();
     metadata.exact_pins();
+    metadata.requirement_on("torch");
     let summary = metadata.line("summary").unwrap_or_default();
     assert!(!summary.contains(['\r', '\n']));
 }
@@ -401,6 +402,10 @@ fn lock_file(bytes: &[u8]) {
         platform: "manylinux_2_28_x86_64".parse().ok(),
     };
     assert_eq!(lock.needs(&machine).len(), lock.packages.len());
+    for selection in lock.selectables.select(&[], &[]).unwrap_or_default() {
+        let installed = lock.installed(&machine, &selection).unwrap();
+        assert!(installed.packages.len() <= lock.packages.len());
+    }
     for package in &lock.packages {
         assert!(is_one_ascii_line(&package.to_string()));
     }

@@ -194,7 +194,10 @@ fn findings(matrix: &Matrix) -> Vec<String> {
                 .map(|mismatch| mismatch.message.clone())
                 .chain(loss)
             {
-                pythons_by_finding.entry(finding).or_default().push(&cell.python);
+                pythons_by_finding
+                    .entry(finding)
+                    .or_default()
+                    .push(&cell.python);
             }
         }
         let line = |(finding, mut pythons): (String, Vec<&str>)| {

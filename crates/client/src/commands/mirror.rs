@@ -13,7 +13,7 @@ use model::api::{KeepReport, KeepRequest, MirrorOutcome, MirrorRequest, Mirrored
 use model::channel::MAIN;
 use model::channel::view::Scope;
 use model::hash::{Sha256, has_one_of};
-use model::lockfile::{Locked, Need};
+use model::lockfile::{Locked, Need, Source};
 use model::release::choice::Machine;
 use model::simple::{Format, Link, read};
 use system::outbound::{describe, read_body};
@@ -97,6 +97,12 @@ fn may_have(link: &Link, hashes: &[String]) -> bool {
 
 impl MirrorRun {
     async fn package(&self, wanted: &Wanted) -> Result<()> {
+        if wanted.locked.source == Source::Url {
+            let why = "It is locked by its URL, from which 'wheelyard export' fetches it.";
+            self.tally
+                .pass_over(&wanted.locked.to_string(), why.to_owned());
+            return Ok(());
+        }
         let outcome = self.try_package(wanted).await;
         self.refuse_if_failed(&wanted.locked.to_string(), outcome)
     }
@@ -130,7 +136,7 @@ impl MirrorRun {
         self.tally.expect(chosen.len());
         let settling = chosen
             .iter()
-            .map(|file| self.settle(locked, &scope, file, links.get(file.as_str())));
+            .map(|file| self.settle(wanted, &scope, file, links.get(file.as_str())));
         let settled: Vec<bool> = futures_util::future::try_join_all(settling).await?;
         let has_only_other_bytes = !settled.is_empty() && !settled.contains(&true);
         if files.is_empty() || has_only_other_bytes {
@@ -143,18 +149,29 @@ impl MirrorRun {
     /// turn out not to be of.
     async fn settle(
         &self,
-        locked: &Locked,
+        Wanted { locked, needs }: &Wanted,
         scope: &Scope,
         file: &Filename,
         link: Option<&Link>,
     ) -> Result<bool> {
         let is_of_other_view = !locked.index_view.is_in(&self.channel.view);
+        // The build that is locked for no extra is most often not in the view for one of them.
+        let is_for_other_extras = !needs.contains(&Need::Yes)
+            && !self.channel.view.is_empty()
+            && locked.index_view.is_empty();
         let kept = match link {
             Some(link) => {
                 let hashes = locked.hashes_of(file).unwrap_or_default();
                 self.file(scope, link, hashes).await
             }
             None if is_of_other_view => Ok(false),
+            None if is_for_other_extras => {
+                let why = format!(
+                    "Only some machines or extras may need it, and {scope} does not offer it."
+                );
+                self.tally.pass_over(file.as_str(), why);
+                return Ok(true);
+            }
             None => Err(anyhow!(
                 "{scope} does not offer it. {}",
                 ask_why(locked, scope)

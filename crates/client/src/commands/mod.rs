@@ -5,6 +5,7 @@ mod audit;
 mod block;
 mod change;
 mod channel;
+mod check;
 mod diff;
 mod export;
 mod group;
@@ -113,6 +114,11 @@ pub enum Command {
     /// Show what a wheel's binaries need, and which GPUs they run on
     #[command(after_help = "Example:\n  wheelyard inspect dist/*.whl --gpu a100,h100")]
     Inspect(inspect::Args),
+    /// Say what will fail in a lock file or an installed environment
+    ///
+    /// It reads the binaries in all the wheels, and runs nothing. It needs no server.
+    #[command(after_help = "Example:\n  wheelyard check uv.lock --gpu b200 --driver 570.86")]
+    Check(check::Args),
     /// Print the index URL for this machine's GPUs, driver and torch
     #[command(
         after_help = "Example:\n  pip install kern --index-url \"$(wheelyard url --channel stable --project kern)\""
@@ -226,6 +232,7 @@ impl Command {
             Self::Relabel(args) => relabel::run(args, out).boxed_local(),
             Self::List(args) => list::run(args, out).boxed_local(),
             Self::Inspect(args) => inspect::run(args, out).boxed_local(),
+            Self::Check(args) => check::run(args, out).boxed_local(),
             Self::Url(args) => url::run(args, out).boxed_local(),
             Self::Matrix(args) => matrix::run(args, out).boxed_local(),
             Self::Promote(args) => promote::run(args, out).boxed_local(),

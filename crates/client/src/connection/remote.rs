@@ -1,4 +1,4 @@
-//! Requests to the index that is imported. Its credentials go to its own origin alone.
+//! Requests to another index, or to a host that has files. Its credentials go to its own origin alone.
 
 use std::path::{Path, PathBuf};
 
@@ -28,10 +28,21 @@ pub struct Remote {
 }
 
 impl Remote {
+    /// For a URL that the user has given.
     pub fn new(url: Url, trust: &Trust) -> Result<Self> {
+        Self::with_netrc_names(url, trust, &["default"])
+    }
+
+    /// For a URL in a lock file or on a page. That may name any host, so the default login of `.netrc` is not for it.
+    pub fn named_by_others(url: Url, trust: &Trust) -> Result<Self> {
+        Self::with_netrc_names(url, trust, &[])
+    }
+
+    /// `other_names` are the entries of `.netrc` that count after the host's own.
+    fn with_netrc_names(url: Url, trust: &Trust, other_names: &[&str]) -> Result<Self> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let login = match (url.username(), url.password()) {
-            ("", None) => from_netrc(url.host_str().unwrap_or_default(), url.port())?,
+            ("", None) => from_netrc(&url, other_names)?,
             (user, password) => Some((decode(user), password.map(decode))),
         };
         let mut url = without_credentials(&url);
@@ -43,6 +54,10 @@ impl Remote {
             pages: builder().build()?,
             files: builder().no_gzip().build()?,
         })
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.login.is_some()
     }
 
     pub async fn page(&self, url: &Url) -> Result<Response, Miss> {
@@ -81,7 +96,7 @@ impl Remote {
 }
 
 /// The user and password for a host. The file is `$NETRC`, or else `~/.netrc`, as for pip and uv.
-fn from_netrc(host: &str, port: Option<u16>) -> Result<Option<(String, Option<String>)>> {
+fn from_netrc(url: &Url, other_names: &[&str]) -> Result<Option<(String, Option<String>)>> {
     let in_home = variable("HOME")
         .map(|home| Path::new(&home).join(".netrc"))
         .filter(|path| path.exists());
@@ -99,10 +114,13 @@ fn from_netrc(host: &str, port: Option<u16>) -> Result<Option<(String, Option<St
     let netrc: Netrc = text
         .parse()
         .map_err(|_| wrong("is not as 'machine HOST login USER password WORD'".to_owned()))?;
-    let names = port
+    let host = url.host_str().unwrap_or_default();
+    let names = url
+        .port()
         .map(|port| format!("{host}:{port}"))
         .into_iter()
-        .chain([host.to_owned(), "default".to_owned()]);
+        .chain([host.to_owned()])
+        .chain(other_names.iter().map(|name| name.to_string()));
     let entry = |name: String| {
         netrc
             .hosts

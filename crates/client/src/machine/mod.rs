@@ -1,8 +1,10 @@
-//! What this machine has: GPUs, a driver and torch.
+//! What this machine has: GPUs, a driver, Python and torch.
 
 mod hardware;
 mod program;
+mod software;
 mod torch;
 
 pub use hardware::Hardware;
+pub use software::{find_glibc, find_python};
 pub use torch::{InstalledTorch, find_torch};

@@ -7,13 +7,23 @@ use serde::Deserialize;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::text::quote;
 
-use super::lock::{Lock, Locked, LockedFile, Unreadable};
+use super::lock::{Lock, Locked, LockedFile, Unreadable, When};
 use super::marker::Condition;
+use super::selection::{Selectable, group_key};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Document {
     lock_version: String,
+    requires_python: Option<String>,
+    #[serde(default)]
+    environments: Vec<String>,
+    #[serde(default)]
+    extras: Vec<String>,
+    #[serde(default)]
+    dependency_groups: Vec<String>,
+    #[serde(default)]
+    default_groups: Vec<String>,
     #[serde(default)]
     packages: Vec<Package>,
 }
@@ -26,7 +36,7 @@ struct Package {
     index: Option<String>,
     vcs: Option<toml::Table>,
     directory: Option<toml::Table>,
-    archive: Option<toml::Table>,
+    archive: Option<File>,
     sdist: Option<File>,
     #[serde(default)]
     wheels: Vec<File>,
@@ -41,57 +51,132 @@ struct File {
     hashes: BTreeMap<String, String>,
 }
 
-pub fn parse(text: &str) -> Result<Lock, Unreadable> {
-    let Document {
-        lock_version,
-        packages,
-    } = toml::from_str(text)?;
-    if lock_version.split('.').next() != Some("1") {
-        let why = format!(
-            "has lock-version {}, and only 1 is known here. Give pinned requirements.",
-            quote(&lock_version)
-        );
-        return Err(Unreadable::Other(why));
+impl File {
+    fn locked(&self) -> Result<LockedFile, Unreadable> {
+        let place = self.url.as_ref().or(self.path.as_ref());
+        let hashes = self
+            .hashes
+            .iter()
+            .map(|(name, digits)| format!("{name}:{digits}"));
+        let name = self.name.as_ref().or(place).map_or("", String::as_str);
+        Ok(LockedFile {
+            place: place.cloned(),
+            ..LockedFile::new(name, hashes)?
+        })
     }
-    let mut lock = Lock::default();
-    for package in packages {
-        let others = [
-            (&package.vcs, "git"),
-            (&package.directory, "path"),
-            (&package.archive, "url"),
-        ];
-        if let Some((_, kind)) = others.into_iter().find(|(source, _)| source.is_some()) {
-            lock.passed_over.push((package.name, kind));
-            continue;
+}
+
+impl Package {
+    /// The package with its files. None if it is built from source code that no index has.
+    fn locked(&self) -> Result<Option<Locked>, Unreadable> {
+        if let Some(archive) = &self.archive {
+            return Ok(Locked::direct(archive.locked()?));
         }
-        let read = |file: &File| {
-            let place = [&file.name, &file.url, &file.path]
-                .into_iter()
-                .find_map(Option::as_deref);
-            let hashes = file
-                .hashes
-                .iter()
-                .map(|(name, digits)| format!("{name}:{digits}"));
-            LockedFile::new(place.unwrap_or_default(), hashes)
-        };
-        let files: Vec<_> = package
+        if self.vcs.is_some() || self.directory.is_some() {
+            return Ok(None);
+        }
+        let files: Vec<LockedFile> = self
             .wheels
             .iter()
-            .chain(&package.sdist)
-            .map(read)
+            .chain(&self.sdist)
+            .map(File::locked)
             .collect::<Result<_, _>>()?;
         let of_file = || {
             let filename: Filename = files.first()?.filename.parse().ok()?;
             Some(filename.version.to_string())
         };
-        let version = package.version.or_else(of_file).unwrap_or_default();
-        let locked = Locked::new(
-            &package.name,
-            &version,
-            package.index.as_deref().unwrap_or_default(),
-            files,
-        )?;
-        lock.add(locked, Condition::new(package.marker.as_deref(), false));
+        let version = self.version.clone().or_else(of_file).unwrap_or_default();
+        let index = self.index.as_deref().unwrap_or_default();
+        Locked::new(&self.name, &version, index, files).map(Some)
+    }
+
+    fn kind_of_source(&self) -> &'static str {
+        if self.vcs.is_some() {
+            "git"
+        } else if self.directory.is_some() {
+            "path"
+        } else {
+            "url"
+        }
+    }
+}
+
+pub fn parse(text: &str) -> Result<Lock, Unreadable> {
+    let document: Document = toml::from_str(text)?;
+    if document.lock_version.split('.').next() != Some("1") {
+        let why = format!(
+            "has lock-version {}, and only 1 is known here. Give pinned requirements.",
+            quote(&document.lock_version)
+        );
+        return Err(Unreadable::Other(why));
+    }
+    let mut lock = Lock {
+        requires_python: document.requires_python,
+        supported: Condition::default().and_any_of(&document.environments),
+        ..Lock::default()
+    };
+    for name in &document.extras {
+        lock.selectables.all.push(Selectable::extra(name));
+    }
+    for name in &document.dependency_groups {
+        lock.selectables.all.push(Selectable::group(name));
+    }
+    for name in &document.default_groups {
+        lock.always_needed.push(group_key(name));
+        lock.selectables.all.push(Selectable {
+            is_default: true,
+            ..Selectable::group(name)
+        });
+    }
+    for package in document.packages {
+        let marker = package.marker.as_deref().map(with_keys);
+        let condition = Condition::new(marker.as_deref());
+        match package.locked()? {
+            Some(locked) => lock.add(locked, condition),
+            None => lock.pass_over(
+                &package.name,
+                package.kind_of_source(),
+                When::Holds(condition),
+            ),
+        }
     }
     Ok(lock)
+}
+
+/// Rewrites `'gpu' in extras` and `'dev' not in dependency_groups` as comparisons of `extra`, which the parser knows.
+fn with_keys(marker: &str) -> String {
+    let mut rewritten = String::new();
+    let mut rest = marker;
+    while let Some(at) = rest.find(['\'', '"']) {
+        let quote_mark = &rest[at..=at];
+        let Some((name, after)) = rest[at + 1..].split_once(quote_mark) else {
+            break;
+        };
+        rewritten.push_str(&rest[..at]);
+        match comparison_with_key(name, after) {
+            Some((comparison, remainder)) => {
+                rewritten.push_str(&comparison);
+                rest = remainder;
+            }
+            None => {
+                rewritten.push_str(&format!("{quote_mark}{name}{quote_mark}"));
+                rest = after;
+            }
+        }
+    }
+    rewritten + rest
+}
+
+/// The comparison for a quoted name, if `after` looks for it among the extras or groups, and the text after that.
+fn comparison_with_key<'a>(name: &str, after: &'a str) -> Option<(String, &'a str)> {
+    let (operator, after) = match after.trim_start().strip_prefix("not ") {
+        Some(after) => ("!=", after),
+        None => ("==", after),
+    };
+    let set = after.trim_start().strip_prefix("in ")?.trim_start();
+    let (key, remainder) = match set.strip_prefix("extras") {
+        Some(remainder) => (name.to_owned(), remainder),
+        None => (group_key(name), set.strip_prefix("dependency_groups")?),
+    };
+    Some((format!("extra {operator} '{key}'"), remainder))
 }

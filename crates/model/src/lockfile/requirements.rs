@@ -1,22 +1,19 @@
 //! Pinned requirements, read as pip reads them. No message shows a whole line, since a URL in it may hold a password.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
-
-use pep440_rs::Operator;
-use pep508_rs::{Requirement, VersionOrUrl};
 
 use wheel::packaging::filename::Filename;
 use wheel::packaging::name::ProjectName;
+use wheel::packaging::requirement::Requirement;
 use wheel::packaging::text::quote;
 use wheel::packaging::variant::Variant;
 use wheel::packaging::version::Version;
 
-use super::lock::{Lock, Locked, read_hash};
+use super::lock::{Edge, Lock, Locked, LockedFile, Source, When, is_web_address, read_hash};
 use super::marker::Condition;
 
 const MOST_FILES: usize = 100;
-const LONGEST_REQUIREMENT: usize = 1000;
 const MOST_NAMED: usize = 5;
 
 /// Reads an included file. The error continues a sentence that begins with the file's name.
@@ -35,7 +32,6 @@ struct Reader<'a> {
     read_file: &'a ReadFile,
     seen: HashSet<(PathBuf, bool)>,
     lines: Vec<Line>,
-    index_view: Variant,
     lock: Lock,
 }
 
@@ -45,48 +41,85 @@ pub fn parse(path: &Path, text: &str, read_file: &ReadFile) -> Result<Lock, Stri
         read_file,
         seen,
         lines: Vec::new(),
-        index_view: Variant::default(),
         lock: Lock::default(),
     };
     reader.read(path, text, false)?;
     let Reader {
-        lines,
-        index_view,
-        mut lock,
-        ..
+        lines, mut lock, ..
     } = reader;
-    let mut unpinned = Vec::new();
-    for line in lines.iter().filter(|line| !line.is_constraint) {
-        // A constraint, or another line for the project, may have the pin.
-        let pins: Vec<&Line> = match line.version {
-            Some(_) => vec![line],
-            None => lines
-                .iter()
-                .filter(|other| other.project == line.project && other.version.is_some())
-                .collect(),
+
+    // A constraint, or another line for the project, may have the pin that a line lacks.
+    let open: Vec<&Line> = lines
+        .iter()
+        .filter(|line| !line.is_constraint && line.version.is_none())
+        .collect();
+    let mut pins: HashMap<&ProjectName, Vec<(usize, Condition)>> = open
+        .iter()
+        .map(|line| (&line.project, Vec::new()))
+        .collect();
+    let index_view = view_of_indexes(&lock);
+    for line in &lines {
+        let Some(version) = line.version.clone() else {
+            continue;
         };
-        if pins.is_empty() {
-            unpinned.push(line.project.to_string());
+        let node = lock.packages.len();
+        let condition = Condition::new(line.marker.as_deref());
+        match pins.get_mut(&line.project) {
+            Some(pins) => pins.push((node, condition.clone())),
+            None if line.is_constraint => continue,
+            None => {}
         }
-        for pin in pins {
-            let Some(version) = pin.version.clone() else {
-                continue;
-            };
-            let package = Locked {
-                project: pin.project.clone(),
-                version,
-                index_view: index_view.clone(),
-                files: Vec::new(),
-                hashes: pin.hashes.clone(),
-            };
-            let marker = line.marker.as_deref().or(pin.marker.as_deref());
-            lock.add(package, Condition::new(marker, false));
+        if !line.is_constraint {
+            lock.ask_for(node, condition);
         }
+        lock.packages.push(Locked {
+            project: line.project.clone(),
+            version,
+            source: Source::Index(String::new()),
+            index_view: index_view.clone(),
+            files: Vec::new(),
+            hashes: line.hashes.clone(),
+        });
     }
+
+    let unpinned: Vec<String> = open
+        .iter()
+        .filter(|line| pins[&line.project].is_empty())
+        .map(|line| line.project.to_string())
+        .collect();
     if !unpinned.is_empty() {
         return Err(not_pinned(path, &unpinned));
     }
+    connect(&mut lock, &open, pins);
     Ok(lock)
+}
+
+/// Leads each line without a pin to its project's pins. They meet in one node for each project, since an edge for each
+/// pair would grow with the square of the lines.
+fn connect(lock: &mut Lock, open: &[&Line], pins: HashMap<&ProjectName, Vec<(usize, Condition)>>) {
+    let mut nodes = HashMap::new();
+    for (project, pins) in pins {
+        let node = lock.packages.len() + nodes.len();
+        nodes.insert(project, node);
+        for (to, condition) in pins {
+            lock.edges.push(Edge {
+                from: Some(node),
+                to,
+                condition,
+            });
+        }
+    }
+    for line in open {
+        lock.ask_for(nodes[&line.project], Condition::new(line.marker.as_deref()));
+    }
+}
+
+/// The view that the indexes' URLs name. pip looks at all of them, and takes a labelled build before a plain one.
+fn view_of_indexes(lock: &Lock) -> Variant {
+    let urls = lock.index_url.iter().chain(&lock.extra_index_urls);
+    urls.fold(Variant::default(), |view, url| {
+        view.or(&Variant::of_index(url))
+    })
 }
 
 /// The message for requirements that leave the versions of `projects` open.
@@ -117,8 +150,10 @@ impl Reader<'_> {
                     self.include(path, name, is_constraint, &place)?
                 }
                 ("-c" | "--constraint", name) => self.include(path, name, true, &place)?,
-                ("-e" | "--editable", target) => self.pass_over(target, &place),
-                ("-i" | "--index-url", url) => self.index_view = Variant::of_index(url),
+                ("-e" | "--editable", target) => self.pass_over(target, None, &place),
+                ("-i" | "--index-url", url) => self.lock.index_url = Some(url.to_owned()),
+                ("--extra-index-url", url) => self.lock.extra_index_urls.push(url.to_owned()),
+                ("-f" | "--find-links", place) => self.lock.find_links.push(place.to_owned()),
                 ("--hash", _) => {
                     return Err(format!(
                         "{place}: A hash belongs to no requirement. End the line before it with \\."
@@ -156,7 +191,7 @@ impl Reader<'_> {
         self.read(&path, &text, is_constraint)
     }
 
-    fn pass_over(&mut self, target: &str, place: &str) {
+    fn pass_over(&mut self, target: &str, marker: Option<&str>, place: &str) {
         let is_name = |name: &&str| name.parse::<ProjectName>().is_ok();
         let before_at = target
             .split_once('@')
@@ -166,17 +201,16 @@ impl Reader<'_> {
             .split_once("#egg=")
             .and_then(|(_, rest)| rest.split(['&', '[', ' ', ';']).next());
         let name = before_at.filter(is_name).or(egg.filter(is_name));
-        let is_url = target.contains("://") && !target.contains("file://");
         // A URL may hold a password, so one without a name is known by its line.
         let (kind, fallback) = if target.contains("git+") {
             ("git", place)
-        } else if is_url {
+        } else if is_web_address(target) {
             ("url", place)
         } else {
             ("path", target)
         };
-        let named = name.unwrap_or(fallback);
-        self.lock.passed_over.push((named.to_owned(), kind));
+        let when = When::Holds(Condition::new(marker));
+        self.lock.pass_over(name.unwrap_or(fallback), kind, when);
     }
 
     fn requirement(&mut self, line: &str, is_constraint: bool, place: &str) -> Result<(), String> {
@@ -188,20 +222,24 @@ impl Reader<'_> {
             .split_once(';')
             .map_or((&*before, None), |(wanted, marker)| (wanted, Some(marker)));
         let wanted = wanted.trim();
+        let hashes =
+            hashes(options).ok_or("A hash is damaged. Write it as --hash=sha256:DIGITS.")?;
         if wanted.contains(['@', '/', '\\'])
             || wanted.starts_with('.')
             || Filename::has_package_suffix(wanted)
         {
-            self.pass_over(wanted, place);
+            match direct(wanted, hashes)? {
+                Some(_) if is_constraint => {}
+                Some(locked) => self.lock.add(locked, Condition::new(marker)),
+                None => self.pass_over(wanted, marker, place),
+            }
             return Ok(());
         }
-        let (project, version) =
-            project_and_pin(wanted).ok_or("It is no requirement. Write NAME==VERSION.")?;
-        let hashes =
-            hashes(options).ok_or("A hash is damaged. Write it as --hash=sha256:DIGITS.")?;
+        let requirement =
+            Requirement::parse(wanted).ok_or("It is no requirement. Write NAME==VERSION.")?;
         self.lines.push(Line {
-            project,
-            version,
+            version: requirement.pin(),
+            project: requirement.project,
             marker: marker.map(str::to_owned),
             hashes,
             is_constraint,
@@ -210,25 +248,22 @@ impl Reader<'_> {
     }
 }
 
-/// The project that a requirement names, and the version if it pins one. Returns None for what is no requirement.
-fn project_and_pin(wanted: &str) -> Option<(ProjectName, Option<Version>)> {
-    if wanted.len() > LONGEST_REQUIREMENT || !wanted.is_ascii() {
-        return None;
-    }
-    // The parser takes some names for granted that it has not checked, so it is only given the specifiers.
-    let name = wanted
-        .split(['=', '<', '>', '!', '~', '[', '(', ' '])
-        .next()?;
-    let project: ProjectName = name.parse().ok()?;
-    let specifiers = wanted[name.len()..].rsplit(']').next().unwrap_or_default();
-    let requirement: Requirement = format!("name{specifiers}").parse().ok()?;
-    let Some(VersionOrUrl::VersionSpecifier(clauses)) = &requirement.version_or_url else {
-        return Some((project, None));
+/// The package of a requirement that is one wheel at a URL or a path, with or without `NAME @` before that.
+fn direct(wanted: &str, mut hashes: Vec<String>) -> Result<Option<Locked>, String> {
+    let place = match wanted.split_once('@') {
+        Some((name, place)) if !name.contains('/') => place.trim(),
+        _ => wanted,
     };
-    let pin = clauses
-        .iter()
-        .find(|one| matches!(one.operator(), Operator::Equal | Operator::ExactEqual));
-    Some((project, pin.map(|pin| pin.version().clone())))
+    let Some(mut locked) = LockedFile::new(place, []).ok().and_then(Locked::direct) else {
+        return Ok(None);
+    };
+    if let Some((_, rest)) = place.split_once("#sha256=") {
+        let digits = rest.split('&').next().unwrap_or_default();
+        let hash = read_hash(&format!("sha256:{digits}"));
+        hashes.push(hash.ok_or("A hash is damaged. End the URL with #sha256=DIGITS.")?);
+    }
+    locked.files[0].hashes = hashes;
+    Ok(Some(locked))
 }
 
 /// Cuts a comment off. It begins with a `#` at the start of the line or after white space.

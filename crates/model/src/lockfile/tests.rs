@@ -9,6 +9,8 @@ fn lock_of(name: &str, text: &str) -> Result<Lock, String> {
     let included = |path: &Path| match path.to_str() {
         Some("base/more.txt") => Ok("six==1.17\n-r ../pins.txt\n-c limits.txt".to_owned()),
         Some("base/limits.txt") => Ok("attrs==25.1\nunused==1".to_owned()),
+        Some("gpu/pyproject.toml") => Ok("tool.uv.default-groups = ['Docs']".to_owned()),
+        Some("poetry/pyproject.toml") => Ok("tool.poetry.group.docs.optional = true".to_owned()),
         _ => Err("cannot be read".to_owned()),
     };
     parse(Path::new(name), text, &included)
@@ -30,7 +32,7 @@ fn summary(name: &str, text: &str) -> Vec<String> {
         .chain(
             lock.passed_over
                 .iter()
-                .map(|(name, kind)| format!("{name}: {kind}")),
+                .map(|one| format!("{}: {}", one.name, one.kind)),
         )
         .collect()
 }
@@ -117,7 +119,32 @@ fn a_mistake_names_its_place_and_its_cure() {
         (
             "pdm.lock",
             "[metadata]\nlock_version = '4'",
+            "is a pdm.lock, which is not read here. Run 'pdm export",
+        ),
+        (
+            "pixi.lock",
+            "version: 6\nenvironments:\n  default:",
+            "is a pixi.lock",
+        ),
+        (
+            "Pipfile.lock",
+            "{\"_meta\": {\"pipfile-spec\": 6}}",
+            "Run 'pipenv requirements",
+        ),
+        (
+            "default.lock",
+            "// By Pants\n{\"pex_version\": \"2\"}",
+            "Run 'pex3 lock export",
+        ),
+        (
+            "Cargo.toml",
+            "[workspace]\nmembers = []",
             "no format that is known",
+        ),
+        (
+            "r.txt",
+            "a @ https://u:secret@i/a-1-py3-none-any.whl#sha256=12",
+            "line 1: A hash is damaged",
         ),
     ] {
         let message = lock_of(name, text).err().unwrap();
@@ -188,6 +215,230 @@ fn a_pylock_may_lack_versions_and_name_groups_in_markers() {
         summary("pylock.dev.toml", text),
         ["a==1+cpu Maybe", "b: git"]
     );
+}
+
+/// For each selection that the extras lead to, its label and what Python 3.12 on Linux installs.
+fn installations(name: &str, text: &str, extras: &[&str]) -> Vec<String> {
+    let lock = lock_of(name, text).unwrap();
+    let machine = Machine {
+        python: "cp312".parse().ok(),
+        platform: "manylinux_2_28_x86_64".parse().ok(),
+    };
+    let extras: Vec<String> = extras.iter().map(|extra| extra.to_string()).collect();
+    let describe = |selection: &Selection| {
+        let installed = lock.installed(&machine, selection).unwrap();
+        let packages = installed.packages.iter().map(|(one, _)| one.to_string());
+        let label = selection.label.as_deref().unwrap_or("default");
+        format!("{label}: {}", packages.collect::<Vec<_>>().join(" "))
+    };
+    let selections = lock.selectables.select(&extras, &[]).unwrap();
+    selections.iter().map(describe).collect()
+}
+
+const WITH_CONFLICTS: &str = r#"version = 1
+conflicts = [[{ package = "app", extra = "cpu" }, { package = "app", extra = "gpu" }]]
+[[package]]
+name = "app"
+source = { virtual = "." }
+dependencies = [{ name = "kit", extra = ["rt"] }]
+[package.optional-dependencies]
+cpu = [{ name = "kern", version = "1+cpu" }]
+gpu = [{ name = "kern", version = "1+cu128" }]
+all = [{ name = "app", extra = ["gpu"] }]
+[package.dev-dependencies]
+dev = [{ name = "lint" }]
+docs = [{ name = "sphinx" }]
+[[package]]
+name = "kit"
+version = "1"
+source = { registry = "https://i" }
+dependencies = [{ name = "blas", marker = "extra == 'extra-3-app-gpu'" }]
+optional-dependencies = { rt = [{ name = "rt" }], unasked = [{ name = "sphinx" }] }
+"#;
+
+fn with_conflicts() -> String {
+    let mut text = WITH_CONFLICTS.to_owned();
+    for pin in [
+        "rt 1",
+        "kern 1+cpu",
+        "kern 1+cu128",
+        "blas 1",
+        "lint 1",
+        "sphinx 1",
+    ] {
+        let (name, version) = pin.split_once(' ').unwrap();
+        text.push_str(&format!(
+            "[[package]]\nname = '{name}'\nversion = '{version}'\nsource = {{ registry = 'https://i' }}\n"
+        ));
+    }
+    text
+}
+
+#[test]
+fn the_extra_that_a_hard_dependency_asks_for_is_needed() {
+    let needs = summary("uv.lock", &with_conflicts());
+    assert_eq!(needs[..3], ["kit==1 Yes", "rt==1 Yes", "kern==1+cpu Maybe"]);
+    assert_eq!(needs[6], "sphinx==1 Maybe");
+}
+
+#[test]
+fn extras_that_conflict_are_each_installed_alone() {
+    let text = with_conflicts();
+    let plain = "default: kit==1 rt==1 lint==1";
+    let cpu = "extra cpu: kit==1 rt==1 kern==1+cpu lint==1";
+    let gpu = "extra gpu: kit==1 rt==1 kern==1+cu128 blas==1 lint==1";
+    assert_eq!(installations("uv.lock", &text, &[]), [plain, cpu, gpu]);
+    assert_eq!(installations("uv.lock", &text, &["GPU", "cpu"]), [cpu, gpu]);
+    assert_eq!(
+        installations("uv.lock", &text, &["all"]),
+        [gpu.replace("extra gpu", "default")]
+    );
+    let selectables = lock_of("uv.lock", &text).unwrap().selectables;
+    let refusal = selectables.select(&["cuda".to_owned()], &[]).err().unwrap();
+    assert_eq!(refusal, "has no extra 'cuda'. It has all, cpu, gpu.");
+}
+
+#[test]
+fn a_pylocks_default_groups_are_needed_and_the_rest_of_a_marker_holds() {
+    let text = r#"lock-version = "1.0"
+extras = ["gpu"]
+dependency-groups = ["default", "dev"]
+default-groups = ["default"]
+packages = [
+    { name = "a", version = "1", marker = '"default" in dependency_groups' },
+    { name = "b", version = "1", marker = '"default" in dependency_groups and sys_platform == "win32"' },
+    { name = "c", version = "1", marker = "'gpu' in extras or 'dev' in dependency_groups" },
+    { name = "d", version = "1", marker = "'gpu' not in extras and 'linux' in sys_platform" },
+]"#;
+    assert_eq!(
+        summary("pylock.toml", text),
+        ["a==1 Yes", "b==1 No", "c==1 Maybe", "d==1 Maybe"]
+    );
+    assert_eq!(
+        installations("pylock.toml", text, &[]),
+        ["default: a==1 d==1"]
+    );
+    assert_eq!(
+        installations("pylock.toml", text, &["gpu"]),
+        ["default: a==1 c==1"]
+    );
+}
+
+#[test]
+fn a_wheel_at_a_url_is_a_package_in_every_format() {
+    let url = "https://i/attn-2.0%2Bcu12-py3-none-any.whl";
+    let digits = "ab".repeat(32);
+    let texts = [
+        format!("attn[x] @ {url}#sha256={digits}"),
+        format!("{url} --hash=sha256:{digits}"),
+        format!(
+            "version = 1\n[[package]]\nname = 'attn'\nsource = {{ url = '{url}' }}\nwheels = [{{ hash = 'sha256:{digits}' }}]"
+        ),
+        format!(
+            "lock-version = '1.0'\n[[packages]]\nname = 'attn'\narchive = {{ url = '{url}', hashes = {{ sha256 = '{digits}' }} }}"
+        ),
+        format!(
+            "metadata = {{ content-hash = '0' }}\n[[package]]\nname = 'attn'\nversion = '2.0'\n\
+             source = {{ type = 'url', url = '{url}' }}\nfiles = [{{ file = 'attn.whl', hash = 'sha256:{digits}' }}]"
+        ),
+    ];
+    for text in texts {
+        let package = lock_of("input", &text).unwrap().packages.remove(0);
+        assert_eq!(package.to_string(), "attn==2.0+cu12", "{text}");
+        assert!(package.source == Source::Url);
+        assert_eq!(package.files[0].hashes, [format!("sha256={digits}")]);
+    }
+}
+
+#[test]
+fn an_extra_index_gives_its_view() {
+    let text = "--extra-index-url https://example.org/whl/cu118\ntorch==2.1.0";
+    let torch = lock_of("r.txt", text).unwrap().packages.remove(0);
+    assert_eq!(torch.index_view.to_string(), "cu118");
+}
+
+#[test]
+fn repeated_names_take_room_in_proportion() {
+    let text: String = (0..3000).map(|at| format!("six\nsix==1.{at}\n")).collect();
+    let lock = lock_of("r.txt", &text).unwrap();
+    assert_eq!((lock.packages.len(), lock.edges.len()), (3000, 9000));
+}
+
+#[test]
+fn the_project_says_which_groups_are_installed_unasked() {
+    assert_eq!(
+        installations("gpu/uv.lock", &with_conflicts(), &[])[0],
+        "default: kit==1 rt==1 sphinx==1"
+    );
+    let text = "metadata = { content-hash = '0', python-versions = '~3.12' }\nextras = { w = ['c'] }\n\
+        [[package]]\nname = 'a'\nversion = '1'\ngroups = ['test']\n\
+        [[package]]\nname = 'b'\nversion = '1'\ngroups = ['docs']\n\
+        [[package]]\nname = 'c'\nversion = '1'\ngroups = ['main']\noptional = true\nmarkers = 'extra == \"w\"'";
+    assert_eq!(
+        installations("poetry/poetry.lock", text, &[]),
+        ["default: a==1"]
+    );
+    assert_eq!(
+        installations("poetry.lock", text, &["w"]),
+        ["default: a==1 b==1 c==1"]
+    );
+    assert_eq!(
+        lock_of("poetry.lock", text)
+            .unwrap()
+            .requires_python
+            .unwrap(),
+        "~=3.12.0"
+    );
+}
+
+#[test]
+fn a_scripts_fork_is_chosen_by_its_markers_and_the_python_that_is_required() {
+    let package = |version: &str, marker: &str| {
+        format!(
+            "[[package]]\nname = 'np'\nversion = '{version}'\nsource = {{ registry = 'https://i' }}\n\
+             resolution-markers = [\"python_full_version {marker}\"]\n"
+        )
+    };
+    let packages = [package("1", "< '3.12.5'"), package("2", ">= '3.12.5'")].concat();
+    for (required, expected) in [
+        ("==3.12.3", "default: np==1"),
+        (">=3.12.3", "default: np==2"),
+    ] {
+        let text = format!(
+            "version = 1\nrequires-python = '{required}'\nmanifest = {{ requirements = [{{ name = 'np' }}] }}\n{packages}"
+        );
+        assert_eq!(installations("run.py.lock", &text, &[]), [expected]);
+    }
+}
+
+#[test]
+fn a_marker_is_judged_clause_by_clause() {
+    let pairs: Vec<String> = (0..200)
+        .map(|at| format!("(extra=='a{at}' and extra=='b{at}')"))
+        .collect();
+    let many_pairs = pairs.join(" or ");
+    for (marker, need) in [
+        (&*many_pairs, "Maybe"),
+        (
+            "(os_name=='nt'or(sys_platform=='linux'))and(platform_machine=='x86_64')",
+            "Yes",
+        ),
+        (
+            "os_name == 'nt' and os_name == 'nt' or os_name == 'posix'",
+            "Yes",
+        ),
+        ("os_name == 'nt or ('", "No"),
+        ("python_version ~= '3.9'", "Yes"),
+        ("'a' ~= os_name", "Maybe"),
+        ("python_version <= '3.18446744073709551615'", "Maybe"),
+        ("(os_name == 'nt'", "Maybe"),
+    ] {
+        assert_eq!(
+            summary("r.txt", &format!("a==1; {marker}")),
+            [format!("a==1 {need}")],
+            "{marker}"
+        );
+    }
 }
 
 const PIECES: &str = "(a|B_|c\\.|==|===|~=|>=|1\\.0|\\*|\\+cpu| |\\[|\\]|\\(|\\)|,|;|@|#|\\\\|\n|-r|-|--hash|=|sha256:|é|'|\

@@ -10,6 +10,9 @@ use wheel::packaging::variant::{build_marks, starts_with_commit};
 use wheel::packaging::version;
 use wheel::packaging::version::{local_label, release_of};
 
+/// No Python has had so many patch releases.
+const LAST_PATCH: u64 = 99;
+
 /// Where a file is to be installed. What is not given fits everything.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
@@ -51,18 +54,22 @@ impl Machine {
     }
 }
 
-/// Whether the first or a late patch release of `python` meets `required`. Installers ignore what they cannot read.
-fn allows(required: &str, python: &Interpreter) -> bool {
+/// Whether some patch release of `python` meets `required`.
+pub fn allows(required: &str, python: &Interpreter) -> bool {
+    latest_patch(required, python).is_some()
+}
+
+/// The last number of the latest patch release of `python` that meets `required`. Installers ignore what they cannot read.
+pub fn latest_patch(required: &str, python: &Interpreter) -> Option<u64> {
     let clauses: Vec<VersionSpecifier> = required
         .split(',')
         .filter_map(|clause| clause.trim().parse().ok())
         .collect();
-    let patches = ["0", "99"]
-        .into_iter()
-        .filter_map(|patch| version::parse(&format!("{}.{patch}", python.version())).ok());
-    patches
-        .into_iter()
-        .any(|version| clauses.iter().all(|clause| clause.contains(&version)))
+    let minor = version::parse(&python.version()).ok()?;
+    (0..=LAST_PATCH).rev().find(|patch| {
+        let version = version::Version::new(minor.release().iter().chain([patch]));
+        clauses.iter().all(|clause| clause.contains(&version))
+    })
 }
 
 /// The key by which installers order files.
@@ -82,6 +89,7 @@ pub fn preference(filename: &Filename) -> impl Ord + use<> {
                 !tags.is_pure(),
                 Interpreter::of(tags),
                 tags.platform_version(),
+                !tags.platform.contains("universal2"),
                 number,
                 build,
             ))

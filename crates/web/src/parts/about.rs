@@ -7,6 +7,7 @@ use html5gum::{DefaultEmitter, Token, Tokenizer};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use wheel::packaging::metadata::CoreMetadata;
+use wheel::packaging::requirement::Requirement;
 
 const MOST_SHOWN_BYTES: usize = 256 << 10;
 const LONGEST_LINE: usize = 2048;
@@ -83,11 +84,7 @@ impl About {
 }
 
 fn always_required(requirement: &str) -> Option<String> {
-    let parsed: pep508_rs::Requirement = Some(requirement)
-        .filter(|text| text.len() <= LONGEST_LINE && !text.contains([';', '@']))?
-        .parse()
-        .ok()?;
-    Some(parsed.name.to_string())
+    Some(Requirement::parse(requirement)?.project.to_string())
 }
 
 /// Gives each heading the anchor that GitHub would, since a README's own links count on those.

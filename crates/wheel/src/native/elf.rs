@@ -11,14 +11,17 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Bytes, Endian, Endianness, elf};
 
 use super::library::{Dotted, Flaw, Format, LONGEST_NAME, Library, MOST_NEEDS, Opaque};
-use super::linkage::{Linkage, Role};
-use super::source::{Source, cut_short};
+use super::linkage::Linkage;
+use super::links::{LONGEST_SIGN, LinkReader, Role};
+use super::source::{Source, cut_short, number};
 use super::{amd, loader, nvidia, torch};
 
 const STRINGS_AT_ONCE: u64 = 256 << 10;
 const SYMBOLS_AT_ONCE: u64 = 4096;
 /// torch's largest library has a fifth of it.
 const MOST_SYMBOLS: u64 = 500_000;
+/// For the check of an environment, which runs outside a server's budget, and must hold TensorFlow's.
+const MOST_SYMBOLS_WITH_LINKS: u64 = 2_000_000;
 const LONGEST_SYMBOL: usize = 8 << 10;
 /// Packed relative relocations are asked for by this name, which has no number.
 const GLIBC_FOR_RELR: [u32; 2] = [2, 36];
@@ -26,6 +29,7 @@ const GLIBC_FOR_RELR: [u32; 2] = [2, 36];
 /// The sections that are too large to hold.
 enum Large {
     Strings,
+    Constants,
     NvidiaCode,
     AmdCode,
 }
@@ -34,9 +38,11 @@ enum Large {
 #[derive(Clone, Copy)]
 enum Use {
     Library,
-    /// A symbol version, and the offset of the name of the library that must have it.
+    OwnName,
+    /// A symbol version, the offset of the name of the library that must have it, and the number that symbols know it by.
     Version {
         of: u64,
+        number: u16,
     },
 }
 
@@ -48,6 +54,8 @@ struct Layout {
     versions: Option<(u64, u64)>,
     /// The offset of the symbol table, and the number of its symbols.
     symbol_table: Option<(u64, u64)>,
+    /// The offset of the table that has each symbol's version number.
+    symbol_versions: Option<u64>,
     /// Whether it refers to AMD code that is kept in other wheels.
     has_code_elsewhere: bool,
 }
@@ -81,13 +89,16 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(
     if !library.is_program {
         library.defects = loader::defects::<Elf>(&segments, &dynamic, machine, endian);
     }
-    let needed = dynamic
-        .iter()
-        .filter(|entry| entry.tag(endian) == elf::DT_NEEDED);
-    let names = needed
-        .map(|entry| (entry.val(endian), Use::Library))
-        .collect();
-    let layout = read_layout(source, &header, endian)?;
+    let wants_links = linkage.links.is_some() && !library.is_program;
+    let mut names = Vec::new();
+    for entry in &dynamic {
+        match entry.tag(endian) {
+            elf::DT_NEEDED => names.push((entry.val(endian), Use::Library)),
+            elf::DT_SONAME if wants_links => names.push((entry.val(endian), Use::OwnName)),
+            _ => {}
+        }
+    }
+    let layout = read_layout(source, &header, endian, wants_links)?;
     read_sections::<Elf>(source, layout, names, endian, &mut library, linkage)?;
     Ok(Some(library))
 }
@@ -123,15 +134,22 @@ fn read_sections<Elf: FileHeader<Endian = Endianness>>(
         mut large,
         versions,
         symbol_table,
+        symbol_versions,
         has_code_elsewhere,
     } = layout;
     if has_code_elsewhere {
         library.kernels.opaque.insert(Opaque::AmdElsewhere);
     }
+    let most_symbols = match linkage.links {
+        Some(_) => MOST_SYMBOLS_WITH_LINKS,
+        None => MOST_SYMBOLS,
+    };
     let mut symbols = Vec::new();
     match symbol_table {
-        Some((_, count)) if count > MOST_SYMBOLS => linkage.give_up(),
-        Some((offset, count)) => symbols = read_symbols::<Elf>(source, offset, count, endian)?,
+        Some((_, count)) if count > most_symbols => linkage.skip_symbols(),
+        Some((offset, count)) => {
+            symbols = read_symbols::<Elf>(source, offset, count, symbol_versions, endian)?
+        }
         None => {}
     }
     if let Some((offset, size)) = versions {
@@ -155,6 +173,11 @@ fn read_sections<Elf: FileHeader<Endian = Endianness>>(
                     linkage,
                 )?;
             }
+            Large::Constants => {
+                if let Some(links) = &mut linkage.links {
+                    read_constants(source, range, links)?;
+                }
+            }
             Large::NvidiaCode => nvidia::read(source, range, library)?,
             Large::AmdCode => amd::read(source, range, &mut library.kernels)?,
         }
@@ -167,6 +190,7 @@ fn read_layout<Elf: FileHeader<Endian = Endianness>>(
     source: &mut Source,
     header: &Elf,
     endian: Endianness,
+    wants_links: bool,
 ) -> Result<Layout, Flaw> {
     let sections: Vec<Elf::SectionHeader> =
         source.table(header.e_shoff(endian).into(), header.e_shnum(endian).into())?;
@@ -201,11 +225,16 @@ fn read_layout<Elf: FileHeader<Endian = Endianness>>(
                 layout.symbol_table = Some((offset, size / size_of::<Elf::Sym>() as u64));
                 continue;
             }
+            elf::SHT_GNU_VERSYM if wants_links => {
+                layout.symbol_versions = Some(offset);
+                continue;
+            }
             _ if is(".rocm_kpack_ref") => {
                 layout.has_code_elsewhere = true;
                 continue;
             }
             _ if is(".dynstr") => Large::Strings,
+            _ if is(".rodata") && wants_links => Large::Constants,
             _ if is(".nv_fatbin") => Large::NvidiaCode,
             _ if is(".hip_fatbin") => Large::AmdCode,
             _ => continue,
@@ -244,6 +273,7 @@ fn read_versions(table: Bytes, endian: Endianness, names: &mut Vec<(u64, Use)>) 
                 version.vna_name.get(endian).into(),
                 Use::Version {
                     of: need.vn_file.get(endian).into(),
+                    number: version.vna_other.get(endian).0,
                 },
             ));
             version_at += version.vna_next.get(endian) as usize;
@@ -261,22 +291,58 @@ fn read_symbols<Elf: FileHeader<Endian = Endianness>>(
     source: &mut Source,
     offset: u64,
     count: u64,
+    versions: Option<u64>,
     endian: Endianness,
 ) -> Result<Vec<(u32, Role)>, Flaw> {
     let mut symbols = Vec::new();
+    let mut needed = Vec::new();
     for first in (0..count).step_by(SYMBOLS_AT_ONCE as usize) {
         let at = offset.saturating_add(first * size_of::<Elf::Sym>() as u64);
-        for symbol in source.table::<Elf::Sym>(at, (count - first).min(SYMBOLS_AT_ONCE))? {
+        let table = source.table::<Elf::Sym>(at, (count - first).min(SYMBOLS_AT_ONCE))?;
+        for (index, symbol) in (first..).zip(table) {
+            let name = symbol.st_name(endian);
+            let is_weak = symbol.st_bind() != elf::STB_GLOBAL;
             match (symbol.is_undefined(endian), symbol.st_bind()) {
                 (_, elf::STB_LOCAL) | (true, elf::STB_WEAK) => {}
-                (true, _) => symbols.push((symbol.st_name(endian), Role::Needed)),
-                (false, _) => symbols.push((symbol.st_name(endian), Role::Defined)),
+                (true, _) => needed.push((name, index)),
+                (false, _) => symbols.push((name, Role::Defined { is_weak })),
             }
         }
+    }
+    for (name, index) in needed {
+        let version = match versions {
+            Some(table) => read_version_number(source, table.saturating_add(2 * index), endian)?,
+            None => 0,
+        };
+        symbols.push((name, Role::Needed { version }));
     }
     symbols.sort_unstable();
     symbols.dedup();
     Ok(symbols)
+}
+
+/// A symbol's version number, without the highest bit, which is a flag.
+fn read_version_number(source: &mut Source, at: u64, endian: Endianness) -> Result<u16, Flaw> {
+    let stored = number::<2>(source.bytes(at, 2)?, 0)? as u16;
+    let number = if endian.is_little_endian() {
+        stored
+    } else {
+        stored.swap_bytes()
+    };
+    Ok(number & 0x7fff)
+}
+
+/// One pass over the constants. The parts overlap, so that no text is missed for lying across two of them.
+fn read_constants(
+    source: &mut Source,
+    section: Range<u64>,
+    links: &mut LinkReader,
+) -> Result<(), Flaw> {
+    for at in section.clone().step_by(STRINGS_AT_ONCE as usize) {
+        let length = (section.end - at).min(STRINGS_AT_ONCE + LONGEST_SIGN as u64);
+        links.note_constants(source.bytes(at, length)?);
+    }
+    Ok(())
 }
 
 /// One pass over the string table, which may have a hundred megabytes of symbols' names.
@@ -291,7 +357,7 @@ fn read_strings(
     let mut wanted: BTreeSet<u64> = BTreeSet::new();
     for (offset, purpose) in names {
         wanted.insert(*offset);
-        if let Use::Version { of } = purpose {
+        if let Use::Version { of, .. } = purpose {
             wanted.insert(*of);
         }
     }
@@ -336,7 +402,15 @@ fn read_strings(
     for (offset, purpose) in names {
         match purpose {
             Use::Library => library.needs.push(name(offset)?.clone()),
-            Use::Version { of } => note_version(library, name(of)?, name(offset)?),
+            Use::Version { of, .. } => note_version(library, name(of)?, name(offset)?),
+            Use::OwnName => {}
+        }
+        match (purpose, &mut linkage.links) {
+            (Use::OwnName, Some(reader)) => reader.links.soname = Some(name(offset)?.clone()),
+            (Use::Version { of, number }, Some(reader)) => {
+                reader.providers.insert(*number, name(of)?.clone());
+            }
+            _ => {}
         }
     }
     Ok(())

@@ -43,6 +43,9 @@ pub struct Library {
     /// PTX that only stray objects have, which nvcc compiled for its default target. It stands in for no other kernel.
     #[schema(value_type = Option<String>)]
     pub stray_ptx: Option<Arch>,
+    /// Some of its NVIDIA code is compressed with zstd, which older drivers cannot unpack. A server does not store this.
+    #[serde(skip)]
+    pub has_zstd_kernels: bool,
     pub needs: Vec<String>,
     /// Why the dynamic loader will not load it, on some systems or on all.
     pub defects: Vec<Defect>,

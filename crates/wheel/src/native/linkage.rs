@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::Vendor;
 use super::library::Library;
+use super::links::{LinkReader, Role};
 use super::symbols::{Fingerprint, Symbols, hash};
 use super::torch::is_torch_symbol;
 
@@ -22,29 +23,44 @@ pub struct Linkage {
     defined: Vec<u64>,
     /// There were more than may be held, so nothing can be said.
     is_too_large: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
-    Needed,
-    Defined,
+    /// Collects all other symbols too, where they are wanted.
+    pub(super) links: Option<LinkReader>,
 }
 
 impl Linkage {
+    pub(super) fn with_links() -> Self {
+        Self {
+            links: Some(LinkReader::default()),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn note(&mut self, name: &[u8], role: Role) {
+        if let Some(links) = &mut self.links {
+            links.note_symbol(name, role);
+        }
         if self.is_too_large || !is_torch_symbol(name) {
             return;
         }
         match role {
-            Role::Needed => self.need(String::from_utf8_lossy(name).into_owned()),
-            Role::Defined => self.defined.push(hash(name)),
+            Role::Needed { .. } => self.need(String::from_utf8_lossy(name).into_owned()),
+            Role::Defined { .. } => self.defined.push(hash(name)),
         }
         self.check_size();
     }
 
-    pub(super) fn give_up(&mut self) {
+    /// Notes that the library's symbols are not read at all.
+    pub(super) fn skip_symbols(&mut self) {
+        if let Some(links) = &mut self.links {
+            links.has_too_many_symbols = true;
+        }
+        self.give_up();
+    }
+
+    fn give_up(&mut self) {
         *self = Self {
             is_too_large: true,
+            links: self.links.take(),
             ..Self::default()
         };
     }
@@ -75,7 +91,7 @@ impl Linkage {
     }
 }
 
-fn is_of_torch(library_name: &str) -> bool {
+pub(super) fn is_of_torch(library_name: &str) -> bool {
     library_name.starts_with("libc10") || library_name.starts_with("libtorch")
 }
 

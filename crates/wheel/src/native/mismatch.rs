@@ -125,7 +125,7 @@ fn processors_of(tags: &Tags) -> Vec<&'static str> {
 }
 
 /// The libraries for Linux that are for a processor which the wheel is tagged for.
-fn for_its_platform<'a>(libraries: &'a [Library], tags: &Tags) -> Vec<&'a Library> {
+pub(super) fn for_its_platform<'a>(libraries: &'a [Library], tags: &Tags) -> Vec<&'a Library> {
     let machines = processors_of(tags);
     let is_for_here = |library: &&Library| {
         library.format == Format::Elf && machines.contains(&&*library.machines[0])
@@ -137,7 +137,7 @@ fn for_its_platform<'a>(libraries: &'a [Library], tags: &Tags) -> Vec<&'a Librar
     }
 }
 
-fn is_module(library: &Library) -> bool {
+pub(super) fn is_module(library: &Library) -> bool {
     library.is_module || module_name(library).is_some_and(|(_, abi)| abi.is_some())
 }
 

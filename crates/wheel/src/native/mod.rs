@@ -3,9 +3,11 @@
 mod amd;
 mod descriptions;
 mod elf;
+pub mod environment;
 mod gpu;
 mod library;
 mod linkage;
+mod links;
 mod loader;
 mod macho;
 mod mismatch;

@@ -14,6 +14,7 @@ const PTX: u64 = 1;
 const CUBIN: u64 = 2;
 /// An entry that holds several others, as `nvcc --concat` writes it.
 const CONCATENATED: u64 = 0x100;
+const COMPRESSED_WITH_ZSTD: u64 = 0x8000;
 const SUFFIX_A: u64 = 0x10_0000;
 const SUFFIX_F: u64 = 0x20_0000;
 
@@ -51,7 +52,7 @@ pub fn read(source: &mut Source, section: Range<u64>, library: &mut Library) -> 
             return Err(damaged());
         }
         at = end_within(start + header_size, size, section.end)?;
-        let container = read_entries(source, start + header_size..at)?;
+        let container = read_entries(source, start + header_size..at, library)?;
         library.kernels.add(&container);
         library.kernels.check_size()?;
         match ptx_of_default_target(&container) {
@@ -75,7 +76,12 @@ fn ptx_of_default_target(container: &Kernels) -> Option<Arch> {
     is_default.then_some(ptx)
 }
 
-fn read_entries(source: &mut Source, entries: Range<u64>) -> Result<Kernels, Flaw> {
+/// The code in one container. How it is compressed is noted in `library`.
+fn read_entries(
+    source: &mut Source,
+    entries: Range<u64>,
+    library: &mut Library,
+) -> Result<Kernels, Flaw> {
     let mut kernels = Kernels::default();
     let mut at = entries.start;
     while at < entries.end {
@@ -86,6 +92,7 @@ fn read_entries(source: &mut Source, entries: Range<u64>) -> Result<Kernels, Fla
             return Err(damaged());
         }
         let end = end_within(at + header_size, payload_size, entries.end)?;
+        library.has_zstd_kernels |= number::<8>(header, 40)? & COMPRESSED_WITH_ZSTD != 0;
         if number::<2>(header, 0)? != CONCATENATED {
             add_entry(header, &mut kernels)?;
         } else if add_parts(source.bytes(at, header_size)?, &mut kernels).is_err() {

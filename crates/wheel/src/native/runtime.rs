@@ -47,7 +47,7 @@ pub struct Runtimes {
 }
 
 /// `cudart` and 12, for `libcudart.so.12`, `libcudart-d0da41ae.so.12.1.105` and `cudart64_12.dll`.
-fn stem_and_major(name: &str) -> (String, Option<u32>) {
+pub(super) fn stem_and_major(name: &str) -> (String, Option<u32>) {
     let name = name.to_ascii_lowercase();
     let stem = name
         .strip_prefix("lib")
@@ -70,6 +70,11 @@ fn stem_and_major(name: &str) -> (String, Option<u32>) {
         .split_once(".so.")
         .and_then(|(_, version)| version.split('.').next()?.parse().ok());
     (stem.trim_end_matches("64").to_owned(), major)
+}
+
+/// Whether a library's stem is that of one of CUDA's.
+pub(super) fn is_of_cuda(stem: &str) -> bool {
+    NUMBERED_AS_CUDA.contains(&stem) || OF_CUDA.contains(&stem)
 }
 
 /// The oldest CUDA major that can have built these.
@@ -99,7 +104,7 @@ impl Runtimes {
             let mut shows_major = false;
             for (stem, major) in library.needs.iter().map(|name| stem_and_major(name)) {
                 let is_numbered = NUMBERED_AS_CUDA.contains(&stem.as_str());
-                all.uses_cuda |= is_numbered || OF_CUDA.contains(&stem.as_str());
+                all.uses_cuda |= is_of_cuda(&stem);
                 all.uses_rocm |= OF_ROCM.contains(&stem.as_str());
                 if let Some(major) = major
                     && is_numbered

@@ -30,7 +30,7 @@ pub struct Summary {
     pub(super) toolkit: Option<Dotted>,
     /// These two are what the table says of its project.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    runs_without_kernels: bool,
+    pub(super) runs_without_kernels: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     oldest_target: Option<u32>,
     /// Its `variant.json`, if that describes the variant in its filename.

@@ -13,6 +13,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 
 /// From PTX 9 on, the toolkit's major is this much higher, and the minors are the same.
 const CUDA_MAJOR_ABOVE_PTX: u32 = 4;
+const NEWEST_CUDA_BEFORE_TABLE: u32 = 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +21,7 @@ pub struct Table {
     pub(super) common: Vec<String>,
     pub(super) integrated: Vec<String>,
     drivers: Vec<Driver>,
+    branches: BTreeMap<Dotted, Dotted>,
     ptx: BTreeMap<Dotted, Dotted>,
     pub(super) targets: HashMap<String, TargetFacts>,
     pub(super) generic: HashMap<String, Vec<String>>,
@@ -84,6 +86,24 @@ impl Table {
             .filter(|driver| driver.from <= *version)
             .map(|driver| driver.cuda)
             .max()
+    }
+
+    /// The newest toolkit that a driver knows. It has only a major for a driver that is newer than the table.
+    pub fn toolkit_of_driver(&self, version: &Dotted) -> Dotted {
+        let branch = Dotted(version.0.iter().copied().take(1).collect());
+        let known = self.branches.range(..=&branch).next_back();
+        let is_newer = self.branches.keys().all(|other| *other < branch);
+        match known {
+            Some((_, toolkit)) if is_newer => Dotted(toolkit.0[..1].to_vec()),
+            Some((_, toolkit)) => toolkit.clone(),
+            None => Dotted(vec![NEWEST_CUDA_BEFORE_TABLE]),
+        }
+    }
+
+    /// The first branch of the driver that knows a toolkit. None for one that is newer than the table.
+    pub(super) fn driver_for(&self, toolkit: &Dotted) -> Option<&Dotted> {
+        let knowing = self.branches.iter().find(|(_, known)| *known >= toolkit);
+        knowing.map(|(branch, _)| branch)
     }
 
     /// None for a tag that is newer than the table.

@@ -1,39 +1,15 @@
 //! Which symbols are torch's, and which C++ ABI they were compiled for.
 
+use super::symbols::namespace_of;
+
 /// Torch's namespaces, as mangled names spell them.
 const NAMESPACES: [&[u8]; 4] = [b"3c10", b"2at", b"5torch", b"6caffe2"];
-const LONGEST_KIND: usize = 16;
 
 /// Whether a symbol is one of torch's C names, or a C++ name in its namespaces, vtables and the like included.
 pub fn is_torch_symbol(symbol: &[u8]) -> bool {
-    let Some(mangled) = symbol.strip_prefix(b"_Z") else {
-        return symbol.starts_with(b"aoti_torch_") || symbol.starts_with(b"torch_");
-    };
-    // What stands before the `N` says what kind of thing it is: `TV` a vtable, `Thn8_` a thunk, `Z` a local variable.
-    let Some(at) = mangled
-        .iter()
-        .take(LONGEST_KIND)
-        .position(|byte| *byte == b'N')
-    else {
-        return false;
-    };
-    let qualifiers = mangled[at + 1..]
-        .iter()
-        .take_while(|byte| b"rVKRO".contains(byte))
-        .count();
-    let name = &mangled[at + 1 + qualifiers..];
-    let is_known_kind = matches!(
-        mangled[..at],
-        [] | [b'T', b'V' | b'T' | b'I' | b'S' | b'H' | b'W']
-            | [b'G', b'V']
-            | [b'G', b'V', b'Z']
-            | [b'Z']
-            | [b'T', b'h' | b'v', ..]
-    );
-    is_known_kind
-        && NAMESPACES
-            .iter()
-            .any(|namespace| name.starts_with(namespace))
+    symbol.starts_with(b"aoti_torch_")
+        || symbol.starts_with(b"torch_")
+        || namespace_of(symbol).is_some_and(|namespace| NAMESPACES.contains(&namespace))
 }
 
 /// Whether a symbol was compiled for the C++11 ABI. Only a torch symbol with a `std::string` or the like in it tells.

@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::descriptions::{Descriptions, TORCH, Text};
 use super::library::{Dotted, Flaw, Format, Library};
 use super::linkage::{Gathering, Linkage};
+use super::links::WheelLinks;
 use super::source::Source;
 use super::symbols::Symbols;
 use super::{elf, macho, nvidia, pe};
 use crate::packaging::archive;
-use crate::packaging::archive::{ArchiveLimits, Check, Open};
+use crate::packaging::archive::{ArchiveError, ArchiveLimits, Check, Open};
 use crate::packaging::filename::Filename;
 use crate::packaging::text::{ascii_line, quote};
 
@@ -52,8 +53,24 @@ pub struct Contents {
     pub torch_exports: Symbols,
 }
 
+/// Is shown a member's path, size and bytes, and answers whether it wants the next.
+pub type Visit<'a> = dyn FnMut(&[u8], u64, &Open) -> bool + 'a;
+
 /// Reads every binary in a wheel. Whatever is wrong with the wheel becomes a note.
 pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
+    read_members(size, check, None, |check, visit| {
+        archive::each_member(file, check, visit)
+    })
+}
+
+/// Reads the binaries among the members that `walk` shows, which have `size` bytes as they are stored. Their links are
+/// read only if there is a place for them.
+pub(super) fn read_members(
+    size: u64,
+    check: Check,
+    mut all_links: Option<&mut WheelLinks>,
+    walk: impl FnOnce(Check, &mut Visit) -> Result<bool, ArchiveError>,
+) -> Contents {
     let work = size
         .saturating_mul(MOST_WORK_PER_BYTE)
         .saturating_add(WORK_FOR_ANY_WHEEL);
@@ -68,7 +85,7 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
     let mut contents = Contents::default();
     let mut findings_bytes = 0;
     let mut gathering = Gathering::default();
-    let walk = archive::each_member(file, check, |path, size, open| {
+    let walk = walk(check, &mut |path, size, open| {
         if let Some(text) = Text::at(path) {
             contents.descriptions.read(&text, open);
             allowance.set(allowance.get().saturating_sub(size.min(text.most_bytes())));
@@ -78,7 +95,10 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
                 &path[..path.len().min(LONGEST_PATH)],
             ))
         };
-        let mut linkage = Linkage::default();
+        let mut linkage = match all_links {
+            Some(_) => Linkage::with_links(),
+            None => Linkage::default(),
+        };
         match read_library(open, size, &allowance, &mut linkage) {
             Ok(None) => {}
             Ok(Some(library)) => {
@@ -87,6 +107,9 @@ pub fn read_wheel(file: impl Read + Seek, size: u64, check: Check) -> Contents {
                     ..library
                 };
                 findings_bytes += library.memory();
+                if let Some((all, own)) = all_links.as_mut().zip(linkage.links.take()) {
+                    all.add(&library, own);
+                }
                 gathering.add(&library, linkage);
                 contents.libraries.push(library);
             }

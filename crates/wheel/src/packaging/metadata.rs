@@ -3,16 +3,13 @@
 //! The format is nearly that of a mail header, but real files break a mail parser's rules
 //! (raw UTF-8, blank lines inside old descriptions), and pip installs them all the same.
 
-use pep440_rs::Operator;
-use pep508_rs::{Requirement, VersionOrUrl};
-
 use super::name::ProjectName;
+use super::requirement::Requirement;
 use super::text::decode_saved;
 use super::version::Version;
 
 /// A field costs far more memory than its shortest line. The largest real projects have a few thousand.
 pub const MAX_FIELDS: usize = 20_000;
-const LONGEST_REQUIREMENT: usize = 1024;
 const MOST_SHOWN_REQUIREMENTS: usize = 500;
 const LONGEST_SHOWN_REQUIREMENT: usize = 200;
 
@@ -107,18 +104,23 @@ impl CoreMetadata {
 
     /// What it requires of `project` under no marker, such as `>=1.13`. It is empty where any version will do.
     pub fn requirement_on(&self, project: &str) -> Option<String> {
-        let is_plain =
-            |line: &&str| !line.contains([';', '@']) && line.len() <= LONGEST_REQUIREMENT;
-        let mut requirements = self
-            .all("requires-dist")
-            .filter(is_plain)
-            .filter_map(|line| line.parse().ok());
-        let requirement: Requirement =
-            requirements.find(|found: &Requirement| found.name.as_ref() == project)?;
-        match requirement.version_or_url {
-            Some(VersionOrUrl::VersionSpecifier(clauses)) => Some(clauses.to_string()),
-            _ => Some(String::new()),
-        }
+        let mut requirements = self.plain_requirements();
+        requirements.find_map(|(name, clauses)| (name == project).then_some(clauses))
+    }
+
+    /// Each project that it requires under no marker, with the versions, such as `>=1.13`.
+    pub fn plain_requirements(&self) -> impl Iterator<Item = (String, String)> {
+        let requirements = self.all("requires-dist").filter_map(Requirement::parse);
+        requirements.map(|one| (one.project.to_string(), one.versions.to_string()))
+    }
+
+    /// The projects that it requires on some machine, without those that only an extra does.
+    pub fn dependencies(&self) -> impl Iterator<Item = ProjectName> {
+        self.all("requires-dist").filter_map(|line| {
+            let (wanted, marker) = line.split_once(';').unwrap_or((line, ""));
+            let requirement = Requirement::parse(wanted).filter(|_| !marker.contains("extra"))?;
+            Some(requirement.project)
+        })
     }
 
     /// The requirements that name one version with `==` or `===`, under any marker.
@@ -140,22 +142,10 @@ impl CoreMetadata {
 }
 
 fn exact_pin(line: &str) -> Option<(ProjectName, Version)> {
-    // The marker is cut off, since the parser would keep each one that it meets for as long as the process runs.
-    let line = line
-        .split([';', '@'])
-        .next()
-        .filter(|line| line.contains("==") && line.len() <= LONGEST_REQUIREMENT)?;
-    let requirement: Requirement = line.parse().ok()?;
-    let Some(VersionOrUrl::VersionSpecifier(clauses)) = requirement.version_or_url else {
-        return None;
-    };
-    let pin = clauses
-        .iter()
-        .find(|clause| matches!(clause.operator(), Operator::Equal | Operator::ExactEqual))?;
-    Some((
-        requirement.name.as_ref().parse().ok()?,
-        pin.version().clone(),
-    ))
+    let without_marker = line.split(';').next().filter(|line| line.contains("=="))?;
+    let requirement = Requirement::parse(without_marker)?;
+    let pin = requirement.pin()?;
+    Some((requirement.project, pin))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ pub mod filename;
 pub mod metadata;
 pub mod name;
 pub mod relabel;
+pub mod requirement;
 pub mod tags;
 pub mod text;
 pub mod variant;

@@ -103,8 +103,13 @@ impl Interpreter {
         format!("{}.{}", self.major, self.minor)
     }
 
-    pub fn is_cpython(&self) -> bool {
-        self.implementation == "cp"
+    /// What markers call its implementation, in `implementation_name` and in `platform_python_implementation`.
+    pub fn implementation_names(&self) -> Option<[&'static str; 2]> {
+        match self.implementation.as_str() {
+            "cp" => Some(["cpython", "CPython"]),
+            "pp" => Some(["pypy", "PyPy"]),
+            _ => None,
+        }
     }
 
     /// The one interpreter that a wheel is tied to, or the oldest for a stable-ABI wheel.
@@ -260,6 +265,11 @@ impl Platform {
             _ => &["win_amd64", "win_arm64", "win32"],
         };
         processors.contains(&self.architecture.as_str())
+    }
+
+    /// The version of glibc that its tag names.
+    pub fn glibc(&self) -> Option<(u32, u32)> {
+        self.version.filter(|_| self.system == "linux")
     }
 
     pub fn family(&self) -> String {

@@ -9,14 +9,14 @@ use anyhow::{Result, ensure};
 use model::api::ExportFile;
 use model::channel::view::Scope;
 use model::hash::Sha256;
-use model::lockfile::{Locked, Need};
+use model::lockfile::{Locked, Need, Source};
 use model::release::choice::Machine;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::name::ProjectName;
 
 use crate::locks::{Wanted, files_for};
 use crate::manifest;
-use crate::manifest::{Bytes, Entry, MANIFEST};
+use crate::manifest::{Bytes, Entry, Exported, MANIFEST};
 use crate::terminal::tally::Tally;
 
 /// What the folder's last export listed.
@@ -26,6 +26,8 @@ pub struct Before {
     listed: HashSet<Sha256>,
     /// The files that it did not leave to a still earlier one.
     pub own: HashSet<Sha256>,
+    /// The wheels that came from URLs, by project.
+    pub by_url: BTreeMap<ProjectName, Vec<Exported>>,
 }
 
 impl Before {
@@ -44,6 +46,11 @@ impl Before {
                 before.listed.insert(file.sha256);
                 if file.bytes != Bytes::Earlier {
                     before.own.insert(file.sha256);
+                }
+                if file.by_url
+                    && let Ok(name) = file.filename.parse::<Filename>()
+                {
+                    before.by_url.entry(name.project).or_default().push(file);
                 }
             }
             true
@@ -90,6 +97,13 @@ fn why_lacking(named: &[&(Filename, ExportFile)]) -> String {
 }
 
 impl Choice {
+    /// The project's packages in the lock files that are locked by URL, or those that are not.
+    pub fn packages(&self, project: &ProjectName, by_url: bool) -> impl Iterator<Item = &Wanted> {
+        let packages = self.wanted.as_ref().and_then(|wanted| wanted.get(project));
+        let all = packages.into_iter().flatten();
+        all.filter(move |package| (package.locked.source == Source::Url) == by_url)
+    }
+
     /// Leaves in `files` those that are exported, and gives the packages that some machine needs and gets no file of.
     /// What the folder lists stays in it, so that a second lock file adds to the first.
     pub fn narrow(
@@ -100,8 +114,7 @@ impl Choice {
     ) -> Vec<String> {
         let mut chosen = HashSet::new();
         let mut lacking = Vec::new();
-        let packages = self.wanted.as_ref().and_then(|wanted| wanted.get(project));
-        for package in packages.into_iter().flatten() {
+        for package in self.packages(project, false) {
             let locked = &package.locked;
             let named: Vec<_> = files
                 .iter()

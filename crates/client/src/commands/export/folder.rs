@@ -147,6 +147,13 @@ impl Folder {
         })
     }
 
+    /// The positions of the views that show a variant.
+    pub fn views_with(&self, variant: &Variant) -> Vec<usize> {
+        (0..self.views.len())
+            .filter(|at| variant.is_in(&self.views[*at]))
+            .collect()
+    }
+
     pub fn draft(&self) -> Result<Draft> {
         let path = self
             .root

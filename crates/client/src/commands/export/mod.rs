@@ -1,5 +1,6 @@
 //! `wheelyard export`
 
+mod by_url;
 mod choice;
 mod folder;
 
@@ -20,7 +21,9 @@ use model::channel::view::Scope;
 use model::channel::view_words::parse_view;
 use model::hash::Sha256;
 use model::history::when::When;
+use model::lockfile::Need;
 use model::simple::Link;
+use system::outbound::Trust;
 use wheel::packaging::archive;
 use wheel::packaging::archive::{ArchiveLimits, Check, Depth};
 use wheel::packaging::filename::Filename;
@@ -32,7 +35,7 @@ use crate::connection::api::{Api, Server};
 use crate::connection::download::{Miss, save};
 use crate::connection::retry::{dooms_all, retrying};
 use crate::locks;
-use crate::locks::Machines;
+use crate::locks::{Machines, Wanted};
 use crate::manifest::{Bytes, Exported, FILES, path_of};
 use crate::terminal::output::{Output, say};
 use crate::terminal::tally::{Count, Tally};
@@ -68,6 +71,7 @@ pub struct Args {
 
 struct Export {
     api: Api,
+    trust: Trust,
     tally: Tally,
     folder: Folder,
     /// The channel, at the moment that is exported.
@@ -117,6 +121,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         channel: plan.channel,
         since: args.since,
         turns: Semaphore::new(args.jobs.into()),
+        trust: args.server.trust()?,
         api,
         tally,
         choice,
@@ -140,6 +145,7 @@ fn choose_projects(plan: &ExportPlan, choice: &Choice) -> Result<BTreeSet<Projec
         projects.retain(|project| choice.before.projects.contains(project));
         projects.extend(wanted.keys().cloned());
     }
+    projects.extend(choice.before.by_url.keys().cloned());
     Ok(projects)
 }
 
@@ -256,12 +262,71 @@ impl Export {
             )
         });
         self.tally.expect(files.len());
-        try_join_all(
-            files
-                .into_iter()
-                .map(|(filename, file)| self.file(filename, file)),
-        )
-        .await
+        let copies = files
+            .into_iter()
+            .map(|(filename, file)| self.file(filename, file));
+        let mut all = try_join_all(copies).await?;
+        for file in self.files_by_url(project).await? {
+            let namesake = all.iter().find(|listed| {
+                listed.file.filename == file.filename && listed.file.placement.is_empty()
+            });
+            match namesake.map(|listed| &listed.file) {
+                None => all.push(by_url::listed(file, &self.folder)?),
+                Some(other) if other.by_url || other.sha256 == file.sha256 => {}
+                Some(_) => {
+                    let why = "The channel has other bytes under that name than its URL. Lock the channel's file.";
+                    self.tally.refuse(&file.filename, why.to_owned());
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// Fetches the project's wheels that are locked by URL. After them come those that the folder has from earlier
+    /// lock files.
+    async fn files_by_url(&self, project: &ProjectName) -> Result<Vec<Exported>> {
+        let mut files = Vec::new();
+        for package in self.choice.packages(project, true) {
+            let name = &package.locked.files[0].filename;
+            self.tally.expect(1);
+            match self.file_by_url(package).await {
+                Ok((exported, kind)) => {
+                    self.tally.count(kind, name);
+                    files.push(exported);
+                }
+                Err(error) if dooms_all(&error) => return Err(error),
+                Err(error) if package.needs.contains(&Need::Yes) => {
+                    self.tally.refuse(name, format!("{error:#}"));
+                    self.folder.add_lacking(package.locked.to_string())?;
+                }
+                Err(error) => {
+                    let why = format!("Only some machines or extras may need it. {error:#}");
+                    self.tally.pass_over(name, why);
+                }
+            }
+        }
+        for earlier in self.choice.before.by_url.get(project).into_iter().flatten() {
+            let path = path_of(&earlier.filename.parse()?, earlier.sha256);
+            if self.folder.root.join(path).is_file() {
+                files.push(earlier.clone());
+            }
+        }
+        Ok(files)
+    }
+
+    async fn file_by_url(&self, package: &Wanted) -> Result<(Exported, Count)> {
+        let file = &package.locked.files[0];
+        let filename: Filename = file.filename.parse()?;
+        let mut machines = self.choice.machines.iter().zip(&package.needs);
+        ensure!(
+            machines
+                .any(|(machine, need)| *need != Need::No
+                    && machine.objection(&filename, None).is_none()),
+            "It is for other machines. Check --python and --platform, or lock it again."
+        );
+        let _turn = self.turns.acquire().await?;
+        let fetch = || by_url::fetch(file, &self.folder, &self.trust, &self.tally);
+        retrying(&file.filename, |line| self.tally.say(line), fetch).await
     }
 
     /// Copies a file, and gives what the pages say of it. A file that cannot be had stays on the pages, so that nobody
@@ -366,6 +431,7 @@ fn listed(file: ExportFile, path: &str, bytes: Bytes) -> Listed {
         uploaded_at,
         yanked,
         own: file.own,
+        by_url: false,
         bytes,
     };
     Listed {

@@ -4,7 +4,6 @@ mod folder;
 mod index;
 mod item;
 mod page;
-mod remote;
 mod transfer;
 
 use std::collections::HashSet;
@@ -27,13 +26,13 @@ use wheel::packaging::text::count;
 use wheel::packaging::variant::Variant;
 
 use crate::connection::api::{Api, Server};
+use crate::connection::remote::Remote;
 use crate::connection::retry::{Outage, dooms_all_uploads, retrying};
 use crate::terminal::output::Output;
 use crate::terminal::tally::{Count, Tally};
 use crate::wheels::unless_interrupted;
 
 use self::item::{Finds, Item};
-use self::remote::Remote;
 use self::transfer::{Done, Transfer};
 
 const MOST_WARNINGS: usize = 100;

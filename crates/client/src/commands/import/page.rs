@@ -12,8 +12,8 @@ use wheel::packaging::filename::Filename;
 use wheel::packaging::name::ProjectName;
 use wheel::packaging::text::human_bytes;
 
-use super::remote::Remote;
 use crate::connection::download::Miss;
+use crate::connection::remote::Remote;
 use crate::manifest::MANIFEST;
 
 const MAX_BYTES: u64 = 64 << 20;

@@ -18,10 +18,10 @@ use model::journal::reason::MAX_REASON_CHARS;
 use model::time::Moment;
 
 use super::item::{Item, Location};
-use super::remote::Remote;
 use crate::commands::relabel::copy_if_needed;
 use crate::connection::api::Api;
 use crate::connection::download::{Miss, NoRoom, save, temporary_file};
+use crate::connection::remote::Remote;
 use crate::connection::retry::retrying;
 use crate::connection::send::{offer, put};
 use crate::terminal::tally::Tally;
