@@ -3,11 +3,12 @@
 use clap::Command;
 
 /// Each is a heading and its commands.
-const TASKS: [(&str, &str); 8] = [
+const TASKS: [(&str, &str); 9] = [
+    ("Check environments", "check machine environment"),
     ("Publish", "publish relabel drops import"),
     (
         "Look",
-        "check list matrix why inspect url diff log downloads usage",
+        "list matrix why inspect url diff log downloads usage",
     ),
     (
         "Release and remove",

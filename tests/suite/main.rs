@@ -19,6 +19,7 @@ mod drop_folder;
 mod export;
 mod fetched;
 mod first_install;
+mod fleet;
 mod full_disk;
 mod gates;
 mod gpu_views;

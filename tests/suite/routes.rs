@@ -110,6 +110,17 @@ POST /undo                 | POST /api/v1/undo | maintain | 404 | {"action":0}
 GET /blocks                | GET /api/v1/blocks | known | 200
 POST /blocks               | POST /api/v1/blocks | admin over | 200 | {"requirements":["$NEW"],"channels":["@"]}
 DELETE /blocks             | DELETE /api/v1/blocks?requirement=absent | admin | 404
+GET /machines              | GET /api/v1/machines | known | 200
+POST /machines             | POST /api/v1/machines | admin everywhere | 200 | {"name":"train","gpus":["t4"]}
+DELETE /machines           | DELETE /api/v1/machines?name=absent | admin everywhere | 404
+POST /checks               | POST /api/v1/checks | read within | 200 | $LOCK
+GET /checks/{id}           | GET /api/v1/checks/0123 | known | 404
+GET /environments          | GET /api/v1/environments | known | 200
+POST /environments         | POST /api/v1/environments | publish in | 200 | $LOCK
+DELETE /environments       | DELETE /api/v1/environments?name=absent | publish | 404
+GET /environments/report   | GET /api/v1/environments/report?name=absent | known | 404
+/ui/+fleet                 | GET /ui/+fleet | known | 200
+/ui/+fleet                 | POST /ui/+fleet | known | 400 | lock=none
 GET /fetched               | GET /api/v1/fetched?channel=@ | read within | 200
 POST /fetched/keep         | POST /api/v1/fetched/keep | maintain over | 200 | {"channel":"@","select":["numpy"],"keep":true}
 PUT /files                 | PUT /api/v1/files?channel=@&filename=$WHEEL&sha256=$HASH&uploaded_at=2020-01-01T00:00:00Z | maintain for | 200 | BYTES
@@ -397,6 +408,7 @@ impl World {
                 self.upstream.url
             ),
         )
+        .replace("$LOCK", r#"{"name":"app","channel":"@","input":{"lock_file":"a.txt","texts":{"a.txt":"kern==1.0"},"python":"cp312"}}"#)
         .replace("$NEW", &format!("m{}", self.requests))
         .replace("$GRANT", r#""grant":{"role":"read","channels":["@"]}"#)
         .replace("$KEY", self.pulled.rsplit('/').nth(1).unwrap())

@@ -289,9 +289,13 @@ fn every_page_passes_axe_and_fits_a_phone() {
     ] {
         app.cli(line);
     }
+    app.cli("machine set train --gpu b200 --driver 570.86 --python cp312");
+    let pins = write(app.path("pins.txt"), "absent==1\ntool==1.0");
+    app.run(&format!("check {} --save app --python cp312", text(&pins)))
+        .fails("Saved as app");
     app.add_user("ada --role admin");
     browser.sign_in(&app.url, "ada", PASSWORD);
-    let pages = "  ?q=kern +setup +activity +drops +tokens +channels +users +groups +publishers +hooks +usage +sign-in +login main/ \
+    let pages = "  ?q=kern +fleet +fleet?environment=app +setup +activity +drops +tokens +channels +users +groups +publishers +hooks +usage +sign-in +login main/ \
         main@good/ main/kern/ main/kern/?version=1.0 main/kern/?python=cp39 main/tool/ main/absent/ main/+history?from=good main/+removed \
         main/+upstreams?project=kern main/+settings +confirm?action=delete&channel=main&select=kern==1.1 \
         +confirm?action=promote&channel=main&select=kern==1.1&to=stable +confirm?action=rollback&channel=main&to=good";

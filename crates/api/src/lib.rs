@@ -5,6 +5,7 @@ mod channels;
 mod credentials;
 mod extract;
 mod files;
+mod fleet;
 mod history;
 mod hooks;
 mod people;
@@ -44,6 +45,7 @@ fn parts() -> (Router<SharedApp>, utoipa::openapi::OpenApi) {
         .merge(blocks::routes())
         .merge(credentials::routes())
         .merge(files::routes())
+        .merge(fleet::routes())
         .merge(history::routes())
         .merge(hooks::routes())
         .merge(people::routes())

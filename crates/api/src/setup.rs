@@ -15,7 +15,7 @@ pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new().routes(routes!(dump, apply))
 }
 
-/// The channels, groups, publishers and hooks as TOML, without secrets
+/// The channels, groups, publishers, hooks and machines as TOML, without secrets
 #[utoipa::path(get, path = "/setup", responses((status = OK, body = SetupFile)))]
 async fn dump(Known(caller): Known, State(app): State<SharedApp>) -> Answer<Json<SetupFile>> {
     let toml = app.settings.dump(&caller).await?;

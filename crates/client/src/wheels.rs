@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
+use model::hash::{Sha256, has_one_of};
+use model::lockfile::Locked;
 use wheel::native::{Contents, read_wheel};
 use wheel::packaging::archive;
 use wheel::packaging::archive::{ArchiveLimits, Check, Depth};
@@ -23,6 +25,9 @@ pub const LIMITS: ArchiveLimits = ArchiveLimits {
     unpacked_bytes: 64 << 30,
     dictionary_bytes: 128 << 20,
 };
+
+/// The limit for a wheel that a lock file names.
+pub const LARGEST_WHEEL: u64 = 16 << 30;
 
 /// Each file, with the view that its folders name.
 pub fn gather(paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Variant>> {
@@ -102,24 +107,44 @@ pub fn read_binaries(
 ) -> impl Future<Output = Result<Contents>> + use<> {
     let path = path.to_owned();
     let filename = filename.clone();
-    let stop = CancellationToken::new();
-    let stop_when_dropped = stop.clone().drop_guard();
-    let reading = tokio::task::spawn_blocking(move || {
+    in_own_thread(move |check| {
         let file = open(&path)?;
-        let check = Check {
-            limits: LIMITS,
-            depth: Depth::Index,
-            is_wanted: &|| !stop.is_cancelled(),
-        };
         // What is no zip archive must not pass as a wheel without binaries.
         archive::each_member(&file, check, |_, _, _| true)
             .map_err(|error| anyhow!("{} {error}", filename.as_str()))?;
         Ok(read_wheel(&file, file.metadata()?.len(), check))
+    })
+}
+
+/// Starts `read` on another thread. Its check stops it if the future is dropped.
+pub fn in_own_thread<T, F>(read: F) -> impl Future<Output = Result<T>> + use<T, F>
+where
+    T: Send + 'static,
+    F: FnOnce(Check) -> Result<T> + Send + 'static,
+{
+    let stop = CancellationToken::new();
+    let stop_when_dropped = stop.clone().drop_guard();
+    let reading = tokio::task::spawn_blocking(move || {
+        read(Check {
+            limits: LIMITS,
+            depth: Depth::Index,
+            is_wanted: &|| !stop.is_cancelled(),
+        })
     });
     async move {
         let _stop_when_dropped = stop_when_dropped;
         reading.await?
     }
+}
+
+/// Whether a file, whose SHA-256 is known, has one of a lock file's hashes. Any file does if there are none.
+pub async fn has_locked_hash(file: &File, sha256: Sha256, hashes: &[String]) -> Result<bool> {
+    if hashes.is_empty() || Locked::sha256s(hashes).contains(&sha256) {
+        return Ok(true);
+    }
+    let file = file.try_clone()?;
+    let hashes = hashes.to_vec();
+    Ok(tokio::task::spawn_blocking(move || has_one_of(&file, &hashes)).await??)
 }
 
 /// Ends `work` on Ctrl-C, so that the temporary files which it holds are removed.

@@ -4,6 +4,7 @@ pub mod access;
 pub mod advice;
 pub mod api;
 pub mod channel;
+pub mod fleet;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod glob;

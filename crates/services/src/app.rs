@@ -20,6 +20,7 @@ use system::outbound::Trust;
 use crate::auth::{Auth, set_admin_token};
 use crate::catalog::Catalog;
 use crate::dropfolder::{Folder, Services};
+use crate::fleet::Fleet;
 use crate::hooks::Hooks;
 use crate::index::Index;
 use crate::inspector::Inspector;
@@ -50,6 +51,7 @@ pub struct App {
     pub catalog: Arc<Catalog>,
     pub index: Arc<Index>,
     pub reports: Arc<Reports>,
+    pub fleet: Arc<Fleet>,
     inspector: Arc<Inspector>,
     pub upstreams: Arc<Upstreams>,
 }
@@ -104,6 +106,12 @@ impl App {
                 upstreams: upstreams.clone(),
             },
             reports: Arc::new(Reports::new(index.clone())),
+            fleet: Arc::new(Fleet::new(
+                auth.clone(),
+                catalog.clone(),
+                index.clone(),
+                &store.node,
+            )),
             vitals: new_vitals(&config, &store),
             auth,
             config,
@@ -165,6 +173,7 @@ impl App {
                 Upstreams::follow_advisories,
             );
         }
+        supervisor.start("environments", self.fleet.clone(), Fleet::watch);
         supervisor.start("hooks", self.hooks.clone(), Hooks::run);
         supervisor.start("counts", self.clone(), Self::save_counts);
         Ok(supervisor)

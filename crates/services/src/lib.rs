@@ -4,6 +4,7 @@ pub mod app;
 pub mod auth;
 pub mod catalog;
 pub mod dropfolder;
+pub mod fleet;
 pub mod hooks;
 pub mod index;
 pub mod inspector;

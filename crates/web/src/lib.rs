@@ -17,7 +17,8 @@ use model::refusal::Refusal;
 use serving::{Response, SharedApp};
 
 use self::pages::{
-    activity, browse, channel, confirm, login, manage, project, removed, session, sign_on, usage,
+    activity, browse, channel, confirm, fleet, login, manage, project, removed, session, sign_on,
+    usage,
 };
 use self::visit::Visit;
 
@@ -47,6 +48,7 @@ pub fn router(app: SharedApp) -> Router<SharedApp> {
         .route("/ui/+login", get(login::ask).post(login::approve))
         .route("/ui/+activity", get(activity::events))
         .route("/ui/+drops", get(activity::drops))
+        .route("/ui/+fleet", get(fleet::page).post(fleet::check))
         .route("/ui/+setup", get(browse::setup))
         .route("/ui/+usage", get(usage::page))
         .route("/ui/+tokens", managed())

@@ -294,3 +294,19 @@ fn an_installed_package_must_be_whole_and_for_the_machine() {
     std::fs::remove_file(desk.path("site/a.py")).unwrap();
     assert_eq!(on(&linux()), ["warning wheel a"]);
 }
+
+#[test]
+fn a_page_of_json_may_name_its_charset() {
+    let index = Mock::new();
+    let wheel = Package::pure("kit-1");
+    let file = serde_json::json!({ "filename": wheel.filename, "url": "/file", "hashes": {} });
+    let page =
+        serde_json::json!({ "meta": { "api-version": "1.0" }, "name": "kit", "files": [file] });
+    let kind = "content-type: application/vnd.pypi.simple.v1+json; charset=utf-8";
+    index.on("/kit/", Answer::of(page.to_string()).header(kind));
+    index.on("/file", Answer::of(wheel.bytes()));
+    assert_eq!(
+        Desk::with(&[]).findings("kit==1", &format!("--index-url {}", index.url)),
+        NOTHING
+    );
+}

@@ -128,3 +128,39 @@ fn without_flags_it_is_for_this_machine_and_a_python_that_the_lock_file_allows()
         .run()
         .fails("It is locked for Python '>=3.30'");
 }
+
+/// A wheel with a fixture in which some bits are set, in the byte that lies `offset` after the first `sign`.
+fn altered(fixture: &str, sign: u32, offset: usize, bits: u8) -> Package {
+    let mut library = native_fixture(fixture);
+    let start = library
+        .windows(4)
+        .position(|bytes| bytes == sign.to_le_bytes());
+    library[start.unwrap() + offset] |= bits;
+    Package::named("kern-1-py3-none-linux_x86_64.whl").member("kern/_C.so", library)
+}
+
+#[test]
+fn an_executable_stack_fails_from_glibc_2_41_on() {
+    const STACK_SEGMENT: u32 = 0x6474_e551;
+    let desk = Desk::with(&[&altered("plain.so", STACK_SEGMENT, 4, 1)]);
+    assert_eq!(errors(&desk, "kern==1", "--glibc 2.40"), NOTHING);
+    assert_eq!(
+        errors(&desk, "kern==1", "--glibc 2.41"),
+        ["error glibc kern"]
+    );
+}
+
+#[test]
+fn kernels_that_are_compressed_with_zstd_need_a_driver_for_cuda_12_4() {
+    const FATBIN: u32 = 0xba55_ed50;
+    // The first entry follows a header of 16 bytes, and has its flags at 40.
+    let desk = Desk::with(&[&altered("cu12-sm80-sm90.so", FATBIN, 16 + 41, 0x80)]);
+    assert_eq!(
+        errors(&desk, "kern==1", "--gpu a100 --driver 550.54"),
+        NOTHING
+    );
+    assert_eq!(
+        errors(&desk, "kern==1", "--gpu a100 --driver 535.104"),
+        ["error driver kern"]
+    );
+}

@@ -64,13 +64,13 @@ fn linux() -> String {
     format!("linux_{}", std::env::consts::ARCH)
 }
 
-fn report_of(ran: &Ran) -> Value {
+pub fn report_of(ran: &Ran) -> Value {
     serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{}{}", ran.out, ran.err))
 }
 
 /// Each finding as `LEVEL KIND PACKAGE...`. It asserts that the command failed just if there is an error.
 #[track_caller]
-fn findings_in(ran: &Ran) -> Vec<String> {
+pub fn findings_in(ran: &Ran) -> Vec<String> {
     let mut findings = Vec::new();
     for finding in report_of(ran)["findings"].as_array().unwrap() {
         let packages = finding["packages"].as_array().unwrap();
@@ -85,4 +85,4 @@ fn findings_in(ran: &Ran) -> Vec<String> {
     findings
 }
 
-const NOTHING: [&str; 0] = [];
+pub const NOTHING: [&str; 0] = [];

@@ -89,12 +89,6 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     mirror.tally.finish(ending, "mirrored")
 }
 
-/// Whether the file may have one of `hashes`. It may unless the page shows another SHA-256.
-fn may_have(link: &Link, hashes: &[String]) -> bool {
-    let sha256s = Locked::sha256s(hashes);
-    sha256s.is_empty() || link.sha256.is_none_or(|sha256| sha256s.contains(&sha256))
-}
-
 impl MirrorRun {
     async fn package(&self, wanted: &Wanted) -> Result<()> {
         if wanted.locked.source == Source::Url {
@@ -117,13 +111,7 @@ impl MirrorRun {
 
     async fn try_package(&self, wanted: &Wanted) -> Result<()> {
         let locked = &wanted.locked;
-        // An upstream with an index for each accelerator is only asked through a view.
-        let view = self
-            .channel
-            .view
-            .clone()
-            .or(&locked.index_view)
-            .or(&locked.variant().view());
+        let view = locked.view_within(&self.channel.view);
         let scope = Scope::new(self.channel.channel.clone(), view);
         let links = retrying(
             locked.project.as_str(),
@@ -245,7 +233,7 @@ impl MirrorRun {
 
     /// Has the server keep a file, and counts it. Returns false if the file has none of `hashes`.
     async fn file(&self, scope: &Scope, link: &Link, hashes: &[String]) -> Result<bool> {
-        if !may_have(link, hashes) {
+        if !Locked::may_have(link.sha256, hashes) {
             return Ok(false);
         }
         let _turn = self.turns.acquire().await?;
@@ -329,7 +317,7 @@ fn locked_files(
     if files.is_empty() {
         bail!("{scope} offers no file of it. {}", ask_why(locked, scope));
     }
-    files.retain(|file| may_have(&links[file.as_str()], &locked.hashes));
+    files.retain(|file| Locked::may_have(links[file.as_str()].sha256, &locked.hashes));
     Ok(files)
 }
 

@@ -8,6 +8,7 @@ mod channel;
 mod check;
 mod diff;
 mod export;
+mod fleet;
 mod group;
 mod hook;
 mod import;
@@ -70,7 +71,7 @@ pub enum Command {
         after_help = "Example:\n  wheelyard hook add deploy https://ci.example.org/wheels --on promote --channel stable"
     )]
     Hook(hook::Args),
-    /// Make channels, groups, publishers and hooks match a TOML file, all or nothing
+    /// Make channels, groups, publishers, hooks and machines match a TOML file, all or nothing
     #[command(after_help = "Example:\n  wheelyard apply setup.toml --dry-run")]
     Apply(apply::Args),
     /// Print the file that apply reads
@@ -119,6 +120,12 @@ pub enum Command {
     /// It reads the binaries in all the wheels, and runs nothing. It needs no server.
     #[command(after_help = "Example:\n  wheelyard check uv.lock --gpu b200 --driver 570.86")]
     Check(check::Args),
+    /// Describe the kinds of machine that environments are checked for
+    #[command(after_help = "Example:\n  wheelyard machine set train --gpu b200 --driver 570.86")]
+    Machine(fleet::MachineArgs),
+    /// List and remove saved environments, and see which have a release
+    #[command(after_help = "Example:\n  wheelyard environment list --with litellm==1.82.7")]
+    Environment(fleet::EnvironmentArgs),
     /// Print the index URL for this machine's GPUs, driver and torch
     #[command(
         after_help = "Example:\n  pip install kern --index-url \"$(wheelyard url --channel stable --project kern)\""
@@ -233,6 +240,8 @@ impl Command {
             Self::List(args) => list::run(args, out).boxed_local(),
             Self::Inspect(args) => inspect::run(args, out).boxed_local(),
             Self::Check(args) => check::run(args, out).boxed_local(),
+            Self::Machine(args) => fleet::machine(args, out).boxed_local(),
+            Self::Environment(args) => fleet::environment(args, out).boxed_local(),
             Self::Url(args) => url::run(args, out).boxed_local(),
             Self::Matrix(args) => matrix::run(args, out).boxed_local(),
             Self::Promote(args) => promote::run(args, out).boxed_local(),

@@ -68,10 +68,10 @@ fn describe(report: &PruneReport) -> Vec<String> {
         .iter()
         .map(|file| vec!["prune".to_owned(), file.label(), human_bytes(file.size)]);
     let spared = report.spared.iter().map(|spared| {
-        let why = if let Verdict::Required { by } = &spared.why {
-            format!("required by {by}")
-        } else {
-            "pinned".to_owned()
+        let why = match &spared.why {
+            Verdict::Required { by } => format!("required by {by}"),
+            Verdict::Saved => "in a saved environment".to_owned(),
+            _ => "pinned".to_owned(),
         };
         vec!["spare".to_owned(), spared.file.label(), why]
     });

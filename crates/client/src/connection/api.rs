@@ -143,6 +143,17 @@ impl Server {
         self.connect_as(base, credential, saved_ca_file.as_deref())
     }
 
+    /// As `connect`, for a command that can do without a server. None if no server is named, or no credential for it.
+    pub fn connect_if_known(&self) -> Result<Option<Api>> {
+        let is_named = self.url.is_some() || data_folder::url(&self.data).is_some();
+        if !is_named && self.saved_login(None)?.is_none() {
+            return Ok(None);
+        }
+        let api = self.connect()?;
+        let has_credential = !matches!(api.credential, Credential::None) || api.base.contains('@');
+        Ok(has_credential.then_some(api))
+    }
+
     /// The saved login for the server at `url`. Without a URL, the latest login says which server is meant.
     fn saved_login(&self, url: Option<&str>) -> Result<Option<SavedLogin>> {
         // Whoever has a data folder means that server, also while it is stopped.

@@ -4,6 +4,7 @@ pub mod api;
 pub mod credential;
 pub mod download;
 pub mod identity;
+pub mod page;
 pub mod remote;
 pub mod retry;
 pub mod saved_login;

@@ -16,6 +16,8 @@ const NAME_THEM: &str = "Mend that, or name the GPUs with --gpu";
 #[derive(Default)]
 pub struct Hardware {
     pub gpus: Gpus,
+    /// The version of NVIDIA's driver.
+    pub driver: Option<Dotted>,
     /// The newest CUDA that NVIDIA's driver knows. It has only a major where nothing says more.
     pub driver_cuda: Option<Dotted>,
     /// What was found, in sentences.
@@ -92,8 +94,9 @@ impl Hardware {
                 );
             };
             let of_driver = |driver| Dotted(vec![TABLE.cuda_of_driver(&driver).unwrap_or(0)]);
+            self.driver = driver.parse().ok();
             self.driver_cuda =
-                stated_cuda(&overview.printed).or(driver.parse().ok().map(of_driver));
+                stated_cuda(&overview.printed).or(self.driver.clone().map(of_driver));
             devices.push(Device {
                 gpu,
                 description: format!("{name} ({gpu}), with the driver {driver}"),

@@ -24,6 +24,8 @@ pub enum Verdict {
     /// Entered within `keep-days`.
     Recent,
     Pinned,
+    /// A saved environment has its release.
+    Saved,
     Required {
         by: String,
     },

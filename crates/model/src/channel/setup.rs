@@ -1,4 +1,4 @@
-//! The file that `apply` reads and `config dump` writes: channels, groups, publishers and hooks, as TOML.
+//! The file that `apply` reads and `config dump` writes: channels, groups, publishers, hooks and machines, as TOML.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,13 @@ use super::{ChannelName, ChannelSettings};
 use crate::access::Grant;
 use crate::advice::Advice;
 use crate::api::{Group, Publisher};
+use crate::fleet::{MachineSpec, read_name};
 use crate::glob::Glob;
 use crate::journal::hook::Hook;
 use crate::refusal::{Refusal, Result, suggest};
 
 pub const MOST_ITEMS: usize = 2000;
-const KINDS: [&str; 4] = ["channel", "group", "publisher", "hook"];
+const KINDS: [&str; 5] = ["channel", "group", "publisher", "hook", "machine"];
 const KEYS_OF_GRANTS: [&str; 3] = ["role", "channels", "projects"];
 
 type Table<T> = BTreeMap<Spanned<String>, T>;
@@ -152,6 +153,31 @@ impl Item for Hook {
     }
 }
 
+impl Item for MachineSpec {
+    const KIND: &str = "machine";
+    const REQUIRED: &[&str] = &[];
+
+    fn defaults() -> Value {
+        MachineSpec::default().fields().into()
+    }
+
+    fn channels(&self) -> &[Glob] {
+        &[]
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn from_fields(name: &str, mut fields: Fields) -> serde_json::Result<Self> {
+        let name = read_name(name).map_err(serde::de::Error::custom)?;
+        fields.insert("name".to_owned(), name.into());
+        let machine: Self = serde_json::from_value(fields.into())?;
+        machine.check().map_err(serde::de::Error::custom)?;
+        Ok(machine)
+    }
+}
+
 fn object(value: Value) -> Fields {
     if let Value::Object(fields) = value {
         fields
@@ -201,6 +227,7 @@ pub struct Setup {
     pub groups: Vec<Placed<Group>>,
     pub publishers: Vec<Placed<Publisher>>,
     pub hooks: Vec<Placed<Hook>>,
+    pub machines: Vec<Placed<MachineSpec>>,
 }
 
 /// Where each line of a text begins.
@@ -247,6 +274,7 @@ impl Setup {
                 Group::KIND => read_items(items, &lines, &mut setup.groups)?,
                 Publisher::KIND => read_items(items, &lines, &mut setup.publishers)?,
                 Hook::KIND => read_items(items, &lines, &mut setup.hooks)?,
+                MachineSpec::KIND => read_items(items, &lines, &mut setup.machines)?,
                 _ => {
                     let why = format!(
                         "{} is no kind of table. Use one of: {}.",
@@ -329,7 +357,7 @@ fn read_item<T: Item>(
         }
         let value = normalized(&key, json!(value), &fields[&key]);
         // Whoever deletes the last name from such a list means to take rights away, and not to give them all.
-        if T::KIND != ChannelItem::KIND && value == json!([]) {
+        if ![ChannelItem::KIND, MachineSpec::KIND].contains(&T::KIND) && value == json!([]) {
             let why = format!(
                 "An empty {key} would stand for all of them. Name some, or leave the key out for all."
             );

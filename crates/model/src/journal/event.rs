@@ -47,6 +47,31 @@ pub enum Change {
         is_removed: bool,
     },
     Credential(CredentialChange),
+    Machine {
+        name: String,
+        description: String,
+        is_removed: bool,
+    },
+    Environment {
+        channel: ChannelName,
+        name: String,
+        change: EnvironmentChange,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", prefix = "environment-")]
+pub enum EnvironmentChange {
+    Save,
+    Remove,
+    /// It has an error on these machines that it did not have. `message` is that of the first.
+    Fails {
+        machines: Vec<String>,
+        message: String,
+    },
+    /// It had errors, and has none.
+    Passes,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
@@ -229,11 +254,14 @@ pub fn actions() -> BTreeSet<&'static str> {
         "snapshot-delete",
         "block-add",
         "block-remove",
+        "machine-set",
+        "machine-remove",
     ];
     let all = [
         FileChange::VARIANTS,
         ChannelEdit::VARIANTS,
         CredentialChange::VARIANTS,
+        EnvironmentChange::VARIANTS,
         &others,
     ];
     all.concat().into_iter().collect()
@@ -296,6 +324,13 @@ impl Change {
                 is_removed: true, ..
             } => "block-remove",
             Self::Credential(change) => change.into(),
+            Self::Machine {
+                is_removed: false, ..
+            } => "machine-set",
+            Self::Machine {
+                is_removed: true, ..
+            } => "machine-remove",
+            Self::Environment { change, .. } => change.into(),
         }
     }
 
@@ -303,8 +338,9 @@ impl Change {
         match self {
             Self::File { channel: name, .. }
             | Self::Channel { name, .. }
+            | Self::Environment { channel: name, .. }
             | Self::Snapshot { channel: name, .. } => Some(name.as_str()),
-            Self::Block { .. } | Self::Credential(_) => None,
+            Self::Block { .. } | Self::Credential(_) | Self::Machine { .. } => None,
         }
     }
 
@@ -376,6 +412,17 @@ impl Change {
                 format!("{}{}{reason}", block.requirement, channels.join(","))
             }
             Self::Credential(change) => change.detail(),
+            Self::Machine {
+                name, description, ..
+            } => format!("{name}: {description}"),
+            Self::Environment {
+                name,
+                change: EnvironmentChange::Fails { machines, message },
+                ..
+            } => {
+                format!("{name} on {}: {message}", machines.join(", "))
+            }
+            Self::Environment { name, .. } => name.clone(),
         }
     }
 }

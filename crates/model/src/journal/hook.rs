@@ -11,7 +11,7 @@ use crate::glob::{Glob, any_matches, check_list_length};
 use crate::refusal::{Refusal, Result};
 
 /// What changes the releases that installers get, and what is found to be wrong with them.
-pub const USUAL_ACTIONS: [&str; 15] = [
+pub const USUAL_ACTIONS: [&str; 16] = [
     "publish",
     "replace",
     "relist",
@@ -27,6 +27,7 @@ pub const USUAL_ACTIONS: [&str; 15] = [
     "kernels-lost",
     "advisory",
     "block",
+    "environment-fails",
 ];
 const LONGEST_URL: usize = 4096;
 /// Chat services and the like put their token in the path.

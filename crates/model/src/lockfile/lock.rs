@@ -270,6 +270,21 @@ impl Locked {
             .map(|locked| &locked.hashes[..])
     }
 
+    /// Whether a file may have one of `hashes`. It may unless its page shows another SHA-256.
+    pub fn may_have(shown: Option<Sha256>, hashes: &[String]) -> bool {
+        let wanted = Self::sha256s(hashes);
+        wanted.is_empty() || shown.is_none_or(|shown| wanted.contains(&shown))
+    }
+
+    /// The view in which a channel has it, as far as `given` does not say. An upstream with an index for each
+    /// accelerator is only asked through a view.
+    pub fn view_within(&self, given: &Variant) -> Variant {
+        given
+            .clone()
+            .or(&self.index_view)
+            .or(&self.variant().view())
+    }
+
     pub fn sha256s(hashes: &[String]) -> Vec<Sha256> {
         hashes
             .iter()

@@ -50,9 +50,13 @@ const OTHER_FORMATS: [(&str, &str, &str); 4] = [
 
 /// Reads a lock file. The content tells the format, since lock files go by many names. The error is a whole sentence.
 pub fn read(path: &Path) -> Result<Lock, String> {
-    let read_file = |path: &Path| read_saved_within(path, MAX_BYTES);
+    read_with(path, &|path| read_saved_within(path, MAX_BYTES))
+}
+
+/// As `read`, where `read_file` gives the text of the lock file and of those beside it.
+pub(crate) fn read_with(path: &Path, read_file: &requirements::ReadFile) -> Result<Lock, String> {
     let text = read_file(path).map_err(|why| format!("{} {why}. {FORMATS}", path.display()))?;
-    let lock = parse(path, &text, &read_file)?;
+    let lock = parse(path, &text, read_file)?;
     if lock.packages.is_empty() && lock.passed_over.is_empty() {
         return Err(format!("{} names no package. {FORMATS}", path.display()));
     }

@@ -17,7 +17,7 @@ const MOST_FILES: usize = 100;
 const MOST_NAMED: usize = 5;
 
 /// Reads an included file. The error continues a sentence that begins with the file's name.
-pub type ReadFile = dyn Fn(&Path) -> Result<String, String>;
+pub type ReadFile<'a> = dyn Fn(&Path) -> Result<String, String> + 'a;
 
 struct Line {
     project: ProjectName,
@@ -29,7 +29,7 @@ struct Line {
 }
 
 struct Reader<'a> {
-    read_file: &'a ReadFile,
+    read_file: &'a ReadFile<'a>,
     seen: HashSet<(PathBuf, bool)>,
     lines: Vec<Line>,
     lock: Lock,

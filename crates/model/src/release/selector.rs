@@ -63,6 +63,15 @@ impl Selector {
                 .is_none_or(|range| range.contains(version))
     }
 
+    /// Whether a lock file's pin may mean a version that it admits. One without a label may mean any label.
+    pub fn may_be_pinned_by(&self, pin: &Version) -> bool {
+        self.admits(pin)
+            || self
+                .version
+                .as_ref()
+                .is_some_and(|own| pin_matches(pin, own))
+    }
+
     /// Whether it names the versions that it means, and not just their project.
     pub fn has_versions(&self) -> bool {
         self.version.is_some() || self.range.is_some()

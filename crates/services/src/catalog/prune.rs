@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use model::access::actor::{Actor, System};
 use model::access::{Caller, Role};
 use model::api::{FileInfo, PruneReport, PruneRequest};
 use model::channel::Channel;
@@ -120,23 +121,42 @@ impl Catalog {
 
     /// What a prune would take now, if the channel were as given.
     pub async fn due(self: &Arc<Self>, channel: Channel, caller: &Caller) -> Result<Due> {
-        let permit = self.budget.prunes.enter(caller.actor()).await?;
-        let catalog = self.clone();
-        let caller = caller.clone();
-        let count = async move {
-            let plan = Plan::make(
-                &mut catalog.db.snapshot().await?,
-                channel.into(),
-                &caller,
-                &catalog.db,
-            )
+        let plan = self
+            .plan(channel.into(), caller.clone(), caller.actor())
             .await?;
-            Ok(Due {
-                files: plan.doomed.len(),
-                plan: plan.fingerprint(),
-            })
+        Ok(Due {
+            files: plan.doomed.len(),
+            plan: plan.fingerprint(),
+        })
+    }
+
+    /// The ids of the entries that the next prune of a channel will take.
+    pub(crate) async fn doomed_entries(
+        self: &Arc<Self>,
+        channel_id: i64,
+        client: &Actor,
+    ) -> Result<HashSet<i64>> {
+        let Some(channel) = self.db.in_memory.channels().by_id(channel_id).cloned() else {
+            return Ok(HashSet::new());
         };
-        run_in_background(permit, count).await
+        let plan = self
+            .plan(channel, Caller::internal(System::Retention), client)
+            .await?;
+        Ok(plan.doomed.iter().map(|doomed| doomed.id).collect())
+    }
+
+    /// Plans a prune by `caller`, in the background and in `client`'s turn.
+    async fn plan(
+        self: &Arc<Self>,
+        channel: Arc<Channel>,
+        caller: Caller,
+        client: &Actor,
+    ) -> Result<Plan> {
+        let permit = self.budget.prunes.enter(client).await?;
+        let db = self.db.clone();
+        let make =
+            async move { Plan::make(&mut db.snapshot().await?, channel, &caller, &db).await };
+        run_in_background(permit, make).await
     }
 
     /// The entries of a batch, in the order of the plan.
@@ -159,6 +179,9 @@ impl Catalog {
         let (mut write, caller) = self.begin(caller).await?;
         let channel = self.channel(&plan.channel.name, &caller, Role::Maintain)?;
         if channel != plan.channel || plan.is_overtaken(&mut write).await? {
+            return Ok(false);
+        }
+        if !plan.saved_among(batch, &mut write).await?.is_empty() {
             return Ok(false);
         }
         write.set_action(progress.action);
@@ -202,6 +225,10 @@ impl Plan {
             .changes_after(self.serial, self.channel.name.as_str())
             .await?
         {
+            // Each batch is compared with the saved environments anyway.
+            if matches!(change, Some(Change::Environment { .. })) {
+                continue;
+            }
             let Some(Change::File {
                 project,
                 entry_id,

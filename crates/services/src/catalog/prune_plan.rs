@@ -15,7 +15,7 @@ use model::release::policy::Policy;
 use model::time::Moment;
 use store::db::{Conn, Db, Slice, Which};
 use wheel::packaging::name::ProjectName;
-use wheel::packaging::version::{Version, release_of};
+use wheel::packaging::version::{Version, pin_matches, release_of};
 
 const IDS_AT_ONCE: usize = 1000;
 
@@ -35,6 +35,8 @@ pub struct Plan {
     doomed_releases: HashMap<ProjectName, HashSet<Version>>,
     pub spared: Vec<Spared>,
     pub kept: usize,
+    /// The ids of the channel and of those that include it. Their saved environments keep its files.
+    includer_ids: Vec<i64>,
 }
 
 impl Plan {
@@ -45,7 +47,19 @@ impl Plan {
         db: &Db,
     ) -> Result<Self> {
         let policy = db.policy_of(&channel);
+        let channels = db.in_memory.channels();
+        let includes_it = |other: &&Arc<Channel>| {
+            channels
+                .with_included(other)
+                .iter()
+                .any(|one| one.id == channel.id)
+        };
         let mut plan = Self {
+            includer_ids: channels
+                .iter()
+                .filter(includes_it)
+                .map(|other| other.id)
+                .collect(),
             channel,
             serial: snapshot.journal().last_serial().await?,
             doomed: Vec::new(),
@@ -121,7 +135,13 @@ impl Plan {
                     b.id,
                 ))
             });
-            let verdicts = retention::decide(&entries, &channel.settings, now);
+            let mut verdicts = retention::decide(&entries, &channel.settings, now);
+            let saved = self.saved_among(&entries, snapshot).await?;
+            for (entry, verdict) in entries.iter().zip(&mut verdicts) {
+                if *verdict == Verdict::Prune && saved.contains(&entry.id) {
+                    *verdict = Verdict::Saved;
+                }
+            }
             for (entry, verdict) in entries.into_iter().zip(verdicts) {
                 match verdict {
                     Verdict::Newest if slice.goes_on() => newest.push(entry),
@@ -140,12 +160,39 @@ impl Plan {
                             may_go,
                         });
                     }
-                    Verdict::Pinned => self.spare(&entry, verdict),
+                    Verdict::Pinned | Verdict::Saved => self.spare(&entry, verdict),
                     _ => self.kept += 1,
                 }
             }
         }
         Ok(())
+    }
+
+    /// The ids of those entries whose release a saved environment has.
+    pub async fn saved_among(&self, entries: &[Entry], conn: &mut Conn) -> Result<HashSet<i64>> {
+        let mut saved = HashSet::new();
+        for of_project in
+            entries.chunk_by(|one, other| one.filename.project == other.filename.project)
+        {
+            let project = of_project[0].filename.project.as_str();
+            let releases = conn
+                .environments()
+                .releases(project, &self.includer_ids)
+                .await?;
+            let pins: HashSet<Version> = releases
+                .into_iter()
+                .map(|release| release.version)
+                .collect();
+            for entry in of_project {
+                if pins
+                    .iter()
+                    .any(|pin| pin_matches(pin, &entry.filename.version))
+                {
+                    saved.insert(entry.id);
+                }
+            }
+        }
+        Ok(saved)
     }
 
     fn spare(&mut self, entry: &Entry, why: Verdict) {

@@ -17,6 +17,7 @@ mod reading;
 mod render;
 mod upstream;
 mod variants;
+mod whole;
 
 use std::sync::Arc;
 use std::time::Duration;

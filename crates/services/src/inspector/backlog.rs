@@ -181,7 +181,7 @@ impl Inspector {
     }
 
     /// The bytes as a local file. A bucket's object is copied to the spool, since a library is unpacked more than once.
-    async fn as_file(&self, opened: Opened) -> Result<File> {
+    pub(crate) async fn as_file(&self, opened: Opened) -> Result<File> {
         let mut stream = match opened {
             Opened::File(file) => return Ok(file),
             Opened::Stream(stream) => stream,

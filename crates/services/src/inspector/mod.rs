@@ -22,6 +22,7 @@ use model::release::torch::Extension;
 use store::blobs::Blobs;
 use store::budget::Budget;
 use store::db::Db;
+use wheel::native::environment::Facts;
 use wheel::native::{MEMORY_TO_READ, read_wheel};
 use wheel::packaging::archive::{ArchiveLimits, Check, Depth};
 use wheel::packaging::filename::Filename;
@@ -37,6 +38,9 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 const TORCH_READ_WITHIN: Duration = Duration::from_secs(5 * 60);
 const MOST_WANTED: usize = 1000;
+/// The facts of a wheel have all its symbols, which for one like torch take this much while they are read.
+const MEMORY_FOR_MANY_SYMBOLS: u64 = 64 << 20;
+const MANY_SYMBOLS_FROM_BYTES: u64 = 16 << 20;
 
 pub struct Inspector {
     pub linker: Linker,
@@ -96,21 +100,49 @@ impl Inspector {
         client: &Actor,
         urgency: Urgency,
     ) -> Result<Findings> {
+        let filename = filename.clone();
+        let size = file.metadata()?.len();
+        let read = move |check: Check| Findings::new(read_wheel(&*file, size, check), &filename);
+        self.in_own_thread(MEMORY_TO_READ, client, urgency, read)
+            .await
+    }
+
+    /// Reads what environments are judged by. It waits and stops as `read` does.
+    pub async fn read_facts(&self, file: Arc<File>) -> Result<Facts> {
+        let size = file.metadata()?.len();
+        let memory = if size < MANY_SYMBOLS_FROM_BYTES {
+            MEMORY_TO_READ
+        } else {
+            MEMORY_FOR_MANY_SYMBOLS
+        };
+        let read = move |check: Check| Facts::of_wheel(&file, size, check);
+        // All checks count as one client, so that they leave a turn for uploads and the backlog.
+        let facts = self
+            .in_own_thread(memory, &Actor::Someone, Urgency::Background, read)
+            .await?;
+        facts.map_err(|error| Refusal::invalid(format!("It {error}")))
+    }
+
+    async fn in_own_thread<T: Send + 'static>(
+        &self,
+        memory: u64,
+        client: &Actor,
+        urgency: Urgency,
+        read: impl FnOnce(Check) -> T + Send + 'static,
+    ) -> Result<T> {
         let room = loop {
             let take = async {
                 let permit = self.budget.long_checks.enter(client).await?;
-                Ok::<_, Refusal>((permit, self.budget.hold_for_check(MEMORY_TO_READ).await?))
+                Ok::<_, Refusal>((permit, self.budget.hold_for_check(memory).await?))
             };
             match take.await {
                 Err(refusal) if refusal.cause == Cause::Busy => {}
                 room => break room?,
             }
         };
-        let filename = filename.clone();
         let limits = self.limits;
-        let size = file.metadata()?.len();
         let stop = CancellationToken::new();
-        let (reply, findings) = oneshot::channel();
+        let (reply, outcome) = oneshot::channel();
         let _stop_when_dropped = stop.clone().drop_guard();
         // A thread of its own, since a thread's priority cannot be raised again.
         std::thread::Builder::new()
@@ -129,9 +161,9 @@ impl Inspector {
                     depth: Depth::Index,
                     is_wanted: &|| !stop.is_cancelled(),
                 };
-                let _ = reply.send(Findings::new(read_wheel(&*file, size, check), &filename));
+                let _ = reply.send(read(check));
             })?;
-        findings.await.map_err(Refusal::internal)
+        outcome.await.map_err(Refusal::internal)
     }
 
     /// Has the pending wheels that `is_awaited` takes read next, and the torches that `entries` are checked against.

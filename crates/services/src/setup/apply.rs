@@ -1,4 +1,4 @@
-//! `apply` and `config dump`: the server's channels, groups, publishers and hooks as a file.
+//! `apply` and `config dump`: the server's channels, groups, publishers, hooks and machines as a file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +9,7 @@ use model::channel::all::Channels;
 use model::channel::setup::{ChannelItem, Item, Placed, Setup, changed_values, differing_keys};
 use model::channel::warnings::new_warnings;
 use model::channel::{Channel, ChannelName, MAIN, setup};
+use model::fleet::MachineSpec;
 use model::glob::Glob;
 use model::journal::hook::Hook;
 use model::refusal::{Refusal, Result};
@@ -20,6 +21,7 @@ use super::Settings;
 use super::channel::describe_due;
 use crate::auth::{delete_group, delete_publisher, insert_publisher, save_group};
 use crate::catalog::{Catalog, ChannelStep, Due, remove_channel};
+use crate::fleet::{delete_machine, save_machine};
 use crate::hooks::{delete_hook, save_hook};
 
 const SECRETS_NAMED: usize = 100;
@@ -306,6 +308,24 @@ impl Run<'_> {
         Ok(())
     }
 
+    async fn machines(&mut self, wanted: &[Placed<MachineSpec>]) -> Result<()> {
+        let by = self.caller.actor().clone();
+        let stored = self.write.machines().all().await?;
+        for machine in self.note_removals(&stored, wanted) {
+            delete_machine(&mut self.write, machine, &by).await?;
+        }
+        for placed in wanted {
+            let Some(change) = change_of(namesake(&stored, &placed.item), &placed.item) else {
+                continue;
+            };
+            save_machine(&mut self.write, &placed.item, &by)
+                .await
+                .map_err(placed.blame(""))?;
+            self.changes.push(change);
+        }
+        Ok(())
+    }
+
     async fn hooks(&mut self, wanted: &[Placed<Hook>]) -> Result<()> {
         let by = self.caller.actor().clone();
         let stored: Vec<Hook> = self
@@ -373,6 +393,7 @@ impl Settings {
         .await?;
         run.groups_and_publishers(&wanted).await?;
         run.hooks(&wanted.hooks).await?;
+        run.machines(&wanted.machines).await?;
         if request.dry_run {
             for change in &mut run.changes {
                 change.secret = None;
@@ -428,6 +449,9 @@ impl Settings {
         }
         for stored in conn.hooks().all().await? {
             tables.push(setup::write(&stored.hook.dumped())?);
+        }
+        for machine in conn.machines().all().await? {
+            tables.push(setup::write(&machine)?);
         }
         Ok(tables.join("\n"))
     }

@@ -57,6 +57,8 @@ pub struct Budget {
     pub reports: Lane,
     /// Whoever holds an upstream's stored page.
     pub upstream_pages: Lane,
+    /// Lock files that are being checked.
+    pub environments: Lane,
     pub prunes: Lane,
     pub collections: Lane,
 
@@ -94,6 +96,7 @@ impl Budget {
             large_pages: Lane::new(2, 1, READ_PATIENCE, "other large pages"),
             reports: Lane::new(4, 2, READ_PATIENCE, "other reports"),
             upstream_pages: Lane::new(128, 96, READ_PATIENCE, "other pages of upstreams"),
+            environments: Lane::new(3, 2, UPLOAD_PATIENCE, "checking other environments"),
             prunes: Lane::new(1, 1, UPLOAD_PATIENCE, "pruning"),
             collections: Lane::new(1, 1, UPLOAD_PATIENCE, "collecting"),
 

@@ -44,9 +44,11 @@ fn blob(row: BlobRow) -> Result<Blob> {
     })
 }
 
-/// The condition that the use `s` keeps its file: by a pin, `mirror` or the channel's settings, or by a snapshot.
+/// The condition that the use `s` keeps its file: by a pin, `mirror` or the channel's settings, by a snapshot, or by
+/// a saved environment.
 pub(super) const USE_KEEPS: &str = "(s.kept_at IS NOT NULL OR EXISTS \
-    (SELECT 1 FROM snapshot_holds h WHERE h.held_channel_id = s.channel_id AND h.at >= s.held_from))";
+    (SELECT 1 FROM snapshot_holds h WHERE h.held_channel_id = s.channel_id AND h.at >= s.held_from) \
+    OR EXISTS (SELECT 1 FROM environment_files saved WHERE saved.url_key = s.url_key))";
 
 /// The condition that some channel keeps the fetched bytes of a row of `table`.
 pub(super) fn is_kept(table: &str) -> String {

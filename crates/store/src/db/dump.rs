@@ -28,7 +28,7 @@ const fn table(name: &'static str, primary_key: &'static [&'static str]) -> Tabl
 }
 
 /// All that outlasts a server's run, in any format, each table after those that it refers to.
-pub const TABLES: [Table; 34] = [
+pub const TABLES: [Table; 39] = [
     table("facts", &["name"]),
     table("journal", &["serial"]),
     table("channels", &["id"]),
@@ -99,6 +99,20 @@ pub const TABLES: [Table; 34] = [
         "snapshot_downloads",
         &["channel_id", "snapshot_at", "project", "url_key", "source"],
     ),
+    table("machines", &["name"]),
+    Table {
+        rows_at_once: 2,
+        ..table("environments", &["name"])
+    },
+    table(
+        "environment_releases",
+        &["environment", "project", "version"],
+    ),
+    table("environment_files", &["environment", "url_key"]),
+    Table {
+        rows_at_once: 8,
+        ..table("wheel_facts", &["sha256"])
+    },
 ];
 
 /// A table as one database has it.

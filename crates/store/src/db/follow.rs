@@ -89,6 +89,7 @@ pub async fn read_update(in_memory: &InMemory, conn: &mut Conn, news: Vec<News>)
                 let channel = conn.channels().get(&name).await?;
                 update.channels.push((name, channel));
             }
+            Change::Machine { .. } | Change::Environment { .. } => {}
             Change::Block { .. } => {
                 if update.blocks.is_none() {
                     update.blocks = Some(read_blocks(conn).await?);

@@ -41,6 +41,8 @@ const METADATA_IS_UNUSED: &str = "NOT EXISTS (SELECT 1 FROM files f JOIN entries
     WHERE f.metadata_sha256 = core_metadata.sha256 AND e.expired = 0) \
     AND NOT EXISTS (SELECT 1 FROM files f JOIN upstream_files u ON u.file_id = f.id \
     WHERE f.metadata_sha256 = core_metadata.sha256)";
+const FACTS_ARE_UNUSED: &str = "NOT EXISTS (SELECT 1 FROM files f WHERE f.sha256 = wheel_facts.sha256) \
+    AND NOT EXISTS (SELECT 1 FROM upstream_files u WHERE u.sha256 = wheel_facts.sha256)";
 
 /// A kind of row that has served its time.
 #[derive(Clone, Copy, strum::EnumIter)]
@@ -62,6 +64,8 @@ pub enum Leftover {
     Files,
     TorchSymbols,
     Metadata,
+    WheelFacts,
+    Checks,
 }
 
 /// The rows of `table` for which `condition` holds. `key` tells them apart well enough to delete a few at a time.
@@ -109,6 +113,8 @@ impl Leftover {
             Self::Files => ("files", "id"),
             Self::TorchSymbols => ("torch_symbols", "file_id"),
             Self::Metadata => ("core_metadata", "sha256"),
+            Self::WheelFacts => ("wheel_facts", "sha256"),
+            Self::Checks => ("checks", "id"),
         }
     }
 
@@ -142,6 +148,8 @@ impl Leftover {
             Self::Files => FILE_IS_UNUSED.to_owned(),
             Self::TorchSymbols => SYMBOLS_ARE_UNUSED.to_owned(),
             Self::Metadata => METADATA_IS_UNUSED.to_owned(),
+            Self::WheelFacts => FACTS_ARE_UNUSED.to_owned(),
+            Self::Checks => format!("created_at < {}", ago(DAY)),
         }
     }
 

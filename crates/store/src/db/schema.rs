@@ -13,7 +13,7 @@ use super::fetched::Use;
 use super::value::{from_json, to_json};
 
 /// In order. A released one is never edited. They are written for PostgreSQL, and two type names differ in SQLite.
-const MIGRATIONS: [&str; 10] = [
+const MIGRATIONS: [&str; 11] = [
     include_str!("../../../../migrations/0001_initial.sql"),
     include_str!("../../../../migrations/0002_journal_events.sql"),
     include_str!("../../../../migrations/0003_summaries.sql"),
@@ -24,6 +24,7 @@ const MIGRATIONS: [&str; 10] = [
     include_str!("../../../../migrations/0008_people.sql"),
     include_str!("../../../../migrations/0009_release_order.sql"),
     include_str!("../../../../migrations/0010_safe_defaults.sql"),
+    include_str!("../../../../migrations/0011_fleet.sql"),
 ];
 pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The fact that says which version of the parser derived the stored variants and release keys.

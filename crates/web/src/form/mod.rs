@@ -190,6 +190,12 @@ impl Form {
         .filled(asked)
     }
 
+    fn has_file(&self) -> bool {
+        self.fields
+            .iter()
+            .any(|field| field.control == Control::Input("file"))
+    }
+
     pub fn and(mut self, field: Field) -> Self {
         self.fields.push(field);
         self

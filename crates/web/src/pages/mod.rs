@@ -6,6 +6,7 @@ pub mod channel;
 pub mod confirm;
 pub mod download;
 pub mod fetched_project;
+pub mod fleet;
 pub mod login;
 pub mod manage;
 pub mod project;

@@ -97,6 +97,8 @@ pub struct Interpreter {
     free_threaded: bool,
 }
 
+crate::serde_as_text!(Interpreter);
+
 impl Interpreter {
     /// The version as `3.10`.
     pub fn version(&self) -> String {
@@ -200,6 +202,8 @@ pub struct Platform {
     version: Option<(u32, u32)>,
     architecture: String,
 }
+
+crate::serde_as_text!(Platform);
 
 impl Platform {
     fn read(tag: &str) -> Self {

@@ -5,50 +5,38 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 use reqwest::StatusCode;
-use reqwest::header::CONTENT_TYPE;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use model::hash::{Sha256, has_one_of};
+use model::hash::Sha256;
 use model::lockfile::Locked;
-use model::simple::{Link, read};
-use system::outbound::{Trust, describe, read_body};
+use model::simple::Link;
+use system::outbound::Trust;
 use wheel::native::environment::Facts;
-use wheel::packaging::archive;
-use wheel::packaging::archive::{Check, Depth};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::name::ProjectName;
-use wheel::packaging::text::human_bytes;
 
 use super::cache::Cache;
 use super::remotes::Remotes;
 use super::sources::{Place, Sources};
 use crate::connection::download::{Miss, save, temporary_file};
+use crate::connection::page;
 use crate::connection::remote::shown;
 use crate::connection::retry::retrying;
 use crate::terminal::output::Output;
 use crate::terminal::tally::Tally;
 use crate::wheels;
-use crate::wheels::LIMITS;
+use crate::wheels::{LARGEST_WHEEL, has_locked_hash};
 
 /// Each takes a temporary file of its size while it is read.
 const WHEELS_AT_ONCE: usize = 4;
-const LARGEST_WHEEL: u64 = 16 << 30;
-const LARGEST_PAGE: u64 = 64 << 20;
 
 /// A file that an index, a folder or a lock file has.
-#[derive(Clone)]
-pub struct Offer {
-    pub filename: Filename,
-    pub place: Place,
-    pub sha256: Option<Sha256>,
-    pub requires_python: Option<String>,
-    pub is_yanked: bool,
-}
+pub type Offer = model::fleet::Offer<Place>;
 
 pub struct Fetcher {
     remotes: Remotes,
@@ -115,21 +103,9 @@ impl Fetcher {
 
     async fn page(&self, url: &Url) -> Result<Vec<Link>> {
         let remote = self.remotes.for_url(url)?;
-        let attempt = async || {
-            let response = remote.page(url).await?;
-            let base = response.url().clone();
-            let kind = response.headers().get(CONTENT_TYPE);
-            let is_json = kind.is_some_and(|kind| kind.as_bytes().ends_with(b"json"));
-            let body = read_body(response, LARGEST_PAGE)
-                .await
-                .map_err(|error| Miss::broken(describe(error)))?;
-            let page =
-                body.and_then(|body| read::project(&body, is_json, &base, 4 * LARGEST_PAGE).ok());
-            let most = human_bytes(LARGEST_PAGE);
-            let wrong = || format!("{} is no page of an index, or is over {most}", shown(url));
-            Ok(page.with_context(wrong)?.links)
-        };
-        retrying(&shown(url), |line| self.tally.say(line), attempt).await
+        let attempt = || page::fetch(&remote, url);
+        let page = retrying(&shown(url), |line| self.tally.say(line), attempt).await?;
+        Ok(page.links)
     }
 
     /// The facts of the wheel with this hash, if it has been read before.
@@ -146,35 +122,35 @@ impl Fetcher {
 
     /// A wheel's facts. It must have one of `locked_hashes`, each `NAME=HEX`, if there are any.
     pub async fn facts(&self, offer: &Offer, locked_hashes: &[String]) -> Result<Arc<Facts>> {
-        let is_locked = |sha256: &Sha256| {
+        let locked = offer.sha256.filter(|sha256| {
             locked_hashes.is_empty() || Locked::sha256s(locked_hashes).contains(sha256)
-        };
-        if let Some(facts) = self.cached(offer.sha256.filter(is_locked)).await {
+        });
+        if let Some(facts) = self.cached(locked).await {
             return Ok(facts);
         }
         let _turn = self.turns.acquire().await?;
         let name = offer.filename.as_str();
         let (file, sha256) =
             retrying(name, |line| self.tally.say(line), || self.open(offer)).await?;
-        let mut has_hash = is_locked(&sha256);
-        if !has_hash {
-            let (file, hashes) = (file.try_clone()?, locked_hashes.to_vec());
-            has_hash = spawn_blocking(move || has_one_of(&file, &hashes)).await??;
-        }
+        let is_as_shown = offer.sha256.is_none_or(|shown| shown == sha256);
         ensure!(
-            has_hash && offer.sha256.is_none_or(|shown| shown == sha256),
+            is_as_shown && has_locked_hash(&file, sha256, locked_hashes).await?,
             "Its bytes do not have the hash that they should. Lock it again."
         );
         if let Some(facts) = self.cached(Some(sha256)).await {
             return Ok(facts);
         }
         let cache = self.cache.clone();
-        let reading = spawn_blocking(move || {
-            let facts = read_facts(&file)?;
-            cache.put(sha256, &facts);
-            anyhow::Ok(Arc::new(facts))
+        let reading = wheels::in_own_thread(move |check| {
+            let facts = Facts::of_wheel(&file, file.metadata()?.len(), check)
+                .map_err(|error| anyhow!("It {error}"))?;
+            // What was read before an interruption is not all.
+            if (check.is_wanted)() {
+                cache.put(sha256, &facts);
+            }
+            Ok(Arc::new(facts))
         });
-        let facts = reading.await??;
+        let facts = reading.await?;
         self.known.lock().insert(sha256, facts.clone());
         Ok(facts)
     }
@@ -238,20 +214,4 @@ fn offers_in(folder: &Path) -> Vec<Offer> {
         })
     };
     paths.filter_map(offer_at).collect()
-}
-
-/// Blocks the thread.
-fn read_facts(file: &File) -> Result<Facts> {
-    let check = Check {
-        limits: LIMITS,
-        depth: Depth::Index,
-        is_wanted: &|| true,
-    };
-    // What is no zip archive must not pass as a wheel without binaries.
-    archive::each_member(file, check, |_, _, _| true).map_err(|error| anyhow!("It {error}"))?;
-    Ok(Facts::read(
-        file.metadata()?.len(),
-        check,
-        |check, visit| archive::each_member(file, check, visit),
-    ))
 }

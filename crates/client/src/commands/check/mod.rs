@@ -1,161 +1,112 @@
 //! `wheelyard check`
 
+mod alone;
+mod args;
 mod cache;
-mod cure;
 mod fetch;
-mod locked;
-mod machine;
+mod on_server;
+mod python;
 mod remotes;
-mod report;
 mod sources;
-mod unjudged;
+mod supplier;
 mod venv;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use anyhow::{Context, Result, bail, ensure};
 
-use anyhow::{Result, anyhow, ensure};
-
+use model::fleet::{CheckReport, Checked, MachineSpec};
 use model::glob::check_list_length;
-use model::lockfile;
-use system::outbound::Trust;
-use wheel::native::environment::{Ignored, judge};
+use model::refusal::suggest;
+use wheel::native::environment::Level;
 
+use crate::connection::api::Api;
 use crate::terminal::output::Output;
 use crate::wheels::unless_interrupted;
 
-use self::cure::Search;
-use self::fetch::Fetcher;
-use self::locked::Environment;
-use self::machine::{MachineFlags, NamedMachine};
-use self::report::Report;
-use self::sources::{SourceFlags, Sources};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// uv.lock, pylock.toml, poetry.lock, pinned requirements, or the folder of an installed environment
-    #[arg(required = true, value_name = "LOCKFILE|VENV")]
-    inputs: Vec<PathBuf>,
-    /// Also install this extra of the project. Repeat it for more
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    extra: Vec<String>,
-    /// Also install this dependency group. Repeat it for more
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    group: Vec<String>,
-    /// Fail on a warning too
-    #[arg(long)]
-    strict: bool,
-    /// Leave out one kind of finding for a package, as library:numba does. Repeat it for more
-    #[arg(long, value_name = "KIND:PACKAGE", value_delimiter = ',')]
-    ignore: Vec<Ignored>,
-    #[command(flatten)]
-    machine: MachineFlags,
-    #[command(flatten)]
-    sources: SourceFlags,
-}
-
-/// One run of the command.
-struct Run<'a> {
-    args: &'a Args,
-    given: Sources,
-    fetcher: Fetcher,
-    report: Report,
-}
+pub use args::Args;
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
     check_list_length("lock files", args.inputs.len())?;
-    let trust = Trust::read(args.sources.ca_file.as_deref()).map_err(|why| anyhow!(why))?;
-    let given = Sources::given(&args.sources)?;
-    let mut run = Run {
-        args: &args,
-        fetcher: Fetcher::new(trust, &given, out)?,
-        given,
-        report: Report::default(),
-    };
-    for input in &args.inputs {
-        unless_interrupted(run.check(input)).await??;
-    }
-    let Run {
-        fetcher, report, ..
-    } = run;
-    // That takes its progress bars off the screen.
-    drop(fetcher);
-    report.finish(args.strict, out)
+    let report = unless_interrupted(check(&args, out)).await??;
+    out.result(&report, || text_of(&report))?;
+    ensure!(!report.has(Level::Error), "The check has failed.");
+    ensure!(
+        !(args.strict && report.has(Level::Warning)),
+        "There are warnings, and --strict fails on those."
+    );
+    Ok(())
 }
 
-impl Run<'_> {
-    async fn check(&mut self, input: &Path) -> Result<()> {
-        if input.is_dir() {
-            self.check_installed(input).await
-        } else {
-            self.check_lock_file(input).await
+async fn check(args: &Args, out: Output) -> Result<CheckReport> {
+    if let Some(names) = &args.saved {
+        let api = args.server.connect()?;
+        named_machines(&api, &args.machine).await?;
+        return on_server::saved(&api, names, &args.machine).await;
+    }
+    let machines = machines(args).await?;
+    if args.channel.is_some() || args.save.is_some() {
+        on_server::check(&args.server.connect()?, args, &machines).await
+    } else {
+        alone::check(args, &machines, out).await
+    }
+}
+
+/// The machines that the flags describe or name. Without any, the server's, or else this one.
+async fn machines(args: &Args) -> Result<Vec<MachineSpec>> {
+    let flags = &args.machine_flags;
+    if flags.describe_one() {
+        return Ok(vec![flags.described("the given machine")?]);
+    }
+    let mut machines = Vec::new();
+    if !args.machine.is_empty() {
+        machines = named_machines(&args.server.connect()?, &args.machine).await?;
+    } else if !flags.here
+        && let Some(api) = args.server.connect_if_known()?
+    {
+        let asked = api.get("machines", &()).await;
+        machines = asked
+            .context("The server's machines cannot be had. To check for this one, add --here")?;
+    }
+    if machines.is_empty() {
+        machines.push(flags.this_machine("this machine").await?);
+    }
+    if flags.python.is_some() {
+        for machine in &mut machines {
+            machine.python = flags.python.clone();
         }
     }
+    Ok(machines)
+}
 
-    async fn check_lock_file(&mut self, path: &Path) -> Result<()> {
-        let lock = lockfile::read(path).map_err(|why| anyhow!(why))?;
-        let selections = lock
-            .selectables
-            .select(&self.args.extra, &self.args.group)
-            .map_err(|why| anyhow!("{} {why}", path.display()))?;
-        let python = self.args.machine.python_for(path, &lock).await?;
-        let machine = self.args.machine.machine(python).await?;
-        for selection in &selections {
-            let installation = locked::Installation {
-                path,
-                lock: &lock,
-                machine: &machine,
-                given: &self.given,
-                fetcher: &self.fetcher,
-            };
-            let environment = installation.environment(selection).await?;
-            self.judge(environment, &machine).await;
+async fn named_machines(api: &Api, names: &[String]) -> Result<Vec<MachineSpec>> {
+    let mut machines: Vec<MachineSpec> = api.get("machines", &()).await?;
+    for name in names {
+        if machines.iter().all(|machine| machine.name != *name) {
+            let near = suggest(name, machines.iter().map(|machine| &machine.name));
+            bail!("The server has no machine {name}.{near} 'wheelyard machine list' shows them.");
         }
-        Ok(())
     }
+    machines.retain(|machine| names.contains(&machine.name));
+    Ok(machines)
+}
 
-    async fn check_installed(&mut self, folder: &Path) -> Result<()> {
-        ensure!(
-            self.args.extra.is_empty() && self.args.group.is_empty(),
-            "{} is installed already, and has no extras or groups. Leave --extra and --group out.",
-            folder.display()
-        );
-        let installed = venv::read(folder).await?;
-        let python = self.args.machine.python_or(installed.python).await?;
-        let machine = self.args.machine.machine(python).await?;
-        let sources = self.given.or_default_index()?;
-        let mut environment = Environment {
-            name: folder.display().to_string(),
-            wheels: Vec::new(),
-            findings: installed.findings,
-            sources: HashMap::new(),
-        };
-        for wheel in installed.wheels {
-            if let Some(objection) = machine.installer.objection(&wheel.filename, None) {
-                environment
-                    .findings
-                    .push(unjudged::for_other_machine(wheel.project(), &objection));
-            }
-            let project = wheel.filename.project.clone();
-            environment.sources.insert(project, sources.clone());
-            environment.wheels.push(wheel);
+/// A line for each environment on each machine, and then the findings.
+fn text_of(report: &CheckReport) -> Vec<String> {
+    let mut lines: Vec<String> = report.environments.iter().map(Checked::line).collect();
+    for (finding, places) in report.each_once() {
+        lines.push(String::new());
+        lines.push(format!(
+            "{} ({}): {}",
+            finding.level,
+            finding.label(),
+            finding.message
+        ));
+        if !places.is_empty() {
+            lines.push(format!("  In: {places}"));
         }
-        self.judge(environment, &machine).await;
-        Ok(())
+        if let Some(symptom) = &finding.symptom {
+            lines.push(format!("  You would see: {symptom}"));
+        }
+        lines.push(format!("  Fix: {}", finding.fix));
     }
-
-    async fn judge(&mut self, mut environment: Environment, machine: &NamedMachine) {
-        let ignored = &self.args.ignore;
-        let mut findings = std::mem::take(&mut environment.findings);
-        findings.retain(|finding| !finding.is_ignored_by(ignored));
-        findings.extend(judge(&environment.wheels, &machine.host, ignored));
-        findings.sort_by_key(|finding| (finding.level, finding.kind));
-        let search = Search {
-            environment: &environment,
-            machine,
-            fetcher: &self.fetcher,
-        };
-        search.add_versions_to(&mut findings).await;
-        self.report.add(&environment, machine, findings);
-    }
+    lines
 }

@@ -22,9 +22,12 @@ pub struct SourceFlags {
     /// A folder of wheels, or a page that links to them. Repeat it for more
     #[arg(long, value_name = "DIR|URL")]
     find_links: Vec<String>,
-    /// More certificate authorities to trust, in PEM
-    #[arg(long, env = "WHEELYARD_CA_FILE", value_name = "FILE")]
-    pub ca_file: Option<PathBuf>,
+}
+
+impl SourceFlags {
+    pub fn is_empty(&self) -> bool {
+        self.index_url.is_empty() && self.find_links.is_empty()
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

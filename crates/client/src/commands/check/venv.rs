@@ -10,7 +10,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{StreamExt, stream};
 use tokio::task::spawn_blocking;
 
-use wheel::native::environment::{Facts, Finding, Visit, Wheel, is_code, record_paths};
+use model::fleet::unjudged;
+use wheel::native::environment::{
+    Facts, Finding, LONGEST_RECORD, Visit, Wheel, is_code, record_paths,
+};
 use wheel::packaging::archive::{Check, Depth};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::metadata::CoreMetadata;
@@ -18,11 +21,9 @@ use wheel::packaging::name::normalize;
 use wheel::packaging::tags::Interpreter;
 use wheel::packaging::text::{ascii_line, read_saved, read_saved_within};
 
-use super::unjudged;
 use crate::wheels::LIMITS;
 
 const PACKAGES_AT_ONCE: usize = 4;
-const LONGEST_RECORD: u64 = 64 << 20;
 
 pub struct InstalledEnvironment {
     /// Its Python, where the name of a folder shows that.
@@ -75,7 +76,7 @@ pub async fn read(folder: &Path) -> Result<InstalledEnvironment> {
             }
             (project, Err(error)) => environment
                 .findings
-                .push(unjudged::not_read(&project, &error)),
+                .push(unjudged::not_read(&project, &format!("{error:#}"))),
         }
     }
     Ok(environment)

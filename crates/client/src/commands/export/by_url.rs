@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use model::hash::{Sha256, has_one_of};
+use model::hash::Sha256;
 use model::lockfile::{Locked, LockedFile};
 use model::simple::Link;
 use system::outbound::Trust;
@@ -17,8 +17,7 @@ use crate::connection::download::save;
 use crate::connection::remote::Remote;
 use crate::manifest::{Bytes, Exported, path_of};
 use crate::terminal::tally::{Count, Tally};
-
-const LARGEST_WHEEL: u64 = 16 << 30;
+use crate::wheels::{LARGEST_WHEEL, has_locked_hash};
 
 /// Brings a wheel into the folder, unless that has it with the locked hash.
 pub async fn fetch(
@@ -44,11 +43,8 @@ pub async fn fetch(
     let draft = folder.draft()?;
     let bar = tally.transfer(filename.as_str(), response.content_length(), "copying");
     let (sha256, _) = save(response, &draft.file, LARGEST_WHEEL, bar).await?;
-    let (bytes, hashes) = (draft.file.try_clone()?, file.hashes.clone());
-    let has_hash =
-        file.hashes.is_empty() || spawn_blocking(move || has_one_of(&bytes, &hashes)).await??;
     ensure!(
-        has_hash,
+        has_locked_hash(&draft.file, sha256, &file.hashes).await?,
         "Its URL gives bytes that do not have the locked hash. Lock it again."
     );
     let exported = exported(&filename, sha256, &draft.file)?;

@@ -16,9 +16,9 @@ use wheel::packaging::name::normalize;
 use wheel::packaging::variant::Variant;
 
 use super::item::{Finds, Item, Location, view_of};
-use super::page;
-use super::page::{SourcePage, folder_of, name_of};
 use crate::connection::download::{Miss, save, temporary_file};
+use crate::connection::page;
+use crate::connection::page::{SourcePage, folder_of, name_of};
 use crate::connection::remote::{Remote, shown};
 use crate::connection::retry::{Outage, retrying};
 use crate::manifest;

@@ -3,7 +3,6 @@
 mod folder;
 mod index;
 mod item;
-mod page;
 mod transfer;
 
 use std::collections::HashSet;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::native::links::{Links, WheelLinks};
 use crate::native::summary::Summary;
 use crate::native::symbols::hash;
 use crate::native::wheel::{Contents, Visit, read_members};
+use crate::packaging::archive;
 use crate::packaging::archive::{ArchiveError, Check, Open};
 use crate::packaging::filename::Filename;
 use crate::packaging::metadata::CoreMetadata;
@@ -21,7 +23,7 @@ use crate::packaging::text::{ascii_line, without_bom};
 
 /// Raise it when a wheel would give other facts, so that those in a cache are not used.
 pub const FACTS_VERSION: u32 = 1;
-const LONGEST_RECORD: u64 = 64 << 20;
+pub const LONGEST_RECORD: u64 = 64 << 20;
 /// The requirements stand among the first fields.
 const START_OF_METADATA: u64 = 256 << 10;
 const CODE_ENDINGS: [&str; 5] = [".py", ".so", ".pyd", ".dll", ".dylib"];
@@ -40,6 +42,15 @@ pub struct Facts {
 }
 
 impl Facts {
+    /// Reads a wheel of `size` bytes. Blocks the thread.
+    pub fn of_wheel(file: &File, size: u64, check: Check) -> Result<Self, ArchiveError> {
+        // What is no zip archive must not pass as a wheel without binaries.
+        archive::each_member(file, check, |_, _, _| true)?;
+        Ok(Self::read(size, check, |check, visit| {
+            archive::each_member(file, check, visit)
+        }))
+    }
+
     /// Reads the members that `walk` shows, which have `size` bytes as they are stored.
     pub fn read(
         size: u64,

@@ -1,8 +1,10 @@
 //! One thing that will or may fail in an environment.
 
+use std::fmt;
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::packaging::name::ProjectName;
 use crate::packaging::text::{count, quote};
@@ -19,12 +21,15 @@ const MOST_NAMED: usize = 4;
     PartialOrd,
     Ord,
     Serialize,
+    Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
     strum::VariantNames,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[schema(as = FindingKind)]
 pub enum Kind {
     Wheel,
     Gpu,
@@ -34,11 +39,25 @@ pub enum Kind {
     Symbol,
     Numpy,
     Overlap,
+    Policy,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[schema(as = FindingLevel)]
 pub enum Level {
     /// It will fail.
     Error,
@@ -46,7 +65,8 @@ pub enum Level {
     Warning,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = EnvironmentFinding)]
 pub struct Finding {
     pub kind: Kind,
     pub level: Level,
@@ -107,19 +127,28 @@ impl Finding {
         }
     }
 
-    pub(super) fn seen_as(self, symptom: impl Into<String>) -> Self {
+    pub fn seen_as(self, symptom: impl Into<String>) -> Self {
         Self {
             symptom: Some(symptom.into()),
             ..self
         }
     }
 
-    pub(super) fn with_lead(mut self, project: &ProjectName, direction: Direction) -> Self {
+    pub fn with_lead(mut self, project: &ProjectName, direction: Direction) -> Self {
         self.leads.push(Lead {
             project: project.clone(),
             direction,
         });
         self
+    }
+
+    /// Its kind and its first package, as `--ignore` takes them.
+    pub fn label(&self) -> String {
+        format!(
+            "{}:{}",
+            self.kind,
+            self.packages.first().map_or("", String::as_str)
+        )
     }
 
     pub fn is_ignored_by(&self, ignored: &[Ignored]) -> bool {
@@ -132,6 +161,14 @@ impl Finding {
 impl Ignored {
     pub(super) fn is_for(&self, kind: Kind, project: &str) -> bool {
         self.kind == kind && self.project.as_str() == project
+    }
+}
+
+crate::serde_as_text!(Ignored);
+
+impl fmt::Display for Ignored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.kind, self.project)
     }
 }
 

@@ -57,6 +57,7 @@ impl<'a> Part<'a> {
 pub(super) struct Installed<'a> {
     pub wheels: &'a [Wheel],
     parts: HashMap<&'a str, Vec<Part<'a>>>,
+    alternatives: HashMap<&'a str, Vec<Vec<Part<'a>>>>,
     by_name: HashMap<&'a str, Vec<Part<'a>>>,
     /// Without those that a wheel has copied in for its own use.
     by_family: HashMap<String, Vec<Part<'a>>>,
@@ -94,6 +95,7 @@ impl<'a> Installed<'a> {
         let mut installed = Self {
             wheels,
             parts: HashMap::new(),
+            alternatives: HashMap::new(),
             by_name: HashMap::new(),
             by_family: HashMap::new(),
         };
@@ -110,6 +112,10 @@ impl<'a> Installed<'a> {
                 }
             }
             installed.parts.insert(wheel.project(), parts);
+        }
+        for wheel in wheels {
+            let sets = installed.find_alternatives(wheel);
+            installed.alternatives.insert(wheel.project(), sets);
         }
         installed
     }
@@ -166,7 +172,13 @@ impl<'a> Installed<'a> {
 
     /// A wheel's libraries in sets, of each of which it loads the one that suits the machine. Most sets have only one.
     /// Those of a set have paths that differ only in digits and in words such as `cuda`.
-    pub fn alternatives_in(&self, wheel: &Wheel) -> Vec<Vec<Part<'a>>> {
+    pub fn alternatives_in(&self, wheel: &Wheel) -> &[Vec<Part<'a>>] {
+        self.alternatives
+            .get(wheel.project())
+            .map_or(&[], Vec::as_slice)
+    }
+
+    fn find_alternatives(&self, wheel: &Wheel) -> Vec<Vec<Part<'a>>> {
         let mut sets: BTreeMap<String, Vec<Part>> = BTreeMap::new();
         for part in self.parts_of(wheel) {
             let mut key = part.path().replace(|c: char| c.is_ascii_digit(), "");
@@ -211,7 +223,7 @@ impl<'a> Installed<'a> {
     ) -> Vec<P> {
         let mut all = Vec::new();
         for set in self.alternatives_in(wheel) {
-            let fewest = set.into_iter().map(&problems_of).min_by_key(Vec::len);
+            let fewest = set.iter().copied().map(&problems_of).min_by_key(Vec::len);
             all.extend(fewest.unwrap_or_default());
         }
         all

@@ -17,7 +17,7 @@ mod symbol;
 use self::installed::Installed;
 
 pub use super::wheel::Visit;
-pub use facts::{FACTS_VERSION, Facts, Wheel, is_code, record_paths};
+pub use facts::{FACTS_VERSION, Facts, LONGEST_RECORD, Wheel, is_code, record_paths};
 pub use finding::{Direction, Finding, Ignored, Kind, Lead, Level};
 pub use host::Host;
 

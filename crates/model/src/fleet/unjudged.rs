@@ -1,10 +1,11 @@
 //! The findings about what cannot be installed, or cannot be judged.
 
-use model::lockfile::{Installed, Locked, Need};
-use model::release::choice::Machine;
 use wheel::native::environment::{Finding, Kind, Level};
 use wheel::packaging::filename::Filename;
 use wheel::packaging::text::{ascii_line, count, quote};
+
+use crate::lockfile::{Installed, Locked, Need};
+use crate::release::choice::Machine;
 
 fn finding(level: Level, project: &str, message: String, fix: &str) -> Finding {
     Finding::new(Kind::Wheel, level, [project], message, fix.to_owned())
@@ -87,15 +88,26 @@ pub fn built_from_source(installed: &Installed) -> Vec<Finding> {
     findings
 }
 
-pub fn not_fetched(locked: &Locked, error: &anyhow::Error) -> Finding {
-    let message = format!("{locked} cannot be fetched or read, so it is not checked. {error:#}");
-    let fix = "Mend that, or say where it is with --index-url or --find-links.";
+/// `why` and `fix` are sentences.
+pub fn not_fetched(locked: &Locked, why: &str, fix: &str) -> Finding {
+    let message = format!("{locked} cannot be fetched or read, so it is not checked. {why}");
     finding(Level::Error, locked.project.as_str(), message, fix)
 }
 
+/// For a whole environment. `why` is a sentence.
+pub fn not_judged(why: &str) -> Finding {
+    let message = format!("It could not be checked. {why}");
+    finding(
+        Level::Error,
+        "python",
+        message,
+        "Mend that, and save it again.",
+    )
+}
+
 /// For an installed package. Other installers than pip and uv may leave out what is read here.
-pub fn not_read(project: &str, error: &anyhow::Error) -> Finding {
-    let message = format!("{project} cannot be read, so it is not checked. {error:#}");
+pub fn not_read(project: &str, why: &str) -> Finding {
+    let message = format!("{project} cannot be read, so it is not checked. {why}");
     finding(
         Level::Warning,
         project,

@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use model::release::choice::preference;
 use wheel::native::environment::{Direction, Finding, Kind, Lead, Level, Wheel, judge};
+use wheel::packaging::filename::Filename;
 use wheel::packaging::version::{Version, release_of};
 
-use super::fetch::{Fetcher, Offer};
-use super::locked::Environment;
 use super::machine::NamedMachine;
+use super::supplier::{Offer, Supplier};
+use crate::release::choice::preference;
 
 const MOST_TRIES_FOR_A_FINDING: usize = 8;
 const MOST_FINDINGS: usize = 4;
 
-pub struct Search<'a> {
-    pub environment: &'a Environment,
+pub struct Search<'a, S> {
+    pub wheels: &'a [Wheel],
+    pub refused: &'a [Filename],
     pub machine: &'a NamedMachine,
-    pub fetcher: &'a Fetcher,
+    pub supplier: &'a S,
 }
+
+type Offers<S> = Vec<Offer<<S as Supplier>::Place>>;
 
 /// How an environment fares with another version of one package.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,13 +32,13 @@ enum Trial {
     Passes,
 }
 
-impl Search<'_> {
+impl<S: Supplier> Search<'_, S> {
     /// Names a version that passes in the fix of each of the first errors, where one is found.
     pub async fn add_versions_to(&self, findings: &mut [Finding]) {
-        let errors = findings
-            .iter_mut()
-            .filter(|finding| finding.level == Level::Error && !finding.leads.is_empty());
-        for finding in errors.take(MOST_FINDINGS) {
+        let mut errors: Vec<&mut Finding> = findings.iter_mut().collect();
+        errors.retain(|finding| finding.level == Level::Error && !finding.leads.is_empty());
+        errors.truncate(MOST_FINDINGS);
+        for finding in errors {
             let lead = &finding.leads[0];
             if let Some(version) = self.nearest(finding.kind, lead).await {
                 let project = &lead.project;
@@ -58,13 +61,14 @@ impl Search<'_> {
     }
 
     /// The wheel that the machine would get of each older and each newer release, the nearest first.
-    async fn other_versions(&self, lead: &Lead) -> Option<(Vec<Offer>, Vec<Offer>)> {
-        let sources = self.environment.sources.get(&lead.project)?;
-        let mut wheels = self.environment.wheels.iter();
-        let own = &wheels
-            .find(|wheel| wheel.filename.project == lead.project)?
-            .filename;
-        let mut offers = self.fetcher.offers(&lead.project, sources).await.ok()?;
+    async fn other_versions(&self, lead: &Lead) -> Option<(Offers<S>, Offers<S>)> {
+        let mut filenames = self
+            .wheels
+            .iter()
+            .map(|wheel| &wheel.filename)
+            .chain(self.refused);
+        let own = filenames.find(|filename| filename.project == lead.project)?;
+        let mut offers = self.supplier.all_offers(&lead.project).await;
         offers.retain(|offer| {
             let filename = &offer.filename;
             let objection = self
@@ -77,7 +81,7 @@ impl Search<'_> {
             filename.is_wheel() && is_ordinary && objection.is_none()
         });
         offers.sort_by_key(|offer| preference(&offer.filename));
-        let mut older: BTreeMap<Version, Offer> = offers
+        let mut older: BTreeMap<Version, _> = offers
             .into_iter()
             .map(|offer| (release_of(&offer.filename.version), offer))
             .collect();
@@ -92,7 +96,11 @@ impl Search<'_> {
 
     /// The first of `offers` without the error. Those after it are taken to be without it too, so this doubles its
     /// steps until it has one, and then halves them.
-    async fn first_of<'o>(&self, offers: &'o [Offer], kind: Kind) -> Option<&'o Offer> {
+    async fn first_of<'o>(
+        &self,
+        offers: &'o [Offer<S::Place>],
+        kind: Kind,
+    ) -> Option<&'o Offer<S::Place>> {
         // All before `low` have the error.
         let mut low = 0;
         let mut nearest: Option<(usize, Trial)> = None;
@@ -114,13 +122,14 @@ impl Search<'_> {
     /// The nearest that passes, trying a newer and an older one in turn.
     async fn nearest_of<'o>(
         &self,
-        older: &'o [Offer],
-        newer: &'o [Offer],
+        older: &'o [Offer<S::Place>],
+        newer: &'o [Offer<S::Place>],
         kind: Kind,
-    ) -> Option<&'o Offer> {
+    ) -> Option<&'o Offer<S::Place>> {
         let steps = 0..MOST_TRIES_FOR_A_FINDING;
         let in_turn = steps.flat_map(|step| newer.get(step).into_iter().chain(older.get(step)));
-        for offer in in_turn.take(MOST_TRIES_FOR_A_FINDING) {
+        let tried: Vec<_> = in_turn.take(MOST_TRIES_FOR_A_FINDING).collect();
+        for offer in tried {
             if self.trial(offer, kind).await == Trial::Passes {
                 return Some(offer);
             }
@@ -128,12 +137,12 @@ impl Search<'_> {
         None
     }
 
-    async fn trial(&self, offer: &Offer, kind: Kind) -> Trial {
-        let Ok(facts) = self.fetcher.facts(offer, &[]).await else {
+    async fn trial(&self, offer: &Offer<S::Place>, kind: Kind) -> Trial {
+        let Some(facts) = self.supplier.trial_facts(offer).await else {
             return Trial::Fails;
         };
         let other = Wheel::new(offer.filename.clone(), facts);
-        let mut wheels = self.environment.wheels.clone();
+        let mut wheels = self.wheels.to_vec();
         wheels.retain(|wheel| wheel.project() != other.project());
         let admits_the_rest = wheels.iter().all(|wheel| other.admits(wheel));
         let project = other.project().to_owned();

@@ -95,7 +95,7 @@ pub async fn fetch(remote: &Remote, url: &Url) -> Result<SourcePage> {
         .map_err(|error| Miss::broken(describe(error)))?;
     let body = body.with_context(|| {
         format!(
-            "Its page is over {}. Name projects with --project.",
+            "Its page is over {}. Give an index with a page for each project, and to import name them with --project.",
             human_bytes(MAX_BYTES)
         )
     })?;
@@ -116,7 +116,9 @@ fn parse(body: &[u8], is_json: bool, url: Url) -> Result<SourcePage> {
     let page = match read::project(body, is_json, &url, MAX_BYTES_OF_LINKS) {
         Ok(page) => page,
         Err(read::Unreadable::TooLarge) => {
-            bail!("Its page has too many links. Name projects with --project.")
+            bail!(
+                "Its page has too many links. Give an index with a page for each project, and to import name them with --project."
+            )
         }
         Err(read::Unreadable::NoProjectPage) => {
             bail!("Its JSON is not that of a simple index. Check the URL.")
