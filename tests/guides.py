@@ -14,6 +14,7 @@ import functools
 import hashlib
 import http.server
 import itertools
+import json
 import os
 import re
 import socket
@@ -39,24 +40,89 @@ VARYING = {
 
 
 def wheel(
-    folder: Path, name: str, version: str, python: str = "py3", requires: str = "", code: str = "", library: str = ""
-) -> None:
-    tag = "py3-none-any" if python == "py3" else f"{python}-{python}-manylinux_2_28_x86_64"
+    folder: Path,
+    name: str,
+    version: str,
+    python: str = "py3",
+    requires: str = "",
+    code: str = "",
+    library: str = "",
+    platform: str = "manylinux_2_28_x86_64",
+) -> Path:
+    other_tags = {"py3": "py3-none-any", "abi3": f"cp310-abi3-{platform}"}
+    tag = other_tags.get(python, f"{python}-{python}-{platform}")
     info = f"{name}-{version}.dist-info"
     members = {
         f"{name}.py": code,
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        + (f"Requires-Dist: {requires}\n" if requires else ""),
+        + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires.split()),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
         f"{info}/RECORD": "",
     }
     folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / f"{name}-{version}-{tag}.whl", "w") as archive:
+    file = folder / f"{name}-{version}-{tag}.whl"
+    with zipfile.ZipFile(file, "w") as archive:
         for path, text in members.items():
             archive.writestr(zipfile.ZipInfo(path), text)
         if library:
             content = (ROOT / "tests/fixtures/native" / library).read_bytes()
             archive.writestr(zipfile.ZipInfo(f"{name}/lib{name}.so"), content)
+    return file
+
+
+def write_page(root: Path, folder: str, files: list[Path], attributes: str = "") -> None:
+    """A project's page, with links from the root of the server, as PyTorch's index has them."""
+    links = []
+    for file in files:
+        path = str(file.relative_to(root)).replace("+", "%2B")
+        sha256 = hashlib.sha256(file.read_bytes()).hexdigest()
+        links.append(f'<a href="/{path}#sha256={sha256}"{attributes}>{file.name}</a><br/>')
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    (root / folder / "index.html").write_text("\n".join(links))
+
+
+def write_public_indexes(root: Path) -> None:
+    """Stand-ins for PyPI, PyTorch's index and the malware feed."""
+    whl = root / "whl"
+    mac = "macosx_14_0_arm64"
+    torches = {
+        "cpu": [
+            wheel(whl / "cpu", "torch", "2.14.0+cpu", "abi3", "filelock"),
+            wheel(whl / "cpu", "torch", "2.14.0", "abi3", "filelock", platform=mac),
+        ],
+        "cu130": [wheel(whl / "cu130", "torch", "2.14.0+cu130", "abi3", "filelock triton")],
+        "rocm7.14": [wheel(whl / "rocm7.14", "torch", "2.14.0+rocm7.14", "abi3", "filelock triton-rocm rocm")],
+    }
+    for cuda in ("cu118", "cu128"):
+        torches[cuda] = [wheel(whl / cuda, "torch", f"2.7.0+{cuda}", "cp312", "filelock")]
+    for accelerator, files in torches.items():
+        write_page(root, f"whl/{accelerator}/torch", files)
+    for accelerator, file in [
+        ("cu130", wheel(whl, "triton", "3.8.0", "abi3")),
+        ("rocm7.14", wheel(whl, "triton_rocm", "3.8.0", "abi3")),
+        ("rocm7.14", wheel(whl, "rocm", "7.14.0", requires="rocm-sdk-core")),
+        ("rocm7.14", wheel(whl, "rocm_sdk_core", "7.14.0")),
+    ]:
+        project = file.name.split("-")[0].replace("_", "-")
+        write_page(root, f"whl/{project}", [file])
+        write_page(root, f"whl/{accelerator}/{project}", [file])
+
+    for folder in [whl, *(whl / accelerator for accelerator in torches)]:
+        names = [below.name for below in folder.iterdir() if below.is_dir()]
+        (folder / "index.html").write_text("".join(f'<a href="{name}/">{name}</a><br/>' for name in names))
+
+    packages = root / "packages"
+    for project, file in {
+        "filelock": wheel(packages, "filelock", "3.18.0"),
+        "pip": wheel(packages, "pip", "26.0"),
+        "triton": wheel(packages, "triton", "3.8.0", "abi3"),
+    }.items():
+        write_page(root, f"simple/{project}", [file], ' data-upload-time="2025-03-14T07:11:39Z"')
+
+    (root / "osv").mkdir()
+    affected = {"package": {"ecosystem": "PyPI", "name": "evil"}, "versions": ["1.0"]}
+    with zipfile.ZipFile(root / "osv/all.zip", "w") as feed:
+        feed.writestr("MAL-2026-1.json", json.dumps({"id": "MAL-2026-1", "affected": [affected]}))
 
 
 def write_samples(home: Path) -> None:
@@ -66,7 +132,6 @@ def write_samples(home: Path) -> None:
             wheel(home / ("late" if (cuda, python) == ("cu128", "cp312") else "next"), "kern", f"1.3.0+{cuda}", python)
         wheel(home / "accelerated", "ops", f"1.0+{cuda}", requires="filelock")
         wheel(home / f"bucket/{cuda}", "xformers", "0.0.28", "cp312", code=f"# for {cuda}\n")
-        wheel(home / f"upstream/whl/{cuda}/torch", "torch", f"2.7.0+{cuda}", "cp312", requires="filelock")
     for day in (1, 2, 3, 4):
         wheel(home / "nightlies", "kern", f"1.3.0.dev{day}+cu128", "cp312")
     wheel(home / "rebuilt", "kern", "1.2.0+cu118", "cp312", code="# built again\n")
@@ -82,10 +147,7 @@ def write_samples(home: Path) -> None:
     built.rename(built.with_name(built.name.replace("2.7.4", "2.7.4+cu12torch2.5cxx11abiFALSE")))
     wheel(home / "packages", "tool", "0.9")
     wheel(home / "trainer", "trainer", "1.0", requires="torch")
-    wheel(home / "upstream/simple/filelock", "filelock", "3.18.0")
-    (filelock,) = (home / "upstream/simple/filelock").iterdir()
-    link = f"{filelock.name}#sha256={hashlib.sha256(filelock.read_bytes()).hexdigest()}"
-    filelock.with_name("index.html").write_text(f'<a href="{link}">{filelock.name}</a>')
+    write_public_indexes(home / "upstream")
     wheel(home / "upstream/artifactory/api/pypi/ml/simple/acme-tools", "acme_tools", "2.1")
     (home / ".htpasswd").write_text("builder:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=\n")  # The password is "secret".
 
@@ -130,6 +192,7 @@ class Reader:
             "WHEELYARD_LISTEN": self.address,
             "PYPI": f"http://127.0.0.1:{self.upstream.server_port}/simple",
             "PYTORCH": f"http://127.0.0.1:{self.upstream.server_port}/whl",
+            "ADVISORIES": f"http://127.0.0.1:{self.upstream.server_port}/osv/all.zip",
             "ARTIFACTORY": f"http://127.0.0.1:{self.upstream.server_port}/artifactory",
             "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
             "PIP_CONFIG_FILE": os.devnull,

@@ -17,7 +17,7 @@ const TASKS: [(&str, &str); 9] = [
     ("Go back", "undo rollback snapshot"),
     ("Other people's packages", "block audit mirror export"),
     ("Access", "login logout whoami token user group publisher"),
-    ("Set up", "channel hook apply config completions"),
+    ("Set up", "init channel hook apply config completions"),
     (
         "Run a server",
         "serve verify backup restore reset-admin-token",

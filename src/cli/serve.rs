@@ -105,8 +105,9 @@ fn banner(config: &Config, local_url: &str, is_token_supplied: bool) -> String {
     format!(
         "Wheelyard is serving at {url}\n\nIn another terminal:\n\n  \
          export WHEELYARD_URL={url} WHEELYARD_TOKEN={token}\n  \
-         TWINE_USERNAME=__token__ TWINE_PASSWORD=$WHEELYARD_TOKEN twine upload --repository-url {url}/main/ dist/*\n  \
-         pip install --index-url {scheme}://__token__:$WHEELYARD_TOKEN@{address}/main/simple/ PACKAGE\n  \
-         wheelyard token create ci --role publish\n\n"
+         wheelyard publish dist/\n  \
+         READ=$(wheelyard token create installs --role read)\n  \
+         pip install --index-url {scheme}://__token__:$READ@{address}/main/simple/ PACKAGE\n\n\
+         The first token is the admin's. Give installers and CI jobs tokens of their own.\n\n"
     )
 }

@@ -11,6 +11,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
 use model::object_key::ObjectKey;
 use model::refusal::{Cause, Refusal, Result};
+use model::upstream::address::Address;
 use services::app::App;
 use services::index::{HostedFile, Reading};
 use services::upstream::{Content, Growing};
@@ -41,6 +42,17 @@ fn file_response(etag: &HeaderValue) -> Response {
     headers.insert(header::ETAG, etag.clone());
     headers.insert(header::CONTENT_TYPE, OCTETS);
     *response.headers_mut() = headers;
+    response
+}
+
+/// Has clients ask again before they use their copy.
+fn to_be_checked_again(mut response: Response) -> Response {
+    if response.status() != StatusCode::FOUND {
+        response.headers_mut().insert(
+            header::CACHE_CONTROL,
+            HeaderValue::from_static("private, no-cache"),
+        );
+    }
     response
 }
 
@@ -176,14 +188,17 @@ impl Download<'_> {
             .index
             .file_at_path(self.reading, name.strip_suffix(".metadata").unwrap_or(name))
             .await?;
-        let mut response = self.hosted(&entry.url_hash(), name).await?;
-        if response.status() != StatusCode::FOUND {
-            response.headers_mut().insert(
-                header::CACHE_CONTROL,
-                HeaderValue::from_static("private, no-cache"),
-            );
-        }
-        Ok(response)
+        Ok(to_be_checked_again(
+            self.hosted(&entry.url_hash(), name).await?,
+        ))
+    }
+
+    /// Serves an upstream's file by its own address, which may come to mean other bytes too.
+    pub async fn by_address(&self, address: &Address) -> Result<Response> {
+        let key = self.app.index.key_at(self.reading, address).await?;
+        Ok(to_be_checked_again(
+            self.upstream(&key, address.filename()).await?,
+        ))
     }
 
     pub async fn upstream(&self, key: &str, name: &str) -> Result<Response> {

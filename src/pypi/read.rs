@@ -48,7 +48,10 @@ impl Read<'_> {
         } = Route::parse(path).ok_or_else(nothing)?;
         let is_download = matches!(
             resource,
-            Resource::File { .. } | Resource::UpstreamFile { .. } | Resource::Package { .. }
+            Resource::File { .. }
+                | Resource::UpstreamFile { .. }
+                | Resource::ProxiedFile(_)
+                | Resource::Package { .. }
         );
         if is_download {
             *kind = RouteKind::Download;
@@ -67,6 +70,7 @@ impl Read<'_> {
             Resource::Redirect(location) => Ok(redirect(&location, head)),
             Resource::File { hash, name } => download.hosted(&hash, &name).await,
             Resource::UpstreamFile { key, name } => Box::pin(download.upstream(&key, &name)).await,
+            Resource::ProxiedFile(address) => Box::pin(download.by_address(&address)).await,
             Resource::Package { name } => Box::pin(download.by_name(&name)).await,
             Resource::UnknownView(message) => Err(Refusal::absent(message)),
             Resource::Nothing => Err(nothing()),

@@ -153,3 +153,30 @@ fn a_wrong_hook_is_refused_and_a_redirect_is_not_followed() {
     app.cli("hook test a");
     assert_eq!(receiver.posts()[0].json()["type"], "test");
 }
+
+#[test]
+fn a_receiver_may_ask_for_a_pause_or_for_nothing_more() {
+    let app = Setup::new().with_clock().start();
+    let (busy, gone, sound) = (Mock::new(), Mock::new(), receiver());
+    busy.on("*", Answer::status(429).header("retry-after: 600"));
+    gone.on("*", Answer::status(410));
+    for (name, mock) in [("busy", &busy), ("gone", &gone), ("sound", &sound)] {
+        app.cli(&format!("hook add {name} {} --on channel-create", mock.url));
+    }
+    app.cli("channel create one");
+    eventually("both failed", || app.metric("hooks_failing") == 2);
+    // The sound hook shows that a round of deliveries has run at this time.
+    app.set_clock(400);
+    app.cli("channel create two");
+    eventually("a round ran", || sound.posts().len() == 2);
+    assert_eq!([busy.requests("").len(), gone.requests("").len()], [1, 1]);
+
+    for mock in [&busy, &gone] {
+        mock.on("*", Answer::status(200));
+    }
+    app.set_clock(700);
+    eventually("the pause ended", || busy.posts().len() == 2);
+    assert!(gone.posts().is_empty());
+    app.cli("hook test gone");
+    eventually("it is sent to again", || gone.posts().len() == 3);
+}

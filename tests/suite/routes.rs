@@ -38,6 +38,8 @@ File                       | HEAD $HOSTED | read in | 200
 File                       | GET /@/+files/0123456789abcdef/kern-1.0.tar.gz | read in | 404
 UpstreamFile               | GET $PULLED | read in | 200
 UpstreamFile               | GET /@/+upstream/0123/kern-1.0.tar.gz | read in | 404
+Page                       | GET /@/+proxy/simple/numpy/ | read in | 200
+ProxiedFile                | GET /@/+proxy/files/elsewhere/numpy-2.0-py3-none-any.whl | read in | 404
 Package                    | GET /packages/$WHEEL | read in | 200
 Page                       | GET /@/+t4/simple/kern/ | read in | 200
 Page                       | GET /@%40first/simple/kern/ | read in | 200

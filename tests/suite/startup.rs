@@ -17,7 +17,7 @@ fn the_first_start_writes_a_private_admin_token_and_never_prints_it() {
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_has(
         &app.banner,
-        &format!("twine upload --repository-url {}/main/", app.url),
+        &format!("__token__:$READ@{}/main/simple/", app.address()),
     );
     app.get_as("any", &token, "/main/simple/").ok();
     assert_has(&app.cli("channel list"), "main");

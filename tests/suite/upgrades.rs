@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// They matter only to the servers that are running, so a backup leaves them out.
-const TRANSIENT_TABLES: [&str; 6] = [
+const TRANSIENT_TABLES: [&str; 8] = [
+    "checks",
+    "wheel_facts",
     "loose_objects",
     "sessions",
     "logins",
@@ -359,6 +361,14 @@ fn a_backup_holds_every_table_and_column() {
         "INSERT INTO snapshot_downloads VALUES (1, 1, 'kern', 'key', 'source', 2)",
     );
     app.cli("block add evil");
+    app.cli("machine set train --gpu h100");
+    write(app.path("pins.txt"), "absent==1");
+    app.run("check pins.txt --save trainer --python cp312")
+        .fails("Saved as trainer");
+    sql(
+        &site.database_url(),
+        "INSERT INTO environment_files VALUES ('trainer', 'key')",
+    );
     drop(app);
     site.run("backup copy").ok();
     assert_eq!(format_of_backup(&site.path("copy")), migrations().len());

@@ -102,7 +102,7 @@ fn a_refusal_names_its_cause_twice_and_stores_nothing() {
             wheel
                 .clone()
                 .with_metadata("Name: caf\u{e9}\u{1b}\nVersion: 1.0\n"),
-            "'caf\\u{e9}\\u{1b}'",
+            "'café\\u{1b}'",
         ),
         (
             wheel
@@ -115,7 +115,11 @@ fn a_refusal_names_its_cause_twice_and_stores_nothing() {
         (Package::named("../kern-1.0-py3-none-any.whl"), "'../kern"),
     ] {
         let reply = app.upload("/", &package).is(400, cause);
-        assert_eq!(reply.reason.as_deref(), Some(reply.text().trim_end()));
+        // A status line has only ASCII.
+        assert_eq!(
+            reply.reason,
+            Some(reply.text().trim_end().replace('é', "\\u{e9}"))
+        );
     }
     let post = |form| app.request(Method::POST, "/").multipart(form).reply();
     post(Form::new().text(":action", "file_upload")).is(400, "has no file");

@@ -66,7 +66,7 @@ fn what_is_not_clearly_a_page_or_its_absence_is_an_outage() {
         app.get("/simple/scipy/")
             .is(502, &format!("The upstream {}/ failed", first.url));
     }
-    assert_eq!(second.requests(""), [""; 0]);
+    assert_eq!(second.requests("py/"), [""; 0]);
     assert_eq!(
         app.metric(&format!(
             "upstream_failures_total{{upstream=\"{}\"}}",
@@ -300,7 +300,7 @@ fn head_fetches_nothing_and_files_on_their_way_count_against_the_cache() {
     let wheels = [1, 2].map(|version| {
         Package::named(&format!("numpy-{version}-py3-none-any.whl")).padded(2 << 20)
     });
-    offer(&mock, "", "numpy", &wheels.each_ref());
+    offer_dated(&mock, "", "numpy", &wheels.each_ref());
     let app = pulling_from(Setup::new().set("upstream-cache-size", "3MiB"), &mock.url);
     let links = app.links("/simple/numpy/");
     links
@@ -311,7 +311,7 @@ fn head_fetches_nothing_and_files_on_their_way_count_against_the_cache() {
     app.get(&links[0]).has_bytes(&wheels[0].bytes());
     assert!(app.json("list --upstream")[0]["size"].is_u64());
     mock.on(
-        &format!("/{}", wheels[1].filename),
+        &format!("/{}/{}", sha256(&wheels[1].bytes()), wheels[1].filename),
         Answer::of(wheels[1].bytes()).pausing_at(halfway.clone()),
     );
     let download = app.request(Method::GET, &links[1]).send().unwrap();

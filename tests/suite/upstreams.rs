@@ -226,7 +226,7 @@ fn a_failing_upstream_is_never_passed_over() {
     (0..2).for_each(|_| drop(app.get("/simple/scipy/").is(502, "")));
     app.get("/simple/numpy/").ok();
     assert_eq!(
-        (first.requests("").len(), second.requests("scipy").len()),
+        (first.requests("py/").len(), second.requests("scipy").len()),
         (2, 0)
     );
 

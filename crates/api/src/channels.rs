@@ -44,6 +44,7 @@ async fn create_channel(
         .await?;
     Ok(Json(ChannelInfo {
         warnings,
+        tried: app.upstreams.try_out(&channel.settings.upstreams).await,
         ..ChannelInfo::new(&channel, Usage::default(), &caller)
     }))
 }
@@ -56,6 +57,7 @@ async fn change_channel(
     Name(name): Name,
     Body(change): Body<ChannelChange>,
 ) -> Answer<Json<ChannelInfo>> {
+    let has_upstreams = change.upstreams.is_some();
     let (channel, warnings) = app
         .settings
         .change_channel(&name.parse()?, change, &caller)
@@ -63,6 +65,11 @@ async fn change_channel(
     let usage = app.reports.usage(&channel).await?;
     Ok(Json(ChannelInfo {
         warnings,
+        tried: if has_upstreams {
+            app.upstreams.try_out(&channel.settings.upstreams).await
+        } else {
+            Vec::new()
+        },
         ..ChannelInfo::new(&channel, usage, &caller)
     }))
 }

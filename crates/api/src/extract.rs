@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use model::access::Caller;
 use model::refusal::Refusal;
-use wheel::packaging::text::{ascii_line, without_bom};
+use wheel::packaging::text::{readable, without_bom};
 
 use super::problem::{Answer, Refused};
 use serving::SharedApp;
@@ -34,7 +34,7 @@ fn caller(extensions: &http::Extensions) -> Caller {
 }
 
 fn not_understood(what: &str, why: &str) -> Refused {
-    let why: String = ascii_line(why).chars().take(LONGEST_COMPLAINT).collect();
+    let why: String = readable(why).chars().take(LONGEST_COMPLAINT).collect();
     let why = why.trim_end_matches('.');
     Refusal::invalid(format!(
         "The {what} is not understood: {why}. See /api/v1/openapi.json."

@@ -6,7 +6,7 @@ use hyper::ext::ReasonPhrase;
 
 use model::api::Problem;
 use model::refusal::{Cause, Refusal};
-use wheel::packaging::text::ascii_line;
+use wheel::packaging::text::{ascii_line, readable};
 
 use super::Response;
 
@@ -77,7 +77,7 @@ pub fn plain(refusal: &Refusal) -> Response {
 
 /// As `plain`, in a face's own words.
 pub fn plain_saying(refusal: &Refusal, message: &str) -> Response {
-    let body = format!("{}\n", ascii_line(message));
+    let body = format!("{}\n", readable(message));
     with_reason(respond(refusal, "text/plain; charset=utf-8", body), message)
 }
 

@@ -133,7 +133,7 @@ fn a_channels_rules_are_findings() {
 
     app.publish_pure("/", "kern-1 kern-2 kern-3");
     app.cli("yank kern==3 --reason slow");
-    app.cli("channel set main --keep-last 1 --yes");
+    app.cli("channel set main --keep-last 1");
     let check = |pin| checking(&app, pin, &format!("--channel main {H100} --strict")).run();
     check("kern==1").fails("kern==1 is due to be pruned from main");
     check("kern==2").ok();

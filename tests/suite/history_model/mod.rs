@@ -67,7 +67,12 @@ fn pages(app: &TestApp, when: &str) -> Pages {
 
 fn page_of(app: &TestApp, path: &str) -> Option<String> {
     let reply = app.json_page(path);
-    (reply.status != 404).then(|| reply.ok().text())
+    // The list of projects also has the upstream's project while a file of it is kept. `upstreams` checks its past.
+    let without_upstream = |page: String| {
+        page.replace(r#"{"name":"dep"},"#, "")
+            .replace(r#"{"name":"dep"}"#, "")
+    };
+    (reply.status != 404).then(|| without_upstream(reply.ok().text()))
 }
 
 fn own_files(app: &TestApp, channel: &str) -> Value {

@@ -228,6 +228,14 @@ impl Site {
             fetches,
             "{origin}: an upstream was asked for what is stored: {asked:#?}"
         );
+        // This comes last, since HEAD begins the fetch of a file whose size no page gives.
+        for (_, path) in answers.iter().flat_map(|answer| &answer.lists) {
+            assert_ne!(
+                app.request(Method::HEAD, path).reply().status,
+                404,
+                "{origin}: {path}"
+            );
+        }
         app
     }
 
@@ -404,11 +412,6 @@ impl Recorded {
             assert!(
                 links.iter().any(|link| link.ends_with(below_channel)),
                 "{what}: {filename} is not among {links:#?}"
-            );
-            assert_ne!(
-                app.request(Method::HEAD, path).reply().status,
-                404,
-                "{what}: {path}"
             );
         }
         if let Some(offers) = &self.offers {

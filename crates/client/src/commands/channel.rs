@@ -186,6 +186,10 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
         &channel,
         format!("{verb} the channel {}: {described}.", channel.name),
     )?;
+    for trial in &channel.tried {
+        let start = if trial.has_failed { "warning: " } else { "" };
+        say(format!("{start}{}", trial.message));
+    }
     for warning in &channel.warnings {
         say(format!("warning: {warning}"));
     }

@@ -268,6 +268,7 @@ pub async fn whoami(WhoamiArgs { token, server }: WhoamiArgs, out: Output) -> Re
     if token {
         let token = api
             .token()
+            .await?
             .context("There is no token. Run 'wheelyard login URL'.")?;
         if out.json {
             print(&format!("{}\n", json!({ "token": token })));

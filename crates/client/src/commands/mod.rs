@@ -12,6 +12,7 @@ mod fleet;
 mod group;
 mod hook;
 mod import;
+mod init;
 mod inspect;
 mod list;
 mod log;
@@ -43,6 +44,11 @@ use crate::terminal::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Write the set-up and the server's settings for a company
+    ///
+    /// On a terminal it asks for what the flags leave out.
+    #[command(after_help = "Example:\n  wheelyard init --prefix acme --gpu h100,mi300x")]
+    Init(init::Args),
     /// Create, change, list and delete channels
     #[command(after_help = "Example:\n  wheelyard channel create nightly --keep-last 14")]
     Channel(channel::Args),
@@ -219,6 +225,7 @@ impl Command {
     /// Each command is a future of its own. One future for all of them takes far longer to compile.
     pub fn run(self, out: Output) -> LocalBoxFuture<'static, Result<()>> {
         match self {
+            Self::Init(args) => init::run(args, out).boxed_local(),
             Self::Channel(args) => channel::run(args, out).boxed_local(),
             Self::Token(args) => token::run(args, out).boxed_local(),
             Self::User(args) => user::run(args, out).boxed_local(),

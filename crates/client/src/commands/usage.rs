@@ -84,6 +84,7 @@ pub async fn storage(server: Server, out: Output) -> Result<()> {
         "UNIQUE",
         "RECLAIMABLE",
         "KEPT FROM UPSTREAMS",
+        "CACHED",
     ];
     out.rows(&channels, "You maintain no channel.", heading, |usage| {
         [
@@ -93,6 +94,7 @@ pub async fn storage(server: Server, out: Output) -> Result<()> {
             human_bytes(usage.unique_bytes),
             human_bytes(usage.reclaimable_bytes),
             human_bytes(usage.kept_upstream_bytes),
+            human_bytes(usage.cached_upstream_bytes),
         ]
     })
 }

@@ -288,14 +288,15 @@ impl Api {
         }
     }
 
-    /// The token that is sent. There is none with a password or a CI job's identity.
-    pub fn token(&self) -> Option<&str> {
-        match &self.credential {
+    /// The token that is sent, which for a CI job is minted first. There is none with a password.
+    pub async fn token(&self) -> Result<Option<String>> {
+        Ok(match &self.credential {
             Credential::Token(token) | Credential::Saved(token) | Credential::Admin(token) => {
-                Some(token)
+                Some(token.clone())
             }
-            _ => None,
-        }
+            Credential::Ci(identity) => Some(identity.token(&self.http, &self.base).await?),
+            Credential::None | Credential::Password { .. } => None,
+        })
     }
 
     /// The server's address, without any credentials in it.

@@ -74,6 +74,17 @@ pub fn name_of(link: &str) -> &str {
     link.split('/').next().unwrap_or_default()
 }
 
+/// The project that a link leads to, if it is on a page like that of `folder` under another path. GitLab links by a
+/// project's number, also when it is asked by its path.
+fn project_beside(link: &Link, folder: &Url) -> Option<String> {
+    let url = Url::parse(&link.url).ok()?;
+    let (parent, name) = url.path().trim_end_matches('/').rsplit_once('/')?;
+    let is_alike = url.origin() == folder.origin()
+        && parent.ends_with("/simple")
+        && folder.path().ends_with("/simple/");
+    (is_alike && name.parse::<ProjectName>().is_ok()).then(|| name.to_owned())
+}
+
 pub async fn fetch(remote: &Remote, url: &Url) -> Result<SourcePage> {
     let response = remote.page(url).await?;
     let kind = response
@@ -155,8 +166,16 @@ fn parse(body: &[u8], is_json: bool, url: Url) -> Result<SourcePage> {
     let below = inner()
         .filter(is_page)
         .filter(|rest| !rest.ends_with(".egg"));
+    let mut below: BTreeSet<String> = below.map(str::to_owned).collect();
+    if below.is_empty() && !has_packages {
+        below = page
+            .links
+            .iter()
+            .filter_map(|link| project_beside(link, &folder))
+            .collect();
+    }
     Ok(SourcePage {
-        below: below.map(str::to_owned).collect(),
+        below,
         is_export: inner().any(|rest| rest == MANIFEST),
         is_marked: page.is_marked || is_listing,
         is_quarantined: page.status.is_some_and(|status| status.is_quarantined()),

@@ -1,6 +1,8 @@
 //! `${WHEELYARD_SECRET_NAME}`, which a setting may hold in the place of a secret.
 
-use wheel::packaging::text::quote;
+use std::path::Path;
+
+use wheel::packaging::text::{quote, read_saved};
 
 pub const SECRET_PREFIX: &str = "WHEELYARD_SECRET_";
 
@@ -11,16 +13,24 @@ pub fn fill(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result
         && let Some((name, after)) = from.split_once('}')
     {
         let name = format!("{SECRET_PREFIX}{name}");
-        let secret =
-            variable(&name).ok_or_else(|| format!("{} is not set on the server", quote(&name)))?;
+        let secret = variable(&name).ok_or_else(|| {
+            format!(
+                "{} is not set on the server, and no file that {} names can be read",
+                quote(&name),
+                quote(&format!("{name}_FILE"))
+            )
+        })?;
         filled.extend([before, secret.trim()]);
         text = after;
     }
     Ok(filled + text)
 }
 
+/// The variable's value, or else the text of the file that `NAME_FILE` names. That is read anew each time, so a token
+/// can be renewed while the server runs.
 pub fn from_environment(name: &str) -> Option<String> {
-    std::env::var(name).ok()
+    let in_file = || read_saved(Path::new(&std::env::var_os(format!("{name}_FILE"))?)).ok();
+    std::env::var(name).ok().or_else(in_file)
 }
 
 /// Whether `text` is one placeholder and nothing else, so that it may be shown.

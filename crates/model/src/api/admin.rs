@@ -19,6 +19,16 @@ pub struct ChannelInfo {
     /// After a change: what follows from it, such as how many files retention is about to prune.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// After a change of its upstreams: what each has answered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<UpstreamTrial>,
+}
+
+/// What an upstream has answered when it was set.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct UpstreamTrial {
+    pub message: String,
+    pub has_failed: bool,
 }
 
 impl ChannelInfo {
@@ -33,6 +43,7 @@ impl ChannelInfo {
             settings,
             usage,
             warnings: Vec::new(),
+            tried: Vec::new(),
         }
     }
 }

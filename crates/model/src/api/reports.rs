@@ -77,6 +77,9 @@ pub struct StorageUsage {
     pub reclaimable_bytes: u64,
     /// Files from upstreams that it keeps.
     pub kept_upstream_bytes: u64,
+    /// Files from upstreams that it was asked for, and that may be evicted.
+    #[serde(default)]
+    pub cached_upstream_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -1,4 +1,4 @@
-//! A gate that a channel holds: `GLOB=VIEW,...:PYTHON,...[:PLATFORM,...]`.
+//! A gate that a channel holds: `GLOB=VIEW,...:PYTHON,...[:PLATFORM,...]`, or `GLOB=any`.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -11,7 +11,7 @@ use wheel::packaging::variant::Variant;
 
 use crate::glob::Glob;
 use crate::refusal::{Refusal, Result};
-use crate::release::expect::Expectation;
+use crate::release::expect::{ANY_CELLS, Expectation};
 
 #[derive(Clone, Debug)]
 pub struct Gate {
@@ -79,9 +79,13 @@ impl FromStr for Gate {
                 quote(text)
             ))
         })?;
+        let expect = match expect.trim() {
+            word if word.eq_ignore_ascii_case(ANY_CELLS) => Expectation::of_nothing(),
+            cells => cells.parse()?,
+        };
         Ok(Self {
             projects: projects.parse()?,
-            expect: expect.trim().parse()?,
+            expect,
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
-use wheel::packaging::text::{ascii_line, decode_saved, quote};
+use wheel::packaging::text::{decode_saved, quote, readable};
 
 use super::settings::{Kind, SETTINGS};
 use super::{ChannelName, ChannelSettings};
@@ -301,7 +301,7 @@ fn unreadable(error: &toml::de::Error, lines: &Lines) -> Refusal {
     let line = lines.at(error.span().map_or(0, |span| span.start));
     mistake(
         line,
-        format!("This cannot be read: {}. {cure}", ascii_line(why)),
+        format!("This cannot be read: {}. {cure}", readable(why)),
     )
 }
 
@@ -341,7 +341,7 @@ fn read_item<T: Item>(
     let mut lines_of_keys = BTreeMap::new();
     let name = name.get_ref();
     let sentence = |error: serde_json::Error| {
-        format!("{}.", ascii_line(error.to_string().trim_end_matches('.')))
+        format!("{}.", readable(error.to_string().trim_end_matches('.')))
     };
     let mut item =
         T::from_fields(name, fields.clone()).map_err(|error| mistake(line, sentence(error)))?;

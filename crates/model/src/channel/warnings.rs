@@ -11,7 +11,12 @@ pub fn new_warnings(old: &ChannelSettings, new: &ChannelSettings) -> Vec<String>
 
 fn warnings(settings: &ChannelSettings) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
-    if !settings.only_from.is_empty() {
+    // A gate with a pattern is for all of a company's projects, and what is included is then meant to be other people's.
+    let gates_many = settings
+        .gates
+        .iter()
+        .any(|gate| gate.projects.literal().is_none());
+    if !settings.only_from.is_empty() && !gates_many {
         for included in &settings.include {
             warnings.insert(format!(
                 "What {included} lists is listed here too, with no promotion. A gate holds a project back from that."

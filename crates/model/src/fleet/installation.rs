@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
+use wheel::native::Vendor;
 use wheel::native::environment::{Facts, Finding, Level, Wheel};
 use wheel::packaging::filename::Filename;
+use wheel::packaging::variant::{Target, Variant};
 use wheel::packaging::version::pin_matches;
 
 use super::environment::Environment;
@@ -40,13 +42,56 @@ struct Taken {
 }
 
 impl<'a> Installation<'a> {
-    /// `name` is what the lock file is called in the report.
-    pub fn new(
+    /// One for each selection that is meant for the machine. `name` is what the lock file is called in the report.
+    ///
+    /// A project often has an extra for each kind of GPU. Where one is for the machine's kind, those for other hardware
+    /// are left out. A Mac has no use for any of them.
+    pub fn all_for(
         name: &str,
         lock: &'a Lock,
-        selection: &Selection,
+        selections: &[Selection],
         machine: &'a NamedMachine,
-    ) -> Self {
+    ) -> Vec<Self> {
+        let mut all: Vec<Self> = selections
+            .iter()
+            .map(|selection| Self::new(name, lock, selection, machine))
+            .collect();
+        let is_mac = machine
+            .installer
+            .platform
+            .as_ref()
+            .is_some_and(|platform| platform.family().starts_with("macos"));
+        let suits = |target: &Target| {
+            let vendor = Vendor::of(target);
+            machine
+                .host
+                .gpus
+                .iter()
+                .any(|gpu| Some(gpu.vendor()) == vendor)
+                || (is_mac && target.kind() == "cpu")
+        };
+        let is_meant =
+            |one: &Self| one.accelerators().is_empty() || one.accelerators().iter().any(suits);
+        let has_own = all.iter().any(|one| one.accelerators().iter().any(suits));
+        if has_own || (is_mac && all.iter().any(is_meant)) {
+            all.retain(is_meant);
+        }
+        if all.iter().any(|one| !one.packages.is_empty()) {
+            all.retain(|one| !one.packages.is_empty());
+        }
+        all
+    }
+
+    /// What its packages' labels and indexes say that they are built for.
+    fn accelerators(&self) -> Vec<Target> {
+        let views = self
+            .packages
+            .iter()
+            .map(|(locked, _)| locked.view_within(&Variant::default()));
+        views.filter_map(|view| view.accelerator).collect()
+    }
+
+    fn new(name: &str, lock: &'a Lock, selection: &Selection, machine: &'a NamedMachine) -> Self {
         let installer = &machine.installer;
         let mut installation = Self {
             name: name.to_owned(),

@@ -282,7 +282,7 @@ impl Locked {
         given
             .clone()
             .or(&self.index_view)
-            .or(&self.variant().view())
+            .or(&self.variant().exact_view())
     }
 
     pub fn sha256s(hashes: &[String]) -> Vec<Sha256> {

@@ -16,6 +16,8 @@ pub struct Candidate {
     pub filename: Filename,
     /// Its URL is relative to the channel. Its yank is the one that someone gave it, here or upstream.
     pub link: Link,
+    /// For an upstream's file: its URL there.
+    pub address: Option<String>,
     /// The channel that hosts it, or whose upstream has it.
     pub channel_id: i64,
     pub placement: Variant,
@@ -92,6 +94,7 @@ impl Candidate {
         Self {
             filename: entry.filename,
             link,
+            address: None,
             channel_id: entry.channel_id,
             placement: entry.placement,
             variant: entry.variant,
@@ -116,12 +119,14 @@ impl Candidate {
         is_third_party: bool,
     ) -> Self {
         let key = link.key();
-        link.url = format!("+upstream/{key}/{}", link.filename.replace('+', "%2B"));
+        let own_url = format!("+upstream/{key}/{}", link.filename.replace('+', "%2B"));
+        let address = Some(std::mem::replace(&mut link.url, own_url));
         link.key = Some(key);
         Self {
             variant: filename.variant(),
             filename,
             link,
+            address,
             channel_id,
             placement: Variant::default(),
             presence: Presence::Current,

@@ -17,6 +17,8 @@ use crate::refusal::{Cause, Refusal, Result};
 
 /// Stands in the place of a view for wheels that have no variant.
 pub const NO_VARIANT: &str = "none";
+/// Stands in the place of a gate's cells, for a gate that names none.
+pub const ANY_CELLS: &str = "any";
 pub const PUBLISH_THE_REST: &str = "Publish what is missing, then try again.";
 const MAX_CELLS: usize = 1000;
 
@@ -31,6 +33,16 @@ pub struct ExpectedCell {
     pub view: Variant,
     pub python: Interpreter,
     pub platform: Option<Platform>,
+}
+
+impl Expectation {
+    /// One that any release meets.
+    pub fn of_nothing() -> Self {
+        Self {
+            text: ANY_CELLS.to_owned(),
+            cells: Vec::new(),
+        }
+    }
 }
 
 impl ExpectedCell {

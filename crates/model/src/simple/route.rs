@@ -15,6 +15,7 @@ use wheel::packaging::{variants_json, version};
 use crate::channel::MAIN;
 use crate::channel::view::{Scope, parse_home};
 use crate::refusal::Refusal;
+use crate::upstream::address::Address;
 
 /// First segments that stand for the main channel, as PyPI and pypiserver spell its URLs.
 const MAIN_ALIASES: [&str; 4] = ["simple", "legacy", "pypi", "packages"];
@@ -27,6 +28,9 @@ pub enum PageKind {
     Links,
     /// PyPI's JSON API, for a project or one of its versions.
     PypiJson(ProjectName, Option<Version>),
+    /// These two are the proxy's, which has only upstreams' files, under their own addresses.
+    ProxiedProjects,
+    ProxiedProject(ProjectName),
 }
 
 /// The URL below which a page's files are, as seen from the page. As text it has its last slash.
@@ -42,9 +46,15 @@ pub enum Base {
 impl PageKind {
     pub fn project(&self) -> Option<&ProjectName> {
         match self {
-            Self::Project(project) | Self::PypiJson(project, _) => Some(project),
-            Self::Projects | Self::Links => None,
+            Self::Project(project) | Self::PypiJson(project, _) | Self::ProxiedProject(project) => {
+                Some(project)
+            }
+            Self::Projects | Self::Links | Self::ProxiedProjects => None,
         }
+    }
+
+    pub fn is_proxied(&self) -> bool {
+        matches!(self, Self::ProxiedProjects | Self::ProxiedProject(_))
     }
 }
 
@@ -71,6 +81,8 @@ pub enum Resource<'a> {
         key: Cow<'a, str>,
         name: Cow<'a, str>,
     },
+    /// An upstream's file, by its own address.
+    ProxiedFile(Address),
     /// A file by its name alone, as pypiserver links it.
     Package {
         name: Cow<'a, str>,
@@ -141,7 +153,7 @@ fn split_gpus<'a, 'b>(
     let mut gpus = Gpus::default();
     while let [list, rest @ ..] = segments
         && list.starts_with('+')
-        && !matches!(list.as_ref(), "+files" | "+upstream" | "+links")
+        && !matches!(list.as_ref(), "+files" | "+upstream" | "+links" | "+proxy")
     {
         gpus.add_list(list)?;
         segments = rest;
@@ -158,7 +170,7 @@ fn is_reserved(word: &str) -> bool {
 /// What to say if a segment after the channel's is nearly a view's word.
 pub fn misspelled_view(path: &str) -> Option<String> {
     let segments = segments(path);
-    let is_of_view = |word: &&str| !matches!(*word, "simple" | "pypi" | "+files");
+    let is_of_view = |word: &&str| !matches!(*word, "simple" | "pypi" | "+files" | "+proxy");
     let words: Vec<&str> = segments
         .iter()
         .skip(1)
@@ -232,6 +244,13 @@ fn resource_at<'a>(
     gpus: &Gpus,
     names_channel: bool,
 ) -> Option<Resource<'a>> {
+    if let [proxy, files, address @ ..] = rest
+        && proxy == "+proxy"
+        && files == "files"
+    {
+        return Address::from_segments(address.iter().map(ToString::to_string).collect())
+            .map(Resource::ProxiedFile);
+    }
     // Clients do not agree on what a relative link means below an empty segment.
     if path.contains("//") {
         return None;
@@ -256,6 +275,13 @@ fn resource_at<'a>(
         [] | ["simple"] => Some(page(path, PageKind::Projects)),
         ["+links"] => Some(page(path, PageKind::Links)),
         ["simple", name] => project_page(path, name, false),
+        ["+proxy", "simple"] => Some(page(path, PageKind::ProxiedProjects)),
+        ["+proxy", "simple", name] => Some(match project_page(path, name, false)? {
+            Resource::Page(PageKind::Project(project)) => {
+                Resource::Page(PageKind::ProxiedProject(project))
+            }
+            redirect => redirect,
+        }),
         ["pypi", name, "json"] => json_page(name, None),
         ["pypi", name, spelled, "json"] => json_page(name, Some(version::parse(spelled).ok()?)),
         ["packages"] if !names_channel => Some(page(path, PageKind::Links)),
@@ -306,7 +332,10 @@ impl<'a> Route<'a> {
         };
         let depth = path.matches('/').count().saturating_sub(1);
         // A link to a file climbs no higher than it must, so that a proxy may mount one channel alone.
-        let base = if !gpus.is_empty() {
+        let base = if matches!(&resource, Resource::Page(kind) if kind.is_proxied()) {
+            // The folder `+proxy`.
+            Base::Above(2)
+        } else if !gpus.is_empty() {
             Base::Above(depth.saturating_sub(segments.len() - rest.len()))
         } else if names_channel {
             Base::Above(depth.saturating_sub(1))

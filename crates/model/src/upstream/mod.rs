@@ -1,5 +1,6 @@
 //! The setting that names another index, and the rule for which of them is asked.
 
+pub mod address;
 pub mod advisory;
 pub mod block;
 pub mod claim;
@@ -58,19 +59,47 @@ pub struct Identity {
 }
 
 impl Upstream {
-    /// The index URL for a view, with its last slash. None if it needs an accelerator and the view has none.
-    pub fn url_for(&self, view: &Variant) -> Option<Url> {
+    /// The index URLs that may have a view's files, the likeliest first, each with its last slash. There are none if it
+    /// needs an accelerator and the view has none.
+    pub fn urls_for(&self, view: &Variant) -> Vec<Url> {
         if !self.is_by_accelerator() {
-            return self.fill("");
+            return Vec::from_iter(self.fill(""));
         }
-        self.fill(&view.accelerator.as_ref()?.to_string())
+        let Some(accelerator) = &view.accelerator else {
+            return Vec::new();
+        };
+        let mut words = vec![accelerator.to_string()];
+        // The folder above lists the builds of all minor versions.
+        if accelerator.is_major()
+            && self
+                .address
+                .trim_end_matches('/')
+                .ends_with(&format!("/{ACCELERATOR}"))
+        {
+            words.push(String::new());
+        }
+        if !self.is_find_links() {
+            words.extend(accelerator.near_words());
+        }
+        words.iter().filter_map(|word| self.fill(word)).collect()
     }
 
     /// Its URL for a view, or for some view where that has no accelerator. Its origin is what gets the login.
     pub fn url_near(&self, view: &Variant) -> Url {
-        self.url_for(view)
+        let first = self.urls_for(view).into_iter().next();
+        first
             .or_else(|| self.fill("cpu"))
             .expect("this was checked when it was parsed")
+    }
+
+    /// Whether it may be asked for a name after `earlier` has lacked that for `view`. An upstream that was chosen for a
+    /// name's builds by accelerator leaves it to no other server without those, whose build would be for any.
+    pub fn may_follow(&self, earlier: &Self, view: &Variant) -> bool {
+        let was_chosen =
+            earlier.is_by_accelerator() && !earlier.globs.is_empty() && view.accelerator.is_some();
+        !was_chosen
+            || self.is_by_accelerator()
+            || self.url_near(view).origin() == earlier.url_near(view).origin()
     }
 
     /// What stands for `{accelerator}` in one of its index URLs.
@@ -84,7 +113,7 @@ impl Upstream {
             ]
         });
         guesses
-            .find(|word| self.fill(word).as_ref() == Some(index))
+            .find(|word| !word.is_empty() && self.fill(word).as_ref() == Some(index))
             .map(str::to_owned)
     }
 
@@ -99,7 +128,7 @@ impl Upstream {
         self.address.contains(ACCELERATOR)
     }
 
-    /// Whether it is one page with the files of all its projects.
+    /// Whether its address alone says that it is one page with the files of all its projects.
     pub fn is_find_links(&self) -> bool {
         self.address.to_ascii_lowercase().ends_with(".html")
     }

@@ -89,9 +89,9 @@ impl Document {
     /// The keys of a key set. One that cannot be read is left out, so that it does not spoil the others.
     pub fn keys(&self) -> Result<Vec<Jwk>, String> {
         let set: Value = self.json()?;
-        let keys = set["keys"].as_array().ok_or("it lists no keys")?;
+        // Authentik's is `{}` where it signs with the client's secret.
+        let keys = set["keys"].as_array().into_iter().flatten();
         Ok(keys
-            .iter()
             .filter_map(|key| serde_json::from_value(key.clone()).ok())
             .collect())
     }

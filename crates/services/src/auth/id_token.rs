@@ -119,8 +119,8 @@ pub fn check_claims(claims: &Claims, expected: &Expected<'_>) -> Result<String, 
     if text("iss") != Some(expected.issuer) {
         return Err("it is from another issuer");
     }
-    if !is_only_for(claims, expected.client_id) {
-        return Err("it is not for this client alone");
+    if !is_for(claims, expected.client_id) {
+        return Err("it is not for this client");
     }
     if text("azp").is_some_and(|party| party != expected.client_id) {
         return Err("it was issued to another client");
@@ -136,11 +136,15 @@ pub fn check_claims(claims: &Claims, expected: &Expected<'_>) -> Result<String, 
     text("sub").map(str::to_owned).ok_or("it has no subject")
 }
 
-/// Whether the client is the only audience. Any other holds the token too, and could pose as the person with it.
-fn is_only_for(claims: &Claims, client_id: &str) -> bool {
-    let is_client = |audience: &Value| audience.as_str() == Some(client_id);
+/// Whether the client is the only audience, or is one and is named as the party that the token was issued to, as Zitadel
+/// has it. Without that, another audience may have got the token, and could pose as the person with it.
+fn is_for(claims: &Claims, client_id: &str) -> bool {
+    let is_client = |value: &Value| value.as_str() == Some(client_id);
+    let was_issued_to_it = claims.get("azp").is_some_and(is_client);
     match claims.get("aud") {
-        Some(Value::Array(audiences)) => !audiences.is_empty() && audiences.iter().all(is_client),
+        Some(Value::Array(audiences)) => {
+            audiences.iter().any(is_client) && (was_issued_to_it || audiences.iter().all(is_client))
+        }
         Some(audience) => is_client(audience),
         None => false,
     }
@@ -199,6 +203,7 @@ mod tests {
         for changes in [
             json!({}),
             json!({ "aud": ["c"], "azp": "c" }),
+            json!({ "aud": ["project", "c"], "azp": "c" }),
             json!({ "exp": 2.5 }),
             json!({ "iat": "1970-01-01T00:00:01Z", "exp": "1970-01-01T01:00:03+01:00" }),
         ] {
@@ -213,6 +218,7 @@ mod tests {
             json!({ "aud": [] }),
             json!({ "aud": ["c", "other"] }),
             json!({ "azp": "other" }),
+            json!({ "aud": ["other"], "azp": "c" }),
             json!({ "exp": 2 }),
             json!({ "exp": "1970-01-01T00:00:01Z" }),
             json!({ "nonce": "" }),

@@ -44,7 +44,7 @@ fn check_secrets(upstream: &Upstream, caller: &Caller) -> Result<()> {
             "Only an admin of every channel may use ${WHEELYARD_SECRET_...} in an upstream. Ask one.",
         ));
     }
-    let credentials = upstream.credentials(|name| std::env::var(name).ok());
+    let credentials = upstream.credentials(model::access::secret::from_environment);
     credentials.map(drop).map_err(|why| {
         Refusal::invalid(format!(
             "The upstream cannot be used: {why}. Set it there, and start the server again."

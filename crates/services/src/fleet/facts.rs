@@ -7,13 +7,11 @@ use std::sync::Arc;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
 use model::hash::Sha256;
 use model::refusal::{Refusal, Result};
 use model::release::candidate::Candidate;
-use store::budget::blocking;
+use store::budget::{Weighed, WeighedCache, blocking, weighed_cache};
 use wheel::native::READER_VERSION;
 use wheel::native::environment::{FACTS_VERSION, Facts};
 
@@ -21,35 +19,6 @@ use crate::index::{Index, Reading};
 
 /// How much JSON the facts in memory may stand for. Those of torch and its dependencies have a quarter of it.
 const MOST_BYTES_IN_MEMORY: u64 = 64 << 20;
-
-/// A value, and what it counts for in a `WeighedCache`.
-pub type Weighed<T> = (T, u64);
-pub type WeighedCache<K, T> = Cache<K, Weighed<T>, ByWeight>;
-
-#[derive(Clone)]
-pub struct ByWeight;
-
-impl<K, T> Weighter<K, Weighed<T>> for ByWeight {
-    fn weight(&self, _: &K, (_, weight): &Weighed<T>) -> u64 {
-        *weight
-    }
-}
-
-/// A cache in one piece, so that a single value may take much of it.
-pub fn weighed_cache<K: Eq + std::hash::Hash, T: Clone>(most_weight: u64) -> WeighedCache<K, T> {
-    let mut options = OptionsBuilder::new();
-    options
-        .shards(1)
-        .estimated_items_capacity(256)
-        .weight_capacity(most_weight);
-    let options = options.build().expect("both capacities are given");
-    Cache::with_options(
-        options,
-        ByWeight,
-        DefaultHashBuilder::default(),
-        DefaultLifecycle::default(),
-    )
-}
 
 pub struct FactsStore {
     index: Arc<Index>,

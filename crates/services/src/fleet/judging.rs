@@ -97,8 +97,7 @@ impl Fleet {
         let mut report = CheckReport::default();
         for machine in &check.machines {
             let machine = machine.with_python(python.as_ref())?;
-            for selection in &selections {
-                let installation = Installation::new(&check.name, &lock, selection, &machine);
+            for installation in Installation::all_for(&check.name, &lock, &selections, &machine) {
                 let supplier = ChannelSupplier::new(&shared, &self.facts, &installation.packages);
                 let mut environment = installation.gather(&supplier).await?;
                 environment

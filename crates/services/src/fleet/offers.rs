@@ -7,10 +7,10 @@ use model::fleet::Offer;
 use model::refusal::Result;
 use model::release::candidate::Candidate;
 use model::release::policy::Treatment;
+use store::budget::{WeighedCache, weighed_cache};
 use wheel::packaging::name::ProjectName;
 use wheel::packaging::version::{Version, pin_matches};
 
-use super::facts::{WeighedCache, weighed_cache};
 use crate::index::{Index, Reading};
 
 const MOST_FILES_IN_MEMORY: u64 = 20_000;
@@ -62,7 +62,7 @@ impl Offers {
             let offers = self
                 .look_up(reading.clone(), project.clone(), version.cloned())
                 .await;
-            let weight = offers.as_ref().map_or(0, Vec::len) as u64 + 1;
+            let weight = offers.as_ref().map_or(0, Vec::len) as u64;
             Result::<_>::Ok((offers.map(Arc::new), weight))
         };
         self.known.get_or_insert_async(&key, look_up).await?.0

@@ -12,7 +12,7 @@ use system::crash;
 
 use super::Hooks;
 use super::queue::drop_stale;
-use super::send::ANSWER_WITHIN;
+use super::send::{ANSWER_WITHIN, Undelivered};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// After this long, the sender is taken to be gone.
@@ -88,7 +88,7 @@ impl Hooks {
         &self,
         stored: &StoredHook,
         delivery: &Delivery,
-        outcome: &Result<(), String>,
+        outcome: &Result<(), Undelivered>,
     ) -> Result<()> {
         let hook_id = stored.id;
         let mut write = self.db.write().await?;
@@ -98,7 +98,7 @@ impl Hooks {
                 write.hooks().delete_delivery(&delivery.id).await?;
                 write.hooks().note_delivered(hook_id, now).await?;
             }
-            Err(why) => {
+            Err(Undelivered { why, pause }) => {
                 tracing::warn!(
                     hook = stored.hook.name,
                     why,
@@ -111,7 +111,11 @@ impl Hooks {
                     .await?;
                 write
                     .hooks()
-                    .note_undelivered(hook_id, why, now.plus(pause_after(stored.failures + 1)))
+                    .note_undelivered(
+                        hook_id,
+                        why,
+                        now.plus(pause_after(stored.failures + 1).max(*pause)),
+                    )
                     .await?;
                 drop_stale(&mut write, stored).await?;
             }

@@ -26,7 +26,7 @@ use system::outbound::Trust;
 use wheel::packaging::text::quote;
 
 use self::notice::Notice;
-use self::send::Sender;
+use self::send::{Sender, Undelivered};
 use crate::auth::Auth;
 
 pub struct Hooks {
@@ -187,7 +187,7 @@ impl Hooks {
         write.commit().await
     }
 
-    /// Sends one message at once, and never again.
+    /// Sends one message at once, and never again. If that is taken, the hook's deliveries no longer wait.
     #[boxed]
     pub async fn test(&self, name: &str, caller: &Caller) -> Result<()> {
         caller.need_admin_of_everything()?;
@@ -195,14 +195,15 @@ impl Hooks {
         let now = self.db.clock.now();
         let id = format!("msg_test{}", random::hex(8));
         let notice = Notice::test(caller.actor(), now);
-        self.sender
-            .send(&stored.hook, &id, &notice, now)
-            .await
-            .map_err(|why| {
-                Refusal::new(
-                    Cause::UpstreamFailed,
-                    format!("The hook {name} failed: {why}. Check its URL, and its receiver."),
-                )
-            })
+        if let Err(Undelivered { why, .. }) =
+            self.sender.send(&stored.hook, &id, &notice, now).await
+        {
+            let message =
+                format!("The hook {name} failed: {why}. Check its URL, and its receiver.");
+            return Err(Refusal::new(Cause::UpstreamFailed, message));
+        }
+        let mut write = self.db.write().await?;
+        write.hooks().end_pause(stored.id).await?;
+        write.commit().await
     }
 }

@@ -6,21 +6,42 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use boxed::boxed;
 use hmac::{Hmac, KeyInit, Mac};
+use http::StatusCode;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
 use model::journal::hook::Hook;
 use model::random;
 use model::refusal::{Refusal, Result};
-use model::time::Moment;
+use model::time::{DAY, Moment};
 use system::outbound;
 use system::outbound::Trust;
 use system::outbound::guard::Addresses;
 
 use super::notice::Notice;
+use crate::remote::retry_after;
 
 pub const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const LONGEST_ASKED_PAUSE: Duration = DAY;
+/// Standard Webhooks has a receiver say with 410 that it wants nothing more.
+const FOR_GOOD: Duration = Duration::from_secs(100 * 365 * DAY.as_secs());
 const SECRET_PREFIX: &str = "whsec_";
+
+/// Why a receiver did not take a delivery.
+pub struct Undelivered {
+    pub why: String,
+    /// How long it has asked to be left alone.
+    pub pause: Duration,
+}
+
+impl From<String> for Undelivered {
+    fn from(why: String) -> Self {
+        Self {
+            why,
+            pause: Duration::ZERO,
+        }
+    }
+}
 
 pub fn new_secret() -> String {
     format!("{SECRET_PREFIX}{}", STANDARD.encode(random::bytes(32)))
@@ -79,7 +100,7 @@ impl Sender {
         id: &str,
         notice: &Notice,
         now: Moment,
-    ) -> Result<(), String> {
+    ) -> Result<(), Undelivered> {
         let url = target_of(hook).map_err(|refusal| refusal.to_string())?;
         let key = key_of(hook).map_err(|refusal| refusal.to_string())?;
         let body = notice.body(hook.format).to_string();
@@ -114,13 +135,23 @@ impl Sender {
             .send()
             .await
             .map_err(outbound::describe)?;
-        match response.status() {
-            status if status.is_success() => Ok(()),
-            status if status.is_redirection() => Err(format!(
-                "it answered {}, and redirects are not followed",
-                status.as_u16()
-            )),
-            status => Err(format!("it answered {}", status.as_u16())),
+        let status = response.status();
+        if status.is_success() {
+            return Ok(());
         }
+        let mut undelivered = Undelivered::from(format!("it answered {}", status.as_u16()));
+        undelivered.pause = retry_after(&response, now)
+            .unwrap_or_default()
+            .min(LONGEST_ASKED_PAUSE);
+        if status.is_redirection() {
+            undelivered.why.push_str(", and redirects are not followed");
+        }
+        if status == StatusCode::GONE {
+            undelivered
+                .why
+                .push_str(", so nothing more is sent until a test of the hook succeeds");
+            undelivered.pause = FOR_GOOD;
+        }
+        Err(undelivered)
     }
 }

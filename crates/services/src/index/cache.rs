@@ -34,6 +34,8 @@ pub struct Cache {
 pub enum Item {
     Page(Arc<RenderedPage>),
     File(Arc<HostedFile>),
+    /// The key of the file at an upstream's address.
+    UpstreamKey(Arc<str>),
 }
 
 impl Item {
@@ -45,6 +47,7 @@ impl Item {
             Self::File(file) => {
                 file.object_key.is_none() && file.content.as_ref().is_some_and(Content::is_stopgap)
             }
+            Self::UpstreamKey(_) => false,
         }
     }
 }
@@ -76,6 +79,7 @@ impl Weighter<Key, Slot> for Weigher {
         let content = match &slot.item {
             Item::Page(page) => page.plain.size() + page.gzipped.as_ref().map_or(0, Content::size),
             Item::File(file) => file.content.as_ref().map_or(0, Content::size),
+            Item::UpstreamKey(_) => 0,
         };
         // The allocator rounds sizes up.
         (OVERHEAD + content + content / 6).min(self.most)

@@ -75,7 +75,7 @@ impl Index {
         };
         match item {
             Item::File(file) => Ok(file),
-            Item::Page(_) => Err(Refusal::internal("a file's key names a page")),
+            _ => Err(Refusal::internal("a file's key names no file")),
         }
     }
 

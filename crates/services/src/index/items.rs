@@ -10,6 +10,7 @@ use model::object_key::ObjectKey;
 use model::simple::Format;
 use model::simple::route::{Base, PageKind};
 use model::time::Moment;
+use model::upstream::address::Address;
 use store::blobs::Content;
 
 use super::counted::Counted;
@@ -32,6 +33,8 @@ pub enum Subject {
         hash: String,
         name: String,
     },
+    /// What the proxy has at an upstream's address.
+    Address(Address),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

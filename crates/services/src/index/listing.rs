@@ -1,6 +1,6 @@
 //! Which files a view may offer for a project, and where they come from.
 
-use model::refusal::{Refusal, Result};
+use model::refusal::Result;
 use model::release::candidate::Candidate;
 use model::release::entry::Entry;
 use model::simple::ProjectStatus;
@@ -16,11 +16,23 @@ use crate::upstream::{Asking, Listing};
 /// Where a project's files come from. It is cheap to find, and says what listing them will cost.
 pub struct Sources {
     pub hosted_files: u64,
+    /// Whether hosted files count at all.
+    takes_hosted: bool,
     upstream: Option<Listing>,
     pub good_until: Option<Moment>,
 }
 
 impl Sources {
+    /// For the proxy, which has no hosted file.
+    pub fn of_upstreams(listing: Listing, good_until: Option<Moment>) -> Self {
+        Self {
+            hosted_files: 0,
+            takes_hosted: false,
+            upstream: Some(listing),
+            good_until,
+        }
+    }
+
     pub fn has_upstream(&self) -> bool {
         self.upstream.is_some()
     }
@@ -73,14 +85,11 @@ impl Index {
             .await?;
         let upstream = listing.filter(Listing::has_project);
         if hosted_files == 0 && upstream.is_none() {
-            let why = reading.for_insiders(absence, "Check its name.");
-            return Err(Refusal::absent(format!(
-                "There is no project {project} in {}. {why}",
-                reading.scope.home()
-            )));
+            return Err(reading.no_such_project(project, absence));
         }
         Ok(Sources {
             hosted_files,
+            takes_hosted: true,
             upstream,
             good_until,
         })
@@ -114,14 +123,15 @@ impl Index {
     ) -> Result<Vec<Candidate>> {
         let ids = reading.reach(&self.db.in_memory.channels());
         let on_page = reading.on_page(self.db.clock.now());
-        let entries = self
-            .db
-            .read()
-            .await?
-            .listings()
-            .project_entries(&ids, project.as_str(), on_page)
-            .await?;
-        let mut files = candidates_in_view(entries, reading);
+        let mut files = Vec::new();
+        if sources.takes_hosted {
+            let mut conn = self.db.read().await?;
+            let entries = conn
+                .listings()
+                .project_entries(&ids, project.as_str(), on_page)
+                .await?;
+            files = candidates_in_view(entries, reading);
+        }
         if let Some(listing) = sources.upstream {
             files.extend(listing.candidates().await?);
         }

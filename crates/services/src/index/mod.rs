@@ -10,6 +10,7 @@ mod items;
 mod lifetime;
 mod listing;
 mod pages;
+mod proxy;
 mod pypi_json;
 mod read_ahead;
 mod read_turns;
@@ -39,6 +40,7 @@ use crate::metrics::Metrics;
 use crate::upstream::Upstreams;
 
 pub use items::{HostedFile, PageRequest};
+pub use proxy::ProxiedIndex;
 pub use reading::Reading;
 
 pub(crate) use listing::candidates_in_view;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use boxed::boxed;
 use model::channel::all::Channels;
 use model::refusal::{Refusal, Result};
 use model::release::entry::Entry;
+use model::simple::write;
 use model::simple::write::ProjectPage;
-use model::simple::{Format, write};
 use store::budget::{LIGHT_READ_BYTES, blocking};
 use store::db::{FILES_PER_SLICE, Which};
 use wheel::packaging::name::ProjectName;
@@ -17,6 +18,7 @@ use super::cache::{Built, Item};
 use super::items::{PageRequest, RenderedPage, Subject};
 use super::lifetime::Lifetime;
 use super::listing::{Sources, candidates_in_view};
+use super::proxy::link_by_address;
 use super::reading::Reading;
 use super::render::PageDraft;
 use super::{BYTES_PER_FILE, Index};
@@ -29,6 +31,7 @@ use wheel::packaging::filename::Filename;
 
 /// What one slice costs, with the compressor and the text that waits to be written.
 const BYTES_OF_A_SLICE: u64 = 3 * FILES_PER_SLICE * BYTES_PER_FILE;
+const KEPT_PROJECTS_LAST: Duration = Duration::from_secs(5);
 const BYTES_PER_PROJECT: u64 = 256;
 /// The list of projects keeps nothing of most files, but reads them all, which takes time.
 const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
@@ -52,6 +55,9 @@ impl Index {
         reading: &Reading,
         request: PageRequest,
     ) -> Result<Arc<RenderedPage>> {
+        if request.kind.is_proxied() {
+            self.need_right_to_proxy(reading)?;
+        }
         let key = reading.key(Subject::Page(request.clone()));
         let item = match self.cache.recall(&key) {
             Some(item) => item,
@@ -67,7 +73,7 @@ impl Index {
         };
         match item {
             Item::Page(page) => Ok(page),
-            Item::File(_) => Err(Refusal::internal("a page's key names a file")),
+            _ => Err(Refusal::internal("a page's key names no page")),
         }
     }
 
@@ -81,10 +87,13 @@ impl Index {
         let channels = self.db.in_memory.channels();
         let reading = reading.renewed(&channels);
         let project = request.kind.project().cloned();
-        if !matches!(request.kind, PageKind::Projects) {
+        if request.kind != PageKind::Projects && !request.kind.is_proxied() {
             self.await_new_wheels(&reading, project.as_ref()).await?;
         }
         let sources = match &project {
+            Some(project) if request.kind.is_proxied() => {
+                Some(self.proxied_sources(&reading, project).await?)
+            }
             Some(project) => Some(self.sources(&reading, project).await?),
             None => None,
         };
@@ -162,7 +171,7 @@ impl Index {
             return self.page_of_links(reading, request, channels).await;
         }
         let Some((project, sources)) = request.kind.project().zip(sources) else {
-            return self.list_of_projects(reading, request.format).await;
+            return self.list_of_projects(reading, request).await;
         };
         if matches!(request.kind, PageKind::PypiJson(..)) || sources.has_upstream() {
             return self.whole_page(reading, request, project, sources).await;
@@ -227,27 +236,48 @@ impl Index {
         ))
     }
 
-    async fn list_of_projects(&self, reading: &Reading, format: Format) -> Result<Finished> {
-        let ids = reading.reach(&self.db.in_memory.channels());
+    /// The hosted projects, and those of which upstreams' files are kept. Bazel's rules choose an index by this page.
+    async fn list_of_projects(&self, reading: &Reading, request: &PageRequest) -> Result<Finished> {
+        let channels = self.db.in_memory.channels();
+        let ids = reading.reach(&channels);
+        let mut conn = self.db.snapshot().await?;
         let mut projects = BTreeMap::new();
-        let take = |entry: Entry| {
-            if entry.variant.is_in(&reading.scope.view) {
-                projects.insert(entry.filename.project, entry.display_name);
-            }
-        };
-        self.db
-            .snapshot()
-            .await?
-            .listings()
-            .each_variant_sample(&ids, reading.listed(), take)
-            .await?;
+        for name in conn.fetched().kept_projects(&ids, reading.moment()).await? {
+            projects.insert(name.parse::<ProjectName>()?, name);
+        }
+        if !request.kind.is_proxied() {
+            let take = |entry: Entry| {
+                if entry.variant.is_in(&reading.scope.view) {
+                    projects.insert(entry.filename.project, entry.display_name);
+                }
+            };
+            conn.listings()
+                .each_variant_sample(&ids, reading.listed(), take)
+                .await?;
+        }
+        drop(conn);
         let projects: Vec<_> = projects
             .into_iter()
             .map(|(project, name)| (name, format!("{project}/")))
             .collect();
+        let format = request.format;
         let draft = PageDraft::new(&self.scratch, format, 0);
         let page = blocking(move || draft.finish(&write::root(&projects, format))).await?;
-        Ok((page, Lifetime::default()))
+        // A fetch that keeps its file leaves no word in the journal.
+        let mut lifetime = Lifetime::default();
+        if ids
+            .iter()
+            .filter_map(|id| channels.by_id(*id))
+            .any(|channel| !channel.settings.upstreams.is_empty())
+        {
+            lifetime.end_by(
+                self.db
+                    .clock
+                    .now()
+                    .plus(self.upstreams.ttl.min(KEPT_PROJECTS_LAST)),
+            );
+        }
+        Ok((page, lifetime))
     }
 
     /// Renders hosted files a slice at a time, and holds no connection in between. `projects` have their numbers of files.
@@ -337,7 +367,10 @@ impl Index {
         for wheel in policy.wheels_to_read(&files) {
             self.read_ahead(reading, wheel);
         }
-        let offers = policy.page(files);
+        let mut offers = policy.page(files);
+        if request.kind.is_proxied() {
+            offers.retain_mut(link_by_address);
+        }
         let name = project.as_str();
         let base = request.base.to_string();
         let mut draft = PageDraft::new(&self.scratch, request.format, offers.len() as u64);
@@ -350,7 +383,12 @@ impl Index {
             page.last_serial = Some(serial);
             return Ok((page, lifetime));
         }
-        let variants = variants::links_for(&offers, &reading.scope);
+        // uv locks no variants.
+        let variants = if request.kind.is_proxied() {
+            Vec::new()
+        } else {
+            variants::links_for(&offers, &reading.scope)
+        };
         let mut links = offers.iter().map(|offer| &offer.link).chain(&variants);
         let has_all_sizes = links.all(|link| link.size.is_some());
         let mut page = ProjectPage::begin(name, has_all_sizes, status.as_ref(), request.format);

@@ -157,6 +157,15 @@ impl Reading {
         }
     }
 
+    /// The answer for a project that nobody has. `why` is for insiders.
+    pub(super) fn no_such_project(&self, project: &ProjectName, why: String) -> Refusal {
+        let why = self.for_insiders(why, "Check its name.");
+        Refusal::absent(format!(
+            "There is no project {project} in {}. {why}",
+            self.scope.home()
+        ))
+    }
+
     /// Replaces an upstream's failure for an outsider, since it names the upstream's address.
     pub(super) fn hide_from_outsiders(&self, refusal: Refusal) -> Refusal {
         match refusal.cause {

@@ -25,8 +25,9 @@ use store::db::SnapshotPage;
 use tokio::time::Instant;
 use wheel::packaging::variants_json;
 
+const MOST_NOTES: usize = 6;
 const NO_UPSTREAMS: &str = "Publish it, or give the channel an --upstream.";
-const NONE_HAS_IT: &str = "No upstream has it for this view. Check its name, and that each upstream's URL is that of a simple index.";
+const NONE_HAS_IT: &str = "No upstream has it for this view.";
 
 /// What became of asking a channel's upstreams.
 pub struct Upstreamed {
@@ -166,6 +167,9 @@ impl Index {
             found.links.hold(permit);
         }
         upstreamed.notes.append(&mut answer.notes);
+        if !supply.routes.is_empty() {
+            upstreamed.absence = explain_absence(&upstreamed.notes);
+        }
         upstreamed.good_until = (!supply.routes.is_empty()).then_some(answer.good_until);
         let snapshot = reading.snapshot_page(project);
         let listing = self
@@ -194,6 +198,7 @@ impl Index {
             .upstreams
             .ask(&unclaimed, &reading.scope.view, Asking::Nobody)
             .await?;
+        upstreamed.absence = explain_absence(&answer.notes);
         upstreamed.notes = answer.notes;
         Ok(())
     }
@@ -374,6 +379,13 @@ impl Index {
             quote(name)
         )))
     }
+}
+
+/// Why no upstream gave a project, with what `why` says of each.
+fn explain_absence(notes: &[String]) -> String {
+    let mut sentences = vec![NONE_HAS_IT];
+    sentences.extend(notes.iter().take(MOST_NOTES).map(String::as_str));
+    sentences.join(" ")
 }
 
 /// Refuses a filename that is blocked whichever upstream has it.

@@ -50,6 +50,11 @@ impl Remote {
         url
     }
 
+    /// Tells its index from all others, and from the same with another login.
+    pub fn index_name(&self) -> String {
+        format!("{}#{}", self.index, self.upstream.source())
+    }
+
     /// What a project's page is stored under.
     pub fn page_name(&self, project: &ProjectName) -> String {
         let name = format!("{}#{}", self.page_url(project), self.upstream.source());

@@ -13,6 +13,7 @@ use strum::IntoEnumIterator;
 use tokio::sync::OnceCell;
 use url::{Origin, Url};
 
+use model::access::secret;
 use model::time::Moment;
 use system::clock::Clock;
 use system::outbound;
@@ -101,9 +102,7 @@ impl Client {
         let reach = reach(&remote.index, url).await?;
         let mut request = self.client(reach).await?.get(url.clone()).headers(headers);
         if reach == Addresses::Anywhere
-            && let Some((user, password)) = remote
-                .upstream
-                .credentials(|name| std::env::var(name).ok())?
+            && let Some((user, password)) = remote.upstream.credentials(secret::from_environment)?
         {
             request = request.basic_auth(user, password);
         }
@@ -166,7 +165,8 @@ async fn reach(upstream: &Url, url: &Url) -> Result<Addresses, String> {
     }
 }
 
-fn retry_after(response: &Response, now: Moment) -> Option<Duration> {
+/// How long a response asks its sender to wait.
+pub fn retry_after(response: &Response, now: Moment) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until_date = || Some(Moment::from(httpdate::parse_http_date(value).ok()?).since(now));
     value

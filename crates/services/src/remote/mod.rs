@@ -6,6 +6,6 @@ mod fault;
 mod projects;
 
 pub use address::Remote;
-pub use client::{Asked, Client};
+pub use client::{Asked, Client, retry_after};
 pub use fault::Fault;
 pub use projects::ProjectLists;

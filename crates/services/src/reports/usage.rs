@@ -191,6 +191,7 @@ impl Reports {
             .await?;
         let unique = conn.summaries().unique_bytes().await?;
         let kept = conn.summaries().kept_upstream_bytes().await?;
+        let cached = conn.summaries().cached_upstream_bytes().await?;
         let usage = |Channel { id, name, .. }| {
             let listed = listed.get(&id).copied().unwrap_or_default();
             let (unique_bytes, reclaimable_bytes) = unique.get(&id).copied().unwrap_or_default();
@@ -201,6 +202,7 @@ impl Reports {
                 unique_bytes,
                 reclaimable_bytes,
                 kept_upstream_bytes: kept.get(&id).copied().unwrap_or_default(),
+                cached_upstream_bytes: cached.get(&id).copied().unwrap_or_default(),
             }
         };
         Ok(channels.into_iter().map(usage).collect())

@@ -405,12 +405,22 @@ impl Settings {
             let is_of_it = |change: &&mut SetupChange| {
                 change.kind == ChannelItem::KIND && change.name == channel.name.as_str()
             };
-            if let Some(warning) = self.store_newly_kept(old, channel).await?
-                && let Some(change) = run.changes.iter_mut().find(is_of_it)
-            {
-                change
-                    .warnings
-                    .push(format!("In {}: {warning}", channel.name));
+            let mut warnings = Vec::from_iter(self.store_newly_kept(old, channel).await?);
+            if old.upstreams != channel.settings.upstreams {
+                let tried = self.upstreams.try_out(&channel.settings.upstreams).await;
+                warnings.extend(
+                    tried
+                        .into_iter()
+                        .filter(|trial| trial.has_failed)
+                        .map(|trial| trial.message),
+                );
+            }
+            if let Some(change) = run.changes.iter_mut().find(is_of_it) {
+                change.warnings.extend(
+                    warnings
+                        .iter()
+                        .map(|warning| format!("In {}: {warning}", channel.name)),
+                );
             }
         }
         Ok(run.changes)

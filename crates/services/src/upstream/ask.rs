@@ -11,7 +11,7 @@ use wheel::packaging::variant::Variant;
 
 use super::pages::{Freshness, UpstreamPage};
 use super::{Answer, Found, Upstreams};
-use crate::remote::Remote;
+use crate::remote::{Fault, Remote};
 
 /// How far a reader goes to learn what upstreams have.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +21,30 @@ pub enum Asking {
     StoredPages,
     /// The answer is that of upstreams which lack the project.
     Nobody,
+}
+
+impl Answer {
+    /// Takes in what one index says. Returns its name and its fault, if that is only its last answer.
+    fn take_in(&mut self, remote: &Remote, page: UpstreamPage) -> Option<(String, Fault)> {
+        let shown = remote.shown();
+        self.was_asked = true;
+        self.good_until = self.good_until.min(page.good_until);
+        if let Some(links) = page.links {
+            self.found = Some(Found {
+                url: shown.clone(),
+                source: remote.upstream.source(),
+                links,
+                status: page.status,
+                served_since: page.served_since,
+            });
+        }
+        let fault = page.outage?;
+        self.notes.push(format!(
+            "{shown} is out of reach ({}), so its last answer is used.",
+            fault.why
+        ));
+        Some((shown, fault))
+    }
 }
 
 impl Upstreams {
@@ -40,51 +64,50 @@ impl Upstreams {
             good_until,
         };
         let mut last_outage = None;
-        for route in &supply.routes {
+        for (position, route) in supply.routes.iter().enumerate() {
             let upstream = &route.upstream;
-            let Some(index) = upstream.url_for(view) else {
+            let indexes = upstream.urls_for(view);
+            let Some(first) = indexes.first() else {
                 let note = format!(
                     "{} is passed over, since this view has no accelerator.",
-                    upstream.redacted()
+                    upstream.shown_address()
                 );
                 answer.notes.push(note);
                 continue;
             };
-            let remote = Remote::new(upstream, &index);
-            let shown = remote.shown();
+            let shown = Remote::new(upstream, first).shown();
             if answer.found.is_some() {
                 let note = format!("{shown} is shadowed by an earlier upstream, and is not asked.");
                 answer.notes.push(note);
                 continue;
             }
-            let lacking = format!("{shown} does not have it for this channel.");
-            let Some(page) = self
-                .ask_one(&remote, &supply.project, asking, good_until)
-                .await?
-            else {
-                answer.notes.push(lacking);
-                continue;
-            };
-            answer.was_asked = true;
-            answer.good_until = answer.good_until.min(page.good_until);
-            if let Some(fault) = page.outage {
+            let earlier = &supply.routes[..position];
+            if !earlier
+                .iter()
+                .all(|other| upstream.may_follow(&other.upstream, view))
+            {
                 answer.notes.push(format!(
-                    "{shown} is out of reach ({}), so its last answer is used.",
-                    fault.why
+                    "{shown} is passed over, since it has no index for {view}."
                 ));
-                last_outage = Some((shown.clone(), fault));
-            }
-            let Some(links) = page.links else {
-                answer.notes.push(lacking);
                 continue;
-            };
-            answer.found = Some(Found {
-                url: shown,
-                source: upstream.source(),
-                links,
-                status: page.status,
-                served_since: page.served_since,
-            });
+            }
+            for index in &indexes {
+                let remote = Remote::new(upstream, index);
+                if let Some(page) = self
+                    .ask_one(&remote, &supply.project, asking, good_until)
+                    .await?
+                {
+                    last_outage = answer.take_in(&remote, page).or(last_outage);
+                }
+                if answer.found.is_some() {
+                    break;
+                }
+            }
+            if answer.found.is_none() {
+                answer
+                    .notes
+                    .push(format!("{shown} does not have it for this channel."));
+            }
         }
         match last_outage {
             Some((index, fault)) if answer.found.is_none() => Err(fault.of(&index)),

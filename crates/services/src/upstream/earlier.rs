@@ -39,6 +39,8 @@ pub struct Update {
     pub links: Vec<u8>,
     pub departed: Vec<u8>,
     pub names: Names,
+    /// When its new links count as first seen.
+    pub at: Moment,
 }
 
 /// The filenames that a page has, each with its hash, and those that it had before.
@@ -123,6 +125,7 @@ impl Earlier {
             links: Vec::new(),
             departed: Vec::new(),
             names,
+            at: self.now,
         };
         if let Some(links) = links {
             update.links = pack(&links)?;
@@ -151,7 +154,10 @@ impl Earlier {
             }
             _ => {
                 link.key = Some(self.new_key(link));
-                if !has_time || old.is_some_and(|old| is_rebuilt(old, link)) {
+                // One that only gains its first hash keeps its age, or a cooldown would break the lock files that have it.
+                if let Some(old) = old.filter(|old| !old.has_hash() && !has_time) {
+                    link.first_seen = old.uploaded_at().max(old.first_seen);
+                } else if !has_time || old.is_some_and(|old| is_rebuilt(old, link)) {
                     link.first_seen = Some(self.now);
                 }
             }

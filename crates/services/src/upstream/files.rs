@@ -11,7 +11,7 @@ use model::access::actor::Actor;
 use model::hash::Sha256;
 use model::refusal::{Cause, Refusal, Result};
 use model::upstream::supply::Supply;
-use store::blobs::Opened;
+use store::blobs::{ByteStream, Opened};
 use store::db::Fetched;
 use wheel::packaging::filename::Filename;
 
@@ -23,6 +23,17 @@ use super::pages::Freshness;
 use super::progress::{Content, Growing};
 use crate::remote::Remote;
 use model::release::link::Link;
+
+/// Waits for the end of a fetch.
+async fn count_bytes(mut bytes: ByteStream) -> Result<u64> {
+    let mut size = 0;
+    while let Some(chunk) = bytes.next().await {
+        let chunk =
+            chunk.map_err(|error| Refusal::new(Cause::UpstreamFailed, error.to_string()))?;
+        size += chunk.len() as u64;
+    }
+    Ok(size)
+}
 
 impl Upstreams {
     /// The file that one of our URLs names. What one upstream gave is only for the channels that have it, or keep the file.
@@ -113,7 +124,8 @@ impl Upstreams {
             {
                 let page = self.db.read().await?.upstream_pages().get(name).await?;
                 if let Some(links) = page.and_then(PackedLinks::of)
-                    && let Some(link) = pick(links.unpack().await?, filename, key)
+                    && let Some(remote) = Remote::of_page(&route.upstream, name)
+                    && let Some(link) = pick(links.unpack().await?, filename, key, &remote.index)
                 {
                     return Ok(Some(Listed::on_page(route, filename, link, key)));
                 }
@@ -124,14 +136,19 @@ impl Upstreams {
         }
         // A lock file asks for no page, and may have been made through another server.
         for route in &supply.routes {
-            let Some(index) = route.upstream.url_for(&filename.variant().view()) else {
-                continue;
-            };
-            let remote = Remote::new(&route.upstream, &index);
-            let page = self.page(&remote, project, Freshness::Usual).await?;
-            if let Some(links) = page.links {
-                let link = pick(links.unpack().await?, filename, key);
-                return Ok(link.map(|link| Listed::on_page(route, filename, link, key)));
+            let mut has_project = false;
+            for index in route.upstream.urls_for(&filename.variant().exact_view()) {
+                let remote = Remote::new(&route.upstream, &index);
+                let Some(links) = self.page(&remote, project, Freshness::Usual).await?.links else {
+                    continue;
+                };
+                has_project = true;
+                if let Some(link) = pick(links.unpack().await?, filename, key, &remote.index) {
+                    return Ok(Some(Listed::on_page(route, filename, link, key)));
+                }
+            }
+            if has_project {
+                break;
             }
         }
         Ok(None)
@@ -254,23 +271,37 @@ impl Upstreams {
         };
         let content = match stored {
             Some(content) => content,
-            None if purpose != Purpose::Head => self.content(wanted).await?,
-            None => {
-                let size = if wanted.part == Part::Metadata {
-                    None
-                } else {
-                    wanted.file.link.size
-                };
-                Content::Growing(Growing {
-                    size,
-                    bytes: stream::empty().boxed(),
-                })
-            }
+            None if purpose == Purpose::Head => self.size_alone(wanted).await?,
+            None => self.content(wanted).await?,
         };
         if purpose == Purpose::Download {
             self.note_use(used, known).await;
         }
         Ok(content)
+    }
+
+    /// The content for a HEAD request, of a file that is not stored. pip fails on an answer without a size, so where the
+    /// page gives none, the file's fetch is begun.
+    async fn size_alone(self: &Arc<Self>, wanted: Wanted) -> Result<Content> {
+        let mut size = wanted
+            .file
+            .link
+            .size
+            .filter(|_| wanted.part != Part::Metadata);
+        if size.is_none() {
+            let growing = match self.content(wanted).await? {
+                Content::Growing(growing) => growing,
+                whole => return Ok(whole),
+            };
+            size = Some(match growing.size {
+                Some(declared) => declared,
+                None => count_bytes(growing.bytes).await?,
+            });
+        }
+        Ok(Content::Growing(Growing {
+            size,
+            bytes: stream::empty().boxed(),
+        }))
     }
 
     /// Opens the bytes with this hash. None if the storage lacks them.
@@ -291,12 +322,8 @@ impl Upstreams {
 
     /// Returns once the file has been fetched and recorded.
     pub async fn store_whole(self: &Arc<Self>, file: Listed, request: Request<'_>) -> Result<()> {
-        if let Content::Growing(Growing { mut bytes, .. }) =
-            self.open(file.clone(), request).await?
-        {
-            while let Some(chunk) = bytes.next().await {
-                chunk.map_err(|error| Refusal::new(Cause::UpstreamFailed, error.to_string()))?;
-            }
+        if let Content::Growing(growing) = self.open(file.clone(), request).await? {
+            count_bytes(growing.bytes).await?;
         }
         self.await_fetch(&file).await;
         Ok(())

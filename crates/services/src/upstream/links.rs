@@ -13,7 +13,7 @@ use url::Url;
 
 use model::refusal::{Refusal, Result};
 use model::simple::read::Unreadable;
-use model::simple::{Link, ProjectStatus, read};
+use model::simple::{Link, read};
 use store::budget::{Budget, LIGHT_READ_BYTES, Permit, READ_PATIENCE};
 use store::db::StoredPage;
 use wheel::packaging::filename::Filename;
@@ -35,23 +35,13 @@ static PARSERS: Semaphore = Semaphore::const_new(2);
 /// What is asked of a response.
 pub struct Expected {
     pub project: ProjectName,
-    pub is_find_links: bool,
     /// Whether the request ended at the project's name, and no redirect led away from it.
     pub is_at_its_address: bool,
-    /// The most bytes.
-    pub limit: u64,
 }
 
 impl Expected {
-    /// Whether a page has the project, which only a find-links page may lack. Refuses what is not clearly the right page.
-    fn has_project(&self, page: &read::Page) -> Result<bool, Fault> {
-        if self.is_find_links {
-            let is_package = |link: &Link| link.filename.parse::<Filename>().is_ok();
-            if !page.links.iter().any(is_package) {
-                return Err("its page links to no package".into());
-            }
-            return Ok(page.links.iter().any(|link| is_own(link, &self.project)));
-        }
+    /// The project's links on a page. Refuses what is not clearly its page.
+    pub fn links_on(&self, page: read::Page) -> Result<Vec<Link>, Fault> {
         if let Some(name) = &page.name
             && normalize(name) != self.project.as_str()
         {
@@ -72,7 +62,7 @@ impl Expected {
                 "it gave something other than the project's page, such as a sign-in form".into(),
             );
         }
-        Ok(true)
+        Ok(own_files(page.links, &self.project))
     }
 }
 
@@ -138,16 +128,15 @@ fn parse_body(mut body: Vec<u8>, facts: &BodyFacts, limit: u64) -> Result<read::
     })
 }
 
-/// Reads a page, and gives its links as they are to be stored. They are empty where a find-links page lacks the project.
-pub async fn read_and_pack(
+/// Reads a page of up to `limit` bytes, and hands it to `take` on a thread that may block.
+pub async fn read_then<T: Send + 'static>(
     mut response: Response,
-    expected: Expected,
-    earlier: Earlier,
+    limit: u64,
     large_turns: Arc<Mutex<()>>,
     budget: &Budget,
-) -> Result<(Update, Option<ProjectStatus>), Fault> {
+    take: impl FnOnce(read::Page) -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
     let facts = BodyFacts::of(&response);
-    let limit = expected.limit;
     let mut body = Vec::new();
     let mut large_turn = None;
     while let Some(chunk) = response.chunk().await? {
@@ -167,28 +156,21 @@ pub async fn read_and_pack(
         memory = Some(taken.map_err(|_| Fault::own_overload())?);
     }
     let turns = (large_turn, memory, PARSERS.acquire().await);
-    let parse = move || -> Result<(Update, Option<ProjectStatus>), Fault> {
+    let parse = move || {
         let _turns = turns;
-        let page = parse_body(body, &facts, limit)?;
-        let (links, status) = if expected.has_project(&page)? {
-            (Some(own_files(page.links, &expected.project)), page.status)
-        } else {
-            (None, None)
-        };
-        let update = earlier.update(links).map_err(|error| error.to_string())?;
-        Ok((update, status))
+        take(parse_body(body, &facts, limit)?)
     };
     spawn_blocking(parse)
         .await
         .map_err(|error| error.to_string())?
 }
 
-/// What is to be stored for an upstream that says that it lacks the project.
-pub async fn pack_absence(earlier: Earlier) -> Result<Update, Fault> {
+/// What is to be stored for a project with these links, which are None where the upstream lacks it.
+pub async fn pack(earlier: Earlier, links: Option<Vec<Link>>) -> Result<Update, Fault> {
     let turn = PARSERS.acquire().await;
     let update = move || {
         let _turn = turn;
-        earlier.update(None).map_err(|error| error.to_string())
+        earlier.update(links).map_err(|error| error.to_string())
     };
     Ok(spawn_blocking(update)
         .await
@@ -200,7 +182,7 @@ fn is_own(link: &Link, project: &ProjectName) -> bool {
 }
 
 /// The project's own wheels, sdists and descriptions of variants, each name once.
-fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
+pub fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
     let mut seen = HashSet::new();
     let describes_variants = |link: &Link| {
         variants_json::parse_name(&link.filename).is_some_and(|(name, _)| name == *project)

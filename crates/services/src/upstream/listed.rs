@@ -1,5 +1,7 @@
 //! A file that an upstream has listed, and the request for it.
 
+use url::Url;
+
 use model::access::actor::Actor;
 use model::channel::Channel;
 use model::refusal::{Cause, Refusal, Result};
@@ -44,7 +46,7 @@ pub struct Request<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// A HEAD request, which fetches nothing.
+    /// A HEAD request, which fetches nothing if the page gives the size.
     Head,
     Download,
     /// To store the bytes of a kept file again. Nobody gets them.
@@ -70,16 +72,28 @@ impl<'a> Request<'a> {
 fn remote_for(route: &Route, filename: &Filename) -> Remote {
     Remote::new(
         &route.upstream,
-        &route.upstream.url_near(&filename.variant().view()),
+        &route.upstream.url_near(&filename.variant().exact_view()),
     )
 }
 
-/// The link that a URL names, by any key that a URL may have been given for it.
-pub(super) fn pick(links: Vec<Link>, filename: &Filename, key: &str) -> Option<Link> {
+/// The link on a page of `index` that a URL names, by any key that a URL may have been given for it.
+pub(super) fn pick(links: Vec<Link>, filename: &Filename, key: &str, index: &Url) -> Option<Link> {
     let has_key = |link: &Link| {
-        [link.key(), link.key_by_content(), link.key_by_address()]
-            .iter()
-            .any(|own| own == key)
+        // An upstream may add the hash later, as PyTorch's index does.
+        let without_hash = Link {
+            sha256: None,
+            other_hashes: Vec::new(),
+            ..link.clone()
+        };
+        let keys = [
+            link.key(),
+            link.key_by_content(),
+            link.key_by_address(),
+            without_hash.key_by_content(),
+            without_hash.key_by_address(),
+            without_hash.key_by_index(index),
+        ];
+        keys.iter().any(|own| own == key)
     };
     links
         .into_iter()

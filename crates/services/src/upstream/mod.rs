@@ -7,7 +7,9 @@ mod earlier;
 mod feed;
 mod fetch;
 mod files;
+mod flat;
 mod keep;
+mod kind;
 mod links;
 mod listed;
 mod listing;
@@ -21,9 +23,11 @@ mod receive;
 mod recheck;
 mod reports;
 mod room;
+mod sample;
 mod snapshots;
+mod validators;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -33,11 +37,11 @@ use tokio::sync::{Semaphore, watch};
 
 use model::hash::Sha256;
 use model::refusal::Refusal;
-use model::simple::ProjectStatus;
+use model::simple::{Link, ProjectStatus};
 use model::time::Moment;
 use store::Store;
 use store::blobs::Blobs;
-use store::budget::Budget;
+use store::budget::{Budget, WeighedCache, weighed_cache};
 use store::config::{Config, Limits};
 use store::db::{Db, Use};
 use system::outbound::Trust;
@@ -54,6 +58,9 @@ pub use progress::{Content, Growing, read_whole};
 
 /// The buffers of one request to an upstream.
 const BYTES_PER_FETCH: u64 = 1 << 20;
+/// The links of all flat pages that are in memory.
+const MOST_FLAT_LINKS: u64 = 150_000;
+const REMEMBERED_INDEXES: usize = 512;
 const PAGE_LOCKS: usize = 4096;
 const REMEMBERED_USES: usize = 20_000;
 const RECHECKS_AT_ONCE: usize = 8;
@@ -70,6 +77,16 @@ struct Recheck {
     running: watch::Receiver<()>,
 }
 
+/// An upstream's one page with the files of many projects.
+#[derive(Clone)]
+struct FlatPage {
+    links: Arc<[Link]>,
+    /// The folders that it links to, each of which may be a project's own page.
+    folders: Arc<HashSet<String>>,
+    validators: validators::Validators,
+    fetched_at: Moment,
+}
+
 pub struct Upstreams {
     pub feed: Arc<Feed>,
     db: Arc<Db>,
@@ -83,6 +100,10 @@ pub struct Upstreams {
     page_turns: Cache<String, Arc<tokio::sync::Mutex<LastFailure>>>,
     /// Large pages are read one at a time for each upstream, so that one that stalls holds up no other.
     large_page_turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// These three are by the index's name. The last says whether it is flat, and until when that is not asked again.
+    flat_pages: WeighedCache<String, Arc<FlatPage>>,
+    flat_turns: Cache<String, Arc<tokio::sync::Mutex<()>>>,
+    kinds_seen: Cache<String, (bool, Moment)>,
     /// The last check of each page, by the page's name.
     page_checks: Cache<String, Recheck>,
     recheck_turns: Semaphore,
@@ -94,7 +115,7 @@ pub struct Upstreams {
     /// The uses that the database is known to have.
     noted_uses: Cache<Use, ()>,
     limits: Limits,
-    ttl: Duration,
+    pub(crate) ttl: Duration,
 }
 
 /// The page that has a project.
@@ -142,6 +163,9 @@ impl Upstreams {
             client,
             page_turns: Cache::new(PAGE_LOCKS),
             large_page_turns: Mutex::default(),
+            flat_pages: weighed_cache(MOST_FLAT_LINKS),
+            flat_turns: Cache::new(REMEMBERED_INDEXES),
+            kinds_seen: Cache::new(REMEMBERED_INDEXES),
             page_checks: Cache::new(PAGE_LOCKS),
             recheck_turns: Semaphore::new(RECHECKS_AT_ONCE),
             fetches: Mutex::default(),
@@ -169,6 +193,11 @@ impl Upstreams {
             }
             tokio::time::sleep(TIDY_EVERY).await;
         }
+    }
+
+    fn large_turns_of(&self, remote: &Remote) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.large_page_turns.lock();
+        turns.entry(remote.upstream.source()).or_default().clone()
     }
 
     fn count_failure(&self, remote: &Remote, fault: &Fault) {

@@ -152,8 +152,7 @@ impl Upstreams {
             .await?;
         let fetching = timeout(LONGEST_FETCH, self.fetch_page(&remote, &project, stored));
         match fetching.await.unwrap_or(Err(TIMED_OUT.into())) {
-            Ok((mut page, names)) => {
-                page.fetched_at = self.db.clock.now();
+            Ok((page, names)) => {
                 // With a full disk the page is still good for this answer.
                 if let Err(error) = self.save_page(&page, names).await {
                     tracing::warn!(upstream = remote.shown(), %project, %error, "an upstream's page could not be stored");

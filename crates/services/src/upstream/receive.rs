@@ -147,12 +147,13 @@ impl Upstreams {
             .enter(&System::Server.into())
             .await
             .ok()?;
-        let mut remotes = vec![remote.clone()];
+        let indexes = upstream.urls_for(&file.filename().variant().exact_view());
+        let mut remotes: Vec<Remote> = indexes
+            .iter()
+            .map(|index| Remote::new(upstream, index))
+            .collect();
         // A file without a label may be on the page of any accelerator.
-        if upstream
-            .url_for(&file.filename().variant().view())
-            .is_none()
-        {
+        if remotes.is_empty() {
             let pages = self
                 .db
                 .read()
@@ -174,7 +175,7 @@ impl Upstreams {
                 continue;
             };
             let links = links.unpack().await.ok()?;
-            if let Some(link) = pick(links, file.filename(), &file.link.key()) {
+            if let Some(link) = pick(links, file.filename(), &file.link.key(), &remote.index) {
                 return Some(link.url);
             }
         }

@@ -5,6 +5,7 @@
 mod background;
 mod lane;
 mod share;
+mod weighed;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use model::refusal::Result;
 pub use background::{blocking, is_in_background, run_in_background};
 pub use lane::{Lane, Permit};
 pub use share::{Share, Taken, holding};
+pub use weighed::{Weighed, WeighedCache, weighed_cache};
 
 /// How long a read waits for room. pip gives up on a silent server after 15 s.
 pub const READ_PATIENCE: Duration = Duration::from_secs(10);

@@ -37,6 +37,13 @@ fn select(channel_ids: &[i64]) -> String {
     )
 }
 
+/// The condition that the use `s` keeps its file: today, or for a snapshot of the moment `held_at`.
+fn use_keeps(held_at: Option<Moment>) -> String {
+    held_at.map_or(USE_KEEPS.to_owned(), |at| {
+        format!("s.held_from <= {}", at.0)
+    })
+}
+
 /// How many absences of one file are remembered. An upstream that fails now and then must not make its row grow for ever.
 const MOST_ABSENCES: usize = 100;
 const WITH_USES: &str =
@@ -303,9 +310,7 @@ impl FetchedQueries<'_> {
         held_at: Option<Moment>,
         last: Option<&Fetched>,
     ) -> Result<Vec<Fetched>> {
-        let keeps = held_at.map_or(USE_KEEPS.to_owned(), |at| {
-            format!("s.held_from <= {}", at.0)
-        });
+        let keeps = use_keeps(held_at);
         let condition = format!(
             "(u.url_key, u.source) > ($1, $2) AND u.url_key NOT LIKE '%.metadata' \
              AND NOT EXISTS (SELECT 1 FROM blobs b WHERE b.sha256 = u.sha256) \
@@ -329,6 +334,20 @@ impl FetchedQueries<'_> {
         let ids = id_list(channel_ids);
         let sql = format!(
             "SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({ids}) ORDER BY 1"
+        );
+        self.conn.column(AssertSqlSafe(sql), args![]).await
+    }
+
+    /// The projects of which the channels keep a file. With `held_at`, those that a snapshot of that moment keeps.
+    pub async fn kept_projects(
+        &mut self,
+        channel_ids: &[i64],
+        held_at: Option<Moment>,
+    ) -> Result<Vec<String>> {
+        let sql = format!(
+            "SELECT DISTINCT u.project FROM {WITH_USES} WHERE s.channel_id IN ({}) AND {}",
+            id_list(channel_ids),
+            use_keeps(held_at)
         );
         self.conn.column(AssertSqlSafe(sql), args![]).await
     }

@@ -121,6 +121,12 @@ impl HookQueries<'_> {
         self.conn.run(sql, args![hook_id, now]).await.map(drop)
     }
 
+    /// Has a failing hook tried again at once.
+    pub async fn end_pause(&mut self, hook_id: i64) -> Result<()> {
+        let sql = "UPDATE hooks SET free_at = 0, failures = 0, last_error = NULL WHERE id = $1 AND failures > 0";
+        self.conn.run(sql, args![hook_id]).await.map(drop)
+    }
+
     pub async fn note_undelivered(
         &mut self,
         hook_id: i64,

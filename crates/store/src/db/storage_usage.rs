@@ -35,10 +35,19 @@ impl SummaryQueries<'_> {
 
     /// The bytes of upstream files that each channel keeps, by its id.
     pub async fn kept_upstream_bytes(&mut self) -> Result<HashMap<i64, u64>> {
+        self.upstream_bytes("blobs", USE_KEEPS).await
+    }
+
+    /// The bytes of those that it was asked for, and that may be evicted.
+    pub async fn cached_upstream_bytes(&mut self) -> Result<HashMap<i64, u64>> {
+        self.upstream_bytes("cached_objects", "1 = 1").await
+    }
+
+    async fn upstream_bytes(&mut self, table: &str, condition: &str) -> Result<HashMap<i64, u64>> {
         let sql = format!(
             "SELECT channel_id, CAST(SUM(size) AS BIGINT) FROM (SELECT DISTINCT s.channel_id, b.sha256, b.size \
              FROM upstream_uses s JOIN upstream_files u ON s.url_key = u.url_key AND s.source = u.source \
-             JOIN blobs b ON b.sha256 = u.sha256 WHERE {USE_KEEPS}) AS kept GROUP BY channel_id"
+             JOIN {table} b ON b.sha256 = u.sha256 WHERE {condition}) AS found GROUP BY channel_id"
         );
         let row = |(id, bytes): (i64, i64)| Ok((id, bytes.unsigned_abs()));
         Ok(self

@@ -82,6 +82,8 @@ struct SetupPage<'a> {
     visit: &'a Visit,
     channels: Vec<String>,
     installers: Option<Installers<'a>>,
+    /// The settings for uv's proxy indexes.
+    proxy: Vec<Snippet>,
 }
 
 /// Whether a search word names one of the variants. `cuda` and `rocm` stand for all their versions.
@@ -387,14 +389,25 @@ pub async fn setup(visit: Visit) -> Response {
                 visit: &visit,
                 channels,
                 installers: None,
+                proxy: Vec::new(),
             });
         };
         let reading = visit.app.index.open_channel(name, &visit.caller).await?;
         let projects = search(&visit, reports.projects(&reading).await?, Some(&reading)).await?;
+        let installers = installers(&visit, &reading, &projects);
+        let indexes = visit
+            .app
+            .index
+            .proxied_indexes(&reading, &installers.view)
+            .await;
+        let proxy = indexes
+            .iter()
+            .map(|index| snippets::proxy(&visit.sender.site, &reading, index));
         render(&SetupPage {
             visit: &visit,
             channels,
-            installers: Some(installers(&visit, &reading, &projects)),
+            proxy: proxy.collect(),
+            installers: Some(installers),
         })
     };
     visit.answer(page).await

@@ -81,12 +81,16 @@ pub async fn callback(visit: Visit, headers: HeaderMap) -> Response {
             )));
         };
         let Some(code) = visit.query.given("code") else {
-            let why = visit
-                .query
-                .given("error_description")
-                .unwrap_or(visit.query.get("error"));
+            let error = visit.query.get("error");
+            let why = visit.query.given("error_description").unwrap_or(error);
+            // Keycloak lists `groups` if any of its clients has that scope.
+            let cure = if error == "invalid_scope" {
+                "An admin must give this client that scope at the provider, or start the server with --oidc-scope profile --oidc-scope email."
+            } else {
+                "Try again."
+            };
             return Err(Refusal::forbidden(format!(
-                "The provider did not sign you in, and says {}. Try again.",
+                "The provider did not sign you in, and says {}. {cure}",
                 quote(why)
             )));
         };

@@ -27,6 +27,8 @@ pub struct Installers<'a> {
     gpus: Vec<(String, String)>,
     chosen_gpu: String,
     snippets: Vec<Snippet>,
+    /// The view that the commands are for.
+    pub view: Variant,
 }
 
 /// The accelerator that the commands are for. Without one in its URL, pip takes the highest label, which is ROCm's
@@ -114,6 +116,7 @@ impl<'a> Installers<'a> {
                 reading,
                 &snippets::index_path(&view, gpu),
             ),
+            view,
         }
     }
 }

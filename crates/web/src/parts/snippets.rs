@@ -1,6 +1,6 @@
 //! Commands and settings to copy.
 
-use services::index::Reading;
+use services::index::{ProxiedIndex, Reading};
 use wheel::native::Gpu;
 use wheel::packaging::variant::Variant;
 
@@ -80,6 +80,55 @@ pub fn pyproject(
         label: "uv, in pyproject.toml",
         text,
     }
+}
+
+/// For uv, to install from an upstream through the proxy while lock files go on naming that upstream.
+pub fn proxy(site: &Site, reading: &Reading, index: &ProxiedIndex) -> Snippet {
+    let ProxiedIndex {
+        url,
+        files_origin,
+        view,
+    } = index;
+    let host = files_origin.split_once("://").unwrap_or_default().1;
+    let below = index_path(view, None).replace("simple/", "+proxy");
+    let proxy = format!("{}/{}/{below}", site.url(), reading.scope.home());
+    let channel = &reading.channel.name;
+    let (label, tables, name, role) = if view.is_empty() {
+        (
+            "uv, in ~/.config/uv/uv.toml",
+            "",
+            channel.to_string(),
+            "default = true",
+        )
+    } else {
+        (
+            "uv, in the pyproject.toml that names this index",
+            "tool.uv.",
+            format!("{channel}-{view}"),
+            "explicit = true",
+        )
+    };
+    let mut text = String::new();
+    if view.is_empty() {
+        text.push_str("preview-features = [\"proxy-index\"]\n\n");
+    }
+    let own_name = if view.is_empty() {
+        String::new()
+    } else {
+        format!("name = \"{view}\"\n")
+    };
+    text.push_str(&format!(
+        "[[{tables}index]]\n{own_name}url = \"{url}\"\n{role}\nartifact-base-url = \"{files_origin}/\"\n\n\
+         [[{tables}proxy-index]]\nname = \"{name}\"\nproxy-for = \"{url}\"\nurl = \"{proxy}/simple\"\n\
+         artifact-base-url = \"{proxy}/files/{host}/\""
+    ));
+    if !reading.channel.settings.public {
+        let own_host = site.origin.split(['/', ':']).nth(3).unwrap_or_default();
+        text.push_str(&format!(
+            "\n# echo \"machine {own_host} login __token__ password $WHEELYARD_TOKEN\" >> ~/.netrc"
+        ));
+    }
+    Snippet { label, text }
 }
 
 pub fn settings(site: &Site, reading: &Reading, path: &str) -> Vec<Snippet> {

@@ -298,9 +298,9 @@ mod tests {
         }
 
         #[test]
-        fn every_refusal_is_one_ascii_line(text in "(?s).{0,12}[-a-z0-9.+!_]{0,30}(\\.whl|\\.tar\\.gz)?") {
+        fn every_refusal_is_one_line_of_plain_text(text in "(?s).{0,12}[-a-z0-9.+!_]{0,30}(\\.whl|\\.tar\\.gz)?") {
             if let Err(error) = text.parse::<Filename>() {
-                prop_assert!(error.to_string().bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+                prop_assert!(error.to_string().chars().all(|c| (' '..='~').contains(&c) || c.is_alphanumeric()));
             }
         }
     }

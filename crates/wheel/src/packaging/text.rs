@@ -8,19 +8,28 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 
 const QUOTED_CHARS: usize = 200;
+/// Hangul's fillers, which count as letters and show nothing.
+const BLANK_LETTERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
 
-/// Quotes `text` as printable ASCII, cut short where it is long.
+/// Quotes `text` as `readable` has it, cut short where it is long.
 pub fn quote(text: &str) -> String {
     let mut shown: String = text.chars().take(QUOTED_CHARS).collect();
     if shown.len() < text.len() {
         shown.push_str("...");
     }
-    format!("'{}'", ascii_line(&shown))
+    format!("'{}'", readable(&shown))
 }
 
 /// Escapes everything but printable ASCII.
 pub fn ascii_line(text: &str) -> String {
     escape_unless(text, |c| c == ' ' || c.is_ascii_graphic())
+}
+
+/// As `ascii_line`, but keeps the letters and digits of every script. What cannot be seen is still escaped.
+pub fn readable(text: &str) -> String {
+    escape_unless(text, |c| {
+        c == ' ' || c.is_ascii_graphic() || (c.is_alphanumeric() && !BLANK_LETTERS.contains(&c))
+    })
 }
 
 /// Escapes what would move a terminal's cursor or reorder its text, and keeps other Unicode.
@@ -104,8 +113,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quoting_leaves_one_ascii_line() {
-        assert_eq!(quote("a\r\n\u{1b}é"), r"'a\r\n\u{1b}\u{e9}'");
+    fn quoting_leaves_one_line_with_its_letters() {
+        assert_eq!(quote("a\r\n\u{1b}\u{202e}é"), r"'a\r\n\u{1b}\u{202e}é'");
         assert_eq!(quote(&"x".repeat(500)).len(), QUOTED_CHARS + 5);
     }
 

@@ -54,8 +54,7 @@ impl Run<'_> {
         let name = path.display().to_string();
         for machine in self.machines {
             let machine = machine.with_python(python.as_ref())?;
-            for selection in &selections {
-                let installation = Installation::new(&name, &lock, selection, &machine);
+            for installation in Installation::all_for(&name, &lock, &selections, &machine) {
                 let supplier = Downloads::of_locked(
                     &self.fetcher,
                     &self.given,

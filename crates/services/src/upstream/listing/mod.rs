@@ -6,11 +6,14 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use boxed::boxed;
+use url::{Origin, Url};
+
 use model::refusal::Result;
 use model::release::candidate::{Candidate, Presence};
 use model::release::link::Link;
 use model::simple::ProjectStatus;
 use model::time::Moment;
+use model::upstream::Upstream;
 use model::upstream::supply::Supply;
 use store::db::{Fetched, FileKey, SnapshotPage};
 use wheel::packaging::filename::Filename;
@@ -41,6 +44,8 @@ pub struct Listing {
     downloaded: HashMap<FileKey, Moment>,
     /// What has been read from the project's hosted files, whichever channel has them.
     hosted: HashMap<Sha256, KnownFile>,
+    /// Whether fetched files are left out that lie on another server than those of the page.
+    is_of_one_server: bool,
 }
 
 /// Of the files that have one name, the first of these gets it.
@@ -110,6 +115,7 @@ impl Upstreams {
             quarantined,
             downloaded,
             hosted,
+            is_of_one_server: false,
         })
     }
 }
@@ -118,6 +124,22 @@ impl Listing {
     /// The page that has the project, if one does.
     pub fn found(&self) -> Option<&Found> {
         self.found.as_ref()
+    }
+
+    /// The upstreams that may have given its files.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
+        let all = self.supply.routes.iter().map(|route| &route.upstream);
+        let has_given = |upstream: &&Upstream| {
+            let source = upstream.source();
+            self.found.iter().any(|found| found.source == source)
+                || self.files.iter().any(|(file, _)| file.source == source)
+        };
+        all.filter(has_given)
+    }
+
+    /// For the proxy. uv fails on a page with a file that is not below the one address that it has been told.
+    pub fn keep_to_one_server(&mut self) {
+        self.is_of_one_server = true;
     }
 
     pub fn status(&self) -> Option<&ProjectStatus> {
@@ -144,6 +166,7 @@ impl Listing {
         let is_quarantined = self.status().is_some_and(ProjectStatus::is_quarantined);
         let links = self.take_links(source_then.as_deref()).await?;
         let variants = variants_links(&links);
+        let server = links.last().and_then(server_of);
 
         let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
         for (at, (file, _)) in self.files.iter().enumerate() {
@@ -164,6 +187,14 @@ impl Listing {
         }
         for (at, (file, placement)) in self.files.iter().enumerate() {
             if on_page.contains(&at) || !placement.is_in(&self.view) {
+                continue;
+            }
+            // An upstream that is gone from the channel may have had a token in its addresses.
+            let is_elsewhere = || {
+                self.supply.route_of(&file.source).is_none()
+                    || (server.is_some() && server != server_of(&file.link))
+            };
+            if self.is_of_one_server && is_elsewhere() {
                 continue;
             }
             if let Some(ranked) =
@@ -355,6 +386,10 @@ impl Listing {
         }
         otherwise
     }
+}
+
+fn server_of(link: &Link) -> Option<Origin> {
+    Some(Url::parse(&link.url).ok()?.origin())
 }
 
 /// The links to a page's `variants.json` files, by version.

@@ -120,6 +120,19 @@ impl Variant {
         view
     }
 
+    /// As `view`, with all the numbers that a view may have for ROCm. Indexes have a folder for `rocm6.2.4`.
+    pub fn exact_view(&self) -> Self {
+        let mut view = self.view();
+        let rocm = self
+            .accelerator
+            .as_ref()
+            .filter(|target| target.kind() == "rocm");
+        if let Some(exact) = rocm.and_then(|target| Target::from_word(&target.to_string())) {
+            view.set(exact);
+        }
+        view
+    }
+
     /// The view that a file's folders name: on each axis, the innermost.
     pub fn of_folders(file: &std::path::Path) -> Self {
         let mut view = Self::default();

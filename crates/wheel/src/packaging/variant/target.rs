@@ -93,6 +93,36 @@ impl Target {
             .map(|_| word)
     }
 
+    /// Whether it names a major version of CUDA or ROCm alone, as `cu12` does.
+    pub fn is_major(&self) -> bool {
+        matches!(self.kind, "cuda" | "rocm") && self.numbers().len() == 1
+    }
+
+    /// The other words that an index may have for its builds, the likeliest first. PyTorch's has `rocm6.2` and
+    /// `rocm6.2.4`, and `cu128` but no `cu12`.
+    pub fn near_words(&self) -> Vec<String> {
+        const LAST_MINOR: u32 = 9;
+        const LAST_ROCM_PATCH: u32 = 4;
+        let versions: Vec<Vec<u32>> = match (self.kind, &self.numbers()[..]) {
+            ("cuda" | "rocm", &[major]) => (0..=LAST_MINOR)
+                .rev()
+                .map(|minor| vec![major, minor])
+                .collect(),
+            ("rocm", &[major, minor]) => {
+                let patches = (1..=LAST_ROCM_PATCH)
+                    .rev()
+                    .map(|patch| vec![major, minor, patch]);
+                [vec![major, minor]].into_iter().chain(patches).collect()
+            }
+            (_, &[major, minor, patch]) => vec![vec![major, minor, patch], vec![major, minor]],
+            _ => Vec::new(),
+        };
+        let words = versions
+            .into_iter()
+            .map(|version| Self::new(self.kind, version).to_string());
+        words.filter(|word| *word != self.to_string()).collect()
+    }
+
     /// The target with its version cut to what a view can name.
     pub fn coarse(&self) -> Self {
         Self {
