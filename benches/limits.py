@@ -30,10 +30,17 @@ def report(work: str, against: str, unit: str, ours: list[float], theirs: list[f
     print(f"| {work} | {against}: {figure(statistics.median(theirs))} {unit} | {ratio} | {target} |", flush=True)
 
 
-def tls(folder: Path, binary: Path, rounds: int) -> None:
-    key, certificate, wheel = folder / "key.pem", folder / "certificate.pem", corpus.large(folder, "secured")
+def certify(folder: Path) -> tuple[Path, Path]:
+    """A new key, and its certificate for loopback."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
     subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
+    return key, certificate
+
+
+def tls(folder: Path, binary: Path, rounds: int) -> None:
+    key, certificate = certify(folder)
+    wheel = corpus.large(folder, "secured")
     ours = Wheelyard(folder / "tls", binary)
     ours.variables |= {"WHEELYARD_TLS_CERT": str(certificate), "WHEELYARD_TLS_KEY": str(key)}
     nginx = Nginx(folder / "tls-nginx", ours)

@@ -14,6 +14,7 @@ from binaries import binaries
 from compare import Comparison
 from environments import environments
 from feed import feed
+from fleet import fleet
 from history import history
 from limits import bucket, counting, tls
 from moving import moving
@@ -23,7 +24,7 @@ from servers import CLIENT_CORE, PEERS, RELEASE_BUILD, TARGET, Baseline, Nginx, 
 # In this order, the slow peers hold few files for as long as they can.
 COMPARED = ["install", "download", "upload", "small-uploads", "pages", "mix", "latency"]
 BY_THEMSELVES = [tls, counting, bucket, binaries, environments, history, feed, moving]
-PARTS = [*COMPARED, "crowd", "replicas", "scale", *(part.__name__ for part in BY_THEMSELVES), "abuse"]
+PARTS = [*COMPARED, "crowd", "replicas", "fleet", "scale", *(part.__name__ for part in BY_THEMSELVES), "abuse"]
 
 
 def compare(parts: list[str], folder: Path, binary: Path, options: argparse.Namespace) -> None:
@@ -81,8 +82,9 @@ def needs(options: argparse.Namespace) -> list[str]:
         "real-wheels": "install" in parts,
         "torch": "binaries" in parts,
         "with-torch": "environments" in parts,
-        "postgres": "replicas" in parts or ("abuse" in parts and "prune-postgres" in options.rows),
-        "s3": bool(parts & {"replicas", "bucket"}),
+        "postgres": bool(parts & {"replicas", "fleet"}) or ("abuse" in parts and "prune-postgres" in options.rows),
+        "s3": bool(parts & {"replicas", "bucket", "fleet"}),
+        "pypiron": "fleet" in parts and "pypiron" in options.peers,
     }
     peers = options.peers if parts & set(COMPARED) else []
     return [*peers, *(need for need, is_wanted in wanted.items() if is_wanted)]
@@ -105,6 +107,8 @@ def main() -> None:
             crowd(folder, binary)
         if "replicas" in parts:
             replicas(folder, binary, min(options.rounds, 3))
+        if "fleet" in parts:
+            fleet(folder, binary, min(options.rounds, 3), "pypiron" in options.peers)
         if "scale" in parts:
             scale(folder, binary, min(options.rounds, 3), options.files, options.baseline)
         for part in BY_THEMSELVES:

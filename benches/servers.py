@@ -196,13 +196,13 @@ class Nginx(Server):
     def __init__(self, home: Path, original: Wheelyard) -> None:
         super().__init__(home)
         self.original = original
-        self.listen = f"listen 127.0.0.1:{self.port};"
+        self.listen = f"listen 127.0.0.1:{self.port} backlog=65535;"
 
     def command(self) -> list[str | Path]:
         kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         (self.home / "nginx.conf").write_text(f"""
             daemon off; worker_processes 1; pid pid; {"user root;" if os.getuid() == 0 else ""}
-            events {{ worker_connections 1024; }}
+            events {{ worker_connections 16384; multi_accept on; }}
             http {{
                 access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000; gzip_static on;
                 {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}

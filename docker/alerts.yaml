@@ -7,6 +7,11 @@ groups:
         for: 15m
         annotations:
           summary: "Under a tenth of the disk is free. 'wheelyard usage' shows what takes it."
+      - alert: WheelyardClientsWaiting
+        expr: wheelyard_connections_waiting > 0
+        for: 5m
+        annotations:
+          summary: "Clients keep waiting for room. Raise work-memory, or add a replica."
       - alert: WheelyardDatabaseDown
         expr: wheelyard_database_up == 0
         for: 2m

@@ -6,6 +6,7 @@ tests:
     input_series:
       - { series: 'wheelyard_disk_free_bytes', values: 50x400 5x400 }
       - { series: 'wheelyard_disk_size_bytes', values: 100x801 }
+      - { series: 'wheelyard_connections_waiting', values: 0x400 9x400 }
       - { series: 'wheelyard_database_up', values: 1x400 0x400 }
       - { series: 'wheelyard_last_backup_seconds', values: 0x801 }
       - { series: 'wheelyard_channel_last_publish_seconds{channel="nightly"}', values: 0x801 }
@@ -23,6 +24,7 @@ tests:
         eval_time: 60h
         exp_samples:
           - { labels: '{alertname="WheelyardDiskFilling"}', value: 1 }
+          - { labels: '{alertname="WheelyardClientsWaiting"}', value: 1 }
           - { labels: '{alertname="WheelyardDatabaseDown"}', value: 1 }
           - { labels: '{alertname="WheelyardBackupOld"}', value: 1 }
           - { labels: '{alertname="WheelyardNightlyMissing"}', value: 1 }

@@ -44,7 +44,7 @@ find_postgres() {
 
 install_system_tools() {
     install_debian_packages rsync:rsync scp:openssh-client sshd:openssh-server htpasswd:apache2-utils curl:curl \
-        chromium:chromium chromedriver:chromium-driver pgbouncer:pgbouncer node:nodejs npm:npm
+        chromium:chromium chromedriver:chromium-driver pgbouncer:pgbouncer node:nodejs npm:npm buildah:buildah
     find_postgres || install_debian_packages initdb:postgresql
     if ! find_postgres && has micromamba; then micromamba create -q -y -p "$tools/postgres" -c conda-forge postgresql; fi
 }
@@ -71,6 +71,13 @@ install_promtool() {
         [[ $(id -u) != 0 ]] || apt-get update -qq
         (cd "$scratch" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } &&
             dpkg -x prom*.deb "$tools/prometheus") || echo "Not installed: promtool" >&2
+    fi
+}
+
+install_kubernetes() {
+    if [[ ! -x $tools/kubernetes/bin/shellcheck ]] && has micromamba; then
+        micromamba create -q -y -p "$tools/kubernetes" -c conda-forge \
+            kubernetes-server kubernetes-client kubernetes-helm etcd actionlint shellcheck
     fi
 }
 

@@ -20,7 +20,7 @@ const TASKS: [(&str, &str); 9] = [
     ("Set up", "init channel hook apply config completions"),
     (
         "Run a server",
-        "serve verify backup restore reset-admin-token",
+        "serve health verify backup restore reset-admin-token",
     ),
 ];
 const NAME_WIDTH: usize = 18;

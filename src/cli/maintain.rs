@@ -66,6 +66,7 @@ impl StoreFlags {
         Ok(BucketSettings {
             public_endpoint: None,
             trust,
+            cache_size: None,
             budget: Arc::new(Budget::new(WORK_MEMORY)),
         })
     }

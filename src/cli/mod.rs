@@ -1,5 +1,6 @@
 //! The `wheelyard` command.
 
+mod health;
 mod help;
 mod maintain;
 mod runtime;
@@ -34,6 +35,9 @@ enum Command {
         after_help = "Example:\n  wheelyard serve --data /var/lib/wheelyard --listen 0.0.0.0:8080"
     )]
     Serve(Box<Config>),
+    /// Fail unless the server of this data folder is ready
+    #[command(after_help = "Example:\n  wheelyard health --data /var/lib/wheelyard")]
+    Health(Locations),
     /// Check that the bytes of every file are stored
     #[command(after_help = "Example:\n  wheelyard verify --deep")]
     Verify(maintain::VerifyArgs),
@@ -88,6 +92,7 @@ async fn dispatch(command: Command, out: Output) -> Result<()> {
         Command::Serve(config) => {
             serve::run(*config, settings::unknown_variables(&Cli::command())).await
         }
+        Command::Health(locations) => health::run(locations, out).await,
         Command::Verify(args) => maintain::verify(args, out).await,
         Command::Backup(args) => maintain::backup(args, out).await,
         Command::Restore(args) => maintain::restore(args, out).await,

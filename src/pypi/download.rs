@@ -13,19 +13,22 @@ use model::object_key::ObjectKey;
 use model::refusal::{Cause, Refusal, Result};
 use model::upstream::address::Address;
 use services::app::App;
-use services::index::{HostedFile, Reading};
+use services::index::Reading;
 use services::upstream::{Content, Growing};
-use store::blobs::Opened;
+use store::blobs::Source;
 use store::config::Downloads;
 
 use model::range::{self, Wanted};
 use serving::Response;
-use serving::answer::{content_body, relayed, room_to_relay};
+use serving::answer::{content_body, pieces_body};
 use serving::connection::Connection;
 use serving::file_body::FileBody;
 use serving::headers::{is_unchanged, text};
 
 const IMMUTABLE: HeaderValue = HeaderValue::from_static("private, max-age=31536000, immutable");
+/// A shared cache asks again after five minutes, so that a block reaches its clients.
+const SHARED: HeaderValue =
+    HeaderValue::from_static("public, max-age=31536000, s-maxage=300, immutable");
 const OCTETS: HeaderValue = HeaderValue::from_static("application/octet-stream");
 
 pub struct Download<'a> {
@@ -35,23 +38,17 @@ pub struct Download<'a> {
     pub reading: &'a Reading,
 }
 
-fn file_response(etag: &HeaderValue) -> Response {
-    let mut response = Response::new(Body::empty());
-    let mut headers = HeaderMap::with_capacity(6);
-    headers.insert(header::CACHE_CONTROL, IMMUTABLE);
-    headers.insert(header::ETAG, etag.clone());
-    headers.insert(header::CONTENT_TYPE, OCTETS);
-    *response.headers_mut() = headers;
-    response
-}
-
-/// Has clients ask again before they use their copy.
-fn to_be_checked_again(mut response: Response) -> Response {
+/// Has clients ask again before they use their copy. `may_be_shared` says whether a shared cache may keep one.
+fn to_be_checked_again(mut response: Response, may_be_shared: bool) -> Response {
     if response.status() != StatusCode::FOUND {
-        response.headers_mut().insert(
-            header::CACHE_CONTROL,
-            HeaderValue::from_static("private, no-cache"),
-        );
+        let rule = if may_be_shared {
+            "public, max-age=0, s-maxage=300"
+        } else {
+            "private, no-cache"
+        };
+        response
+            .headers_mut()
+            .insert(header::CACHE_CONTROL, HeaderValue::from_static(rule));
     }
     response
 }
@@ -64,10 +61,27 @@ fn unsatisfiable(size: u64) -> Response {
 }
 
 impl Download<'_> {
+    fn file_response(&self, etag: &HeaderValue) -> Response {
+        let mut response = Response::new(Body::empty());
+        let mut headers = HeaderMap::with_capacity(6);
+        headers.insert(
+            header::CACHE_CONTROL,
+            if self.reading.is_open_to_all() {
+                SHARED
+            } else {
+                IMMUTABLE
+            },
+        );
+        headers.insert(header::ETAG, etag.clone());
+        headers.insert(header::CONTENT_TYPE, OCTETS);
+        *response.headers_mut() = headers;
+        response
+    }
+
     /// The response without its body, and the bytes that the body must have, if it has one.
     fn plan(&self, size: u64, etag: &HeaderValue) -> Result<(Response, Option<Range<u64>>)> {
         let asked = &self.head.headers;
-        let mut response = file_response(etag);
+        let mut response = self.file_response(etag);
         if is_unchanged(asked, etag) {
             *response.status_mut() = StatusCode::NOT_MODIFIED;
             response.headers_mut().remove(header::CONTENT_TYPE);
@@ -123,7 +137,7 @@ impl Download<'_> {
             let bytes = index
                 .hosted_until_judged(self.reading, &file, hash, name)
                 .await?;
-            response = self.growing(bytes, &file.etag).await?;
+            response = self.growing(bytes, &file.etag);
         } else if let Some(redirect) = self
             .redirect(file.object_key.as_ref(), name, response.status())
             .await?
@@ -132,8 +146,8 @@ impl Download<'_> {
         } else if let Some(content) = &file.content {
             *response.body_mut() = content_body(self.app, self.connection, content, range)?;
         } else {
-            let part = (response.status() != StatusCode::OK).then(|| range.clone());
-            *response.body_mut() = Box::pin(self.stored_body(&file, range, part)).await?;
+            let source = index.open_bytes(&file, range.clone()).await?;
+            *response.body_mut() = self.stored_body(source, range);
         }
         if is_from_start && let Some(counted) = &file.counted {
             index.count_download(self.reading, counted);
@@ -163,21 +177,10 @@ impl Download<'_> {
         Ok(Some((StatusCode::FOUND, headers).into_response()))
     }
 
-    /// A body that reads `range` from the storage. `part` is the same range, or None if that is the whole file.
-    async fn stored_body(
-        &self,
-        file: &HostedFile,
-        range: Range<u64>,
-        part: Option<Range<u64>>,
-    ) -> Result<Body> {
-        let mut room = None;
-        if self.app.store.blobs.bucket().is_some() {
-            room = Some(room_to_relay(self.app).await?);
-        }
-        match (self.app.index.open_bytes(file, part).await?, room) {
-            (Opened::File(file), _) => Ok(self.file_body(Arc::new(file), range)),
-            (Opened::Stream(stream), Some(room)) => Ok(relayed(stream, room)),
-            (Opened::Stream(_), None) => Err(Refusal::internal("only a bucket gives a stream")),
+    fn stored_body(&self, source: Source, range: Range<u64>) -> Body {
+        match source {
+            Source::File(file) => self.file_body(file, range),
+            Source::Pieces(pieces) => pieces_body(self.app, self.connection, pieces, true),
         }
     }
 
@@ -188,17 +191,17 @@ impl Download<'_> {
             .index
             .file_at_path(self.reading, name.strip_suffix(".metadata").unwrap_or(name))
             .await?;
-        Ok(to_be_checked_again(
-            self.hosted(&entry.url_hash(), name).await?,
-        ))
+        let response = self.hosted(&entry.url_hash(), name).await?;
+        Ok(to_be_checked_again(response, self.reading.is_open_to_all()))
     }
 
     /// Serves an upstream's file by its own address, which may come to mean other bytes too.
     pub async fn by_address(&self, address: &Address) -> Result<Response> {
         let key = self.app.index.key_at(self.reading, address).await?;
-        Ok(to_be_checked_again(
-            self.upstream(&key, address.filename()).await?,
-        ))
+        let response = self.upstream(&key, address.filename()).await?;
+        // Those with a credential may get the proxy where visitors do not.
+        let may_be_shared = self.reading.is_open_to_all() && !self.reading.is_by_insider();
+        Ok(to_be_checked_again(response, may_be_shared))
     }
 
     pub async fn upstream(&self, key: &str, name: &str) -> Result<Response> {
@@ -239,25 +242,25 @@ impl Download<'_> {
                 }
                 Ok(response)
             }
-            Content::InBucket(object_key, size) => {
-                let (mut response, range) = self.plan(size, &etag)?;
+            Content::InBucket(object) => {
+                let (mut response, range) = self.plan(object.size, &etag)?;
                 let Some(range) = range else {
                     return Ok(response);
                 };
                 if let Some(redirect) = self
-                    .redirect(Some(&object_key), name, response.status())
+                    .redirect(Some(&object.key), name, response.status())
                     .await?
                 {
                     return Ok(redirect);
                 }
-                let room = room_to_relay(self.app).await?;
-                let part = (response.status() != StatusCode::OK).then_some(range);
-                let Some(Opened::Stream(stream)) =
-                    self.app.store.blobs.read(&object_key, part).await?
-                else {
-                    return Err(Refusal::busy("other files from upstreams"));
-                };
-                *response.body_mut() = relayed(stream, room);
+                let source = self
+                    .app
+                    .store
+                    .blobs
+                    .download(&object, range.clone())
+                    .await?;
+                let source = source.ok_or_else(|| Refusal::busy("other files from upstreams"))?;
+                *response.body_mut() = self.stored_body(source, range);
                 Ok(response)
             }
             Content::Metadata(sha256) => {
@@ -269,23 +272,19 @@ impl Download<'_> {
                 }
                 Ok(response)
             }
-            Content::Growing(bytes) => self.growing(bytes, &etag).await,
+            Content::Growing(bytes) => Ok(self.growing(bytes, &etag)),
         }
     }
 
     /// A file that has yet to pass its checks. A range could be complete before that, so none is offered.
-    async fn growing(
-        &self,
-        Growing { size, bytes }: Growing,
-        etag: &HeaderValue,
-    ) -> Result<Response> {
-        let room = room_to_relay(self.app).await?;
-        let mut response = file_response(etag).map(|_| relayed(bytes, room));
+    fn growing(&self, Growing { size, pieces }: Growing, etag: &HeaderValue) -> Response {
+        let mut response = self.file_response(etag);
+        *response.body_mut() = pieces_body(self.app, self.connection, pieces, size.is_some());
         if let Some(size) = size {
             response
                 .headers_mut()
                 .insert(header::CONTENT_LENGTH, size.into());
         }
-        Ok(response)
+        response
     }
 }

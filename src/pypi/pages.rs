@@ -7,6 +7,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
 use model::refusal::Result;
+use model::release::relayed::RELAY_HEADER;
 use model::simple::Format;
 use model::simple::accept::{allows_gzip, negotiate};
 use model::simple::route::{Base, PageKind};
@@ -30,6 +31,7 @@ fn format(head: &Parts, kind: &PageKind) -> Format {
     match (kind, asked) {
         (PageKind::Links, _) => Format::LegacyHtml,
         (PageKind::PypiJson(..), _) => Format::Json,
+        (PageKind::Project(_), None) if head.headers.contains_key(RELAY_HEADER) => Format::Relay,
         (_, Some((_, format))) => negotiate(&format.replace(' ', "+")),
         (_, None) => accepted_format(&head.headers),
     }

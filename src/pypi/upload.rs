@@ -38,6 +38,8 @@ const KEPT_FIELDS: [&str; 6] = [
 const LONGEST_KEPT_FIELD: usize = 1024;
 /// What a field counts as besides its text, so that endless empty ones meet the limit too.
 const FIELD_OVERHEAD: u64 = 64;
+/// Publishers send the file last. This allows for the boundaries, and for a form that is made otherwise.
+const TEXT_AFTER_FILE: u64 = 256 << 10;
 
 type Fields = HashMap<String, String>;
 
@@ -96,7 +98,8 @@ async fn act_on_form(
             None,
         )
     } else {
-        read_form(app, &destination, Form::new(body, content_type)?).await?
+        let declared = body.declared_size();
+        read_form(app, &destination, Form::new(body, content_type)?, declared).await?
     };
     let action = fields.get(":action").map_or("file_upload", String::as_str);
     match (action, upload) {
@@ -176,6 +179,7 @@ async fn read_form<'a>(
     app: &'a App,
     destination: &Destination,
     mut form: Form,
+    declared_size: u64,
 ) -> Result<(Fields, Option<Upload<'a>>)> {
     let mut fields = Fields::new();
     let mut upload = None;
@@ -198,7 +202,12 @@ async fn read_form<'a>(
                 })?
                 .parse()?;
             destination.precheck(&filename)?;
-            let upload = upload.insert(app.catalog.receive(filename, destination).await?);
+            let least_size = declared_size.saturating_sub(text_bytes + TEXT_AFTER_FILE);
+            let upload = upload.insert(
+                app.catalog
+                    .receive(filename, least_size, destination)
+                    .await?,
+            );
             while let Some(chunk) = form.next_chunk(&mut field).await? {
                 upload.push(&chunk).await?;
             }

@@ -7,9 +7,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, header};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
@@ -24,8 +27,11 @@ use serving::SharedApp;
 use serving::connection::{Backlog, Connection};
 use serving::sendfile::Handover;
 use serving::socket::Socket;
+use serving::stage::Stage;
 
-const BACKLOG: u32 = 8192;
+/// The system lowers this to its own limit.
+const BACKLOG: u32 = 65_535;
+const PROBES: [&[u8]; 3] = [b"GET /health", b"GET /ready", b"GET /metrics"];
 /// The most that TLS may hold unsent, which is one full record.
 const TLS_UNSENT_BYTES: usize = 17 << 10;
 
@@ -73,12 +79,12 @@ impl Server {
             .as_ref()
             .map(Certificates::acceptor)
             .transpose()?;
-        let mut door = Door::new(app.budget.clone(), tls.is_some());
+        let door = Door::new(app.budget.clone(), app.metrics.clone());
+        tokio::spawn(door.clone().sweep());
         let dispatcher = Arc::new(Dispatcher::new(app));
         let connections = TaskTracker::new();
         let accept = async {
-            loop {
-                let ticket = door.admit().await;
+            while let Ok(descriptors) = door.descriptors().await {
                 match self.listener.accept().await {
                     Ok((stream, from)) => {
                         connections.spawn(serve_connection(
@@ -86,7 +92,7 @@ impl Server {
                             stream,
                             from,
                             tls.clone(),
-                            ticket,
+                            door.admit(descriptors),
                         ));
                     }
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
@@ -110,6 +116,7 @@ impl Server {
     }
 }
 
+/// Thousands may wait in here, so all that takes memory is boxed, and made only once there is room for it.
 async fn serve_connection(
     dispatcher: Arc<Dispatcher>,
     stream: TcpStream,
@@ -117,13 +124,59 @@ async fn serve_connection(
     tls: Option<TlsAcceptor>,
     ticket: Ticket,
 ) {
+    let patience = dispatcher.app.config.times.header_timeout;
+    if unless_stalled(&ticket, patience, stream.readable())
+        .await
+        .is_none()
+    {
+        return;
+    }
+    let Some(_memory) = ticket.memory(|| is_probe(&stream)).await else {
+        return;
+    };
+    let (socket, connection) = open(&dispatcher, stream, from, tls.is_some(), &ticket);
+    let serving: BoxFuture<'_, ()> = match tls {
+        Some(tls) => Box::pin(serve_tls(&dispatcher, tls, socket, connection, &ticket)),
+        None => Box::pin(serve_http(&dispatcher, socket, connection, &ticket)),
+    };
+    serving.await;
+}
+
+/// Whether the request that waits in a socket is from monitoring. Under TLS that cannot be seen.
+fn is_probe(stream: &TcpStream) -> bool {
+    let mut start = [0; 16];
+    let _ = rustix::net::recv(stream, &mut start, rustix::net::RecvFlags::PEEK);
+    PROBES.iter().any(|probe| start.starts_with(probe))
+}
+
+/// Waits for the client to take a step. None if that fails, takes too long, or keeps others waiting.
+async fn unless_stalled<T>(
+    ticket: &Ticket,
+    patience: Duration,
+    step: impl Future<Output = std::io::Result<T>>,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        outcome = tokio::time::timeout(patience, step) => outcome.ok()?.ok(),
+        () = ticket.asked_to_leave() => None,
+    }
+}
+
+fn open(
+    dispatcher: &Dispatcher,
+    stream: TcpStream,
+    from: SocketAddr,
+    is_tls: bool,
+    ticket: &Ticket,
+) -> (Socket, Connection) {
     let app = &dispatcher.app;
     let _ = stream.set_nodelay(true);
     let connection = Connection {
         from: from.ip().to_canonical(),
-        is_tls: tls.is_some(),
-        handover: tls.is_none().then(|| Arc::new(Handover::default())),
+        is_tls,
+        handover: (!is_tls).then(|| Arc::new(Handover::default())),
         backlog: Backlog::default(),
+        stage: ticket.stage.clone(),
     };
     let buffers = app.budget.buffers.clone();
     let patience = app.config.times.body_timeout;
@@ -134,35 +187,53 @@ async fn serve_connection(
         buffers,
         patience,
     );
-    let Some(tls) = tls else {
-        return serve_http(&dispatcher, socket, &connection, &ticket).await;
-    };
-    let handshake_done = async {
-        let handshake = tls.accept_with(socket, |session| {
+    (socket, connection)
+}
+
+async fn serve_tls(
+    dispatcher: &Dispatcher,
+    tls: TlsAcceptor,
+    socket: Socket,
+    connection: Connection,
+    ticket: &Ticket,
+) {
+    ticket.stage.wait_for_client(Stage::Handshaking);
+    let until_request = async {
+        let limit = |session: &mut rustls::ServerConnection| {
             session.set_buffer_limit(Some(TLS_UNSENT_BYTES))
-        });
-        tokio::select! {
-            stream = tokio::time::timeout(app.config.times.header_timeout, handshake) => stream.ok()?.ok(),
-            () = ticket.asked_to_leave() => None,
-        }
+        };
+        let mut stream = tls.accept_with(socket, limit).await?;
+        stream.fill_buf().await?;
+        Ok(stream)
     };
-    // Boxed, so that a plain connection does not carry the room for TLS.
-    Box::pin(async {
-        if let Some(stream) = handshake_done.await {
-            serve_http(&dispatcher, stream, &connection, &ticket).await;
-        }
-    })
-    .await;
+    let patience = dispatcher.app.config.times.header_timeout;
+    if let Some(stream) = unless_stalled(ticket, patience, until_request).await
+        && let Some(_memory) = ticket.memory_for_tls().await
+    {
+        Box::pin(serve_http(dispatcher, stream, connection, ticket)).await;
+    }
 }
 
 async fn serve_http(
     dispatcher: &Dispatcher,
     io: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    connection: &Connection,
+    connection: Connection,
     ticket: &Ticket,
 ) {
-    let service = hyper::service::service_fn(|request| async move {
-        Ok::<_, Infallible>(dispatcher.answer(request, connection).await)
+    let connection = &connection;
+    let stage = &ticket.stage;
+    stage.wait_for_client(Stage::Idle);
+    let service = hyper::service::service_fn(|request| {
+        stage.set(Stage::Answering);
+        async move {
+            let mut response = dispatcher.answer(request, connection).await;
+            if ticket.door().wants_room() {
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response.map(|body| stage.until_sent(body)))
+        }
     });
     let mut builder = http1::Builder::new();
     builder
@@ -175,5 +246,6 @@ async fn serve_http(
         _ = serving.as_mut() => return,
         () = ticket.asked_to_leave() => serving.as_mut().graceful_shutdown(),
     }
-    let _ = serving.await;
+    // An idle connection closes in one step. hyper would wait for the rest of unfinished headers.
+    let _ = serving.now_or_never();
 }

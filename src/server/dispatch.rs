@@ -11,7 +11,7 @@ use tower::ServiceExt;
 use tower_http::catch_panic::CatchPanicLayer;
 
 use model::access::Caller;
-use model::refusal::{Refusal, Result};
+use model::refusal::{Cause, Refusal, Result};
 use model::simple::accept::allows_gzip;
 use services::metrics::RouteKind;
 
@@ -99,7 +99,24 @@ impl Dispatcher {
             app.need_current_state().await?;
         }
         if *kind != RouteKind::Other || path == "/metrics" {
-            *caller = app.auth.authenticate(authorization(&head), address).await?;
+            match app.auth.authenticate(authorization(&head), address).await {
+                Ok(known) => *caller = known,
+                // A public channel needs no credential, and so does not mind a bad one.
+                Err(refusal)
+                    if refusal.cause == Cause::Unauthenticated && *kind == RouteKind::Page =>
+                {
+                    let answer =
+                        Box::pin(self.read(path, &head, caller, connection).answer(kind)).await;
+                    return answer.map_err(|own| {
+                        if own.cause == Cause::Unauthenticated {
+                            refusal
+                        } else {
+                            own
+                        }
+                    });
+                }
+                Err(refusal) => return Err(refusal),
+            }
         }
         match *kind {
             RouteKind::Page if head.uri.query() == Some(web::LINKED_FROM_A_PAGE) => {

@@ -1,98 +1,239 @@
-//! How many connections are let in. When there is no room, those that are idle are asked to leave, and new ones wait
-//! in the system's queue.
+//! How many connections are served at once. The others wait in line, which costs next to nothing.
+//!
+//! While any wait, each response ends its connection, and clients that stall are told to leave. Nobody is cut off who is
+//! being answered.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Instant, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use store::budget::{Budget, Taken};
+use model::refusal::{Refusal, Result};
+use services::metrics::Metrics;
+use serving::stage::{CurrentStage, Stage};
+use store::budget::{Budget, Share, Taken};
 
-/// The memory of a connection's task and of hyper's small buffers.
+/// The memory of a connection's task and of hyper's small buffers, or else of a TLS handshake.
 const BYTES_PER_CONNECTION: u64 = 16 << 10;
-/// The same under TLS, which adds the session and a record each way.
-const BYTES_PER_TLS_CONNECTION: u64 = 64 << 10;
-/// How long a new connection is spared, since it looks idle until its request has come.
-const TIME_TO_BEGIN: Duration = Duration::from_secs(1);
+/// What TLS adds once there is a request: the session, and a record each way.
+const BYTES_FOR_TLS: u64 = 48 << 10;
+const PROBES_AT_ONCE: u64 = 32;
+const SWEEP_EVERY: Duration = Duration::from_millis(200);
+const SWEEP_AT_SHUTDOWN_EVERY: Duration = Duration::from_millis(20);
+const WARN_EVERY: Duration = Duration::from_secs(60);
+
+/// What a connection may have to wait for, in the order in which it needs them.
+#[derive(Clone, Copy)]
+enum Line {
+    Descriptors,
+    Memory,
+    Tls,
+}
 
 pub struct Door {
     budget: Arc<Budget>,
-    bytes_each: u64,
-    closing: CancellationToken,
-    /// Cancelled, and then replaced, when room is needed.
-    crowded: CancellationToken,
+    metrics: Arc<Metrics>,
+    for_probes: Share,
+    /// The open connections by their numbers, each with what tells it to leave.
+    open: Mutex<HashMap<u64, (CurrentStage, Arc<Notify>)>>,
+    next_number: AtomicU64,
+    /// The length of each line.
+    waiting: [AtomicUsize; 3],
+    line_began: Notify,
+    warned_at: Mutex<Option<Instant>>,
+    is_closing: AtomicBool,
 }
 
-/// The memory and file descriptors that one connection holds.
+/// One open connection, with the file descriptors that it holds.
 pub struct Ticket {
-    _memory: Taken,
+    door: Arc<Door>,
+    number: u64,
+    pub stage: CurrentStage,
+    leave: Arc<Notify>,
     _descriptors: OwnedSemaphorePermit,
-    closing: CancellationToken,
-    crowded: CancellationToken,
+}
+
+/// A place in a line, which is given up when this is dropped.
+struct Place<'a>(&'a Door, Line);
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.waiting[self.1 as usize].fetch_sub(1, Relaxed);
+        self.0.metrics.connections_waiting.dec();
+    }
 }
 
 impl Door {
-    pub fn new(budget: Arc<Budget>, is_tls: bool) -> Self {
-        let bytes_each = if is_tls {
-            BYTES_PER_TLS_CONNECTION
-        } else {
-            BYTES_PER_CONNECTION
-        };
-        let closing = CancellationToken::new();
-        Self {
+    pub fn new(budget: Arc<Budget>, metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self {
             budget,
-            bytes_each,
-            crowded: closing.child_token(),
-            closing,
-        }
+            metrics,
+            for_probes: Share::new(PROBES_AT_ONCE * BYTES_PER_CONNECTION, "other probes"),
+            open: Mutex::default(),
+            next_number: AtomicU64::new(0),
+            waiting: Default::default(),
+            line_began: Notify::new(),
+            warned_at: Mutex::default(),
+            is_closing: AtomicBool::new(false),
+        })
     }
 
-    /// Waits until there is room for one more.
-    pub async fn admit(&mut self) -> Ticket {
-        let mut patience = Duration::ZERO;
+    /// Waits until one more connection may be accepted. Until then, new ones wait in the system's queue.
+    pub async fn descriptors(&self) -> Result<OwnedSemaphorePermit> {
+        let free = &self.budget.connection_descriptors;
+        if let Ok(permit) = free.clone().try_acquire_owned() {
+            return Ok(permit);
+        }
+        let _place = self.join(Line::Descriptors);
+        free.clone()
+            .acquire_owned()
+            .await
+            .map_err(Refusal::internal)
+    }
+
+    pub fn admit(self: &Arc<Self>, descriptors: OwnedSemaphorePermit) -> Ticket {
+        let ticket = Ticket {
+            door: self.clone(),
+            number: self.next_number.fetch_add(1, Relaxed),
+            stage: CurrentStage::default(),
+            leave: Arc::default(),
+            _descriptors: descriptors,
+        };
+        self.open
+            .lock()
+            .insert(ticket.number, (ticket.stage.clone(), ticket.leave.clone()));
+        self.metrics.connections.inc();
+        ticket
+    }
+
+    fn join(&self, line: Line) -> Place<'_> {
+        self.waiting[line as usize].fetch_add(1, Relaxed);
+        self.metrics.connections_waiting.inc();
+        self.metrics.connection_waits.inc();
+        self.line_began.notify_one();
+        let mut warned_at = self.warned_at.lock();
+        if warned_at.is_none_or(|at| at.elapsed() > WARN_EVERY) {
+            *warned_at = Some(Instant::now());
+            tracing::warn!(
+                open = self.metrics.connections.get(),
+                "clients wait, since there is no room for more connections. Raise work-memory and the limit on open files, or add a replica"
+            );
+        }
+        Place(self, line)
+    }
+
+    fn has_line(&self, line: Line) -> bool {
+        self.waiting[line as usize].load(Relaxed) > 0
+    }
+
+    /// Whether a connection should end after its response, to make room or because the server stops.
+    pub fn wants_room(&self) -> bool {
+        self.waiting.iter().any(|length| length.load(Relaxed) > 0) || self.is_closing.load(Relaxed)
+    }
+
+    /// How long a client may keep the server waiting in this stage. None if nobody needs what it holds.
+    fn patience(&self, stage: Stage) -> Option<Duration> {
+        let is_closing = self.is_closing.load(Relaxed);
+        let needs_descriptors = self.has_line(Line::Descriptors);
+        let seconds = match stage {
+            Stage::Idle if is_closing => 0,
+            Stage::Silent | Stage::Handshaking if is_closing => 1,
+            Stage::Silent if needs_descriptors => 1,
+            // A client that opens thousands of connections at once is slow to go on with each.
+            Stage::Handshaking if needs_descriptors || self.has_line(Line::Memory) => 5,
+            Stage::Idle if self.wants_room() => 2,
+            _ => return None,
+        };
+        Some(Duration::from_secs(seconds))
+    }
+
+    /// Tells those who stall to leave, whenever others wait. It ends once the server stops and all have left.
+    pub async fn sweep(self: Arc<Self>) {
         loop {
-            let descriptors = timeout(
-                patience,
-                self.budget.connection_descriptors.clone().acquire_owned(),
-            )
-            .await;
-            if let Ok(Ok(_descriptors)) = descriptors
-                && let Ok(_memory) = self
-                    .budget
-                    .connections
-                    .take(self.bytes_each, patience)
-                    .await
-            {
-                return Ticket {
-                    _memory,
-                    _descriptors,
-                    closing: self.closing.clone(),
-                    crowded: self.crowded.child_token(),
-                };
+            if !self.wants_room() {
+                self.line_began.notified().await;
             }
-            tracing::debug!("there is no room for another connection, so the idle ones are closed");
-            std::mem::replace(&mut self.crowded, self.closing.child_token()).cancel();
-            patience = TIME_TO_BEGIN;
+            for (current, leave) in self.open.lock().values() {
+                let (stage, age) = current.with_age();
+                if self.patience(stage).is_some_and(|patience| age >= patience) {
+                    leave.notify_one();
+                }
+            }
+            if !self.is_closing.load(Relaxed) {
+                tokio::time::sleep(SWEEP_EVERY).await;
+            } else if self.open.lock().is_empty() {
+                return;
+            } else {
+                tokio::time::sleep(SWEEP_AT_SHUTDOWN_EVERY).await;
+            }
         }
     }
 
     pub fn close(&self) {
-        self.closing.cancel();
+        self.is_closing.store(true, Relaxed);
+        self.line_began.notify_one();
     }
 }
 
 impl Ticket {
-    /// Waits until the connection should close, which it does once it has no request under way.
+    pub fn door(&self) -> &Door {
+        &self.door
+    }
+
+    /// Waits in line for the memory that any connection needs. A probe goes first, or a busy server would be taken for dead.
+    pub async fn memory(&self, is_probe: impl FnOnce() -> bool) -> Option<Taken> {
+        let connections = &self.door.budget.connections;
+        let mut taken = connections.take_now(BYTES_PER_CONNECTION);
+        if taken.is_none() && is_probe() {
+            taken = self.door.for_probes.take_now(BYTES_PER_CONNECTION);
+        }
+        match taken {
+            Some(taken) => Some(taken),
+            None => {
+                self.take(connections, BYTES_PER_CONNECTION, Line::Memory)
+                    .await
+            }
+        }
+    }
+
+    /// Waits in line for what a request under TLS needs besides.
+    pub async fn memory_for_tls(&self) -> Option<Taken> {
+        self.take(&self.door.budget.tls_connections, BYTES_FOR_TLS, Line::Tls)
+            .await
+    }
+
+    async fn take(&self, share: &Share, bytes: u64, line: Line) -> Option<Taken> {
+        if let Some(taken) = share.take_now(bytes) {
+            return Some(taken);
+        }
+        self.stage.set(Stage::InLine);
+        let _place = self.door.join(line);
+        share.take(bytes, Duration::MAX).await.ok()
+    }
+
+    /// Waits until the connection has stalled and must close. Its client may have gone on since it was told to.
     pub async fn asked_to_leave(&self) {
-        let came_at = Instant::now();
-        self.crowded.cancelled().await;
-        // Boxed, since few connections ever get here.
-        Box::pin(
-            self.closing
-                .run_until_cancelled(sleep_until(came_at + TIME_TO_BEGIN)),
-        )
-        .await;
+        loop {
+            self.leave.notified().await;
+            let (stage, age) = self.stage.with_age();
+            if self
+                .door
+                .patience(stage)
+                .is_some_and(|patience| age >= patience)
+            {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.door.open.lock().remove(&self.number);
+        self.door.metrics.connections.dec();
     }
 }

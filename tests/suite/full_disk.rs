@@ -101,3 +101,44 @@ fn on_a_full_disk_the_server_starts_and_serves_and_an_admin_can_free_space() {
         app.upload("/", &small).status == 200
     });
 }
+
+#[test]
+fn a_disk_that_fills_stops_uploads_and_caching_and_no_install() {
+    let (setup, mock) = (Setup::embedded(), Mock::new());
+    let disk = need!(SmallDisk::mount(&setup));
+    let app = disk.serve(setup);
+    let wheels = [("small-1", 1), ("large-1", 12), ("wrong-1", 12)]
+        .map(|(name, mibs)| Package::pure(name).padded(mibs << 20));
+    for (project, wheel) in ["small", "large", "wrong"].iter().zip(&wheels) {
+        offer(&mock, "", project, &[wheel]);
+    }
+    mock.on(
+        &format!("/{}", wheels[2].filename),
+        Answer::of(wheels[1].bytes()),
+    );
+    app.cli(&format!("channel set main --upstream {}", mock.url));
+    let mut uploads = (0..48).map(|number| {
+        app.upload(
+            "/",
+            &Package::pure(&format!("ours-{number}"))
+                .padded(1 << 20)
+                .rebuilt(number),
+        )
+    });
+    uploads
+        .find(|reply| reply.status != 200)
+        .unwrap()
+        .is(507, "is kept for installs");
+
+    let stored = app.stored();
+    for (project, wheel) in ["small", "large"].iter().zip(&wheels) {
+        app.get(&app.links(&format!("/simple/{project}/"))[0])
+            .has_bytes(&wheel.bytes());
+    }
+    eventually("nothing more is stored", || app.stored() == stored);
+    let wrong = app
+        .request(reqwest::Method::GET, &app.links("/simple/wrong/")[0])
+        .send()
+        .unwrap();
+    assert!(wrong.bytes().is_err());
+}

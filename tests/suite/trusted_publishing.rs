@@ -3,47 +3,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+use rcgen::KeyPair;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 const WHEEL: &str = "kern-1.0-py3-none-any.whl";
-
-fn new_key() -> KeyPair {
-    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
-}
-
-/// Writes a new certificate for loopback and its key, and gives the file of the authority that signed it.
-fn certify(setup: &Setup, authority_name: &str) -> std::path::PathBuf {
-    let (mut authority, key) = (CertificateParams::default(), new_key());
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority
-        .distinguished_name
-        .push(rcgen::DnType::CommonName, authority_name);
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, new_key()).unwrap();
-    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])
-        .unwrap()
-        .signed_by(&key, &authority)
-        .unwrap();
-    write(setup.path("key.pem"), key.serialize_pem());
-    write(setup.path("cert.pem"), certificate.pem());
-    write(setup.path(authority_name), authority.pem())
-}
-
-fn with_tls(setup: Setup) -> Setup {
-    setup.set("tls-cert", "cert.pem").set("tls-key", "key.pem")
-}
-
-fn trusting(authority: &std::path::Path) -> reqwest::blocking::Client {
-    let certificate = reqwest::Certificate::from_pem(&std::fs::read(authority).unwrap()).unwrap();
-    reqwest::blocking::Client::builder()
-        .no_proxy()
-        .tls_certs_only([certificate])
-        .build()
-        .unwrap()
-}
 
 struct Issuer {
     mock: Mock,
@@ -419,4 +385,69 @@ fn forwarded_headers_count_only_from_a_configured_proxy() {
             &format!("from={client} "),
         );
     }
+}
+
+#[test]
+fn keys_vouch_only_for_the_publishers_that_name_them() {
+    let app = TestApp::start();
+    let real = Issuer::trusted_by(&app, client());
+    let mut own = Issuer {
+        mock: Mock::new(),
+        key: new_key(),
+        key_id: String::new(),
+        audience: real.audience.clone(),
+    };
+    own.rotate();
+    app.cli("channel create team");
+    let lead = app.token("lead --role admin --channel team");
+    let flags = format!(
+        "--issuer {} --claim sub=team --role read --channel team",
+        real.mock.url
+    );
+    app.run_as(
+        &lead,
+        &format!("publisher add pods {flags} --jwks {}/keys", own.mock.url),
+    )
+    .ok();
+    let mint = |token: String| {
+        app.anonymous(Method::POST, "/_/oidc/mint-token")
+            .json(&json!({ "token": token }))
+            .reply()
+    };
+    mint(own.sign(&own.key, json!({ "iss": real.mock.url }))).is(422, "fits no publisher");
+    mint(real.sign(&real.key, json!({}))).ok();
+    // Only a publisher that reads takes the token itself.
+    app.get_as("", &real.sign(&real.key, json!({})), "/simple/")
+        .is(401, "");
+    for key in ["first", "rotated"] {
+        let token = own.sign(&own.key, json!({ "iss": real.mock.url, "sub": "team" }));
+        assert_eq!(app.get_as("", &token, "/team/simple/").status, 200, "{key}");
+        own.rotate();
+    }
+
+    write(
+        app.path("secret.json"),
+        r#"{"keys":[{"kty":"oct","k":"c2VjcmV0"}]}"#,
+    );
+    write(app.path("empty.json"), "{}");
+    for (jwks, why) in [
+        ("secret.json", "a secret key"),
+        ("empty.json", "no set of keys"),
+        ("absent.json", "Check --jwks"),
+    ] {
+        app.run(&format!("publisher add more {flags} --jwks {jwks}"))
+            .fails(why);
+    }
+}
+
+#[test]
+fn whoami_prints_a_token_for_a_ci_job() {
+    let app = TestApp::start();
+    let issuer = Issuer::trusted_by(&app, client());
+    let mut whoami = app.command_of("job", "whoami --token");
+    whoami
+        .env("WHEELYARD_URL", &app.url)
+        .env("WHEELYARD_ID_TOKEN", issuer.sign(&issuer.key, json!({})));
+    app.upload_as(whoami.run().ok().trim(), "/", &Package::named(WHEEL))
+        .ok();
 }

@@ -84,9 +84,8 @@ async fn publish(
         } else {
             0
         };
-        app.catalog
-            .check_size(body.declared_size().saturating_sub(digits_after as u64))?;
-        let mut upload = app.catalog.receive(filename, &destination).await?;
+        let size = body.declared_size().saturating_sub(digits_after as u64);
+        let mut upload = app.catalog.receive(filename, size, &destination).await?;
         let end = push_all_but(digits_after, &mut body, &mut upload).await?;
         let sha256 = if digits_after > 0 {
             String::from_utf8_lossy(&end).into()

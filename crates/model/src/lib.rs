@@ -18,5 +18,6 @@ pub mod range;
 pub mod refusal;
 pub mod release;
 pub mod simple;
+pub mod size;
 pub mod time;
 pub mod upstream;

@@ -11,7 +11,7 @@ pub const INSTANCE_OBJECT: &str = "instance";
 const DIGITS: usize = 32;
 
 /// Random hex digits. A key is never used twice, so removing old bytes cannot hit a new upload of the same ones.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectKey(String);
 
 impl ObjectKey {

@@ -270,6 +270,7 @@ async fn open_store(
         public_endpoint: config.s3_public_endpoint.clone(),
         trust: trust.clone(),
         budget: budget.clone(),
+        cache_size: Some(config.limits.bucket_cache_size),
     };
     Store::open(&config.locations, bucket, clock.clone()).await
 }

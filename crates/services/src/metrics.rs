@@ -49,6 +49,8 @@ pub struct Metrics {
     pub cache_bytes: Gauge,
     pub drop_backlog: Gauge,
     pub connections: Gauge,
+    pub connections_waiting: Gauge,
+    pub connection_waits: Counter,
 }
 
 impl Metrics {
@@ -141,6 +143,16 @@ impl Metrics {
                 "Files waiting in the drop folder and watched folders",
             ),
             connections: add(&mut registry, "connections", "Open client connections"),
+            connections_waiting: add(
+                &mut registry,
+                "connections_waiting",
+                "Connections that wait for room to be served",
+            ),
+            connection_waits: add(
+                &mut registry,
+                "connection_waits",
+                "Times that a connection had to wait for room",
+            ),
             registry,
         }
     }

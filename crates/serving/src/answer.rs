@@ -1,9 +1,13 @@
 //! Bodies on their way out, in memory that does not depend on how slowly the client reads.
 
+use std::future::poll_fn;
+use std::io;
 use std::ops::Range;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use http::{HeaderValue, header};
 use tokio::sync::Semaphore;
@@ -11,16 +15,14 @@ use tokio::sync::Semaphore;
 use model::refusal::{Refusal, Result};
 use model::simple::gzip;
 use services::app::App;
-use store::blobs::{ByteStream, Content, Scratch};
-use store::budget::{Lane, READ_PATIENCE, Taken, blocking, holding, run_in_background};
+use store::blobs::{Content, Piece, Pieces, Scratch};
+use store::budget::{Lane, Share, blocking, holding, run_in_background};
 
 use super::connection::Connection;
 use super::file_body::FileBody;
 use super::peer::Sender;
+use super::sendfile::Handover;
 use super::{Response, SharedApp};
-
-/// The memory that a relayed download takes: the buffer of our own connection to the bucket or the upstream.
-const BYTES_PER_RELAY: u64 = 384 << 10;
 
 /// Marks a response whose body is ready to be sent.
 #[derive(Clone)]
@@ -56,23 +58,55 @@ pub fn packed_json(app: &App, connection: &Connection, content: &Content) -> Res
     Ok(response)
 }
 
-/// Room for one download that comes from the bucket or an upstream as it goes out.
-pub async fn room_to_relay(app: &App) -> Result<Taken> {
-    app.budget.relays.take(BYTES_PER_RELAY, READ_PATIENCE).await
+/// A body that takes each piece only when the one before it has been sent. A client that stalls then holds little.
+struct Sending {
+    pieces: Pieces,
+    /// What sends the stretches of the pieces' file.
+    file: Option<FileBody>,
+    handover: Option<Arc<Handover>>,
+    buffers: Share,
+    one_at_a_time: Arc<Semaphore>,
 }
 
-/// Takes each chunk from `stream` only when the one before it has been sent.
-pub fn relayed(stream: ByteStream, room: Taken) -> Body {
-    let next = async |(mut stream, one_at_a_time, room): (ByteStream, Arc<Semaphore>, Taken)| {
-        let turn = one_at_a_time.clone().acquire_owned().await;
-        let chunk = stream.try_next().await?;
-        std::io::Result::Ok(
-            chunk.map(|chunk| (holding(chunk, turn), (stream, one_at_a_time, room))),
-        )
+impl Sending {
+    async fn next_chunk(&mut self) -> io::Result<Option<Bytes>> {
+        loop {
+            if let Some(file) = &mut self.file
+                && let Some(frame) = poll_fn(|cx| Pin::new(&mut *file).poll_frame(cx)).await
+            {
+                return Ok(frame?.into_data().ok());
+            }
+            let turn = self.one_at_a_time.clone().acquire_owned().await;
+            match (self.pieces.try_next().await?, &mut self.file) {
+                (None, _) => return Ok(None),
+                (Some(Piece::Bytes(chunk)), _) => return Ok(Some(holding(chunk, turn))),
+                (Some(Piece::Stretch(_, range)), Some(file)) => file.go_on_with(range),
+                (Some(Piece::Stretch(file, range)), None) => {
+                    self.file = Some(FileBody::new(
+                        file,
+                        range,
+                        self.handover.take(),
+                        self.buffers.clone(),
+                    ));
+                }
+            }
+        }
+    }
+}
+
+/// A body of bytes that are still coming. `has_length` says whether the response does, since `sendfile` needs that.
+pub fn pieces_body(app: &App, connection: &Connection, pieces: Pieces, has_length: bool) -> Body {
+    let sending = Sending {
+        pieces,
+        file: None,
+        handover: connection.handover.clone().filter(|_| has_length),
+        buffers: app.budget.buffers.clone(),
+        one_at_a_time: Arc::new(Semaphore::new(1)),
     };
-    Body::from_stream(
-        futures_util::stream::try_unfold((stream, Arc::new(Semaphore::new(1)), room), next).boxed(),
-    )
+    let next = async |mut sending: Sending| {
+        io::Result::Ok(sending.next_chunk().await?.map(|chunk| (chunk, sending)))
+    };
+    Body::from_stream(futures_util::stream::try_unfold(sending, next).boxed())
 }
 
 /// Compresses a response that was made in memory, and moves a large one to a file.

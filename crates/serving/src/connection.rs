@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sendfile::Handover;
+use super::stage::CurrentStage;
 
 #[derive(Clone)]
 pub struct Connection {
@@ -14,6 +15,7 @@ pub struct Connection {
     /// How a body hands a file to the socket for `sendfile`. None under TLS, where the kernel cannot send it for us.
     pub handover: Option<Arc<Handover>>,
     pub backlog: Backlog,
+    pub stage: CurrentStage,
 }
 
 /// The bytes that were read from a socket and have reached no handler yet, such as those of unfinished headers.

@@ -17,7 +17,7 @@ use tokio_util::sync::PollSemaphore;
 use store::blobs::ScratchFile;
 use store::budget::{Share, holding};
 
-use super::sendfile::{Handover, STRETCH_BYTES, is_in_memory, load};
+use super::sendfile::{Handover, STRETCH_BYTES, is_in_memory, load, read_from_memory};
 
 const READ_BYTES: u64 = 256 << 10;
 /// What a connection may hold without a buffer of its own.
@@ -29,6 +29,7 @@ const COLD_RUN_BYTES: u64 = 64 << 20;
 enum Step {
     /// Until the chunk before has been sent.
     Waiting,
+    Read(Bytes),
     Reading(JoinHandle<io::Result<Bytes>>),
     Loading(JoinHandle<io::Result<()>>),
     HandingOver(Arc<Handover>, Range<u64>),
@@ -85,29 +86,36 @@ impl FileBody {
         }
     }
 
-    /// What reads the next chunk: a large one if there is a buffer to spare. It blocks the thread.
-    fn reader(
-        &self,
-        turn: Option<OwnedSemaphorePermit>,
-    ) -> impl FnOnce() -> io::Result<Bytes> + use<> {
+    /// Has a body that has ended go on with another range of its file.
+    pub fn go_on_with(&mut self, range: Range<u64>) {
+        self.left = range;
+    }
+
+    /// Reads the next chunk: a large one if there is a buffer to spare. One that must come from disk is read on another thread.
+    fn read(&self, turn: Option<OwnedSemaphorePermit>) -> Step {
         let Range { start, end } = self.left;
-        let file = self.file.clone();
-        let large = (end - start).min(READ_BYTES);
-        let buffer = if large > SMALL_READ_BYTES {
-            self.buffers.take_now(large)
+        let mut length = (end - start).min(READ_BYTES);
+        let mut buffer = None;
+        if length > SMALL_READ_BYTES {
+            buffer = self.buffers.take_spare(length);
+        }
+        if buffer.is_none() {
+            length = length.min(SMALL_READ_BYTES);
+        }
+        let mut chunk = vec![0; length as usize];
+        let is_read = if self.is_hot {
+            self.file.read_exact_at(&mut chunk, start).is_ok()
         } else {
-            None
+            read_from_memory(&self.file, &mut chunk, start)
         };
-        move || {
-            let length = if buffer.is_some() {
-                large
-            } else {
-                large.min(SMALL_READ_BYTES)
-            };
-            let mut chunk = vec![0; length as usize];
+        if is_read {
+            return Step::Read(holding(chunk, (buffer, turn)));
+        }
+        let file = self.file.clone();
+        Step::Reading(spawn_blocking(move || {
             file.read_exact_at(&mut chunk, start)?;
             Ok(holding(chunk, (buffer, turn)))
-        }
+        }))
     }
 
     fn next_step(&mut self) -> Step {
@@ -150,12 +158,9 @@ impl Body for FileBody {
             match this.step.insert(step) {
                 Step::Waiting => {
                     let turn = ready!(this.one_at_a_time.poll_acquire(cx));
-                    let read = this.reader(turn);
-                    if this.is_hot {
-                        break read();
-                    }
-                    this.step = Some(Step::Reading(spawn_blocking(read)));
+                    this.step = Some(this.read(turn));
                 }
+                Step::Read(chunk) => break Ok(std::mem::take(chunk)),
                 Step::Reading(task) => {
                     break ready!(Pin::new(task).poll(cx))
                         .unwrap_or_else(|error| Err(error.into()));

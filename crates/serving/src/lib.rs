@@ -9,6 +9,7 @@ pub mod inbound;
 pub mod peer;
 pub mod sendfile;
 pub mod socket;
+pub mod stage;
 
 pub type Response = axum::response::Response;
 pub type SharedApp = std::sync::Arc<services::app::App>;

@@ -130,7 +130,7 @@ pub(super) fn poll_write(
     }
 }
 
-pub use system::{is_in_memory, load};
+pub use system::{is_in_memory, load, read_from_memory};
 
 #[cfg(target_os = "linux")]
 mod system {
@@ -183,6 +183,13 @@ mod system {
             rustix::io::preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, flags) == Ok(1)
         })
     }
+
+    /// Fills `chunk` from the page cache. False if some of it would have to come from disk.
+    pub fn read_from_memory(file: &File, chunk: &mut [u8], at: u64) -> bool {
+        let length = chunk.len();
+        let flags = rustix::io::ReadWriteFlags::NOWAIT;
+        rustix::io::preadv2(file, &mut [io::IoSliceMut::new(chunk)], at, flags) == Ok(length)
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -202,6 +209,10 @@ mod system {
     }
 
     pub fn is_in_memory(_: &File, _: &Range<u64>) -> bool {
+        false
+    }
+
+    pub fn read_from_memory(_: &File, _: &mut [u8], _: u64) -> bool {
         false
     }
 }

@@ -18,12 +18,15 @@ use store::budget::{Share, Taken};
 
 use super::connection::Connection;
 use super::sendfile::{is_placeholder, poll_write};
+use super::stage::Stage;
 
 /// The size of a read that does not grow hyper's buffer, which begins at 8 KiB and doubles whenever a read fills it.
 const SMALL_READ_BYTES: usize = 7 << 10;
 /// The most unfinished headers without a large buffer. TLS passes nothing on until it has a record of up to 16 KiB.
 const SMALL_BACKLOG_BYTES: usize = 12 << 10;
 const SMALL_TLS_BACKLOG_BYTES: usize = 40 << 10;
+/// A handshake, and the first record after it.
+const SMALL_HANDSHAKE_BYTES: usize = 28 << 10;
 /// A request that has sent this much is an upload, which goes faster with a large buffer.
 const STREAMING_FROM_BYTES: usize = 64 << 10;
 /// hyper's buffer at its largest, and the copy that a form's parser makes.
@@ -55,7 +58,6 @@ impl Socket {
         buffers: Share,
         patience: Duration,
     ) -> Self {
-        metrics.connections.inc();
         Self {
             stream,
             connection,
@@ -71,12 +73,12 @@ impl Socket {
     /// How much the next read may take in. It fails if large headers need a buffer that cannot be had.
     fn room_to_read(&mut self) -> io::Result<usize> {
         let is_tls = self.connection.is_tls;
-        let needs_more = self.connection.backlog.bytes()
-            > if is_tls {
-                SMALL_TLS_BACKLOG_BYTES
-            } else {
-                SMALL_BACKLOG_BYTES
-            };
+        let most = match self.connection.stage.get() {
+            Stage::Handshaking => SMALL_HANDSHAKE_BYTES,
+            _ if is_tls => SMALL_TLS_BACKLOG_BYTES,
+            _ => SMALL_BACKLOG_BYTES,
+        };
+        let needs_more = self.connection.backlog.bytes() > most;
         let wants_more = !is_tls && self.read_since_last_write > STREAMING_FROM_BYTES;
         if self.large_buffer.is_none() && (needs_more || wants_more) {
             self.large_buffer = self.buffers.take_now(LARGE_BUFFER_BYTES);
@@ -117,12 +119,6 @@ fn send(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         &mut Default::default(),
         rustix::net::SendFlags::empty(),
     )?)
-}
-
-impl Drop for Socket {
-    fn drop(&mut self) {
-        self.metrics.connections.dec();
-    }
 }
 
 impl AsyncRead for Socket {
@@ -193,6 +189,7 @@ impl AsyncWrite for Socket {
             .handover
             .iter()
             .for_each(|handover| handover.flushed());
+        self.connection.stage.flushed();
         Poll::Ready(Ok(()))
     }
 
@@ -244,6 +241,7 @@ mod tests {
             is_tls: false,
             handover: Some(handover.clone()),
             backlog: Default::default(),
+            stage: Default::default(),
         };
         let socket = Socket::new(
             stream,

@@ -200,7 +200,7 @@ impl Setup {
             .lines()
             .map(Result::unwrap);
         let banner = lines
-            .take_while(|line| !line.contains("token create"))
+            .take_while(|line| !line.contains("tokens of their own"))
             .collect::<Vec<_>>()
             .join("\n");
         let mut app = TestApp {

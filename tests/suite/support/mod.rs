@@ -31,6 +31,7 @@ mod reply;
 mod schema;
 mod store;
 mod terminal;
+mod tls;
 mod tools;
 mod trap;
 
@@ -51,6 +52,7 @@ pub use reply::{Reply, Send, client};
 pub use schema::{contents, format_of, schema};
 pub use store::{Bucket, Database, select, sql};
 pub use terminal::Asking;
+pub use tls::{certify, new_key, trusting, with_tls};
 pub use tools::{Installer, Ran, Run, Stopper, clean_command, node_with, tool};
 pub use trap::Trap;
 
@@ -122,4 +124,18 @@ pub fn text(path: &Path) -> &str {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// Runs `work` on so many threads, which all begin together.
+pub fn all_at_once(count: usize, work: impl Fn(usize) + Sync) {
+    let start = std::sync::Barrier::new(count);
+    std::thread::scope(|scope| {
+        for number in 0..count {
+            let (start, work) = (&start, &work);
+            scope.spawn(move || {
+                start.wait();
+                work(number);
+            });
+        }
+    });
 }

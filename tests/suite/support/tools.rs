@@ -29,7 +29,7 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     .contains(&name)
         || name.starts_with("devpi");
     let system = std::env::split_paths(&std::env::var_os("PATH")?)
-        .chain(["/usr/sbin".into(), unpacked])
+        .chain(["/usr/sbin".into(), unpacked, target.join("kubernetes/bin")])
         .collect();
     if is_python { vec![clients] } else { system }
         .into_iter()

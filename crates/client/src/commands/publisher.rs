@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
-use model::api::Publisher;
+use model::api::{MAX_KEYS_BYTES, Publisher};
+use wheel::packaging::text::read_saved_within;
 
 use crate::connection::api::{Api, Server, segment};
 use crate::grant::GrantArgs;
@@ -21,7 +22,9 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Trust the CI jobs whose identity tokens have these claims
+    /// Trust the CI jobs or the pods whose identity tokens have these claims
+    ///
+    /// With --role read, such a token is itself the password.
     #[command(
         after_help = "Example:\n  wheelyard publisher add kern --issuer github --claim repository=acme/kern \\\n    \
         --claim repository_owner_id=123456 --claim workflow=release.yml --role publish --channel staging"
@@ -31,6 +34,9 @@ enum Command {
         /// Who signs the tokens
         #[arg(long, value_name = "github|gitlab|URL")]
         issuer: String,
+        /// The issuer's public keys, if it does not publish them itself. A file is read now, and a URL whenever a key is new
+        #[arg(long, value_name = "FILE|URL")]
+        jwks: Option<String>,
         /// A claim that must hold, in which * stands for any text. May be repeated
         #[arg(long, value_name = "KEY=VALUE", required = true, value_parser = parse_claim)]
         claim: Vec<(String, String)>,
@@ -61,6 +67,7 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
         Command::Add {
             name,
             issuer,
+            jwks,
             claim,
             lifetime,
             grant,
@@ -74,6 +81,7 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
                     issuer,
                     claims,
                     lifetime,
+                    jwks: jwks.map(read_unless_url).transpose()?,
                     grant,
                 },
                 out,
@@ -83,6 +91,14 @@ pub async fn run(Args { command, server }: Args, out: Output) -> Result<()> {
         Command::List => list(&api, out).await,
         Command::Remove { name } => remove(&api, &name, out).await,
     }
+}
+
+fn read_unless_url(place: String) -> Result<String> {
+    if place.contains("://") {
+        return Ok(place);
+    }
+    read_saved_within(place.as_ref(), MAX_KEYS_BYTES)
+        .map_err(|why| anyhow!("{place} {why}. Check --jwks."))
 }
 
 /// The claims as a map. It fails if two have one key.

@@ -122,7 +122,7 @@ impl fmt::Display for Grant {
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub actor: Actor,
-    /// Tells its credential from any other, also from a later one of the same name. None for a part of the server.
+    /// Tells its credential from any other, also from a later one of the same name. None for a part of the server, and for an identity token.
     pub fingerprint: Option<Sha256>,
     /// The name of the token that was used, if one was.
     pub token: Option<String>,

@@ -120,6 +120,9 @@ pub struct LineProblem {
     pub problem: String,
 }
 
+/// The most that a publisher's own keys may take.
+pub const MAX_KEYS_BYTES: u64 = 64 << 10;
+
 /// A CI system whose identity tokens are exchanged for short-lived tokens of ours.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -133,6 +136,9 @@ pub struct Publisher {
     /// How long a minted token lasts, such as `2h`. 15 minutes unless given, and a day at most.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lifetime: Option<String>,
+    /// The issuer's public keys as JSON, or their URL. Without this, its discovery document says where they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jwks: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -4,6 +4,7 @@ pub mod all;
 pub mod conflict;
 pub mod gate;
 pub mod gpu_gate;
+mod quota;
 pub mod reach;
 pub mod retention;
 pub mod settings;

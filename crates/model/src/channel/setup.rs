@@ -120,7 +120,7 @@ impl Item for Publisher {
     const REQUIRED: &[&str] = &["issuer", "claims", "role"];
 
     fn defaults() -> Value {
-        json!({ "issuer": "", "claims": {}, "lifetime": null, "role": "read", "channels": [], "projects": [] })
+        json!({ "issuer": "", "claims": {}, "lifetime": null, "jwks": null, "role": "read", "channels": [], "projects": [] })
     }
 
     fn channels(&self) -> &[Glob] {

@@ -122,13 +122,19 @@ impl Candidate {
         let own_url = format!("+upstream/{key}/{}", link.filename.replace('+', "%2B"));
         let address = Some(std::mem::replace(&mut link.url, own_url));
         link.key = Some(key);
+        let placement = link.relayed_placement();
+        let summary = link.relayed.as_ref().and_then(|relayed| relayed.summary());
+        let binaries = Binaries {
+            summary: summary.cloned().map(Arc::new),
+            ..Binaries::default()
+        };
         Self {
-            variant: filename.variant(),
+            variant: filename.variant().or(&placement),
             filename,
             link,
             address,
             channel_id,
-            placement: Variant::default(),
+            placement,
             presence: Presence::Current,
             origin: Origin::Upstream {
                 is_quarantined: false,
@@ -138,7 +144,7 @@ impl Candidate {
             variants_link: None,
             file_id: None,
             metadata_sha256: None,
-            binaries: Binaries::default(),
+            binaries,
         }
     }
 
@@ -159,6 +165,16 @@ impl Candidate {
         self.fetched()
             .map(|stored| stored.sha256)
             .or(self.link.sha256)
+    }
+
+    /// Takes what this server has read of its bytes. Until it has read them, what its upstream says stands.
+    pub fn take_facts(&mut self, file_id: Option<i64>, binaries: &Binaries) {
+        let relayed = self.binaries.summary.take();
+        self.file_id = file_id;
+        self.binaries = binaries.clone();
+        if self.binaries.summary.is_none() {
+            self.binaries.summary = relayed;
+        }
     }
 
     pub fn place(&mut self, placement: Variant) {

@@ -5,6 +5,7 @@ use url::Url;
 
 use wheel::packaging::variant::Variant;
 
+use super::relayed::Relayed;
 use crate::hash::Sha256;
 use crate::time::Moment;
 
@@ -37,9 +38,30 @@ pub struct Link {
     /// The accelerator on whose page it was seen, where its upstream has an index for each.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_for: Option<String>,
+    /// Present on a page that one Wheelyard gives another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relayed: Option<Box<Relayed>>,
 }
 
 impl Link {
+    /// What no other link of its page has: its filename, and its placement on another Wheelyard.
+    pub fn place_on_page(&self) -> (&str, &str) {
+        (
+            &self.filename,
+            self.relayed
+                .as_ref()
+                .map_or("", |relayed| &relayed.placement),
+        )
+    }
+
+    /// Its placement on another Wheelyard, which is empty for any other link.
+    pub fn relayed_placement(&self) -> Variant {
+        self.relayed
+            .as_ref()
+            .map(|relayed| relayed.placement())
+            .unwrap_or_default()
+    }
+
     /// The part of our URL that names an upstream's file. A file holds on to the one that it was first listed with.
     pub fn key(&self) -> String {
         self.key.clone().unwrap_or_else(|| self.key_by_address())

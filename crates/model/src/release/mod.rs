@@ -9,6 +9,7 @@ pub mod link;
 pub mod matrix;
 pub mod policy;
 pub mod promotion;
+pub mod relayed;
 pub mod selector;
 pub mod torch;
 pub mod variants;

@@ -22,14 +22,20 @@ pub enum Format {
     LegacyHtml,
     Html,
     Json,
+    /// JSON for another Wheelyard, with what `Relayed` says of each file.
+    Relay,
 }
 
 impl Format {
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Relay)
+    }
+
     pub fn content_type(self) -> &'static str {
         match self {
             Self::LegacyHtml => "text/html; charset=utf-8",
             Self::Html => "application/vnd.pypi.simple.v1+html",
-            Self::Json => "application/vnd.pypi.simple.v1+json",
+            Self::Json | Self::Relay => "application/vnd.pypi.simple.v1+json",
         }
     }
 }

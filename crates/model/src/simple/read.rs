@@ -11,12 +11,14 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use wheel::packaging::text::without_bom;
+use wheel::packaging::variant::Variant;
 
 use super::{Link, ProjectStatus};
 use crate::hash::Sha256;
+use crate::release::relayed::Relayed;
 
 const MAX_TEXT: usize = 4096;
-const MAX_JSON_ENTRY: usize = 16 * MAX_TEXT;
+const MAX_JSON_ENTRY: usize = 64 * MAX_TEXT;
 const MAX_ATTRIBUTES: usize = 64;
 
 /// The hashes that pip checks besides SHA-256, with the number of their digits.
@@ -105,7 +107,11 @@ impl Found {
                 .chain(&link.other_hashes)
                 .map(String::len)
         });
-        let size = size_of::<Link>() + text.sum::<usize>();
+        let relayed = link
+            .as_ref()
+            .and_then(|link| serde_json::to_vec(link.relayed.as_ref()?).ok());
+        let relayed = relayed.map_or(0, |json| size_of::<Relayed>() + json.len());
+        let size = size_of::<Link>() + text.sum::<usize>() + relayed;
         self.room = self.room.and_then(|room| room.checked_sub(size as u64));
         self.page.links.extend(link);
         self.room.is_some()
@@ -217,7 +223,20 @@ fn json_entry(json: &str, base: &Url) -> Option<Link> {
         other_hashes: other_hashes(|name| file["hashes"][name].as_str())
             .chain(link.other_hashes)
             .collect(),
+        relayed: file.get("_wheelyard").map(relayed),
         ..Link::default()
+    })
+}
+
+/// What another Wheelyard says of a file. Each part is read alone, so that facts of another version cannot hide a block.
+fn relayed(given: &Value) -> Box<Relayed> {
+    let placement = given["placement"].as_str().and_then(Variant::from_words);
+    Box::new(Relayed {
+        placement: placement.unwrap_or_default().to_string(),
+        blocked: given["blocked"]
+            .as_str()
+            .map(|why| text(why).unwrap_or_else(|| "blocked".to_owned())),
+        facts: serde::Deserialize::deserialize(&given["facts"]).ok(),
     })
 }
 

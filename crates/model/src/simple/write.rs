@@ -11,6 +11,7 @@ use wheel::packaging::version::Version;
 
 use super::{Format, Link, ProjectStatus};
 use crate::hash::Sha256;
+use crate::release::relayed::Relayed;
 
 const HTML_END: &str = "</body>\n</html>\n";
 const API_VERSION: &str = "1.4";
@@ -54,6 +55,8 @@ struct JsonFile<'a> {
     /// PEP 691 leaves the keys that begin with an underscore to each index.
     #[serde(rename = "_yanked-by-view", skip_serializing_if = "std::ops::Not::not")]
     is_yanked_by_view: bool,
+    #[serde(rename = "_wheelyard", skip_serializing_if = "Option::is_none")]
+    relayed: Option<&'a Relayed>,
 }
 
 fn flag_or<'a, T>(value: &'a Option<String>, wrap: impl Fn(&'a str) -> T) -> FlagOr<T> {
@@ -90,7 +93,7 @@ impl ProjectPage {
         };
         let mut text = String::new();
         let mut versions_at = None;
-        if format == Format::Json {
+        if format.is_json() {
             let status = status
                 .map(|status| format!(r#""project-status":{},"#, json!(status)))
                 .unwrap_or_default();
@@ -125,7 +128,7 @@ impl ProjectPage {
     }
 
     pub fn add(&mut self, link: &Link) {
-        if self.format != Format::Json {
+        if !self.format.is_json() {
             let _ = anchor(&mut self.text, link);
             return;
         }
@@ -143,6 +146,10 @@ impl ProjectPage {
             }),
             yanked: flag_or(&link.yanked, |reason| reason),
             is_yanked_by_view: link.is_yanked_by_view,
+            relayed: link
+                .relayed
+                .as_deref()
+                .filter(|_| self.format == Format::Relay),
         };
         if self.has_links {
             self.text.push(b',');
@@ -161,12 +168,12 @@ impl ProjectPage {
     /// The rest of the text.
     pub fn end(mut self) -> Vec<u8> {
         let versions = format!(r#","versions":[{}]"#, self.versions);
-        match (self.format, self.versions_at) {
-            (Format::Json, Some(at)) => {
+        match (self.format.is_json(), self.versions_at) {
+            (true, Some(at)) => {
                 self.text.splice(at..at, versions.bytes());
                 self.text.extend(b"]}");
             }
-            (Format::Json, None) => self.text.extend(format!("]{versions}}}").bytes()),
+            (true, None) => self.text.extend(format!("]{versions}}}").bytes()),
             _ => self.text.extend(HTML_END.bytes()),
         }
         self.text
@@ -194,7 +201,7 @@ pub fn project(
 
 /// The list of projects. `projects` holds each name as its author spells it, and the link to its page.
 pub fn root(projects: &[(String, String)], format: Format) -> Vec<u8> {
-    if format != Format::Json {
+    if !format.is_json() {
         let anchors = projects.iter().map(|(name, href)| {
             format!("<a href=\"{}\">{}</a><br>\n", Escaped(href), Escaped(name))
         });

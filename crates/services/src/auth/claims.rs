@@ -6,12 +6,12 @@ use wildmatch::WildMatch;
 
 use model::access::check_credential_name;
 use model::advice::Advice;
-use model::api::Publisher;
+use model::api::{MAX_KEYS_BYTES, Publisher};
 use model::glob::check_list_length;
 use model::refusal::{Refusal, Result};
 use wheel::packaging::text::printable;
 
-use super::discovery::is_secure;
+use super::discovery::{is_secure, keys_in};
 use super::oidc::Claims;
 use model::access::actor::Run;
 
@@ -126,6 +126,7 @@ pub fn check(publisher: &Publisher) -> Result<()> {
             "An issuer is github, gitlab or an https URL. Copy the 'iss' claim of its tokens.",
         ));
     }
+    publisher.jwks.as_deref().map_or(Ok(()), check_keys)?;
     let has_bad_length = |text: &String| text.is_empty() || text.len() > MAX_TEXT;
     if publisher
         .claims
@@ -150,6 +151,30 @@ pub fn check(publisher: &Publisher) -> Result<()> {
         let claims = owners.map_or(vec!["sub=SUBJECT".to_owned()], of_owner);
         return Err(Refusal::invalid("These claims would let anyone's job in.")
             .advising(Advice::AddClaims(claims)));
+    }
+    Ok(())
+}
+
+fn check_keys(jwks: &str) -> Result<()> {
+    if let Ok(url) = Url::parse(jwks) {
+        if jwks.len() > MAX_TEXT || !is_secure(&url) || !url.username().is_empty() {
+            return Err(Refusal::invalid(
+                "The URL of the jwks must be https, with no user. Or give the keys as a file.",
+            ));
+        }
+        return Ok(());
+    }
+    let set: Value = serde_json::from_str(jwks).unwrap_or_default();
+    if jwks.len() as u64 > MAX_KEYS_BYTES || keys_in(&set).is_empty() {
+        return Err(Refusal::invalid(
+            "The jwks is no set of keys as JSON, of up to 64 KiB. For a cluster, give what 'kubectl get --raw /openid/v1/jwks' prints.",
+        ));
+    }
+    let mut keys = set["keys"].as_array().into_iter().flatten();
+    if keys.any(|key| key.get("d").or(key.get("k")).is_some()) {
+        return Err(Refusal::invalid(
+            "The jwks holds a secret key. Give only the public ones.",
+        ));
     }
     Ok(())
 }

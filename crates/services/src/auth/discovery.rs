@@ -88,11 +88,13 @@ impl Document {
 
     /// The keys of a key set. One that cannot be read is left out, so that it does not spoil the others.
     pub fn keys(&self) -> Result<Vec<Jwk>, String> {
-        let set: Value = self.json()?;
-        // Authentik's is `{}` where it signs with the client's secret.
-        let keys = set["keys"].as_array().into_iter().flatten();
-        Ok(keys
-            .filter_map(|key| serde_json::from_value(key.clone()).ok())
-            .collect())
+        Ok(keys_in(&self.json()?))
     }
+}
+
+/// The keys of a key set. Authentik's is `{}` where it signs with the client's secret.
+pub fn keys_in(set: &Value) -> Vec<Jwk> {
+    let keys = set["keys"].as_array().into_iter().flatten();
+    keys.filter_map(|key| serde_json::from_value(key.clone()).ok())
+        .collect()
 }

@@ -16,6 +16,7 @@ mod publishers;
 mod sessions;
 mod tokens;
 mod users;
+mod workloads;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -49,6 +50,7 @@ pub struct Auth {
     db: Arc<Db>,
     passwords: passwords::Checker,
     issuers: oidc::Issuers,
+    checked_tokens: workloads::CheckedTokens,
     /// The provider of single sign-on, if that is set up.
     pub provider: Option<Provider>,
     /// How long a sign-in through the provider vouches for someone.
@@ -66,6 +68,7 @@ impl Auth {
             db,
             passwords: passwords::Checker::new(),
             issuers: oidc::Issuers::new(trust),
+            checked_tokens: Default::default(),
             provider,
             vouched_for: sign_on.oidc_token_lifetime,
             audience,
@@ -74,12 +77,18 @@ impl Auth {
     }
 
     /// Credentials that are not accepted make a visitor, who is asked for better ones wherever any are needed.
+    /// An identity token is refused with the reason instead, which its sender can hardly guess.
     #[boxed]
     pub async fn authenticate(&self, header: Option<&[u8]>, from: IpAddr) -> Result<Caller> {
-        match header.and_then(Login::from_header) {
-            Some(login) => self.check(&login, from).await,
-            None => Ok(Caller::default()),
+        let Some(login) = header.and_then(Login::from_header) else {
+            return Ok(Caller::default());
+        };
+        if workloads::may_be_identity_token(&login.secret)
+            && let Some(caller) = self.by_identity_token(login.secret.trim()).await?
+        {
+            return Ok(caller);
         }
+        self.check(&login, from).await
     }
 
     /// A token, or a password that this address has lately proven, is accepted from memory alone.

@@ -19,13 +19,16 @@ use system::outbound;
 use system::outbound::Trust;
 use wheel::packaging::text::quote;
 
-use super::discovery::{Document, configuration_url};
+use super::discovery::{Document, configuration_url, keys_in};
 
 pub type Claims = serde_json::Map<String, Value>;
 
 /// How far our clock may differ from an issuer's.
 pub const LEEWAY: Duration = Duration::from_secs(30);
-const KEYS_LAST: Duration = Duration::from_secs(10 * 60);
+pub const KEYS_LAST: Duration = Duration::from_secs(10 * 60);
+/// A whole cluster may install with these keys, and must not stop when their issuer does.
+const KEYS_OUTLAST_AN_OUTAGE: Duration = Duration::from_secs(6 * 60 * 60);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 /// Anyone can send a token with an unknown key, and must not make us flood its issuer.
 const BETWEEN_FETCHES: Duration = Duration::from_secs(1);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(4);
@@ -45,9 +48,21 @@ struct KeySet {
 }
 
 impl KeySet {
-    fn is_fresh(&self) -> bool {
-        self.fetched_at.is_some_and(|at| at.elapsed() < KEYS_LAST)
+    /// Whether the keys need not be fetched again yet. A fetch that failed counts too, or each token would wait for another.
+    fn is_current(&self) -> bool {
+        let has_just_failed =
+            self.tried_at.is_some_and(|at| at.elapsed() < RETRY_AFTER) && self.is_usable();
+        has_just_failed || self.fetched_at.is_some_and(|at| at.elapsed() < KEYS_LAST)
     }
+
+    fn is_usable(&self) -> bool {
+        self.fetched_at
+            .is_some_and(|at| at.elapsed() < KEYS_OUTLAST_AN_OUTAGE)
+    }
+}
+
+fn has_id(key: &Jwk, id: Option<&str>) -> bool {
+    id.is_none() || key.common.key_id.as_deref() == id
 }
 
 pub struct Issuers {
@@ -97,8 +112,15 @@ impl Issuers {
     }
 
     /// Gives the claims of a valid token. `issuer` must be a configured one, since this fetches from it.
+    /// `jwks` are its keys or their URL, if a publisher gives them.
     #[boxed]
-    pub async fn verify(&self, token: &str, issuer: &str, audience: &str) -> Result<Claims> {
+    pub async fn verify(
+        &self,
+        token: &str,
+        issuer: &str,
+        jwks: Option<&str>,
+        audience: &str,
+    ) -> Result<Claims> {
         let header = jsonwebtoken::decode_header(token)
             .ok()
             .filter(|header| ALGORITHMS.contains(&header.alg));
@@ -113,7 +135,16 @@ impl Issuers {
         validation.leeway = LEEWAY.as_secs();
         let mut why =
             "is signed with a key that its issuer does not list. Get a new one.".to_owned();
-        for key in self.keys(issuer, header.kid.as_deref()).await? {
+        let id = header.kid.as_deref();
+        let mut keys = match jwks.and_then(|text| serde_json::from_str(text).ok()) {
+            Some(set) => keys_in(&set),
+            None => self.keys(issuer, jwks, id).await?,
+        };
+        keys.retain(|key| has_id(key, id));
+        if keys.is_empty() && jwks.is_some() {
+            why = "is signed with a key that the publisher's jwks lacks. An admin can add the publisher again with the new keys.".to_owned();
+        }
+        for key in keys {
             let decoded = DecodingKey::from_jwk(&key)
                 .and_then(|key| jsonwebtoken::decode::<Claims>(token, &key, &validation));
             match decoded {
@@ -124,48 +155,47 @@ impl Issuers {
         Err(refused(why))
     }
 
-    /// The keys with this id. An unknown id is a sign that the issuer has rotated its keys.
-    async fn keys(&self, issuer: &str, id: Option<&str>) -> Result<Vec<Jwk>> {
+    /// An issuer's keys, from `url` if that is given. An unknown id is a sign that the issuer has rotated them.
+    async fn keys(&self, issuer: &str, url: Option<&str>, id: Option<&str>) -> Result<Vec<Jwk>> {
         let asked_at = Instant::now();
-        let set = self
-            .key_sets
-            .lock()
-            .entry(issuer.to_owned())
-            .or_default()
-            .clone();
+        let place = url.map_or_else(|| configuration_url(issuer), |url| format!("keys at {url}"));
+        let set = self.key_sets.lock().entry(place).or_default().clone();
         let mut set = set.lock().await;
-        let is_wanted = |key: &&Jwk| id.is_none() || key.common.key_id.as_deref() == id;
-        let is_known = set.is_fresh() && set.keys.iter().any(|key| is_wanted(&key));
+        let is_known = set.is_current() && set.keys.iter().any(|key| has_id(key, id));
         if !is_known && set.tried_at.is_none_or(|at| at < asked_at) {
             if let Some(at) = set.tried_at {
                 tokio::time::sleep_until((at + BETWEEN_FETCHES).into()).await;
             }
             set.tried_at = Some(Instant::now());
-            match self.fetch_keys(issuer).await {
+            match self.fetch_keys(issuer, url).await {
                 Ok(keys) => {
                     set.keys = keys;
                     set.fetched_at = set.tried_at;
                 }
                 Err(why) => tracing::warn!(issuer, why, "cannot fetch an issuer's keys"),
             }
+            set.tried_at = Some(Instant::now());
         }
-        if !set.is_fresh() {
+        if !set.is_usable() {
             let message = format!(
                 "Cannot fetch the keys of {}. Try again, or see the server's log.",
                 quote(issuer)
             );
             return Err(Refusal::new(Cause::UpstreamFailed, message));
         }
-        Ok(set.keys.iter().filter(is_wanted).cloned().collect())
+        Ok(set.keys.clone())
     }
 
-    async fn fetch_keys(&self, issuer: &str) -> Result<Vec<Jwk>, String> {
+    async fn fetch_keys(&self, issuer: &str, url: Option<&str>) -> Result<Vec<Jwk>, String> {
         let client = self
             .trust
             .client()
             .timeout(FETCH_TIMEOUT)
             .build()
             .map_err(outbound::describe)?;
+        if let Some(url) = url {
+            return Document::fetch_successful(client.get(url)).await?.keys();
+        }
         let request = client.get(configuration_url(issuer));
         let configuration: Value = Document::fetch_successful(request).await?.json()?;
         let origin = Url::parse(issuer)

@@ -1,5 +1,6 @@
 //! Trusted publishers: CI jobs that exchange an identity token for a short-lived token of ours.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use boxed::boxed;
@@ -39,32 +40,35 @@ fn lifetime(publisher: &Publisher) -> Result<Duration> {
     Ok(lifetime)
 }
 
-fn trusts(publisher: &Publisher, issuer: &str) -> bool {
-    issuer_url(publisher) == issuer.trim_end_matches('/')
+pub(super) fn trusts(publisher: &Publisher, issuer: &str) -> bool {
+    issuer_url(publisher) == issuer.strip_suffix('/').unwrap_or(issuer)
 }
 
 /// Picks the publisher for a run: of those that fit, the first with the most claims.
-fn choose_publisher(
-    publishers: Vec<Publisher>,
-    issuer: &str,
+fn choose_publisher<'a>(
+    publishers: impl Iterator<Item = &'a Publisher>,
     claims: &Claims,
-) -> Result<Publisher> {
+) -> Result<&'a Publisher> {
     let run = run_of(claims);
     let closest = publishers
-        .into_iter()
-        .filter(|publisher| trusts(publisher, issuer) && fits(publisher, claims))
+        .filter(|publisher| fits(publisher, claims))
         .min_by_key(|publisher| std::cmp::Reverse(publisher.claims.len()));
     let Some(publisher) = closest else {
         return Err(refused(format!(
             "({run}) fits no publisher's claims. Compare them with 'wheelyard publisher list'."
         )));
     };
-    if is_unwanted_event(&publisher, claims) {
+    if is_unwanted_event(publisher, claims) {
         return Err(refused(format!(
             "({run}) is of a {FOREIGN_CODE_EVENT} run, which may hold a stranger's code. Publish on another event."
         )));
     }
     Ok(publisher)
+}
+
+pub(super) fn expiry_of(claims: &Claims) -> Moment {
+    let seconds = claims.get("exp").and_then(Value::as_f64);
+    Moment((seconds.unwrap_or(f64::MAX) * 1e6) as i64)
 }
 
 /// Records an identity token as used until it has expired, and refuses one that was used before.
@@ -74,11 +78,7 @@ async fn spend(write: &mut Write<'_>, token: &str, issuer: &str, claims: &Claims
         // The signature is left out, since one message can have several.
         None => token.rsplit_once('.').unwrap_or_default().0.to_owned(),
     };
-    let expiry_seconds = claims
-        .get("exp")
-        .and_then(Value::as_f64)
-        .unwrap_or(f64::MAX);
-    let ends = Moment((expiry_seconds * 1e6) as i64).plus(LEEWAY * 2);
+    let ends = expiry_of(claims).plus(LEEWAY * 2);
     if !write
         .credentials()
         .spend_identity_token(Sha256::of(id), ends)
@@ -159,31 +159,56 @@ impl Auth {
         write.commit().await
     }
 
-    async fn is_trusted(&self, issuer: &str) -> Result<bool> {
-        if issuer.ends_with("//") {
-            return Ok(false);
+    /// Checks an identity token, and gives its claims with the one of `publishers` that lets it in. They all trust `issuer`.
+    ///
+    /// Keys vouch only for the publishers that name them. Or whoever may add a publisher could sign for all the others.
+    pub(super) async fn publisher_for(
+        &self,
+        token: &str,
+        issuer: &str,
+        publishers: &[Publisher],
+    ) -> Result<(Publisher, Claims)> {
+        let sources: BTreeSet<Option<&str>> = publishers
+            .iter()
+            .map(|publisher| publisher.jwks.as_deref())
+            .collect();
+        let mut refusal = refused(format!(
+            "is from {}, which no publisher names. Use 'wheelyard publisher add'.",
+            quote(issuer)
+        ));
+        for jwks in sources {
+            let of_these_keys = publishers
+                .iter()
+                .filter(|publisher| publisher.jwks.as_deref() == jwks);
+            let verified = self
+                .issuers
+                .verify(token, issuer, jwks, &self.audience)
+                .await;
+            match verified
+                .and_then(|claims| Ok((choose_publisher(of_these_keys, &claims)?.clone(), claims)))
+            {
+                Ok(found) => return Ok(found),
+                Err(why) => refusal = why,
+            }
         }
-        let publishers = self.db.read().await?.credentials().publishers().await?;
-        Ok(publishers.iter().any(|publisher| trusts(publisher, issuer)))
+        Err(refusal)
     }
 
     /// Exchanges a CI job's identity token for a short-lived token of ours.
     #[boxed]
     pub async fn mint(&self, identity_token: &str) -> Result<CreatedToken> {
         let issuer = oidc::claimed_issuer(identity_token)?;
-        if !self.is_trusted(&issuer).await? {
-            return Err(refused(format!(
-                "is from {}, which no publisher names. Use 'wheelyard publisher add'.",
-                quote(&issuer)
-            )));
-        }
-        let claims = self
-            .issuers
-            .verify(identity_token, &issuer, &self.audience)
+        let mut publishers = self.db.read().await?.credentials().publishers().await?;
+        publishers.retain(|publisher| trusts(publisher, &issuer));
+        let (publisher, claims) = self
+            .publisher_for(identity_token, &issuer, &publishers)
             .await?;
         let mut write = self.db.write().await?;
-        let publisher =
-            choose_publisher(write.credentials().publishers().await?, &issuer, &claims)?;
+        if !write.credentials().publishers().await?.contains(&publisher) {
+            return Err(refused(
+                "is for a publisher that has just been changed or removed. Try again.",
+            ));
+        }
         spend(&mut write, identity_token, &issuer, &claims).await?;
         let job = Job {
             publisher: publisher.name.clone(),

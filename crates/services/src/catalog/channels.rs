@@ -289,6 +289,11 @@ impl Catalog {
             )));
         }
         settings.check()?;
+        if settings.quota != step.old.quota && !caller.is_admin_of_everything() {
+            return Err(Refusal::forbidden(
+                "Only an admin of every channel may change a quota. Ask one.",
+            ));
+        }
         self.check_gates(step, caller).await?;
         if !step.is_new {
             channels.check_includers_of(name, caller)?;

@@ -69,8 +69,13 @@ impl Catalog {
         let mut selected = resolve(&mut write, request, &source, which).await?;
         self.check_in_channel(&mut selected, &source).await?;
 
+        let listed = write.listed_bytes(target.id).await?;
         let (outcomes, mut promoted) =
             list_all_in(&mut write, &target, selected, &source, &caller).await?;
+        target.admit_bytes(
+            listed,
+            write.listed_bytes(target.id).await?.saturating_sub(listed),
+        )?;
         self.check_in_channel(&mut promoted, &target).await?;
         refuse_mismatches(&outcomes, &promoted, &target)?;
         need_expected(request, &gpu_gate, &promoted)?;

@@ -7,6 +7,7 @@ use boxed::boxed;
 use tokio::task::spawn_blocking;
 
 use model::access::actor::Actor;
+use model::channel::Channel;
 use model::refusal::{Cause, Refusal, Result};
 use store::blobs::{Bucket, Parts, Spool, Spooled};
 use store::budget::Permit;
@@ -20,6 +21,8 @@ use super::destination::Destination;
 use super::examine::{Claims, Examination, Examined, Finding};
 use super::keys::Reservation;
 
+const CHECK_SPACE_EVERY: u64 = 1 << 20;
+
 /// A file that is still arriving. Dropping it leaves nothing behind.
 pub struct Upload<'a> {
     catalog: &'a Catalog,
@@ -28,6 +31,10 @@ pub struct Upload<'a> {
     permit: Permit,
     spool: Spool,
     in_bucket: Option<(Reservation, Parts)>,
+    /// The channel, if its quota may stop the upload, with the bytes that it listed at the start.
+    quota: Option<(Arc<Channel>, u64)>,
+    /// Its size when the disk's free space was last looked at.
+    space_checked_at: u64,
 }
 
 /// A whole file that is what its name says.
@@ -39,10 +46,18 @@ pub struct Received {
 }
 
 impl Catalog {
-    /// Waits until there is room for one more upload.
-    pub async fn receive(&self, filename: Filename, to: &Destination) -> Result<Upload<'_>> {
+    /// Waits until there is room for one more upload. `least_size` is what its request says that the file has at least.
+    pub async fn receive(
+        &self,
+        filename: Filename,
+        least_size: u64,
+        to: &Destination,
+    ) -> Result<Upload<'_>> {
         self.db.need_reachable()?;
+        self.check_size(least_size)?;
+        let quota = self.quota_for(&filename, least_size, to).await?;
         self.db.headroom.secure()?;
+        self.blobs.need_space(least_size)?;
         let sender = to.caller.actor().clone();
         let permit = self.budget.uploads.enter(&sender).await?;
         let spool = Spool::new(self.blobs.new_spool_path(), self.budget.buffers.clone());
@@ -53,7 +68,32 @@ impl Catalog {
             permit,
             spool,
             in_bucket: None,
+            quota,
+            space_checked_at: 0,
         })
+    }
+
+    /// Refuses a file that does not fit the channel's quota. Gives the channel and the bytes that it lists, if the quota
+    /// may yet stop the upload. A file whose name is there already may add nothing, which only its bytes can show.
+    async fn quota_for(
+        &self,
+        filename: &Filename,
+        least_size: u64,
+        to: &Destination,
+    ) -> Result<Option<(Arc<Channel>, u64)>> {
+        if to.channel.settings.quota.is_none() || self.holds_name(filename, to).await? {
+            return Ok(None);
+        }
+        let listed = self
+            .db
+            .read()
+            .await?
+            .summaries()
+            .total_usage(&[to.channel.id])
+            .await?
+            .bytes;
+        to.channel.admit_bytes(listed, least_size)?;
+        Ok(Some((to.channel.clone(), listed)))
     }
 
     /// Takes a private copy of a file that someone may still be writing, and checks every byte of that.
@@ -63,8 +103,11 @@ impl Catalog {
         source: File,
         to: &Destination,
     ) -> Finding<Received> {
-        self.check_size(source.metadata()?.len())?;
+        let size = source.metadata()?.len();
+        self.check_size(size)?;
+        self.quota_for(&filename, size, to).await?;
         self.db.headroom.secure()?;
+        self.blobs.need_space(size)?;
         let name = filename.clone();
         let path = self.blobs.new_spool_path();
         let limit = self.limits.max_file_size;
@@ -145,7 +188,16 @@ impl Upload<'_> {
     #[boxed]
     pub async fn push(&mut self, chunk: &[u8]) -> Result<()> {
         let catalog = self.catalog;
-        catalog.check_size(self.spool.size() + chunk.len() as u64)?;
+        let size = self.spool.size() + chunk.len() as u64;
+        catalog.check_size(size)?;
+        if let Some((channel, listed)) = &self.quota {
+            channel.admit_bytes(*listed, size)?;
+        }
+        // Other uploads take space too, and a request need not declare its size.
+        if size >= self.space_checked_at + CHECK_SPACE_EVERY {
+            self.space_checked_at = size;
+            catalog.blobs.need_space(CHECK_SPACE_EVERY)?;
+        }
         self.spool.push(chunk).await?;
         let Some(bucket) = catalog.blobs.bucket() else {
             return self.spool.start_writeback().await;

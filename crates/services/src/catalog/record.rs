@@ -205,6 +205,19 @@ impl Recorder {
         {
             return not_stored(Err(refusal));
         }
+        if to.channel.settings.quota.is_some() {
+            let freed = holder
+                .as_ref()
+                .filter(|holder| holder.is_listed())
+                .map_or(0, |holder| holder.size);
+            let listed = write.listed_bytes(to.channel.id).await?;
+            if let Err(refusal) = to
+                .channel
+                .admit_bytes(listed, file.size.saturating_sub(freed))
+            {
+                return not_stored(Err(refusal));
+            }
+        }
         if !write.blobs().claim_key(key, &self.keys.owner).await? {
             self.keys.discard_spare();
             let message =

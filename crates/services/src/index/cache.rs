@@ -17,11 +17,13 @@ use wheel::packaging::name::ProjectName;
 use super::items::{HostedFile, Key, RenderedPage};
 use super::lifetime::Lifetime;
 use crate::metrics::Metrics;
+use crate::upstream::Listed;
 
 /// No item may outweigh one shard, so there are few.
 const SHARDS: usize = 2;
 /// What an item costs besides its content: its key, its slot and its headers.
 const OVERHEAD: u64 = 1024;
+const BYTES_PER_LISTED: u64 = 4 << 10;
 const LARGEST_ITEM_IN_MEMORY: u64 = 256 << 10;
 
 pub struct Cache {
@@ -36,6 +38,8 @@ pub enum Item {
     File(Arc<HostedFile>),
     /// The key of the file at an upstream's address.
     UpstreamKey(Arc<str>),
+    /// An upstream's file that may be downloaded.
+    Listed(Arc<Listed>),
 }
 
 impl Item {
@@ -47,7 +51,7 @@ impl Item {
             Self::File(file) => {
                 file.object_key.is_none() && file.content.as_ref().is_some_and(Content::is_stopgap)
             }
-            Self::UpstreamKey(_) => false,
+            Self::UpstreamKey(_) | Self::Listed(_) => false,
         }
     }
 }
@@ -80,6 +84,7 @@ impl Weighter<Key, Slot> for Weigher {
             Item::Page(page) => page.plain.size() + page.gzipped.as_ref().map_or(0, Content::size),
             Item::File(file) => file.content.as_ref().map_or(0, Content::size),
             Item::UpstreamKey(_) => 0,
+            Item::Listed(_) => BYTES_PER_LISTED,
         };
         // The allocator rounds sizes up.
         (OVERHEAD + content + content / 6).min(self.most)

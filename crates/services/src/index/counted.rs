@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use model::access::Caller;
+use model::access::{Caller, Identity};
 use model::hash::Sha256;
 use model::release::entry::Entry;
 use store::db::CountKey;
@@ -86,12 +86,16 @@ impl Tally {
     }
 }
 
+/// An identity token has no fingerprint. Those of one service account count together.
+fn fingerprint_of(identity: &Identity) -> Sha256 {
+    identity
+        .fingerprint
+        .unwrap_or_else(|| Sha256::of(identity.actor.to_string()))
+}
+
 pub fn add(unsaved: &mut Unsaved, file: &Arc<Counted>, by: &Caller, total: u64) {
     let has_room = unsaved.len() < MOST_UNSAVED;
-    match unsaved.entry((
-        file.id,
-        by.0.as_ref().and_then(|identity| identity.fingerprint),
-    )) {
+    match unsaved.entry((file.id, by.0.as_deref().map(fingerprint_of))) {
         Slot::Occupied(tally) => tally.into_mut().total += total,
         Slot::Vacant(slot) if has_room => {
             _ = slot.insert(Tally {

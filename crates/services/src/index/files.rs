@@ -15,7 +15,7 @@ use model::release::entry::Entry;
 use model::release::policy::Treatment;
 use model::simple::Link;
 use model::time::Moment;
-use store::blobs::{Content, Opened};
+use store::blobs::{Content, Object, Source};
 use store::budget::blocking;
 use wheel::packaging::filename::Filename;
 use wheel::packaging::text::quote;
@@ -298,19 +298,24 @@ impl Index {
         }
     }
 
-    /// Opens the bytes of a file that has no content of its own. One on disk is opened whole, whatever the range.
+    /// Opens the bytes of a file that has no content of its own.
     #[boxed]
-    pub async fn open_bytes(&self, file: &HostedFile, range: Option<Range<u64>>) -> Result<Opened> {
+    pub async fn open_bytes(&self, file: &HostedFile, range: Range<u64>) -> Result<Source> {
         let mut next_key = file.object_key.clone();
         while let Some(key) = next_key {
-            match self.blobs.read(&key, range.clone()).await? {
-                Some(Opened::File(opened)) if opened.metadata()?.len() != file.size => {}
-                Some(opened) => return Ok(opened),
-                None => {}
+            let object = Object {
+                key,
+                size: file.size,
+                sha256: file.sha256,
+            };
+            if let Some(source) = self.blobs.download(&object, range.clone()).await? {
+                return Ok(source);
             }
             self.cache.forget(&file.cached_as);
             let blob = self.db.read().await?.blobs().get(file.sha256).await?;
-            next_key = blob.map(|blob| blob.key).filter(|moved| *moved != key);
+            next_key = blob
+                .map(|blob| blob.key)
+                .filter(|moved| *moved != object.key);
         }
         Err(damaged(&format!("sha256 {}", file.sha256)))
     }

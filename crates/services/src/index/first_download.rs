@@ -12,13 +12,14 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use model::refusal::{Cause, Refusal, Result};
 use model::release::binaries::Inspected;
-use store::blobs::{ByteStream, Opened};
+use store::blobs::growing::in_one_piece;
+use wheel::native::Summary;
 
 use super::Index;
 use super::held_back::{Verdict, hold_back};
 use super::items::HostedFile;
 use super::reading::Reading;
-use crate::upstream::{Content, Growing, Listed, read_whole};
+use crate::upstream::{Content, Growing, Listed};
 
 /// How long after a request came its answer may still wait for the verdict, so that a refusal can have its reason.
 const HEAD_WAITS: Duration = Duration::from_secs(4);
@@ -39,15 +40,12 @@ pub(super) fn lacks_verdict(reading: &Reading, file: &Listed) -> bool {
     let candidate = &file.candidate;
     // An archive that contradicts its name has no facts, and never will.
     let is_unreadable = file.was_fetched() && candidate.file_id.is_none();
-    let is_unread = candidate.binaries.summary.is_none() || candidate.is_pending();
+    // Another Wheelyard's facts do not say how a wheel links against this channel's torch.
+    let is_known =
+        |summary: &Arc<Summary>| candidate.file_id.is_some() || summary.torch_needs.is_none();
+    let is_unread =
+        !candidate.binaries.summary.as_ref().is_some_and(is_known) || candidate.is_pending();
     !reading.scope.gpus.is_empty() && candidate.filename.is_wheel() && is_unread && !is_unreadable
-}
-
-fn as_stream(opened: Opened, size: u64) -> ByteStream {
-    match opened {
-        Opened::File(file) => read_whole(Arc::new(file), size),
-        Opened::Stream(stream) => stream,
-    }
 }
 
 /// Works a verdict out in a task of its own, which ends if the download does.
@@ -72,18 +70,18 @@ impl Index {
         if is_at_hand && let Ok(verdict) = timeout_at(asked_at + HEAD_WAITS, &mut verdict).await {
             return verdict.map(|()| content);
         }
-        let (size, bytes) = match content {
-            Content::Growing(Growing { size, bytes }) => (size, bytes),
-            Content::Whole(file, size) => (Some(size), read_whole(file, size)),
-            Content::InBucket(key, size) => {
-                let opened = self.blobs.read(&key, None).await?;
-                let opened = opened.ok_or_else(|| Refusal::busy("other files from upstreams"))?;
-                (Some(size), as_stream(opened, size))
+        let (size, pieces) = match content {
+            Content::Growing(Growing { size, pieces }) => (size, pieces),
+            Content::Whole(file, size) => (Some(size), in_one_piece(file, size)),
+            Content::InBucket(object) => {
+                let source = self.blobs.download(&object, 0..object.size).await?;
+                let source = source.ok_or_else(|| Refusal::busy("other files from upstreams"))?;
+                (Some(object.size), source.into_pieces(object.size))
             }
             Content::Metadata(_) => return Ok(content),
         };
-        let bytes = hold_back(bytes, verdict);
-        Ok(Content::Growing(Growing { size, bytes }))
+        let pieces = hold_back(pieces, verdict);
+        Ok(Content::Growing(Growing { size, pieces }))
     }
 
     /// Waits until an upstream's wheel has been fetched and read, and fails if the view then refuses it.
@@ -132,10 +130,10 @@ impl Index {
             }
             Ok(())
         });
-        let bytes = as_stream(self.open_bytes(file, None).await?, file.size);
+        let source = self.open_bytes(file, 0..file.size).await?;
         Ok(Growing {
             size: Some(file.size),
-            bytes: hold_back(bytes, verdict),
+            pieces: hold_back(source.into_pieces(file.size), verdict),
         })
     }
 }

@@ -1,18 +1,18 @@
 //! A download whose end waits for a verdict.
 
+use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use model::refusal::Result;
-use store::blobs::ByteStream;
+use store::blobs::{Piece, Pieces};
 
 /// How much is held back. A zip archive's index is at its end, so no installer can do without these bytes.
-const TAIL_BYTES: usize = 1024;
+const TAIL_BYTES: u64 = 1024;
 /// One of them is sent this often, since pip gives up after 15 s without a byte. The tail lasts for 50 minutes.
 const BYTE_EVERY: Duration = Duration::from_secs(3);
 
@@ -23,60 +23,69 @@ struct HeldBack {
     /// How often a byte of the tail is sent.
     pace: Duration,
     /// None once all of it has been taken.
-    source: Option<ByteStream>,
-    tail: Bytes,
-    verdict: Verdict,
+    source: Option<Pieces>,
+    /// What has been taken and not passed on.
+    held: VecDeque<Piece>,
+    /// None once it has allowed the tail.
+    verdict: Option<Verdict>,
 }
 
-/// Passes `bytes` on as they come, but for their tail. That follows once `verdict` allows it, and otherwise the stream fails.
-pub fn hold_back(bytes: ByteStream, verdict: Verdict) -> ByteStream {
-    hold_back_at(BYTE_EVERY, bytes, verdict)
+/// Passes `pieces` on as they come, but for their tail. That follows once `verdict` allows it, and otherwise the stream fails.
+pub fn hold_back(pieces: Pieces, verdict: Verdict) -> Pieces {
+    hold_back_at(BYTE_EVERY, pieces, verdict)
 }
 
-fn hold_back_at(pace: Duration, bytes: ByteStream, verdict: Verdict) -> ByteStream {
+fn hold_back_at(pace: Duration, pieces: Pieces, verdict: Verdict) -> Pieces {
     let state = HeldBack {
         pace,
-        source: Some(bytes),
-        tail: Bytes::new(),
-        verdict,
+        source: Some(pieces),
+        held: VecDeque::new(),
+        verdict: Some(verdict),
     };
-    let next = async |mut state: HeldBack| Ok(state.next().await?.map(|chunk| (chunk, state)));
+    let next = async |mut state: HeldBack| Ok(state.next().await?.map(|piece| (piece, state)));
     stream::try_unfold(state, next).boxed()
 }
 
 impl HeldBack {
-    async fn next(&mut self) -> io::Result<Option<Bytes>> {
+    async fn next(&mut self) -> io::Result<Option<Piece>> {
         loop {
-            match timeout(self.pace, self.next_free_bytes()).await {
-                Ok(chunk) => return chunk,
-                Err(_) if self.tail.len() > 1 => return Ok(Some(self.tail.split_to(1))),
+            match timeout(self.pace, self.next_free_piece()).await {
+                Ok(piece) => return piece,
+                Err(_) if self.held_bytes() > 1 => return Ok(self.release(1)),
                 Err(_) => {}
             }
         }
     }
 
+    fn held_bytes(&self) -> u64 {
+        self.held.iter().map(Piece::size).sum()
+    }
+
+    /// Up to `size` of the first bytes that are held.
+    fn release(&mut self, size: u64) -> Option<Piece> {
+        let piece = self.held.front_mut()?.take_start(size);
+        self.held.retain(|rest| rest.size() > 0);
+        Some(piece)
+    }
+
     /// Waits for bytes that may be sent. It may be dropped and called again.
-    async fn next_free_bytes(&mut self) -> io::Result<Option<Bytes>> {
-        while let Some(source) = &mut self.source {
-            let Some(chunk) = source.try_next().await? else {
-                self.source = None;
-                break;
-            };
-            let mut joined = BytesMut::with_capacity(self.tail.len() + chunk.len());
-            joined.extend_from_slice(&self.tail);
-            joined.extend_from_slice(&chunk);
-            let free = joined.len().saturating_sub(TAIL_BYTES);
-            self.tail = Bytes::copy_from_slice(&joined[free..]);
-            if free > 0 {
-                joined.truncate(free);
-                return Ok(Some(joined.freeze()));
+    async fn next_free_piece(&mut self) -> io::Result<Option<Piece>> {
+        while self.held_bytes() <= TAIL_BYTES
+            && let Some(source) = &mut self.source
+        {
+            match source.try_next().await? {
+                Some(piece) => self.held.push_back(piece),
+                None => self.source = None,
             }
         }
-        if self.tail.is_empty() {
-            return Ok(None);
+        if self.held_bytes() > TAIL_BYTES {
+            return Ok(self.release(self.held_bytes() - TAIL_BYTES));
         }
-        (&mut self.verdict).await.map_err(io::Error::other)?;
-        Ok(Some(std::mem::take(&mut self.tail)))
+        if let Some(verdict) = &mut self.verdict {
+            verdict.await.map_err(io::Error::other)?;
+            self.verdict = None;
+        }
+        Ok(self.held.pop_front())
     }
 }
 
@@ -86,6 +95,7 @@ mod tests {
     use tokio::sync::oneshot;
 
     use model::refusal::Refusal;
+    use store::blobs::growing::bytes_of;
 
     use super::*;
 
@@ -97,19 +107,20 @@ mod tests {
 
     /// What a client gets, and whether that ends well. The verdict comes only once five bytes of the tail have.
     async fn download(verdict: Result<()>) -> (Vec<u8>, bool) {
-        let chunks: Vec<io::Result<Bytes>> = whole()
+        let chunks: Vec<io::Result<Piece>> = whole()
             .chunks(500)
-            .map(|chunk| Ok(chunk.to_vec().into()))
+            .map(|chunk| Ok(Piece::Bytes(chunk.to_vec().into())))
             .collect();
         let (give, given) = oneshot::channel();
         let source = stream::iter(chunks).boxed();
-        let mut bytes = hold_back_at(
+        let verdict_to_come = given.map(Result::unwrap).boxed();
+        let mut bytes = bytes_of(hold_back_at(
             Duration::from_millis(1),
             source,
-            given.map(Result::unwrap).boxed(),
-        );
+            verdict_to_come,
+        ));
         let mut received = Vec::new();
-        while received.len() < SIZE - TAIL_BYTES + 5 {
+        while received.len() < SIZE - TAIL_BYTES as usize + 5 {
             received.extend(bytes.try_next().await.unwrap().unwrap());
         }
         give.send(verdict).unwrap();
@@ -124,7 +135,7 @@ mod tests {
     #[tokio::test]
     async fn bytes_keep_coming_before_the_verdict_and_are_whole_only_if_it_passes() {
         assert_eq!(download(Ok(())).await, (whole(), true));
-        let cut_short = whole()[..SIZE - TAIL_BYTES + 5].to_vec();
+        let cut_short = whole()[..SIZE - TAIL_BYTES as usize + 5].to_vec();
         assert_eq!(
             download(Err(Refusal::forbidden("no"))).await,
             (cut_short, false)

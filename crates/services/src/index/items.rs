@@ -33,6 +33,11 @@ pub enum Subject {
         hash: String,
         name: String,
     },
+    /// The two last segments of the URL of an upstream's file.
+    UpstreamFile {
+        key: String,
+        name: String,
+    },
     /// What the proxy has at an upstream's address.
     Address(Address),
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use boxed::boxed;
 use model::channel::all::Channels;
 use model::refusal::{Refusal, Result};
+use model::release::binaries::Inspected;
 use model::release::entry::Entry;
-use model::simple::write;
 use model::simple::write::ProjectPage;
+use model::simple::{Format, write};
 use store::budget::{LIGHT_READ_BYTES, blocking};
 use store::db::{FILES_PER_SLICE, Which};
 use wheel::packaging::name::ProjectName;
@@ -32,6 +33,8 @@ use wheel::packaging::filename::Filename;
 /// What one slice costs, with the compressor and the text that waits to be written.
 const BYTES_OF_A_SLICE: u64 = 3 * FILES_PER_SLICE * BYTES_PER_FILE;
 const KEPT_PROJECTS_LAST: Duration = Duration::from_secs(5);
+/// The journal does not say when a wheel has been read.
+const RELAYED_FACTS_LAST: Duration = Duration::from_secs(1);
 const BYTES_PER_PROJECT: u64 = 256;
 /// The list of projects keeps nothing of most files, but reads them all, which takes time.
 const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
@@ -39,10 +42,11 @@ const FILES_PER_ENTRY_OF_THE_LIST: u64 = 8;
 type Finished = (RenderedPage, Lifetime);
 
 /// The bytes that it takes to build a project's page.
-fn memory_for_project(kind: &PageKind, sources: &Sources) -> u64 {
-    match kind {
+fn memory_for_project(request: &PageRequest, sources: &Sources) -> u64 {
+    match request.kind {
         // PyPI's JSON is built as a tree, and has the text of some file's metadata.
         PageKind::PypiJson(..) => (sources.memory() * 3).max(LIGHT_READ_BYTES + 1),
+        _ if request.format == Format::Relay => sources.memory() * 2,
         _ if sources.has_upstream() => sources.memory(),
         _ => sources.memory().min(BYTES_OF_A_SLICE),
     }
@@ -99,7 +103,7 @@ impl Index {
         };
         let good_until = sources.as_ref().and_then(|sources| sources.good_until);
         let memory = match &sources {
-            Some(sources) => memory_for_project(&request.kind, sources),
+            Some(sources) => memory_for_project(&request, sources),
             None => self.memory_for_channel(&reading, &request.kind).await?,
         };
         let index = self.clone();
@@ -173,7 +177,8 @@ impl Index {
         let Some((project, sources)) = request.kind.project().zip(sources) else {
             return self.list_of_projects(reading, request).await;
         };
-        if matches!(request.kind, PageKind::PypiJson(..)) || sources.has_upstream() {
+        let is_pypi_json = matches!(request.kind, PageKind::PypiJson(..));
+        if is_pypi_json || request.format == Format::Relay || sources.has_upstream() {
             return self.whole_page(reading, request, project, sources).await;
         }
         let projects = vec![(project.to_string(), sources.hosted_files)];
@@ -367,7 +372,19 @@ impl Index {
         for wheel in policy.wheels_to_read(&files) {
             self.read_ahead(reading, wheel);
         }
-        let mut offers = policy.page(files);
+        let is_relayed = request.format == Format::Relay;
+        if is_relayed
+            && files
+                .iter()
+                .any(|file| file.is_pending() || !file.is_hosted())
+        {
+            lifetime.end_by(self.db.clock.now().plus(RELAYED_FACTS_LAST));
+        }
+        let mut offers = if is_relayed {
+            policy.relayed_page(files)
+        } else {
+            policy.page(files)
+        };
         if request.kind.is_proxied() {
             offers.retain_mut(link_by_address);
         }

@@ -80,6 +80,12 @@ impl Reading {
         self.reader.is_insider_of(&self.channel)
     }
 
+    /// Whether anyone at all may have what this reader gets, so that a shared cache may keep it.
+    pub fn is_open_to_all(&self) -> bool {
+        // A past moment may have included a channel that is private.
+        self.channel.settings.public && (self.past.is_none() || self.reader.0.is_none())
+    }
+
     pub(crate) fn may_read(&self, channel: &Channel) -> bool {
         self.reader.can_read(channel)
     }

@@ -1,6 +1,7 @@
 //! The way from a channel to its upstreams: which names may go there, and which of their files may come back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use boxed::boxed;
 use model::access::{Caller, Role};
@@ -17,14 +18,19 @@ use wheel::packaging::name::ProjectName;
 use wheel::packaging::text::quote;
 
 use super::Index;
+use super::cache::{Built, Item};
 use super::counted::Counted;
 use super::first_download::lacks_verdict;
+use super::items::Subject;
+use super::lifetime::Lifetime;
 use super::reading::Reading;
 use crate::upstream::{Asking, Content, Listed, Listing, Purpose, Request};
 use store::db::SnapshotPage;
 use tokio::time::Instant;
 use wheel::packaging::variants_json;
 
+/// The journal does not say when a file is fetched, or its upstream's page changes.
+const FOUND_LASTS: Duration = Duration::from_secs(1);
 const MOST_NOTES: usize = 6;
 const NO_UPSTREAMS: &str = "Publish it, or give the channel an --upstream.";
 const NONE_HAS_IT: &str = "No upstream has it for this view.";
@@ -232,7 +238,7 @@ impl Index {
         };
         let hidden = |refusal| reading.hide_from_outsiders(refusal);
         if let Some(name) = name.strip_suffix(".metadata") {
-            let wheel = self.find_allowed(reading, key, name).await?;
+            let wheel = self.find_for_download(reading, key, name).await?;
             self.read_ahead(reading, &wheel.candidate);
             return Ok((
                 self.upstreams
@@ -243,7 +249,7 @@ impl Index {
             ));
         }
         let asked_at = Instant::now();
-        let file = self.find_allowed(reading, key, name).await?;
+        let file = self.find_for_download(reading, key, name).await?;
         if !wants_body {
             return Ok((
                 self.upstreams.open(file, request).await.map_err(hidden)?,
@@ -324,6 +330,41 @@ impl Index {
         self.upstreams
             .mirror(file, &asked.sha256, channel, caller)
             .await
+    }
+
+    /// As `find_allowed`, once for all who ask at about the same time. A cluster's nodes all ask for the same files.
+    async fn find_for_download(&self, reading: &Reading, key: &str, name: &str) -> Result<Listed> {
+        let subject = Subject::UpstreamFile {
+            key: key.to_owned(),
+            name: name.to_owned(),
+        };
+        let cache_key = reading.key(subject);
+        let project = name.parse::<Filename>().ok().map(|name| name.project);
+        let find = async {
+            let reading = reading.renewed(&self.db.in_memory.channels());
+            let file = self.find_allowed(&reading, key, name).await?;
+            let until = self
+                .db
+                .clock
+                .now()
+                .plus(FOUND_LASTS.min(self.upstreams.ttl));
+            Ok(Built {
+                project: Some(file.filename().project.clone()),
+                item: Item::Listed(Arc::new(file)),
+                lifetime: Lifetime {
+                    until: Some(until),
+                    depends_on_torch: !reading.scope.gpus.is_empty(),
+                },
+            })
+        };
+        let item = match self.cache.recall(&cache_key) {
+            Some(item) => item,
+            None => Box::pin(self.cache.build(&cache_key, project.as_ref(), find)).await?,
+        };
+        match item {
+            Item::Listed(file) => Ok(Listed::clone(&file)),
+            _ => Err(Refusal::internal("a file's key names no file")),
+        }
     }
 
     /// The file that one of our URLs names, unless its name is barred or its download is refused.

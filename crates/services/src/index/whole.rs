@@ -5,10 +5,11 @@ use std::fs::File;
 use model::refusal::{Refusal, Result};
 use model::release::candidate::Candidate;
 use store::blobs::Opened;
+use store::blobs::growing::{bytes_of, in_one_piece};
 
 use super::Index;
 use super::reading::Reading;
-use crate::upstream::{Content, Purpose, Request, read_whole};
+use crate::upstream::{Content, Purpose, Request};
 
 impl Index {
     /// Opens a file's bytes, which are fetched if need be. That counts as nobody's download.
@@ -43,10 +44,12 @@ impl Index {
             .await?;
         let request = Request::new(&reading.channel, reading.client(), Purpose::ReadAhead);
         let opened = match self.upstreams.open(listed, request).await? {
-            Content::Growing(growing) => Some(Opened::Stream(growing.bytes)),
+            Content::Growing(growing) => Some(Opened::Stream(bytes_of(growing.pieces))),
             // Others may be reading the same descriptor, so it is not handed on.
-            Content::Whole(shared, size) => Some(Opened::Stream(read_whole(shared, size))),
-            Content::InBucket(key, _) => self.blobs.read(&key, None).await?,
+            Content::Whole(shared, size) => {
+                Some(Opened::Stream(bytes_of(in_one_piece(shared, size))))
+            }
+            Content::InBucket(object) => self.blobs.read(&object.key, None).await?,
             Content::Metadata(_) => None,
         };
         opened.ok_or_else(|| Refusal::busy("other files from upstreams"))

@@ -43,9 +43,9 @@ pub struct Update {
     pub at: Moment,
 }
 
-/// The filenames that a page has, each with its hash, and those that it had before.
+/// The filenames that a page has, each with its hashes, and those that it had before.
 pub struct Names {
-    now: HashMap<String, Option<Sha256>>,
+    now: HashMap<String, Vec<Option<Sha256>>>,
     /// The earlier filenames. None where the page has all of its upstream's files of the project.
     before: Option<HashSet<String>>,
 }
@@ -55,7 +55,9 @@ impl Names {
     pub fn has_left(&self, file: &Fetched) -> Option<bool> {
         let name = &file.link.filename;
         if let Some(listed) = self.now.get(name)
-            && listed.is_none_or(|sha256| sha256 == file.sha256)
+            && listed
+                .iter()
+                .any(|hash| hash.is_none_or(|sha256| sha256 == file.sha256))
         {
             return Some(false);
         }
@@ -93,19 +95,22 @@ impl Earlier {
             .iter()
             .map(|departed| &departed.link)
             .chain(&listed);
-        let by_name: HashMap<&str, &Link> = all_earlier
-            .map(|link| (link.filename.as_str(), link))
+        let by_name: HashMap<(&str, &str), &Link> = all_earlier
+            .map(|link| (link.place_on_page(), link))
             .collect();
         for link in links.iter_mut().flatten() {
-            self.take_over(link, by_name.get(link.filename.as_str()).copied());
+            let old = by_name.get(&link.place_on_page()).copied();
+            self.take_over(link, old);
         }
 
+        let mut now: HashMap<String, Vec<Option<Sha256>>> = HashMap::new();
+        for link in links.iter().flatten() {
+            now.entry(link.filename.clone())
+                .or_default()
+                .push(link.sha256);
+        }
         let names = Names {
-            now: links
-                .iter()
-                .flatten()
-                .map(|link| (link.filename.clone(), link.sha256))
-                .collect(),
+            now,
             before: self
                 .one_of_several
                 .as_ref()

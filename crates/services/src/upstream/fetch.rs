@@ -9,11 +9,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use model::refusal::{Cause, Refusal, Result};
+use store::blobs::growing::{Fetch, Progress, follow};
 use store::db::Use;
 
 use super::Upstreams;
+use super::content::{Content, Growing};
 use super::listed::{Listed, Purpose, Request};
-use super::progress::{Content, Fetch, Growing, Progress, follow};
 use crate::catalog::Arrival;
 
 /// An answer waits for this much, so that a small file that is wrong gets a plain error.
@@ -33,6 +34,7 @@ pub enum Part {
     Variants,
 }
 
+#[derive(Clone)]
 pub struct Wanted {
     /// The file. Where its `.metadata` is wanted, the link and filename are still the wheel's.
     pub file: Listed,
@@ -93,11 +95,17 @@ impl Upstreams {
             .fetches
             .lock()
             .entry(name)
-            .or_insert_with(|| self.start(wanted))
+            .or_insert_with(|| self.start(wanted.clone()))
             .clone();
         let started =
             fetch.wait_for(|progress| progress.readable >= HEAD_START || progress.end.is_some());
         let progress = started.await.map_err(Refusal::internal)?.clone();
+        if let Some(Err(refusal)) = &progress.end
+            && refusal.cause == Cause::StorageFull
+            && wanted.may_be_passed_on()
+        {
+            return self.pass_on(&wanted).await.map(Content::Growing);
+        }
         let is_whole = progress.end.transpose()?.is_some();
         Ok(match (progress.file, progress.stored) {
             (_, Some(sha256)) => self
@@ -107,7 +115,7 @@ impl Upstreams {
             (Some(file), _) if is_whole => Content::Whole(file, progress.readable),
             (Some(file), _) => Content::Growing(Growing {
                 size: progress.size,
-                bytes: follow(file, fetch),
+                pieces: follow(file, fetch, 0..u64::MAX),
             }),
             (None, None) => return Err(Refusal::internal("a fetch has no file")),
         })
@@ -220,8 +228,18 @@ impl Upstreams {
     }
 
     /// A file larger than the whole cache serves those who wait for it, and is stored only for a channel that keeps it.
+    /// On a disk that is nearly full, none is stored.
     pub(super) async fn record(&self, arrival: Arrival) -> Result<()> {
-        let is_stored = arrival.is_kept || arrival.spooled.size <= self.limits.upstream_cache_size;
+        let fits_cache = arrival.is_kept || arrival.spooled.size <= self.limits.upstream_cache_size;
+        let fits_disk =
+            self.blobs.bucket().is_some() || self.blobs.has_space_to_cache(0, arrival.is_kept);
+        if !fits_disk {
+            tracing::warn!(
+                file = arrival.file.link.filename,
+                "the disk is nearly full, so an upstream's file is not stored"
+            );
+        }
+        let is_stored = fits_cache && fits_disk;
         self.catalog.record_fetched(arrival, is_stored).await?;
         self.evict(0).await
     }

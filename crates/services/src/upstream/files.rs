@@ -1,7 +1,6 @@
 //! Finding the upstream file that one of our URLs names. Only what a page listed can be found.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::sync::Arc;
 
 use boxed::boxed;
@@ -11,26 +10,26 @@ use model::access::actor::Actor;
 use model::hash::Sha256;
 use model::refusal::{Cause, Refusal, Result};
 use model::upstream::supply::Supply;
-use store::blobs::{ByteStream, Opened};
+use store::blobs::{Object, Pieces, Source};
 use store::db::Fetched;
 use wheel::packaging::filename::Filename;
 
 use super::Upstreams;
+use super::content::{Content, Growing};
 use super::fetch::{Part, Wanted};
 use super::links::PackedLinks;
 use super::listed::{Listed, Purpose, Request, pick};
 use super::pages::Freshness;
-use super::progress::{Content, Growing};
 use crate::remote::Remote;
 use model::release::link::Link;
 
 /// Waits for the end of a fetch.
-async fn count_bytes(mut bytes: ByteStream) -> Result<u64> {
+async fn count_bytes(mut pieces: Pieces) -> Result<u64> {
     let mut size = 0;
-    while let Some(chunk) = bytes.next().await {
+    while let Some(chunk) = pieces.next().await {
         let chunk =
             chunk.map_err(|error| Refusal::new(Cause::UpstreamFailed, error.to_string()))?;
-        size += chunk.len() as u64;
+        size += chunk.size();
     }
     Ok(size)
 }
@@ -80,6 +79,9 @@ impl Upstreams {
         {
             self.recheck_page(remote, &supply.project).await;
         }
+        if file.was_fetched() && file.link.relayed.is_some() {
+            self.take_block_from_page(supply, &mut file).await?;
+        }
         let mut conn = self.db.read().await?;
         if file.candidate.file_id.is_none()
             && let Some(sha256) = file.candidate.sha256()
@@ -103,7 +105,22 @@ impl Upstreams {
         Ok(Some(file))
     }
 
-    async fn find_on_pages(
+    /// Learns from the stored page whether the Wheelyard that a file was fetched from blocks it now.
+    async fn take_block_from_page(
+        self: &Arc<Self>,
+        supply: &Supply,
+        file: &mut Listed,
+    ) -> Result<()> {
+        if let Some(on_page) = self
+            .find_on_stored_pages(supply, &file.key, file.filename())
+            .await?
+        {
+            file.candidate.link.relayed = on_page.link.relayed;
+        }
+        Ok(())
+    }
+
+    async fn find_on_stored_pages(
         self: &Arc<Self>,
         supply: &Supply,
         key: &str,
@@ -131,9 +148,20 @@ impl Upstreams {
                 }
             }
         }
-        if !supply.may_ask {
-            return Ok(None);
+        Ok(None)
+    }
+
+    async fn find_on_pages(
+        self: &Arc<Self>,
+        supply: &Supply,
+        key: &str,
+        filename: &Filename,
+    ) -> Result<Option<Listed>> {
+        let found = self.find_on_stored_pages(supply, key, filename).await?;
+        if found.is_some() || !supply.may_ask {
+            return Ok(found);
         }
+        let project = &supply.project;
         // A lock file asks for no page, and may have been made through another server.
         for route in &supply.routes {
             let mut has_project = false;
@@ -295,12 +323,12 @@ impl Upstreams {
             };
             size = Some(match growing.size {
                 Some(declared) => declared,
-                None => count_bytes(growing.bytes).await?,
+                None => count_bytes(growing.pieces).await?,
             });
         }
         Ok(Content::Growing(Growing {
             size,
-            bytes: stream::empty().boxed(),
+            pieces: stream::empty().boxed(),
         }))
     }
 
@@ -309,13 +337,20 @@ impl Upstreams {
         let Some(blob) = self.db.read().await?.cached().stored_object(sha256).await? else {
             return Ok(None);
         };
+        let object = Object {
+            key: blob.key,
+            size: blob.size,
+            sha256,
+        };
         if self.blobs.bucket().is_some() {
-            let is_there = self.blobs.size(&blob.key).await? == Some(blob.size);
-            return Ok(is_there.then_some(Content::InBucket(blob.key, blob.size)));
+            return Ok(self
+                .blobs
+                .can_give(&object)
+                .await?
+                .then_some(Content::InBucket(object)));
         }
-        let whole = |file: File| Content::Whole(Arc::new(file), blob.size);
-        Ok(match self.blobs.read(&blob.key, None).await? {
-            Some(Opened::File(file)) if file.metadata()?.len() == blob.size => Some(whole(file)),
+        Ok(match self.blobs.download(&object, 0..object.size).await? {
+            Some(Source::File(file)) => Some(Content::Whole(file, object.size)),
             _ => None,
         })
     }
@@ -323,7 +358,7 @@ impl Upstreams {
     /// Returns once the file has been fetched and recorded.
     pub async fn store_whole(self: &Arc<Self>, file: Listed, request: Request<'_>) -> Result<()> {
         if let Content::Growing(growing) = self.open(file.clone(), request).await? {
-            count_bytes(growing.bytes).await?;
+            count_bytes(growing.pieces).await?;
         }
         self.await_fetch(&file).await;
         Ok(())

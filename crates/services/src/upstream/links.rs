@@ -188,7 +188,9 @@ pub fn own_files(mut links: Vec<Link>, project: &ProjectName) -> Vec<Link> {
         variants_json::parse_name(&link.filename).is_some_and(|(name, _)| name == *project)
     };
     links.retain(|link| {
-        (is_own(link, project) || describes_variants(link)) && seen.insert(link.filename.clone())
+        let (name, placement) = link.place_on_page();
+        (is_own(link, project) || describes_variants(link))
+            && seen.insert((name.to_owned(), placement.to_owned()))
     });
     links
 }

@@ -3,6 +3,7 @@
 mod ask;
 mod audit;
 mod check;
+mod content;
 mod earlier;
 mod feed;
 mod fetch;
@@ -17,8 +18,8 @@ mod old_folder;
 mod packing;
 mod page_request;
 mod pages;
+mod pass_on;
 mod placement;
-mod progress;
 mod receive;
 mod recheck;
 mod reports;
@@ -41,6 +42,7 @@ use model::simple::{Link, ProjectStatus};
 use model::time::Moment;
 use store::Store;
 use store::blobs::Blobs;
+use store::blobs::growing::Fetch;
 use store::budget::{Budget, WeighedCache, weighed_cache};
 use store::config::{Config, Limits};
 use store::db::{Db, Use};
@@ -51,10 +53,10 @@ use crate::metrics::Metrics;
 use crate::remote::{Client, Fault, Remote};
 
 pub use ask::Asking;
+pub use content::{Content, Growing};
 pub use feed::Feed;
 pub use listed::{Listed, Purpose, Request};
 pub use listing::Listing;
-pub use progress::{Content, Growing, read_whole};
 
 /// The buffers of one request to an upstream.
 const BYTES_PER_FETCH: u64 = 1 << 20;
@@ -107,13 +109,13 @@ pub struct Upstreams {
     /// The last check of each page, by the page's name.
     page_checks: Cache<String, Recheck>,
     recheck_turns: Semaphore,
-    fetches: Mutex<HashMap<String, progress::Fetch>>,
+    fetches: Mutex<HashMap<String, Fetch>>,
     /// What is left of the cache's size beside the files that are on their way in.
     incoming: Arc<Semaphore>,
     /// The last use of stored bytes, which the database has yet to hear of.
     used_at: Mutex<HashMap<Sha256, Moment>>,
-    /// The uses that the database is known to have.
-    noted_uses: Cache<Use, ()>,
+    /// The uses that the database is known to have. One that was noted before its file came is trusted only until a time.
+    noted_uses: Cache<Use, Option<Instant>>,
     limits: Limits,
     pub(crate) ttl: Duration,
 }

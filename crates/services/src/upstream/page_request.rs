@@ -4,6 +4,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use reqwest::Response;
 use tokio::task::spawn_blocking;
 
+use model::release::relayed::RELAY_HEADER;
 use model::simple::{ProjectStatus, read};
 use model::time::Moment;
 use store::db::StoredPage;
@@ -234,6 +235,7 @@ fn request_headers(stored: Option<&StoredPage>) -> HeaderMap {
     });
     let mut headers = validators.unwrap_or_default().as_conditions();
     headers.insert(header::ACCEPT, HeaderValue::from_static(ACCEPT));
+    headers.insert(RELAY_HEADER, HeaderValue::from_static("1"));
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     headers
 }

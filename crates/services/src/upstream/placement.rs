@@ -6,6 +6,10 @@ use wheel::packaging::variant::Variant;
 /// Where an upstream has an index for each accelerator, a wheel without a label is for the one whose folder it lies in.
 /// Without such a folder it is for the one on whose page it was seen, if another build has its name.
 pub(super) fn placement_of(file: &Fetched, others: &[Fetched], is_by_accelerator: bool) -> Variant {
+    let relayed = file.link.relayed_placement();
+    if !relayed.is_empty() {
+        return relayed;
+    }
     let lacks_label = file
         .filename()
         .is_some_and(|name| name.is_platform_wheel() && name.variant().accelerator.is_none());

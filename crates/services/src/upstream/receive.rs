@@ -14,13 +14,13 @@ use model::access::actor::System;
 use model::hash::Hasher;
 use model::refusal::Result;
 use model::simple::Link;
-use store::blobs::Spooled;
+use store::blobs::growing::Progress;
+use store::blobs::{Spooled, set_aside};
 use store::budget::READ_PATIENCE;
 
 use super::fetch::{Part, Wanted};
 use super::listed::{Listed, pick};
 use super::pages::Freshness;
-use super::progress::Progress;
 use super::room::Room;
 use super::{BYTES_PER_FETCH, Upstreams};
 use crate::remote::{Asked, Fault, Remote};
@@ -54,7 +54,14 @@ impl Upstreams {
             .take(BYTES_PER_FETCH, READ_PATIENCE)
             .await?;
         let path = self.blobs.new_spool_path();
-        let mut spooled = spawn_blocking(move || Spooled::empty(path)).await??;
+        if declared.is_none() && !self.blobs.has_space_to_cache(0, wanted.is_kept()) {
+            return Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into());
+        }
+        let create = move || {
+            let spooled = Spooled::empty(path)?;
+            set_aside(&spooled.file, declared.unwrap_or(0)).map(|()| spooled)
+        };
+        let mut spooled = spawn_blocking(create).await??;
         progress.send_modify(|progress| {
             progress.file = Some(spooled.file.clone());
             progress.size = declared;
@@ -79,14 +86,14 @@ impl Upstreams {
                 Ok(hasher)
             };
             hasher = spawn_blocking(write).await??;
-            progress.send_modify(|progress| progress.received(spooled.size));
+            progress.send_if_modified(|progress| progress.received(spooled.size));
         }
         spooled.sha256 = hasher.finish();
         Ok((link, Arc::new(spooled), room))
     }
 
     /// Asks for a file at its link, and if that fails, where its page links it now. Gives the link that answered.
-    async fn request_wherever(
+    pub(super) async fn request_wherever(
         self: &Arc<Self>,
         remote: &Remote,
         wanted: &Wanted,

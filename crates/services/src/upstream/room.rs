@@ -1,6 +1,6 @@
 //! Keeping to `upstream-cache-size`, which counts the files on their way in too, and noting what is used.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
@@ -14,6 +14,7 @@ use super::{Upstreams, permits_for};
 /// Smaller files never wait behind large ones. The memory for fetches bounds how many there are.
 const UNCOUNTED_BYTES: u64 = 128 << 10;
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(60);
+const NOTED_EARLY_LASTS: Duration = Duration::from_secs(1);
 const MOST_UNSAVED_TIMES: usize = 50_000;
 
 /// The part of the cache that one fetch may fill.
@@ -73,16 +74,17 @@ impl Upstreams {
                 used_at.insert(sha256, self.db.clock.now());
             }
         }
-        if self.noted_uses.get(&used).is_some() {
-            return;
-        }
-        match self.catalog.note_use(&used).await {
-            Ok(true) => self.noted_uses.insert(used, ()),
-            // Its fetch is under way. If that fails, collection removes the row.
-            Ok(false) => {}
-            Err(error) => {
-                tracing::warn!(%error, "the download of an upstream's file could not be noted")
-            }
+        let _ = self.noted_uses.remove_if(&used, |until| {
+            until.is_some_and(|until| until <= Instant::now())
+        });
+        // A crowd that comes at once notes it once.
+        let note = async {
+            let is_fetched = self.catalog.note_use(&used).await?;
+            // Otherwise its fetch is under way. If that fails, collection removes the row.
+            Ok::<_, Refusal>((!is_fetched).then(|| Instant::now() + NOTED_EARLY_LASTS))
+        };
+        if let Err(error) = self.noted_uses.get_or_insert_async(&used, note).await {
+            tracing::warn!(%error, "the download of an upstream's file could not be noted")
         }
     }
 }

@@ -26,7 +26,9 @@ use model::object_key::{INSTANCE_OBJECT, ObjectKey};
 use model::refusal::{Cause, Refusal, Result};
 use system::outbound::Trust;
 
-use crate::budget::Budget;
+use super::growing::{ByteStream, Piece, Pieces};
+use super::object::Object;
+use crate::budget::{Budget, READ_PATIENCE, Taken};
 
 /// Parts are all one size, which some stores demand. S3 takes 10,000 of them.
 const PART_BYTES: u64 = 8 << 20;
@@ -40,13 +42,16 @@ const WRITE_ATTEMPTS: usize = 3;
 /// The client tries a request again only for this long after its first attempt began.
 const RETRY_WINDOW: Duration = Duration::from_secs(8);
 
-pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
+/// The buffer of our own connection to the bucket.
+const BYTES_PER_RELAY: u64 = 384 << 10;
 
 pub struct BucketSettings {
     /// Where clients are redirected to, if not to the server's own endpoint.
     pub public_endpoint: Option<url::Url>,
     pub trust: Trust,
     pub budget: Arc<Budget>,
+    /// How much of it is copied to the data folder. None for a command, which must see the bucket itself.
+    pub cache_size: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -126,6 +131,7 @@ impl Bucket {
             public_endpoint,
             trust,
             budget,
+            ..
         } = settings;
         let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
@@ -316,6 +322,27 @@ impl Bucket {
                 .map_err(|error| io::Error::other(unavailable(error)))
                 .boxed(),
         ))
+    }
+
+    pub(super) async fn room_to_relay(&self) -> Result<Taken> {
+        self.budget
+            .relays
+            .take(BYTES_PER_RELAY, READ_PATIENCE)
+            .await
+    }
+
+    /// Streams a range of an object for one client, if it exists.
+    pub(super) async fn relay(&self, object: &Object, range: Range<u64>) -> Result<Option<Pieces>> {
+        let room = self.room_to_relay().await?;
+        let part = (range != (0..object.size)).then_some(range);
+        let piece = move |chunk| {
+            let _until_the_end = &room;
+            Piece::Bytes(chunk)
+        };
+        Ok(self
+            .read(&object.key, part)
+            .await?
+            .map(|stream| stream.map_ok(piece).boxed()))
     }
 
     /// Signs a URL for the object. A browser saves it as `filename`, which has no character that would need quoting.

@@ -1,8 +1,12 @@
 //! Bytes, on disk or in a bucket. An object is written once, under a key that is never used again.
 
 mod bucket;
+mod bucket_cache;
 mod disk;
+pub mod growing;
+mod object;
 mod scratch;
+mod space;
 mod spool;
 
 use std::fs::File;
@@ -21,11 +25,16 @@ use model::random;
 use model::refusal::{Refusal, Result};
 use system::files::create_private_folder;
 
+use self::bucket_cache::BucketCache;
 use self::disk::Disk;
+use self::space::Space;
 use crate::config::Locations;
 
-pub use bucket::{Bucket, BucketSettings, ByteStream, Parts};
+pub use bucket::{Bucket, BucketSettings, Parts};
+pub use growing::{ByteStream, Piece, Pieces};
+pub use object::{Object, Source};
 pub use scratch::{Content, Draft, Scratch, ScratchFile};
+pub use space::set_aside;
 pub use spool::{Spool, Spooled};
 
 /// A bucket fails a download whose object is removed under it. An open file does not.
@@ -38,6 +47,7 @@ enum Backend {
 
 pub struct Blobs {
     backend: Backend,
+    cache: Option<Arc<BucketCache>>,
     /// Where this server's uploads are received. On the storage's own filesystem, if that is a folder.
     spool_folder: PathBuf,
 }
@@ -52,9 +62,13 @@ impl Blobs {
     pub fn open(locations: &Locations, node: &str, settings: BucketSettings) -> Result<Self> {
         let storage = locations.storage.as_deref();
         if let Some(location) = storage.and_then(|url| url.strip_prefix("s3://")) {
-            let backend = Backend::Bucket(Box::new(Bucket::new(location, settings)?));
+            let cache_size = settings.cache_size;
+            let bucket = Bucket::new(location, settings)?;
+            let open_cache =
+                |size| BucketCache::open(bucket.clone(), locations.data.join("bucket-cache"), size);
             return Ok(Self {
-                backend,
+                cache: cache_size.map(open_cache).transpose()?.map(Arc::new),
+                backend: Backend::Bucket(Box::new(bucket)),
                 spool_folder: locations.data.join("spool"),
             });
         }
@@ -68,6 +82,7 @@ impl Blobs {
         Ok(Self {
             spool_folder: root.join("spool").join(node),
             backend: Backend::Disk(Disk::new(root)),
+            cache: None,
         })
     }
 
@@ -85,6 +100,24 @@ impl Blobs {
     /// A file in the spool that is gone once it is closed.
     pub fn nameless_file(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.spool_folder)
+    }
+
+    /// Fails unless the spool's disk has room for an upload of `bytes`. Copies of the bucket's objects give way to it.
+    pub fn need_space(&self, bytes: u64) -> Result<()> {
+        if let Some(cache) = &self.cache {
+            cache.evict(Space::of(&self.spool_folder).lacking_to_keep(bytes));
+        }
+        Space::of(&self.spool_folder).need_to_keep(bytes)
+    }
+
+    /// Whether the spool's disk has room for `bytes` more of an upstream's files. One that is kept counts as an upload.
+    pub fn has_space_to_cache(&self, bytes: u64, is_kept: bool) -> bool {
+        let space = Space::of(&self.spool_folder);
+        if is_kept {
+            space.lacking_to_keep(bytes) == 0
+        } else {
+            space.lacking_to_cache(bytes) == 0
+        }
     }
 
     pub fn bucket(&self) -> Option<&Bucket> {
@@ -168,6 +201,31 @@ impl Blobs {
         })
     }
 
+    /// Opens a range of an object for a client. None if the object is missing, or is a file of another size.
+    pub async fn download(&self, object: &Object, range: Range<u64>) -> Result<Option<Source>> {
+        match (&self.backend, &self.cache) {
+            (_, Some(cache)) => cache.read(object, range).await,
+            (Backend::Bucket(bucket), None) => {
+                Ok(bucket.relay(object, range).await?.map(Source::Pieces))
+            }
+            (Backend::Disk(disk), None) => match disk.open(&object.key).await? {
+                Some(file) if file.metadata()?.len() == object.size => {
+                    Ok(Some(Source::File(Arc::new(file))))
+                }
+                _ => Ok(None),
+            },
+        }
+    }
+
+    /// Whether a download of the object can begin. The bucket is not asked about one that has a copy here.
+    pub async fn can_give(&self, object: &Object) -> Result<bool> {
+        let has_copy = self
+            .cache
+            .as_ref()
+            .is_some_and(|cache| cache.has(&object.key));
+        Ok(has_copy || self.size(&object.key).await? == Some(object.size))
+    }
+
     pub async fn stream(&self, key: &ObjectKey) -> Result<Option<ByteStream>> {
         Ok(self.read(key, None).await?.map(|opened| match opened {
             Opened::File(file) => {
@@ -245,6 +303,9 @@ impl Blobs {
 
     /// Removes an object, if it exists.
     pub async fn remove(&self, key: &ObjectKey, multipart_id: Option<&str>) -> Result<()> {
+        if let Some(cache) = &self.cache {
+            cache.remove(key).await;
+        }
         match &self.backend {
             Backend::Disk(disk) => disk.remove(key).await,
             Backend::Bucket(bucket) => bucket.remove(key, multipart_id).await,

@@ -29,6 +29,8 @@ pub const UPLOAD_PATIENCE: Duration = Duration::from_secs(60);
 pub const LIGHT_READ_BYTES: u64 = 2 << 20;
 /// What an upload holds when there are no spare buffers for it.
 const BYTES_PER_UPLOAD: u64 = 64 << 10;
+/// What a connection holds while it waits in line.
+const BYTES_PER_WAITING_CONNECTION: u64 = 1 << 10;
 /// For the database, the log, folders, upstreams and the bucket.
 const SERVERS_OWN_DESCRIPTORS: u64 = 96;
 const MOST_OPEN_PAGES: u64 = 1024;
@@ -36,6 +38,8 @@ const MOST_OPEN_PAGES: u64 = 1024;
 pub struct Budget {
     /// What each open connection holds, however little it does.
     pub connections: Share,
+    /// What those under TLS hold besides, from their first request on.
+    pub tls_connections: Share,
     /// Large buffers, which make transfers fast. Nothing waits for these.
     pub buffers: Share,
     /// The bodies of requests that are no uploads.
@@ -80,6 +84,7 @@ impl Budget {
             .min(u32::MAX.into());
         let open_pages = (descriptors / 16).min(MOST_OPEN_PAGES);
         let connections = descriptors.saturating_sub(SERVERS_OWN_DESCRIPTORS + open_pages) / 2;
+        let connections = connections.min(sixteenths(2) / BYTES_PER_WAITING_CONNECTION);
         Self {
             connections: Share::new(sixteenths(5), "other connections"),
             buffers: Share::new(sixteenths(2), "other transfers"),
@@ -87,7 +92,8 @@ impl Budget {
             reads: Share::new(sixteenths(3), "other large pages"),
             checks: Share::new(sixteenths(3), "checking other archives"),
             oversized_check: Share::new(1, "checking other archives"),
-            // These two come on top, where there is a bucket or an upstream.
+            // These three come on top, where there is TLS, a bucket or an upstream.
+            tls_connections: Share::new(sixteenths(8), "other connections"),
             bucket_parts: Share::new(sixteenths(3), "other uploads"),
             relays: Share::new(sixteenths(8), "other downloads"),
 

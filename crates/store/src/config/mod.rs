@@ -12,7 +12,7 @@ use clap::{ArgAction, Args};
 use system::data_folder::DEFAULT_DATA;
 use wheel::packaging::archive::ArchiveLimits;
 
-use self::values::{LogFormat, parse_address, parse_size, parse_work_memory};
+use self::values::{LogFormat, parse_address, parse_size, parse_size_or_zero, parse_work_memory};
 
 pub use values::{Downloads, Network, PublicUrl, Watch, parse_duration, parse_switch, parse_wait};
 
@@ -196,6 +196,9 @@ pub struct Limits {
     /// Storage for the files from upstreams that no channel keeps
     #[arg(long, env = "WHEELYARD_UPSTREAM_CACHE_SIZE", value_name = "SIZE", default_value = "50GiB", value_parser = parse_size)]
     pub upstream_cache_size: u64,
+    /// Space in the data folder for copies of the bucket's files, or 0 for none
+    #[arg(long, env = "WHEELYARD_BUCKET_CACHE_SIZE", value_name = "SIZE", default_value = "20GiB", value_parser = parse_size_or_zero)]
+    pub bucket_cache_size: u64,
 }
 
 #[derive(Args, Clone, Copy)]

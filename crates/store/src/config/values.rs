@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use url::Url;
 
+use model::size::Size;
 use model::time::Period;
-
-const LARGEST_SIZE: f64 = (1u64 << 60) as f64;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Downloads {
@@ -26,30 +25,18 @@ pub enum LogFormat {
 }
 
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let unit_start = text
-        .find(|c: char| c.is_ascii_alphabetic())
-        .unwrap_or(text.len());
-    let (number, unit) = text.split_at(unit_start);
-    if let Ok(number) = number.trim().parse::<f64>()
-        && let Some(factor) = bytes_per(unit)
-        && (1.0..=LARGEST_SIZE).contains(&(number * factor))
-    {
-        return Ok((number * factor) as u64);
-    }
-    Err("write a size above zero, such as 512MiB or 16GiB".to_owned())
+    Ok(text.parse::<Size>()?.0)
 }
 
-/// The bytes in a unit such as `k`, `kib` or `kb`. Only the last is decimal.
-fn bytes_per(unit: &str) -> Option<f64> {
-    let powers = [("", 0), ("k", 1), ("m", 2), ("g", 3), ("t", 4)];
-    powers
-        .iter()
-        .find_map(|(prefix, power)| match unit.strip_prefix(prefix)? {
-            "" | "ib" => Some(1024f64.powi(*power)),
-            "b" => Some(1000f64.powi(*power)),
-            _ => None,
-        })
+pub fn parse_size_or_zero(text: &str) -> Result<u64, String> {
+    let number = text
+        .trim()
+        .trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    if number.trim() == "0" {
+        Ok(0)
+    } else {
+        parse_size(text)
+    }
 }
 
 pub fn parse_work_memory(text: &str) -> Result<u64, String> {
@@ -177,31 +164,5 @@ impl FromStr for Network {
         network
             .map(Self)
             .ok_or("write an IP address, or a range such as 10.0.0.0/8")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_take_binary_and_decimal_units() {
-        let sizes = [
-            "16GiB", "1.5 k", "2MB", "7", "0", "-1GiB", "GiB", "1 parsec",
-        ]
-        .map(|text| parse_size(text).ok());
-        assert_eq!(
-            sizes,
-            [
-                Some(16 << 30),
-                Some(1536),
-                Some(2_000_000),
-                Some(7),
-                None,
-                None,
-                None,
-                None
-            ]
-        );
     }
 }

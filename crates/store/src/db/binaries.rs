@@ -34,8 +34,7 @@ impl KnownFile {
     /// Gives its facts to an upstream's file with the same hash. They hold only under the same name.
     pub fn inform(&self, candidate: &mut Candidate) {
         if self.filename == candidate.filename.as_str() {
-            candidate.file_id = Some(self.id);
-            candidate.binaries = self.binaries.clone();
+            candidate.take_facts(Some(self.id), &self.binaries);
         }
     }
 }

@@ -23,6 +23,8 @@ const BATCH_ROWS: usize = 200;
 /// A connection, or a transaction on one. Each subject has a type for its queries, which a method such as `tokens` gives.
 pub struct Conn {
     pub(super) link: Link,
+    /// Whether PostgreSQL may keep a prepared statement. A pooler would give its session to someone else.
+    pub(super) keeps_statements: bool,
     /// Counts this connection among those that may use its pool at once.
     pub(super) _permit: OwnedSemaphorePermit,
 }
@@ -101,9 +103,8 @@ macro_rules! on_either {
                 let $connection = &mut **link;
                 $run
             }
-            // A named statement would outlast the transaction, in a session that PgBouncer gives to someone else.
             Link::Postgres(link) => {
-                let $query = bound::<Postgres>($sql, $values).persistent(false);
+                let $query = bound::<Postgres>($sql, $values).persistent($conn.keeps_statements);
                 let $connection = &mut **link;
                 $run
             }

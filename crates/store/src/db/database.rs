@@ -49,7 +49,12 @@ impl Db {
         let address = Address::new(url, data)?;
         let headroom = Headroom::new(data);
         headroom.release_if_full();
-        address.probe().await?;
+        let address = address.probe().await?;
+        if matches!(address, Address::Postgres(_)) {
+            tracing::info!(
+                "PostgreSQL is behind a pooler, so statements are prepared anew each time"
+            );
+        }
         Ok(Self {
             clock,
             in_memory: InMemory::default(),
@@ -61,7 +66,7 @@ impl Db {
             following: Default::default(),
             known_moments: Cache::new(REMEMBERED_MOMENTS),
             last_seal: Default::default(),
-            is_postgres: matches!(address, Address::Postgres(_)),
+            is_postgres: !matches!(address, Address::Sqlite(_)),
         })
     }
 

@@ -201,9 +201,8 @@ impl Fetched {
             is_quarantined: false,
             fetched: Some(stored),
         };
-        candidate.file_id = self.file_id;
         candidate.metadata_sha256 = self.metadata_sha256;
-        candidate.binaries = self.binaries.clone();
+        candidate.take_facts(self.file_id, &self.binaries);
     }
 
     pub fn file_key(&self) -> FileKey {

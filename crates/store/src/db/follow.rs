@@ -147,13 +147,22 @@ async fn read_credentials(
         }
         // A group may change anyone's rights.
         GroupSet { .. } | GroupRemove { .. } => *update = read_everything(conn).await?,
-        PublisherAdd { .. } | HookAdd { .. } | HookSet { .. } | HookRemove { .. } => {}
+        HookAdd { .. } | HookSet { .. } | HookRemove { .. } => {}
+        PublisherAdd { .. } => read_publishers(conn, update).await?,
         PublisherRemove { name } => {
+            read_publishers(conn, update).await?;
             for token in in_memory.token_names(|token| token.publisher.as_ref() == Some(&name)) {
                 let secrets = conn.tokens().secrets(&token).await?;
                 update.tokens.push((token, secrets));
             }
         }
+    }
+    Ok(())
+}
+
+async fn read_publishers(conn: &mut Conn, update: &mut Update) -> Result<()> {
+    if update.publishers.is_none() {
+        update.publishers = Some(conn.credentials().publishers().await?);
     }
     Ok(())
 }
@@ -173,6 +182,7 @@ async fn read_everything(conn: &mut Conn) -> Result<Update> {
         is_whole: true,
         projects: Vec::new(),
         blocks: Some(blocks),
+        publishers: Some(conn.credentials().publishers().await?),
         channels: channels
             .into_iter()
             .map(|channel| (channel.name.clone(), Some(channel)))

@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use model::access::Identity;
+use model::api::Publisher;
 use model::channel::all::Channels;
 use model::channel::{Channel, ChannelName};
 use model::hash::Sha256;
@@ -51,6 +52,7 @@ pub struct InMemory {
     /// Advisories come from the feed, and not from the journal.
     advisories: ArcSwap<Advisories>,
     credentials: RwLock<Credentials>,
+    publishers: ArcSwap<Vec<Publisher>>,
     /// Moves when channels, blocks or advisories change, which may touch any page.
     everything: AtomicU64,
     projects: Box<[AtomicU64]>,
@@ -90,6 +92,8 @@ pub(super) struct Update {
     pub channels: Vec<(ChannelName, Option<Channel>)>,
     /// All blocks, if any has changed.
     pub blocks: Option<Blocks>,
+    /// All trusted publishers, if any has changed.
+    pub publishers: Option<Vec<Publisher>>,
     /// Each token's name and secrets.
     pub tokens: Vec<(String, Vec<StoredToken>)>,
     pub users: Vec<(String, Option<StoredUser>)>,
@@ -102,6 +106,7 @@ impl Default for InMemory {
             blocks: ArcSwap::default(),
             advisories: ArcSwap::default(),
             credentials: RwLock::default(),
+            publishers: ArcSwap::default(),
             everything: AtomicU64::new(0),
             projects: (0..=ANY_PROJECT).map(|_| AtomicU64::new(0)).collect(),
             position: Mutex::default(),
@@ -121,6 +126,10 @@ impl InMemory {
 
     pub fn blocks(&self) -> Arc<Blocks> {
         self.blocks.load_full()
+    }
+
+    pub fn publishers(&self) -> Arc<Vec<Publisher>> {
+        self.publishers.load_full()
     }
 
     pub fn advisories(&self) -> Arc<Advisories> {
@@ -241,6 +250,9 @@ impl InMemory {
             for (name, user) in update.users {
                 credentials.set_user(name, user);
             }
+        }
+        if let Some(publishers) = update.publishers {
+            self.publishers.store(Arc::new(publishers));
         }
         if let Some(blocks) = update.blocks {
             self.blocks.store(Arc::new(blocks));

@@ -19,6 +19,7 @@ pub const DEFAULT_FILE: &str = "wheelyard.db";
 const FIRST_CONNECTION_WITHIN: Duration = Duration::from_secs(15);
 /// With a permit a connection is to be had, so a longer wait than this means an outage.
 const POSTGRES_CONNECTS_WITHIN: Duration = Duration::from_secs(4);
+const KEPT_STATEMENTS: usize = 256;
 const SQLITE_WAIT: Duration = Duration::from_secs(30);
 
 /// All settings are local to a transaction, since PgBouncer keeps none, and none rests on the database's defaults.
@@ -34,6 +35,8 @@ const POSTGRES_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
 pub enum Address {
     Sqlite(SqliteConnectOptions),
     Postgres(PgConnectOptions),
+    /// PostgreSQL with no pooler before it, so that each connection keeps its session.
+    DirectPostgres(PgConnectOptions),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +53,7 @@ pub struct Pool {
     /// Waiting for one of these is no outage, however long it takes.
     permits: Arc<Semaphore>,
     patience: Duration,
+    keeps_statements: bool,
 }
 
 enum Connections {
@@ -104,19 +108,37 @@ impl Address {
         }
     }
 
-    /// Connects once, to learn what is wrong if that fails. A pool would keep trying, and then report only that it timed out.
-    pub async fn probe(&self) -> Result<()> {
+    /// Connects, to learn what is wrong if that fails: a pool would keep trying, and then report only that it timed out.
+    /// Gives the address with what was learnt.
+    pub async fn probe(self) -> Result<Self> {
         let connect = async {
-            match self {
-                Self::Sqlite(options) => options.connect().await?.close().await,
-                Self::Postgres(options) => options.connect().await?.close().await,
+            match &self {
+                Self::Sqlite(options) => options.connect().await?.close().await?,
+                Self::Postgres(options) | Self::DirectPostgres(options) => {
+                    options.connect().await?.close().await?;
+                    if is_direct(options).await.unwrap_or(false) {
+                        return Ok(Self::DirectPostgres(
+                            options.clone().statement_cache_capacity(KEPT_STATEMENTS),
+                        ));
+                    }
+                }
             }
+            Ok(self.clone())
         };
         let outcome = tokio::time::timeout(FIRST_CONNECTION_WITHIN, connect).await;
         outcome
             .unwrap_or(Err(sqlx::Error::PoolTimedOut))
             .map_err(cannot_open)
     }
+}
+
+/// Whether a setting that is sent with the login reaches the session as such. A pooler refuses it, drops it, or sets it later.
+async fn is_direct(options: &PgConnectOptions) -> sqlx::Result<bool> {
+    let mut connection = options.clone().extra_float_digits(2).connect().await?;
+    let sql = "SELECT 1 FROM pg_settings WHERE name = 'extra_float_digits' AND source = 'client'";
+    let rows = sqlx::raw_sql(sql).fetch_all(&mut connection).await?;
+    connection.close().await?;
+    Ok(!rows.is_empty())
 }
 
 impl Pool {
@@ -134,7 +156,7 @@ impl Pool {
                     .connect_lazy_with(options),
             ),
             // A connection whose client has left comes back only when its statement ends, so there are spare ones.
-            Address::Postgres(options) => Connections::Postgres(
+            Address::Postgres(options) | Address::DirectPostgres(options) => Connections::Postgres(
                 PoolOptions::new()
                     .max_connections(size + 1)
                     .acquire_timeout(POSTGRES_CONNECTS_WITHIN)
@@ -145,6 +167,7 @@ impl Pool {
             connections,
             permits: Arc::new(Semaphore::new(size as usize)),
             patience,
+            keeps_statements: matches!(address, Address::DirectPostgres(_)),
         }
     }
 
@@ -182,6 +205,7 @@ impl Pool {
         };
         Ok(Conn {
             link: link.map_err(refusal)?,
+            keeps_statements: self.keeps_statements,
             _permit: permit,
         })
     }

@@ -62,6 +62,12 @@ impl Tally {
         difference.last_removed_file_id = difference.last_removed_file_id.max(entry.file_id);
     }
 
+    /// By how much a channel's listed bytes have grown.
+    pub fn bytes_of(&self, channel_id: i64) -> i64 {
+        let own = self.0.iter().filter(|((id, _), _)| *id == channel_id);
+        own.map(|(_, difference)| difference.bytes).sum()
+    }
+
     fn of(&mut self, entry: &Entry) -> &mut Difference {
         self.0
             .entry((entry.channel_id, entry.filename.project.clone()))

@@ -106,6 +106,17 @@ impl<'a> Write<'a> {
         self.log(actor, Change::Credential(change));
     }
 
+    /// The bytes that a channel lists, with this transaction's changes.
+    pub async fn listed_bytes(&mut self, channel_id: i64) -> Result<u64> {
+        let stored = self
+            .conn
+            .summaries()
+            .total_usage(&[channel_id])
+            .await?
+            .bytes;
+        Ok(stored.saturating_add_signed(self.tally.bytes_of(channel_id)))
+    }
+
     /// Stores a listed entry, and gives it its id.
     pub async fn insert_entry(&mut self, entry: &mut Entry) -> Result<()> {
         entry.id = self.conn.entries().insert_row(entry, self.at).await?;

@@ -58,6 +58,8 @@ pub enum Control {
     OneOf(&'static [(&'static str, &'static str)]),
     /// A whole number from 1 up, or nothing.
     Number,
+    /// One line of text, or nothing.
+    Text,
     /// A text with one item on each line.
     Lines,
     /// A box to tick for each other channel.

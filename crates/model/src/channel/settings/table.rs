@@ -15,6 +15,7 @@ use crate::channel::gate::Gate;
 use crate::channel::{ChannelName, OnConflict, OnMismatch};
 use crate::glob::Glob;
 use crate::release::selector::Selector;
+use crate::size::Size;
 use crate::time::Period;
 use crate::upstream::Upstream;
 
@@ -138,6 +139,18 @@ settings! {
         control: Control::Number,
         form_position: 60,
         is_shown_to_outsiders: true,
+    }
+
+    /// The most that its listed files may take together.
+    quota: Option<Size> {
+        flag: "quota",
+        value_name: "SIZE",
+        help: "Refuse uploads and promotions once its listed files take this much, such as 500GiB",
+        clear_help: "Have no quota",
+        label: "Quota: the most that its files may take",
+        hint: "As 500GiB. Only an admin of every channel may change it.",
+        control: Control::Text,
+        form_position: 65,
     }
 
     include: Vec<ChannelName> {

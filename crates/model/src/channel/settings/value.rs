@@ -16,6 +16,7 @@ use crate::channel::{ChannelName, OnConflict, OnMismatch};
 use crate::glob::Glob;
 use crate::refusal::{Refusal, Result};
 use crate::release::selector::Selector;
+use crate::size::Size;
 use crate::time::Period;
 use crate::upstream::Upstream;
 
@@ -106,6 +107,12 @@ impl Amount for u32 {
 impl Amount for Period {
     fn flag_parser() -> ValueParser {
         ValueParser::new(|text: &str| text.parse::<Period>())
+    }
+}
+
+impl Amount for Size {
+    fn flag_parser() -> ValueParser {
+        ValueParser::new(|text: &str| text.parse::<Size>())
     }
 }
 

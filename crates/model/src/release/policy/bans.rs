@@ -32,6 +32,17 @@ impl Policy {
         if file.is_hosted() {
             return None;
         }
+        if let Some(why) = file
+            .link
+            .relayed
+            .as_ref()
+            .and_then(|relayed| relayed.blocked.as_ref())
+        {
+            return Some(blocked(
+                format!("{why}, at its upstream"),
+                "Take another version.".to_owned(),
+            ));
+        }
         // Of several cooldowns the longest counts, so those come after all that lasts.
         let rules = chain
             .iter()

@@ -2,6 +2,7 @@
 
 mod bans;
 mod gpus;
+mod relay;
 #[cfg(test)]
 mod tests;
 mod treatment;
@@ -95,21 +96,13 @@ impl Policy {
         let mut shown = Vec::new();
         for (mut file, treatment) in files.into_iter().zip(treatments) {
             if let Treatment::Yanked(yank) = &treatment {
-                file.link.yanked = Some(yank.reason());
-                file.link.is_yanked_by_view = matches!(yank, Yank::OtherHardware(_));
+                file.show_as_yanked(yank);
             }
             if treatment.is_on_page() {
                 shown.push(file);
             }
         }
-        fn order(file: &Candidate) -> impl Ord {
-            (
-                &file.filename.project,
-                &file.filename.version,
-                file.filename.as_str(),
-            )
-        }
-        shown.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+        sort_for_page(&mut shown);
         shown
     }
 
@@ -282,6 +275,24 @@ impl Policy {
             }
         }
     }
+}
+
+impl Candidate {
+    fn show_as_yanked(&mut self, yank: &Yank) {
+        self.link.yanked = Some(yank.reason());
+        self.link.is_yanked_by_view = matches!(yank, Yank::OtherHardware(_));
+    }
+}
+
+fn sort_for_page(files: &mut [Candidate]) {
+    fn order(file: &Candidate) -> impl Ord {
+        (
+            &file.filename.project,
+            &file.filename.version,
+            file.filename.as_str(),
+        )
+    }
+    files.sort_by(|a, b| order(a).cmp(&order(b)));
 }
 
 /// Why resolvers are to pass a file over, whatever other files there are.

@@ -257,11 +257,10 @@ impl Listing {
         let mut taken = HashSet::new();
         let is_first = |file: &Candidate| {
             // Within one accelerator's view, all placements are the same.
-            let placement = if self.view.accelerator.is_some() {
-                None
-            } else {
-                file.placement.accelerator.clone()
-            };
+            let mut placement = file.link.relayed_placement();
+            if self.view.accelerator.is_none() {
+                placement = file.placement.clone();
+            }
             taken.insert((file.link.filename.clone(), placement))
         };
         all.into_iter()
@@ -333,7 +332,7 @@ impl Listing {
         );
         if let Some((file, placement)) = best {
             file.inform(&mut candidate);
-            if placement.is_in(&self.view) {
+            if placement.is_in(&self.view) && candidate.placement.is_empty() {
                 candidate.place(placement.clone());
             }
         }

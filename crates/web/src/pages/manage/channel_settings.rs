@@ -75,6 +75,7 @@ fn empty_field(setting: &'static Setting, other_channels: &[String]) -> Field {
     let field = match setting.control {
         Control::OneOf(choices) => Field::one_of(name, label, choices),
         Control::Number => Field::input("number", name, label),
+        Control::Text => Field::input("text", name, label),
         Control::Lines => Field::lines(name, label),
         Control::Channels => Field::some_of(name, label).offering(other_channels),
         Control::Gpus => Field::some_of(name, label).offering(Gpu::common()),
@@ -128,6 +129,7 @@ fn read_setting(
             }
             vec![form.get(name).to_owned()]
         }
+        Control::Text => vec![form.get(name).to_owned()],
         Control::Lines if setting.takes_commas => form.items(name, COMMA_OR_SPACE)?,
         Control::Lines | Control::Channels | Control::Gpus => form.items(name, LINES)?,
     };

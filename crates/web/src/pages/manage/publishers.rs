@@ -82,6 +82,7 @@ pub async fn add(visit: &Visit, form: &Fields) -> Checked<String> {
             .map_err(Mistake::in_field("claims"))?,
         grant: grant::read(visit, form)?,
         lifetime: None,
+        jwks: form.given("jwks").map(str::to_owned),
     };
     let blame = |refusal: Refusal| match refusal.advice() {
         Some(Advice::AddClaims(_)) => Mistake {
