@@ -1,5 +1,6 @@
 """A cluster whose nodes all install at the same moment."""
 
+import json
 import os
 import random
 import shutil
@@ -234,8 +235,8 @@ class Cluster:
 
 
 def downloads_of(server: Server) -> int:
-    metrics = server.client.get("/metrics").decode()
-    return int(metrics.split('requests_total{route="download",status="2xx"} ')[1].split()[0])
+    """Of wheels. uv also asks for their metadata."""
+    return sum(row["downloads"] for row in json.loads(server.client.get("/api/v1/downloads")))
 
 
 def burst(target: Target, certificate: Path, request: Request, count: int) -> Target:

@@ -155,11 +155,13 @@ async fn unless_stalled<T>(
     patience: Duration,
     step: impl Future<Output = std::io::Result<T>>,
 ) -> Option<T> {
-    tokio::select! {
+    let outcome = tokio::select! {
         biased;
-        outcome = tokio::time::timeout(patience, step) => outcome.ok()?.ok(),
-        () = ticket.asked_to_leave() => None,
-    }
+        outcome = tokio::time::timeout(patience, step) => outcome.ok()?.ok()?,
+        () = ticket.asked_to_leave() => return None,
+    };
+    ticket.went_on();
+    Some(outcome)
 }
 
 fn open(
@@ -228,6 +230,7 @@ async fn serve_http(
         async move {
             let mut response = dispatcher.answer(request, connection).await;
             if ticket.door().wants_room() {
+                ticket.door().note_step();
                 response
                     .headers_mut()
                     .insert(header::CONNECTION, HeaderValue::from_static("close"));

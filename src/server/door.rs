@@ -24,6 +24,11 @@ const BYTES_FOR_TLS: u64 = 48 << 10;
 const PROBES_AT_ONCE: u64 = 32;
 const SWEEP_EVERY: Duration = Duration::from_millis(200);
 const SWEEP_AT_SHUTDOWN_EVERY: Duration = Duration::from_millis(20);
+/// So many steps between two sweeps show that the crowd is slow, and does not stall.
+const STEPS_OF_A_LIVELY_CROWD: u64 = 4;
+const LIVELY_FOR: Duration = Duration::from_secs(3);
+/// A step that comes sooner shows nothing, since whoever stalls has taken the first ones too.
+const LATE_STEP: Duration = Duration::from_millis(500);
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
 /// What a connection may have to wait for, in the order in which it needs them.
@@ -44,6 +49,9 @@ pub struct Door {
     /// The length of each line.
     waiting: [AtomicUsize; 3],
     line_began: Notify,
+    /// The responses and the late steps of clients since the last sweep.
+    steps: AtomicU64,
+    is_lively: AtomicBool,
     warned_at: Mutex<Option<Instant>>,
     is_closing: AtomicBool,
 }
@@ -77,6 +85,8 @@ impl Door {
             next_number: AtomicU64::new(0),
             waiting: Default::default(),
             line_began: Notify::new(),
+            steps: AtomicU64::new(0),
+            is_lively: AtomicBool::new(true),
             warned_at: Mutex::default(),
             is_closing: AtomicBool::new(false),
         })
@@ -142,8 +152,9 @@ impl Door {
         let seconds = match stage {
             Stage::Idle if is_closing => 0,
             Stage::Silent | Stage::Handshaking if is_closing => 1,
+            // A client that opens thousands of connections at once is slow to go on with each, and always goes on with some.
+            Stage::Silent | Stage::Handshaking if self.is_lively.load(Relaxed) => return None,
             Stage::Silent if needs_descriptors => 1,
-            // A client that opens thousands of connections at once is slow to go on with each.
             Stage::Handshaking if needs_descriptors || self.has_line(Line::Memory) => 5,
             Stage::Idle if self.wants_room() => 2,
             _ => return None,
@@ -153,10 +164,17 @@ impl Door {
 
     /// Tells those who stall to leave, whenever others wait. It ends once the server stops and all have left.
     pub async fn sweep(self: Arc<Self>) {
+        let mut lively_at = Instant::now();
         loop {
             if !self.wants_room() {
                 self.line_began.notified().await;
+                lively_at = Instant::now();
             }
+            if self.steps.swap(0, Relaxed) >= STEPS_OF_A_LIVELY_CROWD {
+                lively_at = Instant::now();
+            }
+            self.is_lively
+                .store(lively_at.elapsed() < LIVELY_FOR, Relaxed);
             for (current, leave) in self.open.lock().values() {
                 let (stage, age) = current.with_age();
                 if self.patience(stage).is_some_and(|patience| age >= patience) {
@@ -173,6 +191,11 @@ impl Door {
         }
     }
 
+    /// Notes that the crowd has moved.
+    pub fn note_step(&self) {
+        self.steps.fetch_add(1, Relaxed);
+    }
+
     pub fn close(&self) {
         self.is_closing.store(true, Relaxed);
         self.line_began.notify_one();
@@ -182,6 +205,13 @@ impl Door {
 impl Ticket {
     pub fn door(&self) -> &Door {
         &self.door
+    }
+
+    /// Notes that the client has taken the step that it was waited for to take.
+    pub fn went_on(&self) {
+        if self.stage.with_age().1 >= LATE_STEP {
+            self.door.note_step();
+        }
     }
 
     /// Waits in line for the memory that any connection needs. A probe goes first, or a busy server would be taken for dead.

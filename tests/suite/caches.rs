@@ -1,7 +1,10 @@
 //! What keeps a copy on the way to a cluster's nodes: a replica's disk, a shared cache, and a second Wheelyard.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{
+    Ordering::SeqCst,
+    {AtomicBool, AtomicUsize},
+};
 
 use reqwest::Method;
 
@@ -20,12 +23,14 @@ fn a_replica_reads_each_file_from_the_bucket_once_and_keeps_to_its_size() {
     first.cli("inspect kern huge --channel main");
     let reads = Arc::new(AtomicUsize::new(0));
     let counter = reads.clone();
+    let is_down = Arc::new(AtomicBool::new(false));
+    let outage = is_down.clone();
     let bucket = Meddler::before(&first.bucket.as_ref().unwrap().endpoint, move |line| {
         counter.fetch_add(
             usize::from(line.starts_with("GET") && line.contains("/blobs/")),
             SeqCst,
         );
-        None
+        outage.load(SeqCst).then_some(503)
     });
     let app = first
         .replica()
@@ -62,6 +67,11 @@ fn a_replica_reads_each_file_from_the_bucket_once_and_keeps_to_its_size() {
         4,
         "the one that was used last has stayed"
     );
+
+    is_down.store(true, SeqCst);
+    app.get(&wheels[1].path_in("main")).is(503, "");
+    assert_eq!(copies(&app).len(), 2, "an outage pushes no copy out");
+    is_down.store(false, SeqCst);
 
     for copy in copies(&app) {
         write(copy, "cut short");
@@ -175,4 +185,14 @@ fn a_yank_and_a_block_reach_files_that_the_second_has_stored() {
     );
     first.cli("block remove kern==2");
     eventually("it is served again", || second.get(&links[1]).status == 200);
+
+    first.cli("block add kern==2");
+    first.cli("delete kern==2 --yes");
+    eventually("it is gone", || second.get(&links[1]).status == 404);
+    assert_eq!(second.listed("/simple/kern/").len(), 1);
+    first.cli("block remove kern==2");
+    first.cli("delete kern==1 --yes");
+    eventually("the last is gone", || second.get(&links[0]).status == 404);
+    first.cli("undelete kern==2");
+    eventually("it is back", || second.get(&links[1]).status == 200);
 }

@@ -20,18 +20,17 @@ fn fails(version: &str) -> Package {
     Package::built(&format!("kern-{version}"), "cu12-sm80-sm90.so").padded(500_000)
 }
 
-/// A Wheelyard with these wheels, which as an upstream gives each a `.metadata`, and a server that pulls from it.
-fn pulling(wheels: &[&Package]) -> (TestApp, TestApp) {
+/// An index with these wheels, which gives each a `.metadata` and says nothing of its binaries, and a server that pulls from it.
+fn pulling(wheels: &[&Package]) -> ((TestApp, Meddler), TestApp) {
     let public = Setup::embedded().start();
     for wheel in wheels {
         public.upload("/", wheel).ok();
     }
+    public.cli("channel set main --public");
+    let plain = Meddler::before(&public.url, |_| None);
     let app = TestApp::start();
-    app.cli(&format!(
-        "channel set main --upstream {}",
-        public.index_url(ADMIN, "/simple")
-    ));
-    (public, app)
+    app.cli(&format!("channel set main --upstream {}/simple", plain.url));
+    ((public, plain), app)
 }
 
 fn link_to(app: &TestApp, page: &str, wheel: &Package) -> String {

@@ -141,4 +141,12 @@ fn a_disk_that_fills_stops_uploads_and_caching_and_no_install() {
         .send()
         .unwrap();
     assert!(wrong.bytes().is_err());
+
+    let tiny = Package::pure("tiny-1");
+    offer(&mock, "", "tiny", &[&tiny]);
+    app.cli("channel set main --keep-upstream");
+    let link = app.links("/simple/tiny/").remove(0);
+    app.get(&link).ok();
+    mock.on(&format!("/{}", tiny.filename), Answer::status(404));
+    app.get(&link).has_bytes(&tiny.bytes());
 }

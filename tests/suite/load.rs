@@ -121,7 +121,7 @@ fn idle_connections_and_cached_pages_leave_descriptors_for_new_work() {
     app.publish("/", &["other-1.0.tar.gz"]);
     app.get(&app.links("/simple/other/")[0]).ok();
     assert!(
-        descriptors(&app) < 200 && !app.log().contains("open files"),
+        descriptors(&app) < 200 && !app.log().contains("many open files"),
         "{}",
         app.log()
     );

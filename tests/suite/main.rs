@@ -82,4 +82,6 @@ mod web;
 mod web_actions;
 mod web_admin;
 mod web_browsing;
+mod web_claims;
 mod web_forms;
+mod web_picking;

@@ -85,6 +85,8 @@ POST /tokens/{name}/rotate | POST /api/v1/tokens/$TOKEN/rotate | admin over | 20
 PATCH /users/{name}        | PATCH /api/v1/users/$USER | admin over | 200 | {"role":"publish"}
 /_/sso/start               | GET /_/sso/start | open | 404
 /_/sso/callback            | GET /_/sso/callback | open | 404
+/ui/+account               | GET /ui/+account | read | 200
+/ui/+account               | POST /ui/+account | user | 400 | password=short
 /ui/+login                 | GET /ui/+login | user | 200
 /ui/+login                 | POST /ui/+login | user | 400 | code=wrong
 GET /drops                 | GET /api/v1/drops | publish | 200
@@ -185,7 +187,7 @@ DELETE /publishers/{name}  | DELETE /api/v1/publishers/absent | admin | 404
 /ui/{channel}/+removed     | GET /ui/@/+removed | read within | 200
 /ui/{channel}/+upstreams   | GET /ui/@/+upstreams | read within | 200
 /ui/{channel}/+settings    | GET /ui/@/+settings | admin over | 200
-/ui/{channel}/+settings    | POST /ui/@/+settings | admin over | 400 | on-conflict=wrong
+/ui/{channel}/+settings    | POST /ui/@/+settings?part=uploads | admin over | 400 | on-conflict=wrong
 /ui/{channel}/             | GET /ui/@%40first/ | read in | 200
 File                       | GET $HOSTED?from=page | read in | 200
 /ui/{channel}              | GET /ui/@ | open | 308

@@ -20,7 +20,7 @@ fn a_token_in_an_upstreams_path_is_shown_to_nobody_and_outlasts_a_dump() {
         .map(|line| app.cli(line)),
     );
     for path in [
-        "/ui/main/+settings",
+        "/ui/main/+settings?part=upstreams",
         "/ui/main/+upstreams",
         "/ui/+activity",
         "/ui/+channels",

@@ -75,6 +75,8 @@ fn someone_who_was_never_added_installs_and_loses_access_with_their_group() {
         (&json!("user:ada"), &json!(1))
     );
 
+    app.get("/ui/+confirm?action=remove-user&select=ada")
+        .is(200, "can sign in again");
     app.cli("group remove ml");
     app.get_as("", &token, "/main/simple/").is(401, "");
     app.cli("group set ml --role read");

@@ -425,6 +425,16 @@ fn keys_vouch_only_for_the_publishers_that_name_them() {
         own.rotate();
     }
 
+    // The most claims count, whichever keys vouch for them.
+    let claims = "--claim repository=Acme/kern --claim repository_owner_id=7 --claim run_id=42 --claim sha=1a2b3c4";
+    app.cli(&format!(
+        "publisher add narrow --issuer {0} --jwks {0}/keys {claims} --role read",
+        real.mock.url
+    ));
+    let minted = mint(real.sign(&real.key, json!({}))).json();
+    app.get_as("", minted["token"].as_str().unwrap(), "/api/v1/whoami")
+        .is(200, "publisher:narrow");
+
     write(
         app.path("secret.json"),
         r#"{"keys":[{"kty":"oct","k":"c2VjcmV0"}]}"#,

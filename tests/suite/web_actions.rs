@@ -112,7 +112,7 @@ fn a_promotion_shows_holes_yanks_and_replacements_and_can_be_undone() {
             .text("main .buttons")
             .split_whitespace()
             .collect::<Vec<_>>(),
-        ["stable", "Cancel"]
+        ["stable"]
     );
     browser.press("stable");
     for words in [
@@ -174,7 +174,7 @@ fn undoing_a_promotion_leaves_a_later_one_alone() {
 #[test]
 fn a_retention_says_what_it_would_prune_before_it_is_saved() {
     let (app, browser) = need!(start());
-    browser.open(&format!("{}/ui/main/+settings", app.url));
+    browser.open(&format!("{}/ui/main/+settings?part=retention", app.url));
     browser.fill("keep-last", "1");
     browser.press("Save");
     assert_has(&browser.text("#agreed-problem"), "would prune 1 file");

@@ -95,16 +95,16 @@ fn a_channel_is_made_and_set_and_keeps_its_upstreams_password() {
     browser.fill("name", "stable");
     browser.press("Create channel");
     browser.follow("//li[.//span='stable']//a");
+    browser.follow("#part-retention");
     browser.fill("keep-last", "5");
+    browser.press("Save");
+    browser.follow("#part-gates");
     browser.fill("gates", "kern cu128");
-    browser.fill("block", "numpy==2.0");
-    browser.fill(
-        "upstreams",
-        &format!("{}/simple", upstream.url.replace("://", "://me:hunter2@")),
-    );
     browser.press("Save");
     assert_has(&browser.text("#gates-problem"), "is not a gate");
     browser.refill("gates", "kern=cu128:cp312\n");
+    browser.press("Save");
+    browser.follow("#part-access");
     browser.click("[name=include][value=main]");
     browser.click("//select[@name='public']/option[.='Anyone']");
     browser.press("Save");
@@ -115,10 +115,17 @@ fn a_channel_is_made_and_set_and_keeps_its_upstreams_password() {
     );
     browser.click("//select[@name='public']/option[1]");
     browser.press("Save");
-    assert_has(&browser.text(".news"), "keep-last 5, include main");
+    assert_has(&browser.text(".rows"), "keep-last 5 · include main");
+    browser.follow("#part-upstreams");
+    browser.fill("block", "numpy==2.0");
+    browser.fill(
+        "upstreams",
+        &format!("{}/simple", upstream.url.replace("://", "://me:hunter2@")),
+    );
+    browser.press("Save");
 
     assert!(
-        !app.get("/ui/stable/+settings")
+        !app.get("/ui/stable/+settings?part=upstreams")
             .ok()
             .text()
             .contains("hunter2")

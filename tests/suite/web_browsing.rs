@@ -45,7 +45,7 @@ fn one_choice_drives_the_page_and_every_link_keeps_it() {
     let (app, browser) = need!(start());
     let picked = || browser.text("#picked");
     assert_eq!(picked(), wheel("1.1", "cu128", "cp313"));
-    assert_has(&browser.text("#facts"), "CUDA 12");
+    assert_has(&browser.text("#facts"), "CUDA 12 glibc 2.28 or later");
     assert_has(
         &browser.text("//*[@id='gpus']//tr[starts-with(th, 'cu121')]"),
         "cp312\nno\nyes\nyes",
@@ -142,6 +142,8 @@ fn the_set_up_for_a_gpu_leaves_out_what_does_not_run_on_it() {
         4
     );
     browser.follow("#for-cpu");
+    assert_has(&browser.text(".notice"), "cpu builds do not use t4");
+    browser.follow("#on-any");
     assert_has(&browser.text(".snippet pre"), "/main/cpu/simple/");
 }
 
@@ -293,11 +295,20 @@ fn every_page_passes_axe_and_fits_a_phone() {
     let pins = write(app.path("pins.txt"), "absent==1\ntool==1.0");
     app.run(&format!("check {} --save app --python cp312", text(&pins)))
         .fails("Saved as app");
+    let upstream = Mock::new();
+    offer(
+        &upstream,
+        "",
+        "pulled",
+        &[&Package::built("pulled-1.0", "cu12-sm80-sm90.so")],
+    );
+    app.cli(&format!("channel create other --upstream {}", upstream.url));
+    app.get(&app.links("/other/simple/pulled/")[0]).ok();
     app.add_user("ada --role admin");
     browser.sign_in(&app.url, "ada", PASSWORD);
     let pages = "  ?q=kern +fleet +fleet?environment=app +setup +activity +drops +tokens +channels +users +groups +publishers +hooks +usage +sign-in +login main/ \
         main@good/ main/kern/ main/kern/?version=1.0 main/kern/?python=cp39 main/tool/ main/absent/ main/+history?from=good main/+removed \
-        main/+upstreams?project=kern main/+settings +confirm?action=delete&channel=main&select=kern==1.1 \
+        main/+upstreams?project=kern main/+settings main/+settings?part=upstreams +account main@good/kern/ main/kern/?version=1.2rc1 other/pulled/ +confirm?action=delete&channel=main&select=kern==1.1 \
         +confirm?action=promote&channel=main&select=kern==1.1&to=stable +confirm?action=rollback&channel=main&to=good";
     let serious =
         "return axe.run().then(found => found.violations.filter(one => ['serious', 'critical'].includes(one.impact))
@@ -319,7 +330,7 @@ fn every_page_passes_axe_and_fits_a_phone() {
         }
     }
     browser.open(&format!("{}/ui/main/kern/", app.url));
-    assert_has(&browser.text("#holes"), "cu121 cp313");
+    assert_has(&browser.text("#holes"), "cu121 cp313 linux_x86_64");
     assert_eq!(
         browser.run("return document.querySelector('.snippet button').offsetHeight >= 44"),
         true

@@ -12,13 +12,13 @@ fn open(app: &TestApp, page: &str) -> Option<Browser> {
 #[test]
 fn saving_settings_keeps_what_someone_else_has_set_meanwhile() {
     let app = TestApp::start();
-    let browser = need!(open(&app, "main/+settings"));
+    let browser = need!(open(&app, "main/+settings?part=upstreams"));
     app.cli("channel set main --block litellm==1.82.7 --public");
     browser.fill("reserve", "acme-*");
     // A mistake shows the form again, and must not turn its old values into edits.
-    browser.fill("gates", "nonsense");
+    browser.fill("merge", "?!");
     browser.press("Save");
-    browser.refill("gates", "");
+    browser.refill("merge", "");
     app.cli("channel set main --cooldown 3d");
     browser.press("Save");
     let settings = app.cli("channel list");
@@ -35,7 +35,7 @@ fn saving_settings_keeps_what_someone_else_has_set_meanwhile() {
 #[test]
 fn a_field_that_both_have_changed_is_not_saved_unseen() {
     let app = TestApp::start();
-    let browser = need!(open(&app, "main/+settings"));
+    let browser = need!(open(&app, "main/+settings?part=upstreams"));
     app.cli("channel set main --block litellm==1.82.7");
     browser.fill("block", "evil-*");
     browser.press("Save");
@@ -104,7 +104,7 @@ fn saving_a_group_or_a_hook_keeps_what_someone_else_has_set_or_removed() {
 fn agreeing_to_one_retention_is_no_agreement_to_another() {
     let app = TestApp::start();
     app.publish_pure("/", "kern-1 kern-2 kern-3 kern-4");
-    let browser = need!(open(&app, "main/+settings"));
+    let browser = need!(open(&app, "main/+settings?part=retention"));
     browser.fill("keep-last", "3");
     browser.press("Save");
     assert_has(&browser.text("#agreed-problem"), "would prune 1 file");
@@ -135,7 +135,7 @@ fn upstreams_that_differ_only_in_their_logins_keep_their_own() {
             app.get(&app.links(&format!("/simple/{project}/"))[0]).ok();
         }
     };
-    let browser = need!(open(&app, "main/+settings"));
+    let browser = need!(open(&app, "main/+settings?part=upstreams"));
     browser.press("Save");
     logins_are_right();
     let lines = browser.run("return document.querySelector('[name=upstreams]').value");

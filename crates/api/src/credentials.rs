@@ -1,5 +1,6 @@
 //! Tokens, users and trusted publishers.
 
+use axum::Extension;
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
@@ -14,6 +15,7 @@ use model::api::{
 use super::extract::{Body, Known, Name};
 use super::problem::Answer;
 use serving::SharedApp;
+use serving::peer::Sender;
 
 pub fn routes() -> OpenApiRouter<SharedApp> {
     OpenApiRouter::new()
@@ -96,7 +98,9 @@ async fn change_user(
     Name(name): Name,
     Body(change): Body<UserChange>,
 ) -> Answer<Json<UserInfo>> {
-    Ok(Json(app.auth.change_user(&name, change, &caller).await?))
+    Ok(Json(
+        app.auth.change_user(&name, change, None, &caller).await?,
+    ))
 }
 
 /// Remove a user, and their personal tokens
@@ -116,9 +120,17 @@ async fn set_password(
     Known(caller): Known,
     State(app): State<SharedApp>,
     Name(name): Name,
+    Extension(sender): Extension<Sender>,
     Body(new): Body<NewPassword>,
 ) -> Answer<StatusCode> {
-    app.auth.set_password(&name, new.password, &caller).await?;
+    match new.old {
+        Some(old) => {
+            app.auth
+                .change_own_password(&name, &old, &new.password, &caller, sender.address)
+                .await?
+        }
+        None => app.auth.set_password(&name, new.password, &caller).await?,
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -55,6 +55,23 @@ pub enum Advice {
 }
 
 impl Advice {
+    /// For someone who has sent a file without a command, and so has no flag to give.
+    pub fn for_senders(&self) -> String {
+        match self {
+            Self::NewVersionOrSkip | Self::NewVersionOrOtherPolicy => {
+                "Use a new version, or ask an admin to let the channel skip or replace such files."
+                    .into()
+            }
+            Self::NewVersionOrPurge { .. } => {
+                "Use a new version, or ask an admin to purge the deleted file.".into()
+            }
+            Self::PurgeAndPublishAgain => "Ask an admin to purge it, then publish it again.".into(),
+            Self::Undelete { .. } => "Ask a maintainer to restore it.".into(),
+            Self::CreateChannel => "Ask an admin to make that channel.".into(),
+            _ => self.for_commands(),
+        }
+    }
+
     pub fn for_commands(&self) -> String {
         match self {
             Self::UseRole(role) => format!("Use a token or user made with --role {role}."),

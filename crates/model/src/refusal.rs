@@ -43,6 +43,8 @@ pub struct Refusal {
     /// What is wrong, with any advice that is the same for everyone.
     message: String,
     advice: Option<Box<Advice>>,
+    /// The part of the request that is at fault, named as its field in a form is. Empty if that is not known.
+    pub field: &'static str,
     /// The cells that a release lacks, as `VIEW:PYTHON[:PLATFORM]`.
     pub missing: Vec<String>,
 }
@@ -55,6 +57,7 @@ impl Refusal {
             cause,
             message: message.into(),
             advice: None,
+            field: "",
             missing: Vec::new(),
         }
     }
@@ -64,6 +67,10 @@ impl Refusal {
             advice: Some(Box::new(advice)),
             ..self
         }
+    }
+
+    pub fn about(self, field: &'static str) -> Self {
+        Self { field, ..self }
     }
 
     pub fn lacking(self, missing: Vec<String>) -> Self {

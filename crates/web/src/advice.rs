@@ -20,14 +20,10 @@ pub fn advise(advice: &Advice) -> String {
         Advice::NameView { .. } => {
             "Act on its whole release, from the top of the project's page.".into()
         }
-        Advice::NewVersionOrSkip | Advice::NewVersionOrOtherPolicy => {
-            "Use a new version, or ask an admin to let the channel skip or replace such files."
-                .into()
-        }
-        Advice::NewVersionOrPurge { .. } => {
-            "Use a new version, or ask an admin to purge the deleted file.".into()
-        }
-        Advice::PurgeAndPublishAgain => "Ask an admin to purge it, then publish it again.".into(),
+        Advice::NewVersionOrSkip
+        | Advice::NewVersionOrOtherPolicy
+        | Advice::NewVersionOrPurge { .. }
+        | Advice::PurgeAndPublishAgain => advice.for_senders(),
         Advice::Undelete { channel, .. } => {
             format!("Restore it under Removed, on the page of {channel}.")
         }

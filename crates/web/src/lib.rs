@@ -46,6 +46,10 @@ pub fn router(app: SharedApp) -> Router<SharedApp> {
         .route("/ui/+sign-in", get(session::ask).post(session::sign_in))
         .route("/ui/+sign-out", post(session::sign_out))
         .route("/ui/+login", get(login::ask).post(login::approve))
+        .route(
+            "/ui/+account",
+            get(manage::account::show).post(manage::account::submit),
+        )
         .route("/ui/+activity", get(activity::events))
         .route("/ui/+drops", get(activity::drops))
         .route("/ui/+fleet", get(fleet::page).post(fleet::check))

@@ -9,9 +9,10 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
 use model::hash::Sha256;
+use model::random;
 use model::refusal::Refusal;
 
-use super::form::Checked;
+use super::form::{Checked, Field};
 use super::parts::snippets::Snippet;
 use super::visit::{Fields, Visit};
 
@@ -19,6 +20,10 @@ use super::visit::{Fields, Visit};
 pub const NONCE: &str = "once";
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 const MOST_REMEMBERED: usize = 256;
+
+pub fn nonce() -> Field {
+    Field::hidden(NONCE, &random::hex(8))
+}
 
 /// What was done, and any secret that is shown this once.
 pub type Outcome = Checked<(String, Vec<Snippet>)>;

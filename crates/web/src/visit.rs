@@ -17,8 +17,9 @@ use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
 use model::access::{Caller, Role};
+use model::api::Activity;
 use model::refusal::{Cause, Refusal, Result};
-use model::time::Moment;
+use model::time::{DAY, Moment};
 use services::app::App;
 use services::index::Reading;
 use wheel::packaging::text::{count, human_bytes};
@@ -32,9 +33,10 @@ use serving::{Response, SharedApp, error};
 const MAX_FORM_BYTES: u64 = 64 << 10;
 /// The session cookie's value after signing out. It also overrides a password that the browser sends of itself.
 pub const SIGNED_OUT: &str = "out";
+const CHOICE_LASTS: Duration = Duration::from_secs(365 * DAY.as_secs());
 const NEWS_LASTS: Duration = Duration::from_secs(60);
-/// The limit on the news' text. With its undo link it must fit a cookie, and browsers drop one of over 4 KiB.
-const LONGEST_NEWS: usize = 600;
+/// The limit on the news as JSON. In base64 it must fit a cookie, and browsers drop one of over 4 KiB.
+const LONGEST_NEWS: usize = 2900;
 const LONGEST_UNDO: usize = 2000;
 
 #[derive(Clone)]
@@ -69,6 +71,14 @@ impl News {
             text,
             ..Self::default()
         }
+    }
+
+    fn as_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub fn fits_a_cookie(&self) -> bool {
+        self.as_json().len() <= LONGEST_NEWS
     }
 }
 
@@ -269,17 +279,24 @@ impl Visit {
         )
     }
 
+    /// Has this browser remember a choice of build, on other projects too.
+    pub fn remember_choice<'a>(
+        &self,
+        choice: impl IntoIterator<Item = (&'a str, &'a str)>,
+        page: Response,
+    ) -> Response {
+        self.remember("choice", &query_of(choice)[1..], CHOICE_LASTS, page)
+    }
+
     /// Goes to a page, which will say what was done.
     pub fn tell(&self, page: &str, mut news: News) -> Response {
-        news.text
-            .truncate(news.text.floor_char_boundary(LONGEST_NEWS));
         news.undo.take_if(|link| link.len() > LONGEST_UNDO);
-        self.remember(
-            "news",
-            &serde_json::json!(news).to_string(),
-            NEWS_LASTS,
-            self.go_to(page),
-        )
+        let mut kept = news.text.clone();
+        while !news.fits_a_cookie() {
+            kept.truncate(kept.floor_char_boundary(kept.len() * 9 / 10));
+            news.text = format!("{kept} … (The rest is too long to show.)");
+        }
+        self.remember("news", &news.as_json(), NEWS_LASTS, self.go_to(page))
     }
 
     pub async fn form(&self, body: Body) -> Result<Fields> {
@@ -347,6 +364,38 @@ impl Visit {
         format!("{}ui/+confirm{query}", self.root)
     }
 
+    pub fn has_channel(&self, name: &str) -> bool {
+        self.app.index.all_channels().get(name).is_some()
+    }
+
+    /// The link to the release that an action was about, if it was about one and its channel is still there.
+    pub fn release_link(&self, action: &Activity) -> Option<String> {
+        let channel = action
+            .channel
+            .as_deref()
+            .filter(|name| self.has_channel(name))?;
+        let project = action.project.as_ref()?;
+        let query = query_of([("version", action.version.as_deref()?)]);
+        Some(format!("{}ui/{channel}/{project}/{query}", self.root))
+    }
+
+    /// The link to the page that undoes an action, if it may have an undo and the visitor may use that.
+    pub fn undo_link(&self, action: &Activity) -> Option<String> {
+        let channel = action
+            .channel
+            .as_deref()
+            .filter(|name| self.has_channel(name))?;
+        let is_offered = action.has_undo && self.caller.has(Role::Maintain, channel);
+        is_offered.then(|| self.confirm_link("undo", "", &action.group.to_string()))
+    }
+
+    /// The link to the list of those who have downloaded a release.
+    pub fn who_has(&self, project: &str, version: &str) -> String {
+        let release = format!("{project}=={version}");
+        let query = query_of([("project", release.as_str()), ("by", "user")]);
+        format!("{}ui/+usage{query}#downloads", self.root)
+    }
+
     /// Whether this is the page that is being shown, for `aria-current`.
     pub fn is_at(&self, page: &str) -> bool {
         self.here
@@ -365,6 +414,16 @@ impl Visit {
                 .caller
                 .identity()
                 .is_ok_and(|identity| identity.user().is_some())
+    }
+
+    /// Whether the visitor, who must be an admin, has rights through this group.
+    pub async fn is_in_group(&self, group: &str) -> Result<bool> {
+        let Some(name) = self.caller.identity()?.user() else {
+            return Ok(false);
+        };
+        let users = self.app.auth.users(&self.caller).await?;
+        let me = users.iter().find(|user| user.name == name);
+        Ok(me.is_some_and(|me| me.groups.iter().any(|own| own == group)))
     }
 
     pub fn is_publisher(&self) -> bool {

@@ -303,6 +303,7 @@ impl Relay {
 }
 
 /// Stands before an HTTP server, or as a proxy to it, and answers some requests itself.
+/// Behind it, a Wheelyard answers as any other index does.
 pub struct Meddler {
     pub url: String,
     _listener: Listener,
@@ -332,7 +333,8 @@ fn meddle(
     target: &str,
     status_for: &dyn Fn(&str) -> Option<u16>,
 ) -> Option<()> {
-    let (head, body) = read_request(near)?;
+    let (mut head, body) = read_request(near)?;
+    head.retain(|line| !line.starts_with("wheelyard-relay"));
     if let Some(status) = status_for(head.first()?) {
         return write!(
             near,

@@ -19,7 +19,7 @@ pub struct Args {
     /// Only this channel's events
     #[arg(long)]
     channel: Option<String>,
-    /// Only this project's events
+    /// Only the events of this project, or of PROJECT==VERSION
     #[arg(long)]
     project: Option<String>,
     /// Only what this user, token or publisher did

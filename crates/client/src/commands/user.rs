@@ -8,7 +8,9 @@ use serde_json::json;
 
 use model::access::Role;
 use model::access::actor::Actor;
-use model::api::{ImportReport, NewPassword, NewUser, TokenInfo, UserChange, UserImport, UserInfo};
+use model::api::{
+    ImportReport, NewPassword, NewUser, TokenInfo, UserChange, UserImport, UserInfo, Whoami,
+};
 use model::glob::Glob;
 use wheel::packaging::text::{count, read_saved};
 
@@ -54,7 +56,7 @@ enum Command {
     /// List the users
     #[command(after_help = "Example:\n  wheelyard user list")]
     List,
-    /// Set a user's password
+    /// Set a user's password. For your own it asks for the old one, which on standard input is a first line
     #[command(after_help = "Example:\n  wheelyard user passwd ops --password-stdin < password.txt")]
     Passwd {
         name: String,
@@ -144,8 +146,13 @@ async fn list(api: &Api, out: Output) -> Result<()> {
 
 async fn set_password(api: &Api, name: &str, password: Password, out: Output) -> Result<()> {
     let path = format!("users/{}/password", segment(name));
-    let password = password.read_new()?;
-    api.send::<()>(Method::PUT, &path, &NewPassword { password })
+    let me: Whoami = api.get("whoami", &()).await?;
+    let (old, password) = if me.actor == Actor::User(name.to_owned()) {
+        password.read_old_and_new()?
+    } else {
+        (None, password.read_new()?)
+    };
+    api.send::<()>(Method::PUT, &path, &NewPassword { old, password })
         .await?;
     let message = format!("Set the password of {name}.");
     out.done(&json!({ "changed": name }), message)

@@ -28,23 +28,43 @@ impl Password {
         Ok(password)
     }
 
+    /// On standard input the old one is a line before the new one, and may be left out.
+    pub fn read_old_and_new(&self) -> Result<(Option<String>, String)> {
+        if self.is_asked_for() {
+            let old = rpassword::prompt_password("Old password: ")?;
+            return Ok((Some(old), self.read_new()?));
+        }
+        match &piped_lines()?[..] {
+            [new] => Ok((None, new.clone())),
+            [old, new] => Ok((Some(old.clone()), new.clone())),
+            _ => bail!("There are over two lines. Give the old password, and then the new one."),
+        }
+    }
+
     pub fn read(&self) -> Result<String> {
         if self.is_asked_for() {
             return Ok(rpassword::prompt_password("Password: ")?);
         }
-        let mut bytes = Vec::new();
-        std::io::stdin().take(1 << 16).read_to_end(&mut bytes)?;
-        let text = decode_saved(&bytes);
-        match text.trim_matches('\n') {
-            "" => {
-                bail!(
-                    "There is no password on standard input. Pipe one in with --password-stdin, or use a terminal."
-                )
-            }
-            password if password.contains('\n') => {
-                bail!("The password has several lines. Give one.")
-            }
-            password => Ok(password.to_owned()),
+        match &piped_lines()?[..] {
+            [password] => Ok(password.clone()),
+            _ => bail!("The password has several lines. Give one."),
         }
     }
+}
+
+/// The lines of standard input that are not empty. There is at least one.
+fn piped_lines() -> Result<Vec<String>> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(1 << 16).read_to_end(&mut bytes)?;
+    let text = decode_saved(&bytes);
+    let lines: Vec<String> = text
+        .lines()
+        .filter(|line| !line.is_empty())
+        .map(str::to_owned)
+        .collect();
+    ensure!(
+        !lines.is_empty(),
+        "There is no password on standard input. Pipe one in with --password-stdin, or use a terminal."
+    );
+    Ok(lines)
 }

@@ -400,7 +400,7 @@ pub fn check_credential_name(name: &str) -> Result<()> {
         return Err(Refusal::invalid(format!(
             "{} cannot name a credential. Use up to 100 letters, digits and '._-@+', with no dot first.",
             quote(name)
-        )));
+        )).about("name"));
     }
     Ok(())
 }

@@ -66,6 +66,9 @@ pub struct NewUser {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewPassword {
+    /// For users who change their own with a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old: Option<String>,
     pub password: String,
 }
 

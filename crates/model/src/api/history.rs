@@ -80,6 +80,9 @@ pub struct RollbackReport {
     pub difference: Difference,
     /// How many entries it changes.
     pub files: usize,
+    /// Their files, by what each is afterwards.
+    #[serde(skip)]
+    pub outcomes: std::collections::BTreeMap<String, Vec<String>>,
     /// Stands for these very changes.
     pub plan: String,
     /// The number by which it can be undone.

@@ -25,6 +25,8 @@ pub struct Event {
     /// Whether those who read its channel only because that is public may see it.
     #[serde(skip)]
     pub is_public: bool,
+    #[serde(skip)]
+    pub has_undo: bool,
     /// The file that it is about.
     #[serde(skip)]
     pub file: Option<EventFile>,
@@ -35,6 +37,7 @@ pub struct Event {
 #[into_params(parameter_in = Query)]
 pub struct LogQuery {
     pub channel: Option<String>,
+    /// A project, or some of its versions, as `kern==1.2`.
     pub project: Option<String>,
     /// As `user:ada`, or just `ada`.
     pub actor: Option<String>,
@@ -56,12 +59,21 @@ pub struct Activity {
     pub first_serial: i64,
     pub last_serial: i64,
     pub events: usize,
+    /// The `group` of its events.
+    #[serde(default)]
+    pub group: i64,
+    /// Whether it is of a kind that can be undone.
+    #[serde(skip)]
+    pub has_undo: bool,
     pub at: Moment,
     pub actor: Actor,
     pub action: String,
     pub channel: Option<String>,
     /// Null if it touched several, or none.
     pub project: Option<String>,
+    /// Null if it touched several releases, or none.
+    #[serde(default)]
+    pub version: Option<String>,
     pub summary: String,
     /// The channel that files were promoted from, for those who may read it.
     pub source: Option<String>,

@@ -102,11 +102,14 @@ impl From<Event> for Activity {
             first_serial: event.serial,
             last_serial: event.serial,
             events: 1,
+            group: event.group,
+            has_undo: event.has_undo,
             at: event.at,
             actor: event.actor,
             action: event.action,
             channel: event.channel,
             project: event.project,
+            version: event.file.map(|file| file.release.to_string()),
             summary: event.detail,
             source: event.source,
         }
@@ -184,6 +187,9 @@ impl Item {
         let summary = self.summary();
         if !self.is_of_one_project() {
             self.first.project = None;
+        }
+        if self.releases.len() > 1 {
+            self.first.file = None;
         }
         let first = Activity::from(self.first);
         Activity {

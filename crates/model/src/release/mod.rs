@@ -7,6 +7,7 @@ pub mod entry;
 pub mod expect;
 pub mod link;
 pub mod matrix;
+pub mod pasted;
 pub mod policy;
 pub mod promotion;
 pub mod relayed;

@@ -13,16 +13,36 @@ use super::tokens::issue;
 
 /// The command asks every second, so this is only for a slow network.
 const COLLECTED_WITHIN: Duration = Duration::from_secs(2 * 60);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LOOKS: usize = 20;
 
 impl Auth {
-    pub fn need_user(caller: &Caller) -> Result<()> {
-        if caller.identity()?.user().is_none() {
-            return Err(Refusal::forbidden(format!(
+    /// The name of the user that the caller is.
+    pub fn need_user(caller: &Caller) -> Result<&str> {
+        caller.identity()?.user().ok_or_else(|| {
+            Refusal::forbidden(format!(
                 "{} is no user. Sign out, and sign in as yourself.",
                 caller.actor()
-            )));
+            ))
+        })
+    }
+
+    /// Waits a little for a terminal to take the token of an approved code, and says whether one has.
+    /// The server first hears of a code when it is approved, so nothing else tells a live one from a dead one.
+    #[boxed]
+    pub async fn is_login_collected(&self, code: LoginCode) -> Result<bool> {
+        for _ in 0..LOOKS {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let mut conn = self.db.read().await?;
+            let approver = conn
+                .credentials()
+                .login_fingerprint(code, self.db.clock.now())
+                .await?;
+            if approver.is_none() {
+                return Ok(true);
+            }
         }
-        Ok(())
+        Ok(false)
     }
 
     #[boxed]

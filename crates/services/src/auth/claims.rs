@@ -116,7 +116,6 @@ pub fn is_unwanted_event(publisher: &Publisher, claims: &Claims) -> bool {
 
 pub fn check(publisher: &Publisher) -> Result<()> {
     check_credential_name(&publisher.name)?;
-    check_list_length("claims", publisher.claims.len())?;
     let issuer = issuer_url(publisher);
     let is_plain = |url: Url| {
         is_secure(&url) && url.username().is_empty() && url.query().or(url.fragment()).is_none()
@@ -124,9 +123,17 @@ pub fn check(publisher: &Publisher) -> Result<()> {
     if issuer.len() > MAX_TEXT || !Url::parse(issuer).is_ok_and(is_plain) {
         return Err(Refusal::invalid(
             "An issuer is github, gitlab or an https URL. Copy the 'iss' claim of its tokens.",
-        ));
+        )
+        .about("url"));
     }
-    publisher.jwks.as_deref().map_or(Ok(()), check_keys)?;
+    if let Some(jwks) = &publisher.jwks {
+        check_keys(jwks).map_err(|refusal| refusal.about("jwks"))?;
+    }
+    check_claims(publisher, issuer).map_err(|refusal| refusal.about("claims"))
+}
+
+fn check_claims(publisher: &Publisher, issuer: &str) -> Result<()> {
+    check_list_length("claims", publisher.claims.len())?;
     let has_bad_length = |text: &String| text.is_empty() || text.len() > MAX_TEXT;
     if publisher
         .claims

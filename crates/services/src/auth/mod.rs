@@ -1,6 +1,7 @@
 //! Who a request is from, and the credentials that say so.
 
 mod approval;
+mod checked_tokens;
 mod claims;
 mod discovery;
 mod groups;
@@ -39,7 +40,7 @@ pub use groups::{delete_group, save_group};
 pub use login::Login;
 pub use provider::{Attempt, Provider};
 pub use publishers::{delete_publisher, insert_publisher};
-pub use sessions::SESSION_LENGTH;
+pub use sessions::{SESSION_LENGTH, SignIn};
 pub use tokens::set_admin_token;
 pub use users::check_new_password;
 
@@ -50,7 +51,7 @@ pub struct Auth {
     db: Arc<Db>,
     passwords: passwords::Checker,
     issuers: oidc::Issuers,
-    checked_tokens: workloads::CheckedTokens,
+    checked_tokens: checked_tokens::CheckedTokens,
     /// The provider of single sign-on, if that is set up.
     pub provider: Option<Provider>,
     /// How long a sign-in through the provider vouches for someone.
@@ -83,9 +84,7 @@ impl Auth {
         let Some(login) = header.and_then(Login::from_header) else {
             return Ok(Caller::default());
         };
-        if workloads::may_be_identity_token(&login.secret)
-            && let Some(caller) = self.by_identity_token(login.secret.trim()).await?
-        {
+        if let Some(caller) = self.by_identity_token(login.secret.trim()).await? {
             return Ok(caller);
         }
         self.check(&login, from).await

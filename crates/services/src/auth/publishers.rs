@@ -176,22 +176,28 @@ impl Auth {
             "is from {}, which no publisher names. Use 'wheelyard publisher add'.",
             quote(issuer)
         ));
+        let mut claims = None;
+        let mut vouched_for = Vec::new();
         for jwks in sources {
-            let of_these_keys = publishers
-                .iter()
-                .filter(|publisher| publisher.jwks.as_deref() == jwks);
-            let verified = self
+            match self
                 .issuers
                 .verify(token, issuer, jwks, &self.audience)
-                .await;
-            match verified
-                .and_then(|claims| Ok((choose_publisher(of_these_keys, &claims)?.clone(), claims)))
+                .await
             {
-                Ok(found) => return Ok(found),
+                Ok(verified) => {
+                    claims = Some(verified);
+                    vouched_for.extend(
+                        publishers
+                            .iter()
+                            .filter(|publisher| publisher.jwks.as_deref() == jwks),
+                    );
+                }
                 Err(why) => refusal = why,
             }
         }
-        Err(refusal)
+        let claims = claims.ok_or(refusal)?;
+        let publisher = choose_publisher(vouched_for.into_iter(), &claims)?;
+        Ok((publisher.clone(), claims))
     }
 
     /// Exchanges a CI job's identity token for a short-lived token of ours.

@@ -121,15 +121,21 @@ impl Auth {
         commit_with_info(write, &name).await
     }
 
-    /// Changes a user's rights, and with them those of their personal tokens.
+    /// Changes a user's rights, and with them those of their personal tokens. A new password is set too, or nothing is.
     #[boxed]
     pub async fn change_user(
         &self,
         name: &str,
         change: UserChange,
+        password: Option<&str>,
         caller: &Caller,
     ) -> Result<UserInfo> {
         caller.need_role(Role::Admin)?;
+        let mut new_hash = None;
+        if let Some(password) = password {
+            check_new_password(password)?;
+            new_hash = Some(self.passwords.hash(password.to_owned()).await?);
+        }
         let (mut write, caller) = self.begin(caller).await?;
         let user = write
             .users()
@@ -137,6 +143,7 @@ impl Auth {
             .await?
             .ok_or_else(|| no_user(name))?;
         caller.need_to_manage_all(&user.identity.grants)?;
+        let old_hash = user.password_hash.clone();
         let Some(old) = info(user).grant else {
             return Err(Refusal::invalid(format!(
                 "{name} comes from single sign-on, and has the rights of their groups."
@@ -145,19 +152,54 @@ impl Auth {
         };
         let grant = Grant {
             role: change.role.unwrap_or(old.role),
-            channels: change.channels.unwrap_or(old.channels),
-            projects: change.projects.unwrap_or(old.projects),
+            channels: change.channels.unwrap_or(old.channels.clone()),
+            projects: change.projects.unwrap_or(old.projects.clone()),
         };
         need_to_add(&caller, &grant)?;
-        write.users().set_grant(name, &grant).await?;
-        write.log_credential(
-            caller.actor(),
-            CredentialChange::UserSet {
-                name: name.to_owned(),
-                grant,
-            },
-        );
+        if grant != old {
+            write.users().set_grant(name, &grant).await?;
+            let name = name.to_owned();
+            write.log_credential(caller.actor(), CredentialChange::UserSet { name, grant });
+        }
+        if let Some(hash) = new_hash {
+            write
+                .users()
+                .swap_password_hash(name, &old_hash, &hash)
+                .await?;
+            let name = name.to_owned();
+            write.log_credential(caller.actor(), CredentialChange::UserPasswd { name });
+        }
         commit_with_info(write, name).await
+    }
+
+    /// Sets the caller's own password, if `old` is what it is now.
+    #[boxed]
+    pub async fn change_own_password(
+        &self,
+        name: &str,
+        old: &str,
+        new: &str,
+        caller: &Caller,
+        from: IpAddr,
+    ) -> Result<()> {
+        if Self::need_user(caller)? != name {
+            return Err(Refusal::forbidden(format!(
+                "An old password changes only one's own, and you are {}. Leave it out.",
+                caller.actor()
+            )));
+        }
+        let login = Login {
+            user: name.to_owned(),
+            secret: old.to_owned(),
+        };
+        let by_password = self.check_password(&login, from).await?;
+        if by_password.0.is_none() {
+            return Err(Refusal::forbidden(
+                "The old password is wrong. Type it again, or ask an admin for a new one.",
+            )
+            .about("old-password"));
+        }
+        self.set_password(name, new.to_owned(), &by_password).await
     }
 
     /// Sets a password. Users who change their own must send the old one: a personal token must not gain what it lacks.
@@ -167,7 +209,7 @@ impl Auth {
         let is_own = asker.user() == Some(name) && asker.token.is_none();
         if asker.user() == Some(name) && !is_own && caller.need_role(Role::Admin).is_err() {
             return Err(Refusal::forbidden(
-                "A token cannot change its owner's password. Send the old password, or ask an admin.",
+                "A token cannot change its owner's password. Send the old password too, or ask an admin.",
             ));
         }
         if !is_own {

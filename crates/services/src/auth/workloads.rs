@@ -3,50 +3,31 @@
 use std::sync::Arc;
 
 use boxed::boxed;
-use quick_cache::sync::Cache;
 
 use model::access::actor::{Actor, Job};
 use model::access::{Caller, Identity, Role};
 use model::api::Publisher;
 use model::hash::Sha256;
 use model::refusal::{Cause, Refusal, Result};
-use model::time::Moment;
 
 use super::Auth;
+use super::checked_tokens::Checked;
 use super::claims::run_of;
 use super::oidc::{KEYS_LAST, LEEWAY, claimed_issuer, refused};
 use super::publishers::{expiry_of, trusts};
 
-/// Each pod has a token of its own.
-const REMEMBERED: usize = 20_000;
-
-/// A token whose signature has been checked.
-#[derive(Clone)]
-struct Checked {
-    identity: Arc<Identity>,
-    /// The publishers as they were then. Any change to them has it checked again.
-    publishers: Arc<Vec<Publisher>>,
-    at: Moment,
-}
-
-/// By the hash of the token.
-pub struct CheckedTokens(Cache<Sha256, Checked>);
-
-impl Default for CheckedTokens {
-    fn default() -> Self {
-        Self(Cache::new(REMEMBERED))
-    }
-}
-
 /// Whether a secret begins as a JWT does: with `{"` in base64.
-pub fn may_be_identity_token(secret: &str) -> bool {
+fn may_be_identity_token(secret: &str) -> bool {
     secret.starts_with("eyJ") && secret.matches('.').count() == 2
 }
 
 impl Auth {
-    /// The caller that an identity token stands for. None if no publisher that reads names its issuer.
+    /// The caller that an identity token stands for. None for another secret, or if no publisher that reads names its issuer.
     #[boxed]
     pub(super) async fn by_identity_token(&self, token: &str) -> Result<Option<Caller>> {
+        if !may_be_identity_token(token) {
+            return Ok(None);
+        }
         let hash = Sha256::of(token);
         let now = self.db.clock.now();
         let is_current = |checked: &Checked| {

@@ -97,8 +97,8 @@ impl ChannelStep {
                 .any(|earlier| earlier.has_url_of(upstream))
         };
         for upstream in self.channel.settings.upstreams.iter().filter(is_added) {
-            check_spelling(upstream)?;
-            check_secrets(upstream, caller)?;
+            let checked = check_spelling(upstream).and_then(|()| check_secrets(upstream, caller));
+            checked.map_err(|refusal| refusal.about("upstreams"))?;
         }
         Ok(())
     }
@@ -108,12 +108,13 @@ impl ChannelStep {
         let settings = &self.channel.settings;
         let is_new =
             |rule: &&Selector| !self.old.block.contains(rule) && !self.old.allow.contains(rule);
-        settings
-            .block
-            .iter()
-            .chain(&settings.allow)
-            .filter(is_new)
-            .try_for_each(Selector::check_as_rule)
+        for (field, rules) in [("block", &settings.block), ("allow", &settings.allow)] {
+            for rule in rules.iter().filter(is_new) {
+                rule.check_as_rule()
+                    .map_err(|refusal| refusal.about(field))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn check_includes(&self, channels: &Channels, caller: &Caller) -> Result<()> {
@@ -169,7 +170,9 @@ impl Catalog {
         caller.need_to_configure(name.as_str())?;
         let channel = self.find_channel(name, caller, Role::Admin).await?;
         if channel.settings.no_claim && change.no_claim == Some(false) {
-            self.admit_claims(&channel, caller).await?;
+            self.admit_claims(&channel, caller)
+                .await
+                .map_err(|refusal| refusal.about("no-claim"))?;
         }
         self.save_channel(name, change, based_on, caller, false)
             .await
@@ -210,8 +213,10 @@ impl Catalog {
         channels.insert(step.channel.clone());
         step.check_upstreams(&caller)?;
         step.check_rules()?;
-        step.check_includes(&channels, &caller)?;
-        step.check_sources(&channels, &caller)?;
+        step.check_includes(&channels, &caller)
+            .map_err(|refusal| refusal.about("include"))?;
+        step.check_sources(&channels, &caller)
+            .map_err(|refusal| refusal.about("only-from"))?;
         self.store_channel(&mut write, &step, &channels, &caller)
             .await?;
         self.log_blocked(&mut write, &step, &channels, caller.actor())
@@ -292,11 +297,16 @@ impl Catalog {
         if settings.quota != step.old.quota && !caller.is_admin_of_everything() {
             return Err(Refusal::forbidden(
                 "Only an admin of every channel may change a quota. Ask one.",
-            ));
+            )
+            .about("quota"));
         }
-        self.check_gates(step, caller).await?;
+        self.check_gates(step, caller)
+            .await
+            .map_err(|refusal| refusal.about("gates"))?;
         if !step.is_new {
-            channels.check_includers_of(name, caller)?;
+            channels
+                .check_includers_of(name, caller)
+                .map_err(|refusal| refusal.about("public"))?;
         }
         write.channels().save(channel).await?;
         self.follow_settings(write, step, channels).await?;

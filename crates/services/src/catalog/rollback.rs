@@ -1,6 +1,6 @@
 //! Making a channel list what it listed at an earlier moment, as one new change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use boxed::boxed;
 use model::access::{Caller, Role};
@@ -64,6 +64,13 @@ impl Catalog {
         let mut warnings = rollback.warnings(&mut write).await?;
 
         let files = rollback.steps.len();
+        let mut outcomes: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for step in &rollback.steps {
+            outcomes
+                .entry(step.outcome().to_owned())
+                .or_default()
+                .push(step.entry().label());
+        }
         let changes = self
             .take_all(&mut write, &channel, rollback.steps, request, &caller)
             .await?;
@@ -88,6 +95,7 @@ impl Catalog {
         let report = RollbackReport {
             difference: Difference::default(),
             files,
+            outcomes,
             plan,
             action,
             undo_to,

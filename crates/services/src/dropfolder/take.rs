@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::task::spawn_blocking;
 
+use model::advice::Advice;
 use model::api::Published;
 use model::channel::ChannelName;
 use model::channel::conflict::{Outcome, Skipping};
@@ -83,7 +84,10 @@ impl Folder {
             }
             Ok(verdict) => verdict,
             Err(refusal) if refusal.is_temporary() => Verdict::Later(refusal.to_string()),
-            Err(refusal) => self.refuse(path, stamp, refusal.to_string()).await,
+            Err(refusal) => {
+                self.refuse(path, stamp, refusal.worded(Advice::for_senders))
+                    .await
+            }
         }
     }
 
@@ -155,7 +159,7 @@ impl Folder {
         let (published, entry) = catalog.publish(received, &destination, uploaded_at).await?;
         if matches!(published.outcome, Outcome::Skipped) {
             return Err(Refusal::invalid(format!(
-                "It was skipped: the channel keeps sha256 {} under this name. Use a new version, or change the channel's --on-conflict.",
+                "It was skipped: the channel keeps sha256 {} under this name. Use a new version, or ask an admin to let the channel replace such files.",
                 entry.sha256
             )));
         }

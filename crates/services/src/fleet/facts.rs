@@ -17,7 +17,7 @@ use wheel::native::environment::{FACTS_VERSION, Facts};
 
 use crate::index::{Index, Reading};
 
-/// How much JSON the facts in memory may stand for. Those of torch and its dependencies have a quarter of it.
+/// How much JSON the facts in memory may stand for.
 const MOST_BYTES_IN_MEMORY: u64 = 64 << 20;
 
 pub struct FactsStore {

@@ -13,6 +13,7 @@ use model::refusal::{Cause, Refusal};
 use model::release::policy::Policy;
 use model::time::Moment;
 use store::db::{Db, SnapshotPage, Which};
+use wheel::native::{Gpu, Gpus};
 use wheel::packaging::variant::Variant;
 
 use super::items::{Key, Subject};
@@ -144,7 +145,7 @@ impl Reading {
     }
 
     /// The same channel and moment, through another view.
-    pub(crate) fn in_view(&self, view: Variant) -> Self {
+    pub fn in_view(&self, view: Variant) -> Self {
         Self {
             scope: Scope {
                 view,
@@ -152,6 +153,13 @@ impl Reading {
             },
             ..self.clone()
         }
+    }
+
+    /// The same view, for this GPU or for none.
+    pub fn on_gpu(&self, gpu: Option<Gpu>) -> Result<Self, Refusal> {
+        let mut reading = self.clone();
+        reading.scope.gpus = Gpus::of(gpu)?;
+        Ok(reading)
     }
 
     /// `words` about the channel's upstreams or reserved names, or for an outsider `otherwise`.

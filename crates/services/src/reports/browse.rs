@@ -11,6 +11,7 @@ use model::refusal::Result;
 use model::release::entry::{Entry, State};
 use model::time::Moment;
 use store::db::{Count, CountFilter, ProjectSummary};
+use wheel::packaging::variant::Variant;
 
 use super::Reports;
 use crate::index::Reading;
@@ -61,9 +62,9 @@ impl Reports {
     pub async fn variants(
         &self,
         rows: &[ProjectRow],
-    ) -> Result<HashMap<(i64, String), Vec<String>>> {
+    ) -> Result<HashMap<(i64, String), Vec<Variant>>> {
         let ids = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row.channel_id)));
-        let mut variants: HashMap<_, Vec<String>> = HashMap::new();
+        let mut variants: HashMap<_, Vec<Variant>> = HashMap::new();
         for (channel_id, project, variant) in self
             .db
             .read()
@@ -75,7 +76,7 @@ impl Reports {
             variants
                 .entry((channel_id, project))
                 .or_default()
-                .push(variant);
+                .push(Variant::from_label(&variant.replace('/', ".")));
         }
         Ok(variants)
     }

@@ -1,5 +1,6 @@
 //! The files of upstreams that reports can speak of: those whose bytes the server has had.
 
+use boxed::boxed;
 use model::refusal::Result;
 use model::release::binaries::Inspected;
 use model::release::candidate::Candidate;
@@ -12,7 +13,8 @@ use crate::upstream::Asking;
 impl Reports {
     /// Those that a view may offer of the one project that `selector` names, in all its versions. No upstream is asked.
     /// There are none for a pattern, or for someone who reads the channel only because it is public.
-    pub(super) async fn known_upstream_files(
+    #[boxed]
+    pub async fn known_upstream_files(
         &self,
         reading: &Reading,
         selector: &Selector,

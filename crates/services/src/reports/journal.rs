@@ -11,9 +11,10 @@ use model::history::since::Since;
 use model::journal::activity::Folder;
 use model::journal::event::parse_action;
 use model::refusal::{Refusal, Result};
+use model::release::pasted;
+use model::release::selector::Selector;
 use model::time::Moment;
 use store::db::{JournalFilter, no_such_snapshot};
-use wheel::packaging::name::normalize;
 
 use super::Reports;
 
@@ -48,6 +49,13 @@ fn hide_from_outsiders(mut event: Event, channels: &Channels, caller: &Caller) -
         event.actor = Actor::Someone;
     }
     Some(event)
+}
+
+fn is_about(event: &Event, selector: &Selector) -> bool {
+    let project = event.project.as_deref();
+    let file = event.file.as_ref();
+    project.is_some_and(|project| selector.projects.matches(project))
+        && file.is_none_or(|file| selector.may_be_pinned_by(&file.release))
 }
 
 fn limit_of(query: &LogQuery) -> Result<u32> {
@@ -140,7 +148,10 @@ impl Reports {
         let names = channels_to_read(channel.as_deref(), &channels, query, caller);
         let actions = query.action.iter().flat_map(|list| list.split(','));
         check_list_length("actions", actions.clone().count())?;
-        let project = query.project.as_deref().map(normalize);
+        let selector = query.project.as_deref().map(pasted::selector).transpose()?;
+        let project = selector
+            .as_ref()
+            .and_then(|selector| selector.projects.literal());
         let mut filter = JournalFilter {
             channels: names,
             project: project.as_deref(),
@@ -165,6 +176,9 @@ impl Reports {
             let end_of_full_page = events.get(page as usize - 1).map(|event| event.serial);
             for event in events {
                 if let Some(event) = hide_from_outsiders(event, &channels, caller)
+                    && selector
+                        .as_ref()
+                        .is_none_or(|selector| is_about(&event, selector))
                     && !take(event)
                 {
                     return Ok(());

@@ -9,6 +9,7 @@ mod from_upstreams;
 mod history;
 mod journal;
 mod matrices;
+mod offers;
 mod releases;
 mod torch;
 mod usage;
@@ -25,6 +26,7 @@ use crate::inspector::Inspector;
 use crate::upstream::Upstreams;
 
 pub use browse::{ProjectRow, REMOVED_PER_PAGE};
+pub use offers::Objections;
 pub use releases::Releases;
 
 /// Answers questions about channels and files. It asks `Index` what a view offers, and so agrees with the pages.

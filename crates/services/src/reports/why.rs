@@ -123,7 +123,7 @@ impl Reports {
 
     /// Asks the upstreams, but does not wait long, since a report holds one of only a few permits. The fetch goes on, so
     /// a later try finds the page.
-    async fn ask_upstreams_briefly(
+    pub(super) async fn ask_upstreams_briefly(
         &self,
         reading: &Reading,
         project: &ProjectName,

@@ -228,11 +228,12 @@ impl Upstreams {
     }
 
     /// A file larger than the whole cache serves those who wait for it, and is stored only for a channel that keeps it.
-    /// On a disk that is nearly full, none is stored.
+    /// The same holds for any file on a disk that is nearly full.
     pub(super) async fn record(&self, arrival: Arrival) -> Result<()> {
         let fits_cache = arrival.is_kept || arrival.spooled.size <= self.limits.upstream_cache_size;
-        let fits_disk =
-            self.blobs.bucket().is_some() || self.blobs.has_space_to_cache(0, arrival.is_kept);
+        let fits_disk = arrival.is_kept
+            || self.blobs.bucket().is_some()
+            || self.blobs.has_space_to_cache(0, false);
         if !fits_disk {
             tracing::warn!(
                 file = arrival.file.link.filename,

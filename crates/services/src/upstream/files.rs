@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use model::access::actor::Actor;
 use model::hash::Sha256;
 use model::refusal::{Cause, Refusal, Result};
+use model::release::candidate::Presence;
 use model::upstream::supply::Supply;
 use store::blobs::{Object, Pieces, Source};
 use store::db::Fetched;
@@ -105,7 +106,7 @@ impl Upstreams {
         Ok(Some(file))
     }
 
-    /// Learns from the stored page whether the Wheelyard that a file was fetched from blocks it now.
+    /// Learns from the stored page whether the Wheelyard that a file was fetched from blocks it now, or has removed it.
     async fn take_block_from_page(
         self: &Arc<Self>,
         supply: &Supply,
@@ -116,6 +117,8 @@ impl Upstreams {
             .await?
         {
             file.candidate.link.relayed = on_page.link.relayed;
+        } else if file.remote.is_some() {
+            file.candidate.presence = Presence::LeftUpstream;
         }
         Ok(())
     }

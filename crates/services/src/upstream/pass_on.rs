@@ -38,7 +38,7 @@ impl Passing {
                 .map_err(|_| io::Error::other("the upstream failed"))?;
             let Some(chunk) = chunk else {
                 let sha256 = self.hasher.take().map(Hasher::finish);
-                if self.expected.is_some() && sha256 != self.expected {
+                if sha256 != self.expected {
                     return Err(io::Error::other("the upstream sent other bytes"));
                 }
                 break;
@@ -67,9 +67,9 @@ impl Wanted {
         listed.or(self.file.fetched.as_ref().map(|file| file.sha256))
     }
 
-    /// Whether a client may get it with no copy here: not if it must be read, kept for a snapshot, or checked by another hash.
+    /// Whether a client may get it with no copy here: not if it must be read or kept for a snapshot, or has no SHA-256 to check.
     pub(super) fn may_be_passed_on(&self) -> bool {
-        let can_be_checked = self.sha256().is_some() || self.file.link.other_hashes.is_empty();
+        let can_be_checked = self.sha256().is_some();
         let is_for_client = matches!(self.purpose, Purpose::Download | Purpose::Head);
         is_for_client && can_be_checked && !self.is_awaited && self.used.snapshot_at.is_none()
     }

@@ -199,16 +199,17 @@ impl BucketCache {
         object: &Object,
         progress: &watch::Sender<Progress>,
     ) -> Result<()> {
+        let _memory = self.bucket.room_to_relay().await?;
+        let Some(stream) = self.bucket.read(&object.key, None).await? else {
+            return Err(Refusal::absent("The bucket lacks this object."));
+        };
+        // Only now, or the requests that fail in an outage would push out the copies that still serve.
         let this = self.clone();
         let size = object.size;
         let (file, draft) = spawn_blocking(move || this.new_draft(size))
             .await??
             .into_parts();
         let file = Arc::new(file);
-        let _memory = self.bucket.room_to_relay().await?;
-        let Some(stream) = self.bucket.read(&object.key, None).await? else {
-            return Err(Refusal::absent("The bucket lacks this object."));
-        };
         progress.send_modify(|progress| {
             progress.file = Some(file.clone());
             progress.size = Some(size);

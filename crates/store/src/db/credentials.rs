@@ -92,6 +92,20 @@ impl CredentialQueries<'_> {
             .await
     }
 
+    /// The hashes and the ends of a credential's sessions, newest first.
+    pub async fn sessions_of(
+        &mut self,
+        fingerprint: Sha256,
+        now: Moment,
+        most: usize,
+    ) -> Result<Vec<(Sha256, Moment)>> {
+        let sql = "SELECT secret_sha256, expires_at FROM sessions WHERE fingerprint = $1 AND expires_at > $2 ORDER BY expires_at DESC LIMIT $3";
+        let session = |(hash, end): (String, i64)| Ok((parsed(&hash)?, Moment(end)));
+        self.conn
+            .all(sql, args![fingerprint, now, most], session)
+            .await
+    }
+
     /// Records that a credential approves a login, in place of any earlier one. Returns false if another credential
     /// has approved the code.
     pub async fn insert_login(

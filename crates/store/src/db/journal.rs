@@ -140,6 +140,7 @@ fn event(row: EventRow) -> Result<Event> {
     let change = change_in(row.fields);
     Ok(Event {
         is_public: change.as_ref().is_some_and(Change::is_public),
+        has_undo: matches!(&change, Some(Change::File { change, .. }) if change.can_be_undone()),
         file: change.as_ref().and_then(Change::file),
         serial: row.serial,
         group: row.first_of_action.unwrap_or(row.serial),
@@ -302,14 +303,12 @@ impl JournalQueries<'_> {
             sql.push_str(&format!(" AND action IN ({})", bind(&filter.actions)));
         }
         if let Some(actor) = filter.actor {
-            let whole = bind(&[actor, &format!("user:{actor}"), &format!("token:{actor}")]);
+            let actor = bind(&[actor]);
+            let (stored, asked) = ("LOWER(actor)", format!("LOWER({actor})"));
             // A publisher's name is followed by its run.
-            let start = bind(&[&format!(
-                "publisher:{} (",
-                actor.trim_start_matches("publisher:")
-            )]);
+            let start = format!("'publisher:' || REPLACE({asked}, 'publisher:', '') || ' ('");
             sql.push_str(&format!(
-                " AND (actor IN ({whole}) OR SUBSTR(actor, 1, LENGTH({start})) = {start})"
+                " AND ({stored} IN ({asked}, 'user:' || {asked}, 'token:' || {asked}) OR SUBSTR({stored}, 1, LENGTH({start})) = {start})"
             ));
         }
         let order = if filter.after.is_some() {

@@ -9,6 +9,8 @@ use askama::Template;
 use model::advice::Advice;
 use model::glob::check_list_length;
 use model::refusal::{Cause, Refusal};
+use model::release::pasted;
+use model::release::selector::Selector;
 
 use super::advice::advise;
 use super::visit::Fields;
@@ -21,12 +23,14 @@ pub struct Form {
     /// Whether the form only asks a question, so that its fields go into the URL.
     is_query: bool,
     fields: Vec<Field>,
+    /// A mistake that is about none of its fields.
+    problem: Option<String>,
 }
 
 pub struct Field {
     name: &'static str,
     label: &'static str,
-    hint: &'static str,
+    hint: String,
     control: Control,
     /// Each a value and its words.
     choices: Vec<(String, String)>,
@@ -47,7 +51,7 @@ enum Control {
     Agreement,
 }
 
-/// A refusal, with the field that it is about. Without one, that is the first.
+/// A refusal, with the field that it is about. It may be about none.
 #[derive(Clone)]
 pub struct Mistake {
     pub field: &'static str,
@@ -58,7 +62,10 @@ pub type Checked<T> = Result<T, Mistake>;
 
 impl From<Refusal> for Mistake {
     fn from(refusal: Refusal) -> Self {
-        Self { field: "", refusal }
+        Self {
+            field: refusal.field,
+            refusal,
+        }
     }
 }
 
@@ -74,6 +81,23 @@ impl Mistake {
         Self {
             field,
             refusal: Refusal::invalid(why),
+        }
+    }
+
+    /// Puts bad input that is about no other field at this one.
+    pub fn or_in(mut self, field: &'static str) -> Self {
+        if self.field.is_empty() && self.refusal.cause == Cause::Invalid {
+            self.field = field;
+        }
+        self
+    }
+
+    /// The mistake of a change that needs a yes first, which the field `agreed` asks for.
+    pub fn needs_agreement(what_follows: &str, plan: String) -> Self {
+        let why = format!("Nothing is saved yet: {what_follows}.");
+        Self {
+            field: "agreed",
+            refusal: Refusal::invalid(why).advising(Advice::Agree { plan }),
         }
     }
 
@@ -93,7 +117,7 @@ impl Field {
         Self {
             name,
             label,
-            hint: "",
+            hint: String::new(),
             control,
             choices: Vec::new(),
             values: Vec::new(),
@@ -149,8 +173,11 @@ impl Field {
         self
     }
 
-    pub fn hint(self, hint: &'static str) -> Self {
-        Self { hint, ..self }
+    pub fn hint(self, hint: &str) -> Self {
+        Self {
+            hint: hint.to_owned(),
+            ..self
+        }
     }
 
     /// Sets the values. One that is no choice becomes one, so that saving the form does not lose it.
@@ -178,6 +205,7 @@ impl Form {
             title: title.into(),
             button,
             is_query: false,
+            problem: None,
             fields,
         }
     }
@@ -201,23 +229,30 @@ impl Form {
         self
     }
 
-    /// Shows a mistake beside its field, or else beside the first one.
+    /// Says below a field how its words were read.
+    pub fn reading(mut self, name: &str, read: Option<Selector>) -> Self {
+        let field = self.fields.iter_mut().find(|field| field.name == name);
+        if let Some((field, read)) = field.zip(read) {
+            field.hint = format!("Read as {read}");
+        }
+        self
+    }
+
+    /// Shows a mistake beside its field, or else above them all.
     pub fn blaming(mut self, mistake: &Mistake) -> Self {
-        let is_shown = |field: &Field| field.control != Control::Hidden;
-        let named = self
-            .fields
-            .iter()
-            .position(|field| field.name == mistake.field && is_shown(field));
-        if let Some(at) = named.or(self.fields.iter().position(is_shown)) {
-            let field = &mut self.fields[at];
-            field.problem = Some(mistake.refusal.worded(advise));
-            match mistake.refusal.advice() {
-                Some(Advice::Agree { plan }) => {
-                    field.choices = vec![(plan.clone(), "I agree".to_owned())]
-                }
-                Some(Advice::SaveAgain { now }) => field.was = Some(now.clone()),
-                _ => {}
+        let problem = Some(mistake.refusal.worded(advise));
+        let is_it =
+            |field: &&mut Field| field.name == mistake.field && field.control != Control::Hidden;
+        let Some(field) = self.fields.iter_mut().find(is_it) else {
+            return Self { problem, ..self };
+        };
+        field.problem = problem;
+        match mistake.refusal.advice() {
+            Some(Advice::Agree { plan }) => {
+                field.choices = vec![(plan.clone(), "I agree".to_owned())]
             }
+            Some(Advice::SaveAgain { now }) => field.was = Some(now.clone()),
+            _ => {}
         }
         self
     }
@@ -236,6 +271,12 @@ impl Fields {
         name: &'static str,
     ) -> Checked<Option<T>> {
         self.given(name).map(|_| self.parsed(name)).transpose()
+    }
+
+    /// A project or a release, in any spelling that people paste.
+    pub fn pasted(&self, name: &'static str) -> Checked<Option<Selector>> {
+        let read = self.given(name).map(pasted::selector).transpose();
+        read.map_err(Mistake::in_field(name))
     }
 
     /// The items of all the fields of this name, each cut at `separators`.

@@ -5,9 +5,8 @@ use askama::Template;
 use model::api::{Activity, DropInfo, LogQuery};
 use model::journal::event::actions;
 use model::refusal::{Cause, Result};
-use wheel::packaging::name::ProjectName;
 
-use crate::form::{Field, Form};
+use crate::form::{Field, Form, Mistake};
 use crate::visit::{Visit, query_of, render};
 use serving::Response;
 
@@ -44,7 +43,7 @@ fn filters(visit: &Visit) -> Form {
         .map(|channel| &channel.name);
     let fields = vec![
         Field::one_of("channel", "Channel", &[("", "All")]).offering(names),
-        Field::text("project", "Project"),
+        Field::text("project", "Project or release"),
         Field::text("actor", "Who"),
         Field::one_of("action", "Action", &[("", "All")]).offering(actions()),
         Field::one_of("since", "When", &SINCE),
@@ -63,16 +62,21 @@ pub async fn events(visit: Visit) -> Response {
 
 async fn build(visit: &Visit) -> Result<Response> {
     let mut form = filters(visit);
-    if let Err(mistake) = visit.query.optional::<ProjectName>("project") {
-        form = form.blaming(&mistake);
-    }
     let query = log_query(visit);
-    let mut events = match read_rows(visit, &query).await {
-        Err(refusal) if refusal.cause == Cause::Invalid => {
-            form = form.blaming(&refusal.into());
+    let found = match visit.query.pasted("project") {
+        Ok(selector) => {
+            form = form.reading("project", selector);
+            read_rows(visit, &query).await.map_err(Mistake::from)
+        }
+        Err(mistake) => Err(mistake),
+    };
+    let mut events = match found {
+        Ok(events) => events,
+        Err(mistake) if mistake.refusal.cause == Cause::Invalid => {
+            form = form.blaming(&mistake);
             Vec::new()
         }
-        found => found?,
+        Err(mistake) => return Err(mistake.refusal),
     };
     events.sort_by_key(|event| std::cmp::Reverse(event.last_serial));
     render(&ActivityPage {

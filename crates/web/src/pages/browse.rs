@@ -5,17 +5,20 @@ use std::collections::{BTreeSet, HashMap};
 use askama::Template;
 
 use model::access::Role;
-use model::api::{ChannelInfo, Usage};
+use model::api::{ChannelInfo, FileQuery, Usage};
+use model::channel::view::Scope;
 use model::channel::{Channel, MAIN};
 use model::refusal::Result;
 use model::release::entry::Entry;
 use model::release::matrix::releases;
+use model::release::pasted::Search;
+use model::release::selector::Selector;
 use services::index::Reading;
 use services::reports::ProjectRow;
-use wheel::packaging::name::normalize;
-use wheel::packaging::variant::Variant;
+use wheel::packaging::variant::{Target, Variant};
+use wheel::packaging::version::pin_matches;
 
-use crate::parts::installers::Installers;
+use crate::parts::installers::{CHOICES, Installers};
 use crate::parts::snippets;
 use crate::parts::snippets::Snippet;
 use crate::visit::{Visit, query_of, render};
@@ -26,8 +29,7 @@ const PROJECTS_PER_PAGE: usize = 50;
 const RECENT_PROJECTS: usize = 8;
 /// A row shows the newest of so many releases that is not all yanked.
 const RELEASES_PER_ROW: usize = 3;
-/// How the words of variants begin. A search looks at variants only if it has such a word.
-const VARIANT_STARTS: [&str; 5] = ["cu", "rocm", "cpu", "xpu", "torch"];
+const MOST_FETCHED_FOUND: usize = 50;
 
 struct Row {
     project: ProjectRow,
@@ -38,15 +40,19 @@ struct Row {
     family: Option<String>,
     version: String,
     variants: BTreeSet<Variant>,
-    has_kernels: bool,
     /// Each a class of the style sheet, and its words.
     marks: Vec<(&'static str, String)>,
+    /// The query that opens the project on what was searched for.
+    query: String,
+    lacks_what_was_asked: bool,
 }
 
 /// One page of projects.
 #[derive(Default)]
 struct Projects {
     rows: Vec<Row>,
+    /// How the search was read, if there was one.
+    read_as: String,
     total: usize,
     bytes: u64,
     earlier: Option<String>,
@@ -59,6 +65,8 @@ struct HomePage<'a> {
     visit: &'a Visit,
     channels: Vec<ChannelInfo>,
     found: Option<Projects>,
+    /// The projects that were found among those fetched from upstreams, each after its channel.
+    fetched: BTreeSet<(String, String)>,
     recent: Option<Projects>,
     first_steps: Vec<Snippet>,
 }
@@ -86,53 +94,55 @@ struct SetupPage<'a> {
     proxy: Vec<Snippet>,
 }
 
-/// Whether a search word names one of the variants. `cuda` and `rocm` stand for all their versions.
-fn has_variant(variants: &[String], word: &str) -> bool {
-    let start = if word == "cuda" { "cu" } else { word };
-    variants
-        .iter()
-        .flat_map(|variant| variant.split('/'))
-        .any(|own| own.starts_with(start))
-}
-
-/// Keeps the projects that have each word of the search in their name, their summary or a variant.
-async fn keep_matching(visit: &Visit, all: &mut Vec<ProjectRow>, search: &str) -> Result<()> {
-    // People paste requirements, as kern==1.2.
-    let before_operator = search
-        .split(['=', '<', '>', '~', '!'])
-        .next()
-        .unwrap_or_default();
-    let words: Vec<(&str, String)> = before_operator
-        .split_whitespace()
-        .take(20)
-        .map(|word| (word, normalize(word)))
-        .collect();
-    let may_name_a_variant = words
-        .iter()
-        .any(|(word, _)| VARIANT_STARTS.iter().any(|start| word.starts_with(start)));
+async fn keep_matching(visit: &Visit, all: &mut Vec<ProjectRow>, search: &Search) -> Result<()> {
     let mut variants = HashMap::new();
-    if may_name_a_variant {
+    if search.names_a_variant() {
         variants = visit.app.reports.variants(all).await?;
     }
-    all.retain(|project| {
-        words.iter().all(|(word, as_name)| {
-            project.project.contains(as_name)
-                || project
-                    .summary
-                    .as_deref()
-                    .is_some_and(|summary| summary.to_lowercase().contains(word))
-                || variants
-                    .get(&(project.channel_id, project.project.clone()))
-                    .is_some_and(|own| has_variant(own, word))
-        })
+    all.retain(|row| {
+        let own = variants.get(&(row.channel_id, row.project.clone()));
+        let summary = row.summary.as_deref().unwrap_or_default();
+        search.matches(&row.project, summary, own.map_or(&[], Vec::as_slice))
     });
     Ok(())
 }
 
+/// The fetched projects whose names have the search's name in them, each after its channel.
+async fn fetched_matching(visit: &Visit, search: &Search) -> Result<BTreeSet<(String, String)>> {
+    let mut found = BTreeSet::new();
+    let Some(Ok(selector)) = search
+        .name()
+        .map(|name| format!("*{name}*").parse::<Selector>())
+    else {
+        return Ok(found);
+    };
+    let channels = visit.app.index.all_channels();
+    for channel in channels.iter() {
+        let reached = channels.with_included(channel);
+        let has_upstreams = reached.iter().any(|one| !one.settings.upstreams.is_empty());
+        if !has_upstreams
+            || !visit.caller.is_insider_of(channel)
+            || found.len() >= MOST_FETCHED_FOUND
+        {
+            continue;
+        }
+        let query = FileQuery {
+            channel: Scope::whole(channel.name.clone()),
+            project: Some(selector.clone()),
+            python: None,
+            platform: None,
+        };
+        for file in visit.app.reports.fetched(&query, &visit.caller).await? {
+            found.insert((channel.name.to_string(), file.project));
+        }
+    }
+    Ok(found)
+}
+
 /// Sorts by name, with the names that begin with the search first. Within a channel, a project that included channels
 /// have too becomes one row.
-fn sort_and_merge(all: &mut Vec<ProjectRow>, search: &str, within: Option<&Reading>) {
-    let as_name = normalize(search);
+fn sort_and_merge(all: &mut Vec<ProjectRow>, search: &Search, within: Option<&Reading>) {
+    let as_name = search.name().unwrap_or_default();
     let own_id = within.map(|reading| reading.channel.id);
     all.sort_by_cached_key(|project| {
         (
@@ -161,17 +171,17 @@ async fn search(
     mut all: Vec<ProjectRow>,
     within: Option<&Reading>,
 ) -> Result<Projects> {
-    let search = visit.query.get("q").trim().to_lowercase();
+    let search = Search::read(visit.query.get("q"));
     keep_matching(visit, &mut all, &search).await?;
     sort_and_merge(&mut all, &search, within);
     let pages = all.len().div_ceil(PROJECTS_PER_PAGE).max(1);
     let page = visit.query.get("page").parse().unwrap_or(1).clamp(1, pages);
     let link = |page: usize| {
-        let chosen = ["accelerator", "gpu"].map(|name| (name, visit.query.get(name)));
+        let chosen = CHOICES.map(|name| (name, visit.query.get(name)));
         let page_number = page.to_string();
         (1..=pages).contains(&page).then(|| {
             query_of(
-                [("q", &*search)]
+                [("q", visit.query.get("q"))]
                     .into_iter()
                     .chain(chosen)
                     .chain([("page", &*page_number)]),
@@ -186,7 +196,8 @@ async fn search(
         .take(PROJECTS_PER_PAGE)
         .collect();
     Ok(Projects {
-        rows: rows(visit, shown, within).await?,
+        rows: rows(visit, shown, within, &search).await?,
+        read_as: search.to_string(),
         total,
         bytes,
         earlier: link(page - 1),
@@ -196,10 +207,18 @@ async fn search(
 
 /// The tags on a project's row. `shown` is the release that the row shows, which is `newest` unless that is yanked.
 fn marks(shown: &[&Entry], newest: &[&Entry]) -> Vec<(&'static str, String)> {
-    let yanked = shown.iter().filter(|entry| !entry.is_offered()).count();
+    let yanked = shown.iter().filter(|entry| entry.yanked.is_some()).count();
+    let withheld = shown
+        .iter()
+        .filter(|entry| entry.withheld.is_some())
+        .count();
     let pinned = shown.iter().filter(|entry| entry.pinned).count();
     let mut marks = Vec::new();
-    for (class, word, number) in [("yanked", "yanked", yanked), ("present", "pinned", pinned)] {
+    for (class, word, number) in [
+        ("yanked", "yanked", yanked),
+        ("yanked", "withheld", withheld),
+        ("present", "pinned", pinned),
+    ] {
         if number == shown.len() {
             marks.push((class, word.to_owned()));
         } else if number > 0 {
@@ -207,16 +226,24 @@ fn marks(shown: &[&Entry], newest: &[&Entry]) -> Vec<(&'static str, String)> {
         }
     }
     if newest[0].id != shown[0].id {
-        marks.push(("yanked", format!("{} is yanked", newest[0].release())));
+        let why = if newest[0].yanked.is_some() {
+            "yanked"
+        } else {
+            "withheld"
+        };
+        marks.push(("yanked", format!("{} is {why}", newest[0].release())));
     }
     marks
 }
 
+/// Each row shows the release that is searched for if its project lists that, and else the newest.
 async fn rows(
     visit: &Visit,
     projects: Vec<ProjectRow>,
     within: Option<&Reading>,
+    search: &Search,
 ) -> Result<Vec<Row>> {
+    let asked = search.version.as_ref();
     let index = &visit.app.index;
     let reports = &visit.app.reports;
     let mut rows = Vec::new();
@@ -230,15 +257,23 @@ async fn rows(
             }
             (None, None) => continue,
         };
-        let entries = reports
-            .releases(
-                &reading,
-                &[project.project.clone()].into(),
-                None,
-                (RELEASES_PER_ROW, 0),
-            )
-            .await?
-            .entries;
+        let members = [project.project.clone()].into();
+        let mut entries = Vec::new();
+        if let Some(asked) = asked {
+            let release = asked.clone().without_local();
+            entries = reports
+                .releases(&reading, &members, Some(&release), (0, 1))
+                .await?
+                .entries;
+            entries.retain(|entry| pin_matches(asked, &entry.filename.version));
+        }
+        let lacked = asked.filter(|_| entries.is_empty());
+        if entries.is_empty() {
+            entries = reports
+                .releases(&reading, &members, None, (RELEASES_PER_ROW, 0))
+                .await?
+                .entries;
+        }
         let releases = releases(&entries);
         let Some(newest) = releases.last() else {
             continue;
@@ -248,45 +283,52 @@ async fn rows(
             .rfind(|files| files.iter().any(|entry| entry.is_offered()))
             .unwrap_or(newest);
         let mut marks = marks(shown, newest);
+        if let Some(version) = lacked {
+            marks.push(("missing", format!("lists no {version}")));
+        }
         if shown[0].release().any_prerelease()
-            && let Some(version) = reports
-                .newest_final_release(&reading, &[project.project.clone()].into())
-                .await?
+            && let Some(version) = reports.newest_final_release(&reading, &members).await?
         {
             marks.push(("present", format!("newest final: {version}")));
         }
+        let mut variants: Vec<Variant> = shown.iter().map(|entry| entry.matrix_variant()).collect();
+        let is_exact = asked.is_some() && lacked.is_none();
+        let version = if is_exact {
+            shown[0].release().to_string()
+        } else {
+            String::new()
+        };
+        variants.retain(|variant| !variant.is_empty());
         rows.push(Row {
+            query: query_for(search, &version, &variants),
+            lacks_what_was_asked: lacked.is_some(),
             home: reading.scope.home(),
             is_included: project.channel_id != reading.channel.id,
             family: Some(shown[0].family()).filter(|family| *family != project.project),
             version: shown[0].release().to_string(),
-            variants: shown
-                .iter()
-                .map(|entry| entry.matrix_variant())
-                .filter(|variant| !variant.is_empty())
-                .collect(),
-            has_kernels: shown
-                .iter()
-                .filter_map(|entry| entry.binaries.summary.as_ref())
-                .any(|read| read.has_kernels()),
+            variants: variants.into_iter().collect(),
             marks,
             project,
         });
     }
+    rows.sort_by_key(|row| row.lacks_what_was_asked);
     Ok(rows)
 }
 
-fn installers<'a>(visit: &'a Visit, reading: &'a Reading, projects: &Projects) -> Installers<'a> {
-    let variants = projects.rows.iter().flat_map(|row| &row.variants);
-    let accelerators = variants
-        .filter_map(|variant| variant.view().accelerator)
-        .collect();
-    Installers::new(
-        visit,
-        reading,
-        &accelerators,
-        projects.rows.iter().any(|row| row.has_kernels),
-    )
+/// The query that picks the version and the variant that were searched for. `variants` are those of the row's release.
+fn query_for(search: &Search, version: &str, variants: &[Variant]) -> String {
+    let variant = search
+        .best_of(variants)
+        .cloned()
+        .unwrap_or(search.variant());
+    let word = |target: Option<Target>| target.map(|target| target.to_string()).unwrap_or_default();
+    let accelerator = word(variant.accelerator);
+    let framework = word(variant.framework);
+    query_of([
+        ("version", version),
+        ("accelerator", &accelerator),
+        ("framework", &framework),
+    ])
 }
 
 pub async fn home(visit: Visit) -> Response {
@@ -295,15 +337,18 @@ pub async fn home(visit: Visit) -> Response {
         let caller = &visit.caller;
         let channels = reports.channels(caller).await?;
         let mut found = None;
+        let mut fetched = BTreeSet::new();
         let mut recent = None;
         let mut first_steps = Vec::new();
         if visit.query.given("q").is_some() {
             found = Some(search(&visit, reports.all_projects(caller).await?, None).await?);
+            fetched = fetched_matching(&visit, &Search::read(visit.query.get("q"))).await?;
         } else if channels.iter().any(|channel| channel.usage.files > 0) {
             let rows = rows(
                 &visit,
                 reports.lately_updated(caller, RECENT_PROJECTS).await?,
                 None,
+                &Search::default(),
             )
             .await?;
             recent = Some(Projects {
@@ -321,6 +366,7 @@ pub async fn home(visit: Visit) -> Response {
             visit: &visit,
             channels,
             found,
+            fetched,
             recent,
             first_steps,
         })
@@ -358,7 +404,7 @@ pub async fn channel(visit: Visit) -> Response {
         )
         .await?;
         let rollback = rollback_link(&visit, &reading);
-        let installers = installers(&visit, &reading, &projects);
+        let installers = Installers::new(&visit, &reading).await?;
         render(&ChannelPage {
             visit: &visit,
             reading: &reading,
@@ -393,8 +439,7 @@ pub async fn setup(visit: Visit) -> Response {
             });
         };
         let reading = visit.app.index.open_channel(name, &visit.caller).await?;
-        let projects = search(&visit, reports.projects(&reading).await?, Some(&reading)).await?;
-        let installers = installers(&visit, &reading, &projects);
+        let installers = Installers::new(&visit, &reading).await?;
         let indexes = visit
             .app
             .index

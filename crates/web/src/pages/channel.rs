@@ -20,7 +20,9 @@ use model::upstream::block::Block;
 use services::index::Reading;
 use wheel::packaging::text::count;
 
+use super::interrupted::{Interruption, interruption};
 use crate::form::{Checked, Field, Form, Mistake};
+use crate::once::nonce;
 use crate::visit::{Fields, News, Visit, query_of, render};
 use serving::{Response, error};
 
@@ -75,18 +77,31 @@ fn moment(asked: &Fields) -> Checked<Option<When>> {
 }
 
 /// The comparison that the query asks for, if any, with a heading that names its two sides.
-async fn difference(visit: &Visit, channel: &Channel) -> Checked<Option<(String, Difference)>> {
+async fn difference(
+    visit: &Visit,
+    channel: &Channel,
+    snapshots: &[SnapshotInfo],
+) -> Checked<Option<(String, Difference)>> {
     let side = |name| -> Checked<Scope> {
         let text = visit.query.get(name).trim();
-        let is_a_channel = visit.app.index.all_channels().get(text).is_some() || text.contains('@');
-        match text.to_ascii_lowercase().as_str() {
-            "" | "today" | "now" => Ok(Scope::whole(channel.name.clone())),
-            _ if is_a_channel => visit.query.parsed(name),
-            _ => Ok(Scope {
-                when: Some(When::from_words(text).map_err(Mistake::in_field(name))?),
-                ..Scope::whole(channel.name.clone())
-            }),
+        let mut own = Scope::whole(channel.name.clone());
+        // This channel's snapshot comes first. `/NAME` always means a channel, and nothing always means today.
+        let is_snapshot = snapshots
+            .iter()
+            .any(|snapshot| snapshot.name.as_str() == text);
+        if !is_snapshot {
+            if ["", "today", "now"].contains(&text.to_ascii_lowercase().as_str()) {
+                return Ok(own);
+            }
+            if visit.has_channel(text) || text.contains(['@', '/']) {
+                return text
+                    .trim_start_matches('/')
+                    .parse()
+                    .map_err(Mistake::in_field(name));
+            }
         }
+        own.when = Some(When::from_words(text).map_err(Mistake::in_field(name))?);
+        Ok(own)
     };
     if visit.query.given("from").is_none() {
         return Ok(None);
@@ -94,7 +109,7 @@ async fn difference(visit: &Visit, channel: &Channel) -> Checked<Option<(String,
     let query = DiffQuery {
         from: side("from")?,
         to: side("to")?,
-        project: visit.query.optional("project")?,
+        project: visit.query.pasted("project")?,
     };
     Ok(Some((
         format!("From {} to {}", query.from, query.to),
@@ -126,11 +141,11 @@ fn go_to_moment(visit: &Visit, channel: &Channel, home: &str) -> Response {
     Redirect::to(&format!("{}ui/{home}/", visit.root)).into_response()
 }
 
-/// The history page. `refused` is a new snapshot's form that was sent, with what was wrong with it.
+/// The history page. `refused` is a new snapshot's form that was sent, with anything that was wrong with it.
 async fn draw_history(
     visit: &Visit,
     reading: &Reading,
-    refused: Option<(&Fields, &Mistake)>,
+    refused: Option<(&Fields, Option<&Mistake>)>,
 ) -> Result<Response> {
     let channel = &*reading.channel;
     let reports = &visit.app.reports;
@@ -145,28 +160,32 @@ async fn draw_history(
         Err(mistake) => browse = browse.blaming(&mistake),
     }
     let fields = vec![
-        Field::text("from", "From").hint("A day as 2026-12-01, a snapshot, or another channel"),
+        Field::text("from", "From")
+            .hint("A day as 2026-12-01, a snapshot, or another channel as /stable"),
         Field::text("to", "To").hint("The same, or empty for today"),
         Field::text("project", "Only this project"),
     ];
     let mut compare = Form::query("Compare", fields, &visit.query);
-    let mut compared = None;
-    if refused.is_none() {
-        match difference(visit, channel).await {
-            Ok(difference) => compared = difference,
-            Err(mistake) => compare = compare.blaming(&mistake),
-        }
-    }
     let query = SnapshotQuery {
         channel: Some(channel.name.clone()),
     };
     let mut snapshots = reports.snapshots(&query, &visit.caller).await?;
+    let mut compared = None;
+    if refused.is_none() {
+        match difference(visit, channel, &snapshots).await {
+            Ok(difference) => compared = difference,
+            Err(mistake) => compare = compare.blaming(&mistake),
+        }
+    }
     snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.at));
     let name = Field::text("name", "Name")
         .hint("It keeps today's files for good, at a URL of its own. As paper-2026");
-    let mut new_snapshot = Form::new("New snapshot", "Make snapshot", vec![name]);
+    let mut new_snapshot = Form::new("New snapshot", "Make snapshot", vec![name, nonce()]);
     if let Some((typed, mistake)) = refused {
-        new_snapshot = new_snapshot.filled(typed).blaming(mistake);
+        new_snapshot = new_snapshot.filled(typed);
+        if let Some(mistake) = mistake {
+            new_snapshot = new_snapshot.blaming(&mistake.clone().or_in("name"));
+        }
     }
     render(&HistoryPage {
         visit,
@@ -209,9 +228,19 @@ fn news_of(made: &CreatedSnapshot) -> News {
 
 pub async fn make_snapshot(visit: Visit, body: Body) -> Response {
     let page = async {
+        let form = visit.form(body).await?;
+        match interruption(&visit, &form).await? {
+            Some(Interruption::Asking(page)) => return Ok(page),
+            Some(Interruption::Over(back)) => {
+                let reading = back.visit.open().await?;
+                return Ok(
+                    back.with(draw_history(&back.visit, &reading, Some((&form, None))).await?)
+                );
+            }
+            None => {}
+        }
         visit.caller.need(Role::Promote, &visit.segment(1))?;
         let reading = visit.open().await?;
-        let form = visit.form(body).await?;
         let made = async {
             let request = NewSnapshot {
                 channel: reading.scope.clone(),
@@ -231,7 +260,7 @@ pub async fn make_snapshot(visit: Visit, body: Body) -> Response {
                 news_of(&made),
             )),
             Err(mistake) => {
-                let page = draw_history(&visit, &reading, Some((&form, &mistake))).await?;
+                let page = draw_history(&visit, &reading, Some((&form, Some(&mistake)))).await?;
                 Ok((error::status(&mistake.refusal), page).into_response())
             }
         }
@@ -240,7 +269,7 @@ pub async fn make_snapshot(visit: Visit, body: Body) -> Response {
 }
 
 async fn explanation(visit: &Visit, reading: &Reading) -> Checked<Option<Explanation>> {
-    let Some(project) = visit.query.optional("project")? else {
+    let Some(project) = visit.query.pasted("project")? else {
         return Ok(None);
     };
     let query = FileQuery {

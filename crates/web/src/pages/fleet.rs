@@ -1,5 +1,7 @@
 //! The Fleet page: how each saved environment fares on each machine, and the check of a lock file that is dropped there.
 
+use std::collections::BTreeSet;
+
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
@@ -72,20 +74,27 @@ impl FleetPage<'_> {
         }
     }
 
-    /// The environments that fail, each with the first machine on which it does.
-    fn failures(&self) -> Vec<(&SavedEnvironment, &Standing)> {
-        let current = self
+    /// The environments that fail, each with the first machine on which it does for each cause.
+    fn failures(&self) -> Vec<(&SavedEnvironment, Vec<&Standing>)> {
+        let mut failures = Vec::new();
+        for environment in self
             .environments
             .iter()
-            .filter(|environment| environment.is_current());
-        let failures = current.filter_map(|environment| {
-            let standing = environment
-                .machines
-                .iter()
-                .find(|standing| standing.errors > 0)?;
-            Some((environment, standing))
-        });
-        failures.collect()
+            .filter(|environment| environment.is_current())
+        {
+            let mut causes = BTreeSet::new();
+            let mut standings = Vec::from_iter(&environment.machines);
+            standings.retain(|standing| {
+                standing
+                    .first_error
+                    .as_ref()
+                    .is_some_and(|error| causes.insert(&error.message))
+            });
+            if !standings.is_empty() {
+                failures.push((environment, standings));
+            }
+        }
+        failures
     }
 }
 

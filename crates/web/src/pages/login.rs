@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::response::IntoResponse;
 use http::StatusCode;
 
-use model::refusal::Cause;
+use model::refusal::{Cause, Refusal};
 use services::auth::Auth;
 
 use crate::visit::{Visit, render};
@@ -43,15 +43,18 @@ pub async fn approve(visit: Visit, body: Body) -> Response {
             problem: None,
             is_approved: false,
         };
-        match async {
-            visit
-                .app
-                .auth
-                .approve_login(page.code.parse()?, &visit.caller)
-                .await
-        }
-        .await
-        {
+        let approval = async {
+            let code = page.code.parse()?;
+            visit.app.auth.approve_login(code, &visit.caller).await?;
+            if visit.app.auth.is_login_collected(code).await? {
+                return Ok(());
+            }
+            Err(Refusal::invalid(
+                "No terminal has asked with this code, so none is logged in yet. The code may be mistyped, used or dead. \
+                 Compare it with your terminal, or run 'wheelyard login' again.",
+            ))
+        };
+        match approval.await {
             Ok(()) => render(&LoginPage {
                 is_approved: true,
                 ..page

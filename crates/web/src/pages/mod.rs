@@ -7,6 +7,7 @@ pub mod confirm;
 pub mod download;
 pub mod fetched_project;
 pub mod fleet;
+pub mod interrupted;
 pub mod login;
 pub mod manage;
 pub mod project;

@@ -12,9 +12,10 @@ use model::refusal::Result;
 use model::release::entry::Entry;
 use model::release::matrix::{REMEMBERED, releases};
 use model::release::selector::Selector;
-use model::time::{DAY, Moment};
+use model::time::Moment;
 use services::index::Reading;
 use services::reports::Releases;
+use wheel::native::Dotted;
 use wheel::packaging::name::ProjectName;
 use wheel::packaging::variant::Variant;
 use wheel::packaging::version;
@@ -39,7 +40,6 @@ const DAYS_SHOWN: i64 = 30;
 const EVENTS_SHOWN: u32 = 8;
 /// How many releases are read: before the one that is shown, and from it on.
 const RELEASES_READ: (usize, usize) = (IN_STRIP + REMEMBERED, TICKS);
-const CHOICE_LASTS: Duration = Duration::from_secs(365 * DAY.as_secs());
 /// How long the page waits for a wheel's facts. A torch may still be unread, and the page is worth showing without.
 const FACTS_WITHIN: Duration = Duration::from_secs(2);
 
@@ -123,6 +123,21 @@ impl ProjectPage<'_> {
 
     fn file_action(&self, action: &str, entry: &Entry) -> String {
         self.action(action, entry.filename.as_str(), &[("only", &entry.key())])
+    }
+
+    /// The oldest glibc on which a wheel is installed and loads. Its tag and its libraries each have a say.
+    fn glibc(&self, file: &Entry, facts: &WheelReport) -> Option<Dotted> {
+        let tagged = file
+            .filename
+            .tags()
+            .and_then(|tags| tags.oldest_manylinux());
+        let tagged = tagged.map(|(major, minor)| Dotted(vec![major, minor]));
+        tagged.max(facts.glibc.clone())
+    }
+
+    /// Whether the picked wheel may yet turn out not to run on the chosen GPU.
+    fn is_in_doubt(&self, file: &Entry) -> bool {
+        self.picker.gpu().is_some() && file.is_pending()
     }
 
     /// What the visitor may do to the release, each as a word and a link.
@@ -217,6 +232,7 @@ async fn build(visit: &Visit) -> Result<Response> {
     };
     let shown = move_to_front(&version, &mut nearby.entries);
     reports.add_torch_checks(&reading, shown).await?;
+    reports.note_gone(&reading, &mut nearby.entries).await?;
     let storage = (
         family.iter().map(|row| row.files).sum(),
         family.iter().map(|row| row.bytes).sum(),
@@ -261,7 +277,7 @@ async fn show(visit: &Visit, reading: &Reading, subject: &Subject) -> Result<Res
     let releases = releases(&subject.nearby.entries);
     let current = releases.partition_point(|files| files[0].release() < *version);
     let files = releases[current].clone();
-    let picker = picker_for(visit, &releases, current);
+    let picker = Picker::new(visit, reading, &subject.members, &releases, current).await?;
     let described = picker.file.unwrap_or(files[0]);
     let about = About::read(&visit.app.index.metadata(described.metadata_sha256).await?);
     let query = latest_events(reading, described);
@@ -277,17 +293,14 @@ async fn show(visit: &Visit, reading: &Reading, subject: &Subject) -> Result<Res
         channel: &reading.channel,
         name: subject.name(described),
         family: subject.family(),
-        versions: versions_newest_first(&releases),
+        versions: versions(visit, reading, subject).await?,
         has_more_versions: subject.nearby.has_older || subject.nearby.has_newer,
         removals: removals(visit, reading, &removed).await?,
-        commands: match picker.file {
-            Some(file) => commands::install(&visit.sender.site, reading, file, &files),
-            None => Vec::new(),
-        },
+        commands: commands::install(visit, reading, &picker).await?,
         lacking: reports.lacking(reading, required).await?,
         facts: facts(visit, reading, picker.file).await,
         board: Board::new(&releases, current, &picker),
-        gpus: GpuGrid::new(&files, &picker),
+        gpus: GpuGrid::new(&files, |entry| picker.link_to(entry, None)),
         downloads_by_entry: reports.downloads_of(&files).await?,
         downloads: downloads(visit, reading, &subject.members).await?,
         sizes: sizes(visit, &releases),
@@ -298,26 +311,24 @@ async fn show(visit: &Visit, reading: &Reading, subject: &Subject) -> Result<Res
         files,
         about,
     })?;
-    Ok(remember_choice(visit, &picker, page))
+    if !is_chosen(&visit.query) {
+        return Ok(page);
+    }
+    Ok(visit.remember_choice(picker.choice(), page))
 }
 
-fn picker_for<'a>(visit: &Visit, releases: &[Vec<&'a Entry>], current: usize) -> Picker<'a> {
-    let recent = releases[current.saturating_sub(REMEMBERED)..=current].concat();
-    Picker::new(
-        &visit.query,
-        &visit.last_choice,
-        &releases[current],
-        &recent,
-        &releases.concat(),
-    )
-}
-
-fn versions_newest_first(releases: &[Vec<&Entry>]) -> Vec<String> {
-    releases
-        .iter()
-        .rev()
-        .map(|files| files[0].release().to_string())
-        .collect()
+/// The newest releases, and those around the one that is shown. Newest first.
+async fn versions(visit: &Visit, reading: &Reading, subject: &Subject) -> Result<Vec<String>> {
+    let mut versions: BTreeSet<Version> =
+        subject.nearby.entries.iter().map(Entry::release).collect();
+    if subject.nearby.has_newer {
+        let reports = &visit.app.reports;
+        let newest = reports
+            .releases(reading, &subject.members, None, (TICKS, 0))
+            .await?;
+        versions.extend(newest.entries.iter().map(Entry::release));
+    }
+    Ok(versions.iter().rev().map(Version::to_string).collect())
 }
 
 fn latest_events(reading: &Reading, file: &Entry) -> LogQuery {
@@ -329,15 +340,6 @@ fn latest_events(reading: &Reading, file: &Entry) -> LogQuery {
     }
 }
 
-/// Saves the picker's choice in a cookie, if the visitor has made one.
-fn remember_choice(visit: &Visit, picker: &Picker, page: Response) -> Response {
-    if !is_chosen(&visit.query) {
-        return page;
-    }
-    let query = query_of(picker.choice());
-    visit.remember("choice", &query[1..], CHOICE_LASTS, page)
-}
-
 /// The page of a release that lists nothing: whoever has just removed it lands here, and may want it back.
 async fn unlisted(
     visit: &Visit,
@@ -347,27 +349,40 @@ async fn unlisted(
     version: Option<Version>,
     nearby: &[Entry],
 ) -> Result<Response> {
+    let reports = &visit.app.reports;
+    let mut removed = Vec::new();
     if let Some(version) = &version {
-        let removed = visit
-            .app
-            .reports
-            .removed_of(reading, members, version)
-            .await?;
-        let removals = removals(visit, reading, &removed).await?;
-        if !removals.is_empty() || visit.news.is_some() {
-            let release = Some((project.as_str(), version.to_string()));
-            return render(&RemovedPage {
-                visit,
-                channel: &reading.channel,
-                release,
-                removals,
-                next_page: None,
-            });
-        }
+        removed = reports.removed_of(reading, members, version).await?;
     }
-    let selector = Selector::new(project.as_str().parse()?, version);
-    if let Some(page) = fetched_project::page(visit, reading, &selector).await? {
+    let selector = Selector::new(project.as_str().parse()?, version.clone());
+    if removed.is_empty()
+        && let Some(page) = fetched_project::page(visit, reading, &selector).await?
+    {
         return Ok(page);
+    }
+    // Activity links to releases that are long gone.
+    let query = LogQuery {
+        channel: Some(reading.channel.name.to_string()),
+        project: Some(selector.to_string()),
+        limit: Some(EVENTS_SHOWN),
+        ..LogQuery::default()
+    };
+    let mut events = Vec::new();
+    if reading.scope.when.is_none() {
+        events = reports.activity(&query, &visit.caller).await?;
+    }
+    if !removed.is_empty() || !events.is_empty() {
+        return render(&RemovedPage {
+            visit,
+            channel: &reading.channel,
+            release: Some((
+                project.as_str(),
+                version.map_or(String::new(), |version| version.to_string()),
+            )),
+            removals: removals(visit, reading, &removed).await?,
+            events,
+            next_page: None,
+        });
     }
     Err(visit
         .app

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use askama::Template;
 
 use model::access::Role;
+use model::api::Activity;
 use model::channel::Channel;
 use model::refusal::Result;
 use model::release::entry::Entry;
@@ -24,6 +25,8 @@ pub struct RemovedPage<'a> {
     /// For the page of one release that lists nothing: its project and version.
     pub release: Option<(&'a str, String)>,
     pub removals: Vec<Removal>,
+    /// What has happened to that release.
+    pub events: Vec<Activity>,
     pub next_page: Option<usize>,
 }
 
@@ -107,6 +110,7 @@ pub async fn page(visit: Visit) -> Response {
             channel: &reading.channel,
             release: None,
             removals: removals(&visit, &reading, &entries).await?,
+            events: Vec::new(),
             next_page: (entries.len() == REMOVED_PER_PAGE).then_some(page + 1),
         })
     };

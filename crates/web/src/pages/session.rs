@@ -19,14 +19,25 @@ struct SignInPage<'a> {
     has_failed: bool,
 }
 
-impl SignInPage<'_> {
-    fn provider_link(&self) -> Option<String> {
-        self.visit.app.auth.provider.as_ref()?;
-        Some(format!(
-            "{}_/sso/start{}",
-            self.visit.root,
-            query_of([("next", self.next)])
-        ))
+/// The link to single sign-on, if the server has that.
+pub fn provider_link(visit: &Visit, next: &str) -> Option<String> {
+    visit.app.auth.provider.as_ref()?;
+    let query = query_of([("next", next)]);
+    Some(format!("{}_/sso/start{query}", visit.root))
+}
+
+/// What was typed into a sign-in's two fields.
+pub fn login_of(user: &str, secret: &str) -> Login {
+    let user = user.trim().to_owned();
+    // A token is often pasted with a space after it.
+    let secret = if user.is_empty() {
+        secret.trim()
+    } else {
+        secret
+    };
+    Login {
+        user,
+        secret: secret.to_owned(),
     }
 }
 
@@ -48,18 +59,8 @@ pub async fn sign_in(visit: Visit, body: Body) -> Response {
     let page = async {
         let form = visit.form(body).await?;
         let user = form.get("user").trim();
-        let secret = form.get("password");
         let next = form.get("next");
-        // A token is often pasted with a space after it.
-        let secret = if user.is_empty() {
-            secret.trim()
-        } else {
-            secret
-        };
-        let login = Login {
-            user: user.to_owned(),
-            secret: secret.to_owned(),
-        };
+        let login = login_of(user, form.get("password"));
         if let Some(session) = visit.app.auth.sign_in(&login, visit.sender.address).await? {
             return Ok(with_session(&visit, &session, visit.go_to(next)));
         }

@@ -33,7 +33,7 @@ async fn downloads(visit: &Visit) -> Checked<Vec<DownloadRow>> {
     let asked = &visit.query;
     let query = DownloadsQuery {
         channel: asked.optional("channel")?,
-        project: asked.optional("project")?,
+        project: asked.pasted("project")?,
         since: asked.optional("since")?,
         by: asked.given("by").map(|_| asked.choice("by")).transpose()?,
     };
@@ -52,7 +52,8 @@ pub async fn page(visit: Visit) -> Response {
                 "project", "user", "version", "variant", "python", "file", "day",
             ]),
         ];
-        let form = Form::query("Count", fields, &visit.query);
+        let read = visit.query.pasted("project").ok().flatten();
+        let form = Form::query("Count", fields, &visit.query).reading("project", read);
         let (form, mut downloads) = match downloads(&visit).await {
             Ok(rows) => (form, rows),
             Err(mistake) => (form.blaming(&mistake), Vec::new()),

@@ -1,34 +1,65 @@
 //! The commands that install one file.
 
-use model::release::entry::Entry;
-use services::index::Reading;
-
-use super::snippets::{Snippet, index_path, pip_trust, pyproject, read_url};
+use model::refusal::Result;
 use model::release::binaries::Inspected;
+use model::release::candidate::Candidate;
+use services::index::Reading;
 use serving::peer::Site;
+use wheel::native::Gpu;
 
-pub fn install(site: &Site, reading: &Reading, file: &Entry, release: &[&Entry]) -> Vec<Snippet> {
-    let name = &file.filename;
+use super::picker::Picker;
+use super::snippets::{Snippet, index_path, pip_trust, pyproject, read_url};
+use crate::visit::Visit;
+
+/// The commands for the picker's file, if it has one. They name it by its address where no requirement is sure to get it.
+pub async fn install(
+    visit: &Visit,
+    reading: &Reading,
+    picker: &Picker<'_>,
+) -> Result<Vec<Snippet>> {
+    let Some(file) = picker.file else {
+        return Ok(Vec::new());
+    };
+    let site = &visit.sender.site;
     let view = file.matrix_variant().view();
-    // `==1.0` would also match 1.0+cu128, and prefer it.
-    let is_outranked = |other: &&Entry| {
-        other.filename.project == name.project
-            && other.filename.version.is_local()
-            && other.variant.is_in(&view)
-    };
-    let operator = if !name.version.is_local() && release.iter().any(is_outranked) {
-        "==="
-    } else {
-        "=="
-    };
-    let pin = format!("{}{operator}{}", name.project, name.version);
-    let path = index_path(&view, None);
+    let path = index_path(&view, picker.gpu());
     let index = read_url(site, reading, &path);
+    let in_view = reading.in_view(view).on_gpu(picker.gpu())?;
+    let reports = &visit.app.reports;
+    let pin = reports
+        .pin_that_gets(&in_view, file, &picker.machine())
+        .await?;
+
+    let address = format!("\"{}\"", read_url(site, reading, &file.path()));
+    let for_uv = pin
+        .as_ref()
+        .map_or(address.clone(), |pin| format!("'{pin}'"));
     let for_pip = if file.lacks_local_version {
-        format!("\"{}\"", read_url(site, reading, &file.path()))
+        &address
     } else {
-        format!("'{pin}'")
+        &for_uv
     };
+    let mut commands = installers(site, for_pip, &for_uv, &index);
+    if let Some(pin) = &pin {
+        let requirement = (file.filename.project.as_str(), pin.as_str());
+        commands.push(pyproject(site, reading, &path, Some(requirement)));
+    }
+    Ok(commands)
+}
+
+/// The commands for the version that an upstream's file is of. The installer chooses among that version's files.
+pub fn install_fetched(
+    site: &Site,
+    reading: &Reading,
+    file: &Candidate,
+    gpu: Option<Gpu>,
+) -> Vec<Snippet> {
+    let index = read_url(site, reading, &index_path(&file.variant.view(), gpu));
+    let pin = format!("{}=={}", file.filename.project, file.filename.version);
+    installers(site, &format!("'{pin}'"), &format!("'{pin}'"), &index)
+}
+
+fn installers(site: &Site, for_pip: &str, for_uv: &str, index: &str) -> Vec<Snippet> {
     vec![
         Snippet {
             label: "pip",
@@ -39,8 +70,7 @@ pub fn install(site: &Site, reading: &Reading, file: &Entry, release: &[&Entry])
         },
         Snippet {
             label: "uv",
-            text: format!("uv pip install '{pin}' --index-url \"{index}\""),
+            text: format!("uv pip install {for_uv} --index-url \"{index}\""),
         },
-        pyproject(site, reading, &path, Some((name.project.as_str(), &pin))),
     ]
 }

@@ -1,9 +1,7 @@
 //! Which GPUs each build of a release runs on.
 
-use model::release::entry::Entry;
 use wheel::native::{Gpu, Judgement, Verdict};
 
-use super::picker::Picker;
 use model::release::binaries::Inspected;
 
 pub struct GpuGrid {
@@ -24,7 +22,7 @@ pub struct Build {
 /// A class of the style sheet, a word, and the reason.
 pub type Cell = (&'static str, &'static str, String);
 
-pub fn cell(judgement: Judgement) -> Cell {
+fn cell(judgement: Judgement) -> Cell {
     let (class, word) = match judgement.verdict {
         Verdict::Yes => ("present", "yes"),
         Verdict::Jit => ("yanked", "JIT"),
@@ -36,13 +34,14 @@ pub fn cell(judgement: Judgement) -> Cell {
 }
 
 impl GpuGrid {
-    pub fn new(files: &[&Entry], picker: &Picker) -> Self {
+    /// `link_to` gives the link of a build's first wheel.
+    pub fn new<T: Inspected>(files: &[&T], link_to: impl Fn(&T) -> String) -> Self {
         let read = || {
             files.iter().filter_map(|entry| {
                 Some((
                     *entry,
-                    entry.binaries.summary.as_ref()?,
-                    entry.filename.tags()?,
+                    entry.binaries().summary.as_ref()?,
+                    entry.filename().tags()?,
                 ))
             })
         };
@@ -67,14 +66,14 @@ impl GpuGrid {
                 None => builds.push(Build {
                     name,
                     pythons: vec![tags.python.clone()],
-                    link: picker.link_to(entry, None),
+                    link: link_to(entry),
                     cells,
                 }),
             }
         }
         let unread = files
             .iter()
-            .filter(|entry| entry.binaries.is_due && entry.filename.is_platform_wheel())
+            .filter(|entry| entry.binaries().is_due && entry.filename().is_platform_wheel())
             .count();
         Self {
             gpus,

@@ -51,7 +51,12 @@ fn cells(matrix: &Matrix) -> impl Iterator<Item = ([&str; 3], CellState)> {
 fn holes(matrix: &Matrix) -> Vec<String> {
     cells(matrix)
         .filter(|(_, state)| *state == CellState::Missing)
-        .map(|([_, variant, python], _)| format!("{variant} {python}"))
+        .map(
+            |([platform, variant, python], _)| match matrix.grids.len() {
+                1 => format!("{variant} {python}"),
+                _ => format!("{variant} {python} {platform}"),
+            },
+        )
         .collect()
 }
 
@@ -75,7 +80,7 @@ fn strip_mark(matrix: &Matrix, is_current: bool, picker: &Picker) -> Mark {
         (0, yanked) => (
             CellState::Yanked,
             "⊘".to_owned(),
-            format!("{yanked} yanked"),
+            format!("{yanked} yanked or withheld"),
         ),
         (number, _) => (
             CellState::Missing,
@@ -121,15 +126,38 @@ fn words_of(cell: &matrix::Cell) -> (&'static str, String) {
     }
 }
 
-/// A cell of the shown release. It links to its own file among `files`, or else to the last release that had one.
-fn cell_mark(cell: &matrix::Cell, files: &HashMap<String, &Entry>, picker: &Picker) -> Mark {
-    let (text, title) = words_of(cell);
-    let file = cell.files.first().and_then(|label| files.get(label));
-    let link = match (file, &cell.last_built) {
-        (Some(entry), _) => picker.link_to(entry, Some(&cell.python)),
-        (None, Some(last)) => picker.link_in(&last.version),
-        (None, None) => String::new(),
-    };
+/// The wheel that a missing cell last had. `key` is its platform, variant and Python.
+fn last_build<'a>(key: [&str; 3], version: &str, releases: &[Vec<&'a Entry>]) -> Option<&'a Entry> {
+    let release = releases
+        .iter()
+        .find(|files| files[0].release().to_string() == version)?;
+    let matrix = Matrix::new("", release, &[], &[]);
+    let (_, _, cell) = matrix
+        .cells()
+        .find(|(grid, row, cell)| [&*grid.platform, &row.variant, &cell.python] == key)?;
+    release
+        .iter()
+        .copied()
+        .find(|entry| cell.files.contains(&entry.label()))
+}
+
+/// A cell of the shown release. `file` is its own wheel, or else the last one that it had.
+fn cell_mark(cell: &matrix::Cell, file: Option<&Entry>, picker: &Picker) -> Mark {
+    let (mut text, mut title) = words_of(cell);
+    if let Some(entry) = file
+        && cell.state == CellState::Yanked
+        && let Some(why) = &entry.withheld
+    {
+        text = if cell.mismatches.is_empty() {
+            "⊘ withheld"
+        } else {
+            "! mismatch"
+        };
+        title = format!("It is {why}");
+    }
+    let link = file.map_or(String::new(), |entry| {
+        picker.link_to(entry, Some(&cell.python))
+    });
     Mark {
         state: if cell.mismatches.is_empty() {
             cell.state.into()
@@ -146,6 +174,24 @@ fn cell_mark(cell: &matrix::Cell, files: &HashMap<String, &Entry>, picker: &Pick
 }
 
 impl Board {
+    /// What the cells' titles say of those that are not simply there, since a phone and a keyboard show no titles.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for grid in &self.grids {
+            for (variant, cells) in &grid.rows {
+                for (python, Cell { mark, .. }) in grid.pythons.iter().zip(cells) {
+                    if !["present", "empty"].contains(&mark.state) {
+                        notes.push(format!(
+                            "{variant} {python} {}: {}. {}",
+                            grid.platform, mark.text, mark.title
+                        ));
+                    }
+                }
+            }
+        }
+        notes
+    }
+
     /// `releases` are oldest first, and `current` is the index of the one that is shown.
     pub fn new(releases: &[Vec<&Entry>], current: usize, picker: &Picker) -> Self {
         let end = releases.len().min(IN_STRIP.max(current + TICKS));
@@ -173,8 +219,15 @@ impl Board {
                 .iter()
                 .map(|of| of.get(&key).copied().unwrap_or(CellState::Empty).into())
                 .collect();
+            let file = match &own.last_built {
+                Some(last) => last_build(key, &last.version, releases),
+                None => own
+                    .files
+                    .first()
+                    .and_then(|label| files.get(label).copied()),
+            };
             Cell {
-                mark: cell_mark(own, &files, picker),
+                mark: cell_mark(own, file, picker),
                 ticks,
             }
         };

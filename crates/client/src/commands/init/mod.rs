@@ -52,6 +52,11 @@ pub async fn run(Args { flags, dir }: Args, out: Output) -> Result<()> {
         "  wheelyard apply {SETUP}    # in another terminal"
     ));
     say(format!("  {}", files::TOKEN_FOR_INSTALLS));
+    if company.pytorch.is_none() && !company.gpus.is_empty() {
+        say(
+            "warning: Without PyTorch's index, every view gets PyPI's torch, which on Linux is for one CUDA. The views cpu and rocm do too.",
+        );
+    }
     out.result(
         &json!({ "setup": setup_path, "settings": settings_path }),
         Vec::new,

@@ -45,10 +45,22 @@ pub struct Setting {
     pub label: &'static str,
     pub hint: &'static str,
     pub control: Control,
+    /// The form that has it.
+    pub subject: Subject,
     /// The form is sorted by this. Without one, a setting comes last.
     pub form_position: u32,
 
     accessors: Accessors,
+}
+
+/// What a setting is about.
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter)]
+pub enum Subject {
+    Access,
+    Uploads,
+    Retention,
+    Gates,
+    Upstreams,
 }
 
 /// How the form asks for a setting.
@@ -92,6 +104,7 @@ impl Setting {
             label: "",
             hint: "",
             control: Control::Lines,
+            subject: Subject::Upstreams,
             form_position: u32::MAX,
             accessors,
         }
@@ -139,20 +152,24 @@ impl ChannelSettings {
         for setting in SETTINGS.iter() {
             // GPUs have a limit of their own.
             if setting.kind == Kind::List && setting.key != "gate_gpus" {
-                check_list_length("items in one list", setting.texts(self).len())?;
+                check_list_length("items in one list", setting.texts(self).len())
+                    .map_err(|refusal| refusal.about(&setting.form_name))?;
             }
         }
-        Gpus::of(self.gate_gpus.iter().copied())?;
-        check_total(self.gates.iter().map(|gate| &gate.expect))?;
+        Gpus::of(self.gate_gpus.iter().copied())
+            .map_err(|error| Refusal::from(error).about("gate-gpus"))?;
+        check_total(self.gates.iter().map(|gate| &gate.expect))
+            .map_err(|refusal| refusal.about("gates"))?;
         if self.upstreams.iter().any(Upstream::is_redacted) {
             return Err(Refusal::invalid(
                 "An upstream has **** in the place of its credentials. Give them in full.",
-            ));
+            )
+            .about("upstreams"));
         }
         if self.upstreams.iter().any(Upstream::has_placeholder_in_path) {
             return Err(Refusal::invalid(
                 "An upstream may have a secret's placeholder only as its user or password. Write its path in full.",
-            ));
+            ).about("upstreams"));
         }
         self.check_retention()
     }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use wheel::native::Gpu;
 
 use super::value::Value;
-use super::{Accessors, Control, Setting};
+use super::{Accessors, Control, Setting, Subject};
 use crate::channel::gate::Gate;
 use crate::channel::{ChannelName, OnConflict, OnMismatch};
 use crate::glob::Glob;
@@ -85,6 +85,7 @@ settings! {
             ("false", "Only those with a credential"),
             ("true", "Anyone"),
         ]),
+        subject: Subject::Access,
         form_position: 10,
         is_shown_to_outsiders: true,
     }
@@ -100,6 +101,7 @@ settings! {
             ("skip", "Keep the first"),
             ("replace", "Take the new one"),
         ]),
+        subject: Subject::Uploads,
         form_position: 30,
         is_shown_to_outsiders: true,
     }
@@ -111,9 +113,10 @@ settings! {
         clear_help: "Go back to warn",
         label: "A wheel whose binaries contradict its name",
         control: Control::OneOf(&[
-            ("warn", "List it, with a warning"),
+            ("warn", "Take it, as yanked if it cannot work"),
             ("reject", "Refuse it"),
         ]),
+        subject: Subject::Uploads,
         form_position: 40,
         is_shown_to_outsiders: true,
     }
@@ -126,6 +129,7 @@ settings! {
         label: "Keep last: builds of each kind",
         hint: "Older ones are pruned within the hour. With this and the next empty, nothing is pruned.",
         control: Control::Number,
+        subject: Subject::Retention,
         form_position: 50,
         is_shown_to_outsiders: true,
     }
@@ -137,6 +141,7 @@ settings! {
         clear_help: "Stop keeping by age",
         label: "Keep days: every build this young",
         control: Control::Number,
+        subject: Subject::Retention,
         form_position: 60,
         is_shown_to_outsiders: true,
     }
@@ -150,6 +155,7 @@ settings! {
         label: "Quota: the most that its files may take",
         hint: "As 500GiB. Only an admin of every channel may change it.",
         control: Control::Text,
+        subject: Subject::Uploads,
         form_position: 65,
     }
 
@@ -161,6 +167,7 @@ settings! {
         clear_help: "Include no channel",
         label: "Include: also list the files of",
         control: Control::Channels,
+        subject: Subject::Access,
         form_position: 20,
         is_shown_to_outsiders: true,
     }
@@ -173,6 +180,7 @@ settings! {
         label: "Upstreams",
         hint: "One index URL on each line, asked in this order. Leave **** and its #number as they are to keep a secret.",
         control: Control::Lines,
+        subject: Subject::Upstreams,
         form_position: 110,
     }
 
@@ -185,6 +193,7 @@ settings! {
         label: "Reserve: names never to ask upstreams for",
         hint: "As acme-*",
         control: Control::Lines,
+        subject: Subject::Upstreams,
         form_position: 150,
     }
 
@@ -196,6 +205,7 @@ settings! {
         clear_help: "Merge no project",
         label: "Merge: names of ours to ask upstreams for too",
         control: Control::Lines,
+        subject: Subject::Upstreams,
         form_position: 160,
     }
 
@@ -212,6 +222,7 @@ settings! {
             ("90d", "90 days"),
             ("365d", "1 year"),
         ]),
+        subject: Subject::Retention,
         form_position: 70,
         is_shown_to_outsiders: true,
     }
@@ -224,6 +235,7 @@ settings! {
         clear_help: "Take files from anywhere",
         label: "Only from: take promotions from these, and no uploads",
         control: Control::Channels,
+        subject: Subject::Gates,
         form_position: 80,
     }
 
@@ -235,6 +247,7 @@ settings! {
         label: "Gate: builds that a release must have",
         hint: "One on each line, as kern=cu126,cu128:cp311,cp312",
         control: Control::Lines,
+        subject: Subject::Gates,
         form_position: 90,
         is_shown_to_outsiders: true,
     }
@@ -248,6 +261,7 @@ settings! {
         label: "Gate: GPUs that every build must run on",
         hint: "A build is not held to another vendor's GPU, or to one that its CUDA cannot target.",
         control: Control::Gpus,
+        subject: Subject::Gates,
         form_position: 100,
         is_shown_to_outsiders: true,
     }
@@ -266,6 +280,7 @@ settings! {
             ("7d", "7 days"),
             ("14d", "14 days"),
         ]),
+        subject: Subject::Upstreams,
         form_position: 120,
         is_shown_to_outsiders: true,
     }
@@ -278,6 +293,7 @@ settings! {
         label: "Block from upstreams",
         hint: "One on each line, as litellm==1.82.7",
         control: Control::Lines,
+        subject: Subject::Upstreams,
         form_position: 130,
     }
 
@@ -290,6 +306,7 @@ settings! {
         label: "Allow in spite of the block and the cooldown",
         hint: "Only a rule with == also passes a record of malware.",
         control: Control::Lines,
+        subject: Subject::Upstreams,
         form_position: 140,
     }
 
@@ -302,6 +319,7 @@ settings! {
             ("false", "While there is room"),
             ("true", "For good, and in backups"),
         ]),
+        subject: Subject::Upstreams,
         form_position: 170,
         is_shown_to_outsiders: true,
     }
@@ -316,6 +334,7 @@ settings! {
             ("false", "In every channel"),
             ("true", "Only here, and where this is included"),
         ]),
+        subject: Subject::Upstreams,
         form_position: 180,
         is_shown_to_outsiders: true,
     }

@@ -4,7 +4,7 @@ use super::Policy;
 use super::treatment::{Ban, BanKind};
 use crate::channel::Channel;
 use crate::channel::reach::Chain;
-use crate::release::candidate::{Candidate, Origin};
+use crate::release::candidate::{Candidate, Origin, Presence};
 
 fn blocked(why: String, cure: String) -> Ban {
     Ban {
@@ -42,6 +42,18 @@ impl Policy {
                 format!("{why}, at its upstream"),
                 "Take another version.".to_owned(),
             ));
+        }
+        // It may have been blocked there before it was deleted, and its page can no longer say so.
+        let is_kept = self.scope.when.is_some()
+            || file
+                .fetched()
+                .is_some_and(|stored| stored.kept_at.is_some());
+        if file.link.relayed.is_some() && file.presence == Presence::LeftUpstream && !is_kept {
+            return Some(Ban {
+                kind: BanKind::Deleted,
+                why: "removed from the Wheelyard that it came from".to_owned(),
+                cure: "Resolve it again from the index.".to_owned(),
+            });
         }
         // Of several cooldowns the longest counts, so those come after all that lasts.
         let rules = chain

@@ -1,5 +1,7 @@
 //! Changes: first shown, and made only when that page is posted back.
 
+mod block;
+mod consequences;
 mod files;
 mod promote;
 mod question;
@@ -15,6 +17,7 @@ use futures_util::FutureExt;
 use model::refusal::{Cause, Refusal, Result};
 
 use self::question::{Done, Question};
+use super::interrupted::{Interruption, interruption};
 use crate::advice::advise;
 use crate::visit::{Fields, News, Visit, query_of, render};
 use serving::answer::answer_in_background;
@@ -51,6 +54,7 @@ pub async fn ask(visit: Visit) -> Response {
             "promote" => promote::ask(&visit).await,
             "rollback" => rollback::ask(&visit).await,
             "undo" => undo::ask(&visit).await,
+            "block" | "unblock" => block::ask(&visit),
             word if files::is_one(word) => files::ask(&visit).await,
             _ => removals::ask(&visit).await,
         };
@@ -83,11 +87,21 @@ pub async fn ask(visit: Visit) -> Response {
     visit.answer(page).await
 }
 
+/// The page that has shown this form.
+fn page_that_asks(form: &Fields) -> String {
+    let names = CARRIED.into_iter().chain(["reason"]);
+    format!(
+        "ui/+confirm{}",
+        query_of(names.map(|name| (name, form.get(name))))
+    )
+}
+
 async fn act(visit: &Visit, form: &Fields) -> Result<Response> {
     let outcome = match form.get("action") {
         "promote" => promote::carry_out(visit, form).await,
         "rollback" => rollback::carry_out(visit, form).await,
         "undo" => undo::carry_out(visit, form).await,
+        "block" | "unblock" => block::carry_out(visit, form).await,
         word if files::is_one(word) => files::carry_out(visit, form).await,
         _ => removals::carry_out(visit, form).await,
     };
@@ -103,29 +117,29 @@ async fn act(visit: &Visit, form: &Fields) -> Result<Response> {
                 },
             ))
         }
-        Err(refusal) if is_about_the_action(&refusal) && form.given("plan").is_some() => {
-            let again = query_of(
-                CARRIED
-                    .into_iter()
-                    .chain(["reason"])
-                    .map(|name| (name, form.get(name))),
-            );
-            Ok(visit.tell(
-                &format!("ui/+confirm{again}"),
+        Err(refusal) if is_about_the_action(&refusal) && form.given("plan").is_some() => Ok(visit
+            .tell(
+                &page_that_asks(form),
                 News {
                     is_problem: true,
                     ..News::of(refusal.worded(advise))
                 },
-            ))
-        }
+            )),
         Err(refusal) => Err(refusal),
     }
 }
 
 pub async fn carry_out(visit: Visit, body: Body) -> Response {
     let page = async {
-        visit.caller.identity()?;
         let form = visit.form(body).await?;
+        match interruption(&visit, &form).await? {
+            Some(Interruption::Asking(page)) => return Ok(page),
+            Some(Interruption::Over(back)) => {
+                let news = back.visit.news.clone().unwrap_or_default();
+                return Ok(back.with(visit.tell(&page_that_asks(&form), news)));
+            }
+            None => visit.caller.identity()?,
+        };
         if !matches!(form.get("action"), "rollback" | "undo") {
             return act(&visit, &form).boxed().await;
         }

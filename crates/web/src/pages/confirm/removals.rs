@@ -1,11 +1,12 @@
 //! Actions on one thing that has a name, none of which can be undone.
 
 use model::access::Role;
-use model::access::actor::Actor;
 use model::advice::Advice;
+use model::channel::all::Channels;
 use model::refusal::{Refusal, Result};
 use wheel::packaging::text::count;
 
+use super::consequences;
 use super::question::{Done, Question};
 use crate::visit::{Fields, Visit};
 
@@ -18,7 +19,13 @@ struct Action {
     effect: &'static str,
 }
 
-const ACTIONS: [Action; 8] = [
+const ACTIONS: [Action; 9] = [
+    Action {
+        word: "end-sign-in",
+        verb: "End the sign-in",
+        done: "Ended the sign-in",
+        effect: "That browser must sign in again.",
+    },
     Action {
         word: "revoke",
         verb: "Revoke the token",
@@ -41,7 +48,7 @@ const ACTIONS: [Action; 8] = [
         word: "remove-publisher",
         verb: "Remove the publisher",
         done: "Removed the publisher",
-        effect: "Its jobs can no longer publish.",
+        effect: "Its jobs and pods lose their rights at once, and the tokens that they were given end.",
     },
     Action {
         word: "remove-hook",
@@ -76,35 +83,15 @@ fn action(fields: &Fields) -> Result<Action> {
     known.ok_or_else(|| Refusal::absent("There is no such action. Start from a project's page."))
 }
 
-/// What the visitor may not expect of removing the token or user `name`.
-async fn warnings(visit: &Visit, word: &str, name: &str) -> Result<Vec<String>> {
-    let me = visit.caller.identity()?;
-    let is_own_credential = match word {
-        "revoke" => me.token.as_deref() == Some(name),
-        "remove-user" => me.user() == Some(name),
-        _ => false,
-    };
-    let mut warnings = Vec::new();
-    if is_own_credential {
-        warnings.push(
-            "You are signed in with it. You will be signed out, and need another way in."
-                .to_owned(),
-        );
+/// A sentence's start, with the name of what it is about. A sign-in has only a hash.
+fn naming(start: &str, word: &str, name: &str) -> String {
+    if word == "end-sign-in" {
+        return start.to_owned();
     }
-    if word == "remove-user" {
-        for token in visit.app.auth.tokens(&visit.caller).await? {
-            if token.owner.is_none() && token.created_by == Actor::User(name.to_owned()) {
-                warnings.push(format!(
-                    "They made the token {} for a service. It goes on working.",
-                    token.name
-                ));
-            }
-        }
-    }
-    Ok(warnings)
+    format!("{start} {name}")
 }
 
-async fn need_empty_channel(visit: &Visit, name: &str) -> Result<()> {
+async fn need_deletable_channel(visit: &Visit, name: &str) -> Result<()> {
     let channels = visit.app.reports.channels(&visit.caller).await?;
     let channel = channels
         .iter()
@@ -114,7 +101,9 @@ async fn need_empty_channel(visit: &Visit, name: &str) -> Result<()> {
         let message = format!("{name} still lists {}.", count(files, "file"));
         return Err(Refusal::invalid(message).advising(Advice::EmptyChannel));
     }
-    Ok(())
+    let mut without_it = Channels::clone(&visit.app.index.all_channels());
+    without_it.remove(name);
+    without_it.check_includers_of(&name.parse()?, &visit.caller)
 }
 
 pub async fn ask(visit: &Visit) -> Result<Question> {
@@ -123,13 +112,13 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
     } = action(&visit.query)?;
     let name = visit.query.get("select");
     visit.caller.need_role(match word {
-        "revoke" => Role::Read,
+        "revoke" | "end-sign-in" => Role::Read,
         "delete-snapshot" => Role::Maintain,
         _ => Role::Admin,
     })?;
-    let warnings = warnings(visit, word, name).await?;
+    let warnings = consequences::of(visit, word, name).await?;
     if word == "delete-channel" {
-        need_empty_channel(visit, name).await?;
+        need_deletable_channel(visit, name).await?;
     }
     let is_dangerous = word != "test-hook";
     let mut effect = effect.to_owned();
@@ -137,7 +126,7 @@ pub async fn ask(visit: &Visit) -> Result<Question> {
         effect.push_str(" This cannot be undone.");
     }
     Ok(Question {
-        title: format!("{verb} {name}?"),
+        title: format!("{}?", naming(verb, word, name)),
         effect,
         warnings,
         plan: word.to_owned(),
@@ -153,6 +142,7 @@ pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
     let app = &visit.app;
     let caller = &visit.caller;
     match word {
+        "end-sign-in" => app.auth.end_sign_in(name, caller).await,
         "revoke" => app.auth.revoke_token(name, caller).await,
         "remove-user" => app.auth.remove_user(name, caller).await,
         "remove-group" => app.auth.remove_group(name, caller).await,
@@ -169,6 +159,6 @@ pub async fn carry_out(visit: &Visit, form: &Fields) -> Result<Done> {
     let next = (word == "delete-channel").then(|| "ui/+channels".to_owned());
     Ok(Done {
         next,
-        ..Done::for_good(format!("{done} {name}."))
+        ..Done::for_good(format!("{}.", naming(done, word, name)))
     })
 }

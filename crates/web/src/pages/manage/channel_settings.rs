@@ -2,20 +2,20 @@
 
 use std::num::NonZeroU32;
 
-use model::advice::Advice;
 use model::api::ChannelChange;
-use model::channel::settings::{Control, SETTINGS, Setting};
+use model::channel::settings::{Control, SETTINGS, Setting, Subject};
 use model::channel::{Channel, ChannelSettings, MAIN};
-use model::refusal::{Refusal, Result};
+use model::refusal::Result;
 use model::upstream::Upstream;
 use services::setup::{Agreement, Saved};
+use strum::IntoEnumIterator;
 use wheel::native::Gpu;
 use wheel::packaging::text::count;
 
 use super::grant::{COMMA_OR_SPACE, channel_names};
 use super::listing::{Listing, Row};
 use crate::form::{Checked, Field, Form, Mistake};
-use crate::visit::{Fields, Visit};
+use crate::visit::{Fields, Visit, query_of};
 
 const LINES: &[char] = &['\n'];
 
@@ -43,18 +43,40 @@ pub async fn show(visit: &Visit) -> Result<Listing> {
         sections: vec![("Today", vec![row])],
         form,
         channel: Some(channel),
+        parts: Subject::iter().map(part).collect(),
     })
+}
+
+fn part(subject: Subject) -> (String, String) {
+    let name = subject.to_string();
+    let link = query_of([("part", name.to_lowercase().as_str())]);
+    (name, link)
+}
+
+/// The subject that the page is about.
+fn subject(visit: &Visit) -> Subject {
+    let is_asked = |subject: &Subject| {
+        subject
+            .to_string()
+            .eq_ignore_ascii_case(visit.query.get("part"))
+    };
+    Subject::iter().find(is_asked).unwrap_or(Subject::Access)
+}
+
+fn settings_of(subject: Subject) -> Vec<&'static Setting> {
+    let mut settings: Vec<&'static Setting> = SETTINGS.iter().collect();
+    settings.retain(|setting| setting.subject == subject);
+    settings.sort_by_key(|setting| setting.form_position);
+    settings
 }
 
 fn settings_form(visit: &Visit, channel: &Channel) -> Form {
     let now = &channel.settings;
     let mut other_channels = channel_names(visit);
     other_channels.retain(|other| other != channel.name.as_str());
-    let mut settings: Vec<&'static Setting> = SETTINGS.iter().collect();
-    settings.sort_by_key(|setting| setting.form_position);
 
     let mut fields = Vec::new();
-    for setting in settings {
+    for setting in settings_of(subject(visit)) {
         let values: Vec<String> = match setting.key {
             // Each line has a number by which its secrets are found again.
             "upstreams" => now.upstreams.iter().map(Upstream::for_form).collect(),
@@ -66,7 +88,7 @@ fn settings_form(visit: &Visit, channel: &Channel) -> Form {
             fields.push(Field::agreement("agreed", label));
         }
     }
-    Form::for_change("Change", fields)
+    Form::for_change(subject(visit).to_string(), fields)
 }
 
 fn empty_field(setting: &'static Setting, other_channels: &[String]) -> Field {
@@ -89,14 +111,13 @@ pub fn readers_field() -> Field {
     empty_field(public.expect("the table has this setting"), &[])
 }
 
-/// The change that sets every setting as the form has it.
-fn read_change(form: &Fields, old: &ChannelSettings) -> Checked<ChannelChange> {
-    let mut change = ChannelChange {
-        upstreams: Some(read_upstreams(form, &old.upstreams)?),
-        ..ChannelChange::default()
-    };
-    for setting in SETTINGS.iter() {
-        if setting.key != "upstreams" {
+/// The change that sets each setting of a subject as the form has it.
+fn read_change(subject: Subject, form: &Fields, old: &ChannelSettings) -> Checked<ChannelChange> {
+    let mut change = ChannelChange::default();
+    for setting in settings_of(subject) {
+        if setting.key == "upstreams" {
+            change.upstreams = Some(read_upstreams(form, &old.upstreams)?);
+        } else {
             read_setting(form, setting, &mut change)?;
         }
     }
@@ -160,12 +181,8 @@ pub async fn save(visit: &Visit, form: &Fields) -> Checked<String> {
     visit.caller.need_to_configure(&visit.segment(1))?;
     let channel = visit.open().await?.channel;
     let form = &settings_form(visit, &channel).with_edits(form)?;
-    let change = read_change(form, &channel.settings)?;
+    let change = read_change(subject(visit), form, &channel.settings)?;
 
-    let blame = |refusal: Refusal| match refusal.advice() {
-        Some(&Advice::ChangeSetting(field)) => Mistake { field, refusal },
-        _ => refusal.into(),
-    };
     let agreement = Agreement {
         based_on: &channel.settings,
         prunes: form.given("agreed"),
@@ -175,25 +192,16 @@ pub async fn save(visit: &Visit, form: &Fields) -> Checked<String> {
         .settings
         .change_channel_as_agreed(&channel.name, change, agreement, &visit.caller)
         .await;
-    match saved.map_err(blame)? {
-        Saved::Done {
-            channel,
-            mut warnings,
-        } => {
-            let settings = channel.settings.describe().join(", ");
-            warnings.insert(0, "Saved.".to_owned());
-            warnings.push(format!("{} is now: {settings}.", channel.name));
-            Ok(warnings.join(" "))
+    match saved? {
+        Saved::Done { warnings, .. } => {
+            Ok([vec!["Saved.".to_owned()], warnings].concat().join(" "))
         }
         Saved::NeedsAgreement(due) => {
-            let why = format!(
-                "Nothing is saved yet: that would prune {} within the hour.",
+            let follows = format!(
+                "that would prune {} within the hour",
                 count(due.files, "file")
             );
-            Err(Mistake {
-                field: "agreed",
-                refusal: Refusal::invalid(why).advising(Advice::Agree { plan: due.plan }),
-            })
+            Err(Mistake::needs_agreement(&follows, due.plan))
         }
     }
 }

@@ -7,7 +7,7 @@ use wheel::packaging::text::count;
 
 use super::channel_settings::readers_field;
 use super::listing::{Listing, Row};
-use crate::form::{Checked, Field, Form};
+use crate::form::{Checked, Field, Form, Mistake};
 use crate::visit::{Fields, Visit};
 
 const ABOUT: &str = "Each channel is an index of its own, such as nightly or stable.";
@@ -43,7 +43,8 @@ pub async fn create(visit: &Visit, form: &Fields) -> Checked<String> {
         .app
         .settings
         .create_channel(&form.parsed("name")?, change, &visit.caller)
-        .await?;
+        .await
+        .map_err(|refusal| Mistake::from(refusal).or_in("name"))?;
     Ok(format!(
         "Created the channel {}. Its settings have its retention, gates and upstreams.",
         channel.name

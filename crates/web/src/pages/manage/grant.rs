@@ -90,3 +90,33 @@ pub fn read(visit: &Visit, form: &Fields) -> Checked<Grant> {
         projects: form.list("projects", COMMA_OR_SPACE)?,
     })
 }
+
+/// As `read`, for a credential with rights of its own, which must lie within those of the admin who gives them.
+pub fn read_within_reach(visit: &Visit, form: &Fields) -> Checked<Grant> {
+    let grant = read(visit, form)?;
+    match visit.caller.need_to_manage(&grant) {
+        Ok(()) => Ok(grant),
+        Err(refusal) => Err(Mistake {
+            field: field_out_of_reach(visit, form, &grant),
+            refusal,
+        }),
+    }
+}
+
+/// The field by which a grant asks for more than the visitor has.
+pub fn field_out_of_reach(visit: &Visit, form: &Fields, grant: &Grant) -> &'static str {
+    let has = |channel: &str| visit.caller.has(grant.role, channel);
+    let has_all = |field| {
+        read_channels(visit, form, field)
+            .is_ok_and(|globs| globs.iter().all(|glob| has(&glob.to_string())))
+    };
+    if visit.caller.need_role(grant.role).is_err() {
+        "role"
+    } else if !has_all("channels") || (grant.channels.is_empty() && !has("*")) {
+        "channels"
+    } else if !has_all("patterns") {
+        "patterns"
+    } else {
+        "projects"
+    }
+}

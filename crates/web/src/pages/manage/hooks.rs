@@ -102,7 +102,8 @@ pub async fn save(visit: &Visit, form: &Fields) -> Outcome {
         visit.app.hooks.change(hook, &visit.caller).await?;
         return Ok((format!("Changed the hook {name}."), Vec::new()));
     }
-    let created = visit.app.hooks.add(hook, &visit.caller).await?;
+    let created = visit.app.hooks.add(hook, &visit.caller).await;
+    let created = created.map_err(|refusal| Mistake::from(refusal).or_in("name"))?;
     Ok((
         format!("Added the hook {}.", created.info.name),
         vec![Snippet {

@@ -28,6 +28,8 @@ pub struct Listing {
     pub form: Form,
     /// The channel, if this is one of its pages.
     pub channel: Option<Arc<Channel>>,
+    /// Where the form is one of several: each one's name and link.
+    pub parts: Vec<(String, String)>,
 }
 
 pub struct Row {
@@ -67,6 +69,7 @@ impl Listing {
             sections: vec![("On this server", rows)],
             form,
             channel: None,
+            parts: Vec::new(),
         }
     }
 }

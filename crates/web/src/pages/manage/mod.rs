@@ -1,5 +1,6 @@
 //! The pages that are a list with a form beside it.
 
+pub mod account;
 mod channel_settings;
 mod channels;
 mod grant;
@@ -13,14 +14,14 @@ use axum::body::Body;
 use axum::response::IntoResponse;
 use futures_util::FutureExt;
 
-use model::random;
+use model::access::Role;
 use model::refusal::Result;
 
 use self::listing::{Listing, ListingPage};
-use crate::form::Field;
-use crate::once::{NONCE, Outcome, once};
+use super::interrupted::{Interruption, interruption};
+use crate::once::{Outcome, nonce, once};
 use crate::parts::snippets::Snippet;
-use crate::visit::{Fields, News, Visit, render};
+use crate::visit::{Fields, News, Visit, query_of, render};
 use serving::{Response, error};
 
 async fn listing(visit: &Visit) -> Result<Listing> {
@@ -33,7 +34,7 @@ async fn listing(visit: &Visit) -> Result<Listing> {
         "+hooks" => hooks::list(visit).await,
         _ => channel_settings::show(visit).await,
     }?;
-    listing.form = listing.form.and(Field::hidden(NONCE, &random::hex(8)));
+    listing.form = listing.form.and(nonce());
     Ok(listing)
 }
 
@@ -66,16 +67,47 @@ pub async fn show(visit: Visit) -> Response {
         .await
 }
 
+/// The page that follows a saved form: the same with an empty form, or home for an admin who has just ceased to be one.
+async fn page_after(visit: &Visit) -> Result<String> {
+    if let Some(session) = &visit.session
+        && visit.is_admin()
+        && visit
+            .app
+            .auth
+            .resume(session)
+            .await?
+            .need_role(Role::Admin)
+            .is_err()
+    {
+        return Ok("ui/".to_owned());
+    }
+    let path = visit.here.split('?').next().unwrap_or_default();
+    Ok(match visit.query.given("part") {
+        Some(part) => format!("{path}{}", query_of([("part", part)])),
+        None => path.to_owned(),
+    })
+}
+
 pub async fn submit(visit: Visit, body: Body) -> Response {
     let page = async {
-        visit.caller.identity()?;
         let form = visit.form(body).await?;
-        match once(&visit, &form, act(visit.clone(), form.clone()).boxed()).await {
-            Ok((done, secrets)) if secrets.is_empty() => {
-                let path = visit.here.split('?').next().unwrap_or_default();
-                Ok(visit.tell(path, News::of(done)))
+        match interruption(&visit, &form).await? {
+            Some(Interruption::Asking(page)) => return Ok(page),
+            Some(Interruption::Over(back)) => {
+                let page = async {
+                    let mut listing = listing(&back.visit).await?;
+                    listing.form = listing.form.filled(&form);
+                    draw(&back.visit, listing, Vec::new())
+                };
+                return Ok(back.with(back.visit.answer(page).await));
             }
-            // Secrets are shown this once, so the page is drawn in place of a redirect.
+            None => visit.caller.identity()?,
+        };
+        match once(&visit, &form, act(visit.clone(), form.clone()).boxed()).await {
+            Ok((done, secrets)) if secrets.is_empty() && News::of(done.clone()).fits_a_cookie() => {
+                Ok(visit.tell(&page_after(&visit).await?, News::of(done)))
+            }
+            // Secrets are shown this once, and a long text fits no cookie, so the page is drawn in place of a redirect.
             Ok((done, secrets)) => {
                 let with_news = Visit {
                     news: Some(News::of(done)),

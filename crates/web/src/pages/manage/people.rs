@@ -2,7 +2,7 @@
 
 use model::access::{Grant, Role};
 use model::api::{Group, NewUser, UserChange, UserInfo};
-use model::refusal::{Refusal, Result};
+use model::refusal::Result;
 use services::auth::check_new_password;
 
 use super::grant;
@@ -61,14 +61,38 @@ fn password_field() -> Field {
     Field::input("password", "password", "Password")
 }
 
+fn is_me(visit: &Visit, user: &str) -> bool {
+    visit
+        .caller
+        .identity()
+        .is_ok_and(|me| me.user() == Some(user))
+}
+
+fn own_rights_field() -> Field {
+    Field::agreement("agreed", "This changes your own rights")
+}
+
+/// Asks before visitors change their own rights, which they may then be unable to change back.
+fn need_agreement(form: &Fields, grant: &Grant) -> Checked<()> {
+    let plan = grant.to_string();
+    if form.get("agreed") == plan || grant.is_admin_of_everything() {
+        return Ok(());
+    }
+    let follows =
+        format!("it leaves you with “{grant}” at once, and you may be unable to change that back");
+    Err(Mistake::needs_agreement(&follows, plan))
+}
+
 fn user_form(visit: &Visit, user: &UserInfo) -> Form {
-    let password = password_field()
-        .hint("Empty to keep it. A new one has at least 12 characters, and ends their sign-ins.");
-    Form::for_change(
-        format!("Change {}", user.name),
-        grant::fields(visit, user.grant.as_ref()),
-    )
-    .and(password)
+    let fields = grant::fields(visit, user.grant.as_ref());
+    let form = Form::for_change(format!("Change {}", user.name), fields);
+    // One's own password is changed on the account page, with the old one.
+    if is_me(visit, &user.name) {
+        return form.and(own_rights_field());
+    }
+    form.and(password_field().hint(
+        "Empty to keep it. A new one has at least 12 characters, and ends their sign-ins. Their tokens go on working until they are revoked.",
+    ))
 }
 
 pub async fn save_user(visit: &Visit, form: &Fields) -> Checked<String> {
@@ -79,17 +103,8 @@ pub async fn save_user(visit: &Visit, form: &Fields) -> Checked<String> {
     }
 }
 
-fn read_grant(visit: &Visit, form: &Fields) -> Checked<Grant> {
-    let grant = grant::read(visit, form)?;
-    visit
-        .caller
-        .need_to_manage(&grant)
-        .map_err(Mistake::in_field("channels"))?;
-    Ok(grant)
-}
-
 async fn add_user(visit: &Visit, form: &Fields) -> Checked<String> {
-    let grant = read_grant(visit, form)?;
+    let grant = grant::read_within_reach(visit, form)?;
     let password = form.get("password").to_owned();
     check_new_password(&password).map_err(Mistake::in_field("password"))?;
     let new = NewUser {
@@ -97,32 +112,46 @@ async fn add_user(visit: &Visit, form: &Fields) -> Checked<String> {
         grant,
         password,
     };
-    let user = visit.app.auth.add_user(new, &visit.caller).await?;
+    let user = visit.app.auth.add_user(new, &visit.caller).await;
+    let user = user.map_err(|refusal| Mistake::from(refusal).or_in("name"))?;
     Ok(format!("Added the user {} ({}).", user.name, user.access()))
 }
 
 async fn change_user(visit: &Visit, name: &str, form: &Fields) -> Checked<String> {
     let auth = &visit.app.auth;
-    let mut user = auth.user(name, &visit.caller).await?;
-    let grant = read_grant(visit, &user_form(visit, &user).with_edits(form)?)?;
-    let password = form.get("password");
-    if !password.is_empty() {
+    let user = auth.user(name, &visit.caller).await?;
+    let grant = grant::read_within_reach(visit, &user_form(visit, &user).with_edits(form)?)?;
+    let password =
+        Some(form.get("password")).filter(|password| !password.is_empty() && !is_me(visit, name));
+    if let Some(password) = password {
         check_new_password(password).map_err(Mistake::in_field("password"))?;
     }
-    if user.grant.as_ref() != Some(&grant) {
-        let change = UserChange {
-            role: Some(grant.role),
-            channels: Some(grant.channels),
-            projects: Some(grant.projects),
-        };
-        user = auth.change_user(name, change, &visit.caller).await?;
+    if is_me(visit, name) && user.grant.as_ref() != Some(&grant) {
+        need_agreement(form, &grant)?;
     }
-    if !password.is_empty() {
-        auth.set_password(name, password.to_owned(), &visit.caller)
-            .await
-            .map_err(Mistake::in_field("password"))?;
+    let mut tokens = auth.tokens(&visit.caller).await?;
+    tokens.retain(|token| token.owner.as_deref() == Some(name));
+
+    let change = UserChange {
+        role: Some(grant.role),
+        channels: Some(grant.channels),
+        projects: Some(grant.projects),
+    };
+    let user = auth
+        .change_user(name, change, password, &visit.caller)
+        .await?;
+    let mut done = format!("Changed the user {name} ({}).", user.access());
+    if password.is_some() {
+        done.push_str(" They have a new password, and their sign-ins have ended.");
+        if !tokens.is_empty() {
+            let names: Vec<&str> = tokens.iter().map(|token| token.name.as_str()).collect();
+            done.push_str(&format!(
+                " Their tokens still work, until you revoke them under Tokens: {}.",
+                names.join(", ")
+            ));
+        }
     }
-    Ok(format!("Changed the user {name} ({}).", user.access()))
+    Ok(done)
 }
 
 pub async fn list_groups(visit: &Visit) -> Result<Listing> {
@@ -170,6 +199,7 @@ fn group_form(visit: &Visit, group: &Group) -> Form {
         format!("Change {}", group.name),
         grant::fields(visit, Some(&group.grant)),
     )
+    .and(own_rights_field())
 }
 
 pub async fn save_group(visit: &Visit, form: &Fields) -> Checked<String> {
@@ -180,17 +210,19 @@ pub async fn save_group(visit: &Visit, form: &Fields) -> Checked<String> {
         (Some(_), Some(group)) => &group_form(visit, group).with_edits(form)?,
         (Some(_), None) => return Err(removed_meanwhile(name).into()),
         (None, Some(_)) => {
-            return Err(Refusal::invalid(format!(
-                "The group {name} exists already. Change it from the list."
-            ))
-            .into());
+            let why = format!("The group {name} exists already. Change it from the list.");
+            return Err(Mistake::invalid("name", why));
         }
         (None, None) => form,
     };
     let group = Group {
         name: name.to_owned(),
-        grant: grant::read(visit, form)?,
+        grant: grant::read_within_reach(visit, form)?,
     };
-    visit.app.auth.set_group(&group, &visit.caller).await?;
+    if !groups.contains(&group) && changed.is_some() && visit.is_in_group(name).await? {
+        need_agreement(form, &group.grant)?;
+    }
+    let saved = visit.app.auth.set_group(&group, &visit.caller).await;
+    saved.map_err(|refusal| Mistake::from(refusal).or_in("name"))?;
     Ok(format!("Set the group {} ({}).", group.name, group.grant))
 }

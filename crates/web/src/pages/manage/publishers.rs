@@ -1,9 +1,10 @@
 //! The page of trusted publishers.
 
+use std::collections::BTreeMap;
+
 use model::access::{Grant, Role};
-use model::advice::Advice;
 use model::api::Publisher;
-use model::refusal::{Refusal, Result};
+use model::refusal::Result;
 use wheel::packaging::text::quote;
 
 use super::grant;
@@ -47,6 +48,8 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
         Field::text("name", "Name"),
         Field::one_of("issuer", "CI system", &ISSUERS),
         Field::text("url", "Issuer's URL").hint("Only for another system"),
+        Field::lines("jwks", "Issuer's keys")
+            .hint("Only if this server cannot ask the issuer: their JSON, or its URL"),
         Field::lines("claims", "Claims")
             .hint("One on each line, as repository=acme/kern or project_path=acme/kern"),
     ];
@@ -60,43 +63,54 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
     ))
 }
 
+fn read_claims(form: &Fields) -> Checked<BTreeMap<String, String>> {
+    let mut claims = BTreeMap::new();
+    for line in form.items("claims", &['\n'])? {
+        let Some((key, value)) = line.split_once('=') else {
+            let why = format!("{} is no claim. Write KEY=VALUE.", quote(&line));
+            return Err(Mistake::invalid("claims", why));
+        };
+        let key = key.trim();
+        if claims
+            .insert(key.to_owned(), value.trim().to_owned())
+            .is_some()
+        {
+            let why = format!(
+                "{} is given twice, and all claims must hold at once. Use a pattern with *, or add a publisher for each value.",
+                quote(key)
+            );
+            return Err(Mistake::invalid("claims", why));
+        }
+    }
+    Ok(claims)
+}
+
+fn read_issuer(form: &Fields) -> Checked<String> {
+    match (form.given("issuer"), form.given("url")) {
+        (Some(_), Some(_)) => Err(Mistake::invalid(
+            "url",
+            "That is only for another system. Choose “Another, by its URL” above, or leave this empty.",
+        )),
+        (known, url) => Ok(known.or(url).unwrap_or_default().to_owned()),
+    }
+}
+
 pub async fn add(visit: &Visit, form: &Fields) -> Checked<String> {
     visit.caller.need_role(Role::Admin)?;
-    let claim = |line: &str| match line.split_once('=') {
-        Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
-        None => Err(Refusal::invalid(format!(
-            "{} is no claim. Write KEY=VALUE.",
-            quote(line)
-        ))),
-    };
-    let claims = form
-        .get("claims")
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .map(claim);
     let publisher = Publisher {
         name: form.get("name").trim().to_owned(),
-        issuer: form.given("url").unwrap_or(form.get("issuer")).to_owned(),
-        claims: claims
-            .collect::<Result<_>>()
-            .map_err(Mistake::in_field("claims"))?,
-        grant: grant::read(visit, form)?,
+        issuer: read_issuer(form)?,
+        claims: read_claims(form)?,
+        grant: grant::read_within_reach(visit, form)?,
         lifetime: None,
         jwks: form.given("jwks").map(str::to_owned),
     };
-    let blame = |refusal: Refusal| match refusal.advice() {
-        Some(Advice::AddClaims(_)) => Mistake {
-            field: "claims",
-            refusal,
-        },
-        _ => refusal.into(),
-    };
-    visit
+    let added = visit
         .app
         .auth
         .add_publisher(&publisher, &visit.caller)
-        .await
-        .map_err(blame)?;
+        .await;
+    added.map_err(|refusal| Mistake::from(refusal).or_in("name"))?;
     Ok(format!(
         "Added the publisher {} ({}).",
         publisher.name, publisher.grant

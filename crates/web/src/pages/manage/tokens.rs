@@ -4,7 +4,7 @@ use model::access::Role;
 use model::advice::Advice;
 use model::api::{CreatedToken, NewToken, TokenInfo};
 use model::channel::MAIN;
-use model::glob::Glob;
+use model::glob::any_matches;
 use model::refusal::{Cause, Refusal, Result};
 
 use super::grant;
@@ -28,31 +28,40 @@ const KINDS: [(&str, &str); 2] = [
     ("service", "A service: it has rights of its own"),
 ];
 
+fn has_expired(visit: &Visit, token: &TokenInfo) -> bool {
+    token
+        .expires_at
+        .is_some_and(|end| end <= visit.app.clock.now())
+}
+
+pub fn row(visit: &Visit, token: &TokenInfo) -> Row {
+    let used = token.last_used_at.map_or("Never used".to_owned(), |at| {
+        format!("Used {}", visit.age(&at))
+    });
+    let ends = if has_expired(visit, token) {
+        "ended"
+    } else {
+        "ends"
+    };
+    let end = token
+        .expires_at
+        .map(|end| format!(" · {ends} {}", end.date()))
+        .unwrap_or_default();
+    Row {
+        name: token.name.clone(),
+        tag: token.access(),
+        text: format!("{used}{end} · made by {}", token.created_by),
+        actions: vec![("Revoke", visit.confirm_link("revoke", "", &token.name))],
+    }
+}
+
 pub async fn list(visit: &Visit) -> Result<Listing> {
     let tokens = visit.app.auth.tokens(&visit.caller).await?;
-    let now = visit.app.clock.now();
-    let has_expired = |token: &TokenInfo| token.expires_at.is_some_and(|end| end <= now);
-    let row = |token: &TokenInfo| {
-        let used = token.last_used_at.map_or("Never used".to_owned(), |at| {
-            format!("Used {}", visit.age(&at))
-        });
-        let ends = if has_expired(token) { "ended" } else { "ends" };
-        let end = token
-            .expires_at
-            .map(|end| format!(" · {ends} {}", end.date()))
-            .unwrap_or_default();
-        Row {
-            name: token.name.clone(),
-            tag: token.access(),
-            text: format!("{used}{end} · made by {}", token.created_by),
-            actions: vec![("Revoke", visit.confirm_link("revoke", "", &token.name))],
-        }
-    };
     let rows = |is_expired| {
         tokens
             .iter()
-            .filter(|token| has_expired(token) == is_expired)
-            .map(row)
+            .filter(|token| has_expired(visit, token) == is_expired)
+            .map(|token| row(visit, token))
             .collect()
     };
     let mut fields = vec![Field::text("name", "Name").hint("As laptop or ci")];
@@ -75,9 +84,10 @@ pub async fn list(visit: &Visit) -> Result<Listing> {
 }
 
 pub async fn create(visit: &Visit, form: &Fields) -> Outcome {
+    let grant = grant::read(visit, form)?;
     let new = NewToken {
         name: form.get("name").trim().to_owned(),
-        grant: Some(grant::read(visit, form)?),
+        grant: Some(grant.clone()),
         personal: form.get("kind") == "personal",
         expires: form.given("expires").map(str::to_owned),
     };
@@ -87,10 +97,10 @@ pub async fn create(visit: &Visit, form: &Fields) -> Outcome {
             refusal,
         },
         (_, Cause::Forbidden) => Mistake {
-            field: "role",
+            field: grant::field_out_of_reach(visit, form, &grant),
             refusal,
         },
-        _ => refusal.into(),
+        _ => Mistake::from(refusal).or_in("name"),
     };
     let created = visit
         .app
@@ -109,11 +119,14 @@ pub async fn create(visit: &Visit, form: &Fields) -> Outcome {
 fn snippets(visit: &Visit, created: CreatedToken) -> Vec<Snippet> {
     let url = visit.sender.site.url();
     let grant = &created.info.grant;
-    let channel = grant
-        .channels
-        .iter()
-        .find_map(Glob::literal)
-        .unwrap_or(MAIN.to_owned());
+    let is_usable = |name: &String| {
+        let is_covered = grant.channels.is_empty() || any_matches(&grant.channels, name);
+        is_covered && visit.caller.has(grant.role, name)
+    };
+    let usable = grant::channel_names(visit).into_iter().filter(is_usable);
+    let channel = usable
+        .min_by_key(|name| name != MAIN)
+        .unwrap_or("CHANNEL".to_owned());
     let (run, variables) = match grant.role {
         Role::Read => {
             let index = url.replacen("://", "://__token__:${{ secrets.WHEELYARD_TOKEN }}@", 1);
