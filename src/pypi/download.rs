@@ -215,7 +215,7 @@ impl Download<'_> {
                     .hosted_in_place_of(self.reading, key, name)
                     .await?
                     .ok_or(refusal)?;
-                return self.hosted(&entry.url_hash(), name).await;
+                return Box::pin(self.hosted(&entry.url_hash(), name)).await;
             }
             content => content?,
         };

@@ -67,12 +67,9 @@ impl Index {
             Some(item) => item,
             None => {
                 let project = request.kind.project().cloned();
-                Box::pin(self.cache.build(
-                    &key,
-                    project.as_ref(),
-                    self.build_page(reading, request),
-                ))
-                .await?
+                // Thousands may wait for one page, and only the one who builds it needs the memory for that.
+                let build = async { Box::pin(self.build_page(reading, request)).await };
+                Box::pin(self.cache.build(&key, project.as_ref(), build)).await?
             }
         };
         match item {

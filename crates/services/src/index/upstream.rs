@@ -227,8 +227,7 @@ impl Index {
         };
         if let Some(release) = variants_json::parse_name(name) {
             return Ok((
-                self.upstream_variants(reading, &release, key, purpose)
-                    .await?,
+                Box::pin(self.upstream_variants(reading, &release, key, purpose)).await?,
                 None,
             ));
         }
@@ -241,8 +240,7 @@ impl Index {
             let wheel = self.find_for_download(reading, key, name).await?;
             self.read_ahead(reading, &wheel.candidate);
             return Ok((
-                self.upstreams
-                    .open_metadata(wheel, request)
+                Box::pin(self.upstreams.open_metadata(wheel, request))
                     .await
                     .map_err(hidden)?,
                 None,
@@ -257,7 +255,7 @@ impl Index {
             ));
         }
         let counted = Counted::upstream(reading.channel.id, file.filename());
-        let offered_on = self.page_to_record_on(reading, &file).await?;
+        let offered_on = Box::pin(self.page_to_record_on(reading, &file)).await?;
         let awaited = lacks_verdict(reading, &file).then(|| file.clone());
         let request = Request {
             offered_on: offered_on.as_ref(),
@@ -266,7 +264,7 @@ impl Index {
         };
         let mut content = self.upstreams.open(file, request).await.map_err(hidden)?;
         if let Some(file) = awaited {
-            content = self.until_judged(reading, file, content, asked_at).await?;
+            content = Box::pin(self.until_judged(reading, file, content, asked_at)).await?;
         }
         Ok((content, Some(counted)))
     }
@@ -342,7 +340,7 @@ impl Index {
         let project = name.parse::<Filename>().ok().map(|name| name.project);
         let find = async {
             let reading = reading.renewed(&self.db.in_memory.channels());
-            let file = self.find_allowed(&reading, key, name).await?;
+            let file = Box::pin(self.find_allowed(&reading, key, name)).await?;
             let until = self
                 .db
                 .clock

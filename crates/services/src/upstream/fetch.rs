@@ -104,7 +104,7 @@ impl Upstreams {
             && refusal.cause == Cause::StorageFull
             && wanted.may_be_passed_on()
         {
-            return self.pass_on(&wanted).await.map(Content::Growing);
+            return Box::pin(self.pass_on(&wanted)).await.map(Content::Growing);
         }
         let is_whole = progress.end.transpose()?.is_some();
         Ok(match (progress.file, progress.stored) {

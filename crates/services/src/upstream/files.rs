@@ -302,8 +302,8 @@ impl Upstreams {
         };
         let content = match stored {
             Some(content) => content,
-            None if purpose == Purpose::Head => self.size_alone(wanted).await?,
-            None => self.content(wanted).await?,
+            None if purpose == Purpose::Head => Box::pin(self.size_alone(wanted)).await?,
+            None => Box::pin(self.content(wanted)).await?,
         };
         if purpose == Purpose::Download {
             self.note_use(used, known).await;

@@ -79,7 +79,7 @@ impl Upstreams {
         });
         // A crowd that comes at once notes it once.
         let note = async {
-            let is_fetched = self.catalog.note_use(&used).await?;
+            let is_fetched = Box::pin(self.catalog.note_use(&used)).await?;
             // Otherwise its fetch is under way. If that fails, collection removes the row.
             Ok::<_, Refusal>((!is_fetched).then(|| Instant::now() + NOTED_EARLY_LASTS))
         };
