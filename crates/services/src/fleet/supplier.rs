@@ -24,6 +24,9 @@ use super::offers::{ChannelOffer, Offers, Treated};
 use crate::catalog::Catalog;
 use crate::index::{Index, Reading};
 
+/// A wheel's hash and its facts.
+type ReadWheel = (Sha256, Arc<Facts>);
+
 /// What all installations of one lock file share.
 pub struct Shared {
     pub index: Arc<Index>,
@@ -34,7 +37,7 @@ pub struct Shared {
     pub is_saved: bool,
     pub notes: Mutex<Notes>,
     /// The wheels that have been read, by their links. Most machines take the same.
-    pub wheels: Mutex<HashMap<String, Result<(Sha256, Arc<Facts>)>>>,
+    pub wheels: Mutex<HashMap<String, Result<ReadWheel>>>,
     /// By a channel's id, the ids of its entries that a prune would take.
     pub doomed: Mutex<HashMap<i64, Arc<OnceCell<HashSet<i64>>>>>,
 }
