@@ -104,7 +104,7 @@ fn replicas_fetch_a_file_once() {
     let first = one.request(Method::GET, &link).send().unwrap();
     std::thread::scope(|scope| {
         (0..8).for_each(|_| drop(scope.spawn(|| two.get(&link).has_bytes(&numpy.bytes()))));
-        two.request(Method::HEAD, &link).reply().ok();
+        eventually("they all wait", || two.metric("connections") > 8);
         halfway.wait();
     });
     assert!(first.bytes().unwrap() == numpy.bytes());
